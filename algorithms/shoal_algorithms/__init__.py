@@ -1,0 +1,1 @@
+"""Online and batch clustering: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Shoal: streaming online clustering as a service."""

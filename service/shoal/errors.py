@@ -1,0 +1,70 @@
+"""The service's one family of errors. Each becomes an RFC 9457 problem document."""
+
+from typing import ClassVar
+
+
+class ShoalError(Exception):
+    """`detail` names the cause and `remedy` what to do; `row` counts a body's samples from 0."""
+
+    status: ClassVar[int] = 500
+    retry_after: ClassVar[int | None] = None
+
+    def __init__(
+        self,
+        detail: str,
+        remedy: str | None = None,
+        *,
+        row: int | None = None,
+        field: str | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.remedy = remedy
+        self.row = row
+        self.field = field
+
+
+class Malformed(ShoalError):
+    status = 400
+
+
+class Unauthenticated(ShoalError):
+    status = 401
+
+
+class Forbidden(ShoalError):
+    status = 403
+
+
+class NotFound(ShoalError):
+    status = 404
+
+
+class Conflict(ShoalError):
+    status = 409
+
+
+class Gone(ShoalError):
+    status = 410
+
+
+class TooLarge(ShoalError):
+    status = 413
+
+
+class UnsupportedType(ShoalError):
+    status = 415
+
+
+class Invalid(ShoalError):
+    status = 422
+
+
+class Overloaded(ShoalError):
+    status = 429
+    retry_after = 1
+
+
+class Unavailable(ShoalError):
+    status = 503
+    retry_after = 1

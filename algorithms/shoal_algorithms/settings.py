@@ -1,0 +1,163 @@
+"""What a user may choose about a learner. Importing this loads no Numba."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Algorithm = Literal["auto", "leader_follower", "competitive", "art", "kmeans", "mixture"]
+Metric = Literal[
+    "euclidean", "manhattan", "minkowski", "mahalanobis", "cosine", "correlation", "tanimoto"
+]
+
+MAX_MAGNITUDE = 1e30  # of any reading, so that squares and their sums stay finite
+MAX_CLUSTERS = 10_000
+
+LIVE_SETTINGS = frozenset({"threshold", "vigilance", "rate", "half_life", "critic"})
+
+# These compare directions or overlaps, which a scale that keeps changing would distort.
+ANGULAR_METRICS = frozenset({"cosine", "correlation", "tanimoto"})
+
+Reading = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+Positive = Annotated[float, Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+
+_DURATION = re.compile(r"(\d{1,12}(?:\.\d{1,12})?) ?(ms|s|m|min|h|d|w)")
+_SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+# The settings that only some learners read, and the learners that read them.
+_READ_BY = {
+    "k": ("auto", "competitive", "kmeans", "mixture"),
+    "threshold": ("leader_follower",),
+    "vigilance": ("art",),
+    "bounds": ("art",),
+    "rate": ("leader_follower", "competitive", "art", "kmeans"),
+    "priors": ("mixture",),
+    "means": ("mixture",),
+    "variances": ("mixture",),
+}
+
+
+class LearnerSettings(BaseModel):
+    """A learner and its options. Every option has a default that works on raw sensor units."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    algorithm: Algorithm = Field("auto", description="The online learner.")
+    k: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_CLUSTERS,
+        description="Number of clusters: 8 by default for `kmeans`, `competitive` and `mixture`, "
+        "and an optional hint for `auto`.",
+    )
+    threshold: Positive | None = Field(
+        None,
+        description="`leader_follower`: the distance, after scaling, past which a sample founds "
+        "a cluster. By default it follows the spread of the data.",
+    )
+    vigilance: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="`art`: how well a sample must match a category, 0.75 by default. Higher "
+        "gives more and smaller categories.",
+    )
+    rate: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="The constant share of the way that a winner moves toward a sample. By "
+        "default it decays as 1/weight, and is 1 (fast learning) for `art`.",
+    )
+    max_clusters: int = Field(
+        256, ge=1, le=MAX_CLUSTERS, description="The most clusters that live at one time."
+    )
+    metric: Metric = Field(
+        "euclidean", description="How `leader_follower` and `kmeans` measure distance."
+    )
+    p: float | None = Field(
+        None, ge=1, le=8, description="The exponent of the `minkowski` metric, 3 by default."
+    )
+    scaling: Literal["auto", "none"] | tuple[Positive, ...] = Field(
+        "auto",
+        description="What each feature is divided by when distance is taken: a robust spread "
+        "learned from the stream (`auto`), 1 (`none`), or one given number per feature.",
+    )
+    half_life: Positive | str | None = Field(
+        None,
+        description="How soon a sample's weight halves: a number of samples, or a time such as "
+        "`90s`, `15m`, `12h` or `7d`. By default nothing is forgotten.",
+    )
+    bounds: tuple[Reading, Reading] | tuple[tuple[Reading, Reading], ...] | None = Field(
+        None,
+        description="`art`: `[low, high]` for all features, or one such pair per feature. By "
+        "default bounds are learned.",
+    )
+    priors: tuple[Positive, ...] | None = Field(
+        None, description="`mixture`: each component's share of the samples, held as known."
+    )
+    means: tuple[tuple[Reading, ...] | None, ...] | None = Field(
+        None,
+        description="`mixture`: each component's mean, held as known; `null` for one to learn.",
+    )
+    variances: tuple[Positive | tuple[Positive, ...] | None, ...] | None = Field(
+        None,
+        description="`mixture`: each component's variance (one number, or one per feature), "
+        "held as known; `null` for one to learn.",
+    )
+    critic: Literal["corrective", "gated"] = Field(
+        "corrective",
+        description="`corrective` learns from every sample and lets critiques mend mistakes. "
+        "`gated` withholds a sample's update until it is approved.",
+    )
+
+    @property
+    def half_life_seconds(self) -> float | None:
+        """The half-life, when it is given as a time."""
+        return _seconds(self.half_life) if isinstance(self.half_life, str) else None
+
+    @field_validator("half_life")
+    @classmethod
+    def _half_life_is_readable(cls, value: float | str | None) -> float | str | None:
+        if isinstance(value, str):
+            _seconds(value)
+        return value
+
+    @model_validator(mode="after")
+    def _pairings_make_sense(self) -> Self:
+        for name, readers in _READ_BY.items():
+            if getattr(self, name) is not None and self.algorithm not in readers:
+                raise ValueError(
+                    f"{self.algorithm} does not use {name}; leave it out, or set algorithm to "
+                    + " or ".join(readers)
+                )
+        if self.metric != "euclidean" and self.algorithm not in ("leader_follower", "kmeans"):
+            raise ValueError(
+                f"{self.algorithm} has its own measure of distance; leave metric out, or set "
+                "algorithm to leader_follower or kmeans"
+            )
+        if self.p is not None and self.metric != "minkowski":
+            raise ValueError("p is the exponent of the minkowski metric; set metric to minkowski")
+        if self.k is not None and self.k > self.max_clusters:
+            raise ValueError(f"k is over max_clusters ({self.max_clusters}); raise max_clusters")
+        if self.bounds is not None:
+            pairs = [self.bounds] if _is_pair(self.bounds) else self.bounds
+            if not pairs or any(high - low < 1 / MAX_MAGNITUDE for low, high in pairs):  # type: ignore[misc]
+                raise ValueError("bounds are [low, high] with low under high")
+        sizes = {len(known) for known in (self.priors, self.means, self.variances) if known}
+        if len(sizes | ({self.k} if self.k else set())) > 1:
+            raise ValueError("priors, means and variances need k entries each, one per component")
+        if max(sizes, default=0) > self.max_clusters:
+            raise ValueError("there are more components than max_clusters; raise max_clusters")
+        return self
+
+
+def _is_pair(bounds: tuple[object, ...]) -> bool:
+    return bool(bounds) and isinstance(bounds[0], float)
+
+
+def _seconds(duration: str) -> float:
+    match = _DURATION.fullmatch(duration.strip())
+    if match is None or float(match[1]) == 0:
+        raise ValueError("give a number of samples, or a time such as 90s, 15m, 12h or 7d")
+    return float(match[1]) * _SECONDS[match[2]]

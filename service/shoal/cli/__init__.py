@@ -1,0 +1,33 @@
+"""The `shoal` command. A command is one file here and one registration below.
+
+Command files import only Typer and `shoal.cli.common` at the top, and all else inside the
+command, so that `shoal --help` stays quick.
+"""
+
+import sys
+
+import typer
+
+from shoal.cli.common import print_error
+from shoal.errors import ShoalError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # Rich would double the time that --help takes
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@app.callback()
+def _shoal() -> None:
+    """Streaming online clustering: push samples, get cluster ids that keep their meaning."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="shoal")
+    except (ShoalError, OSError) as error:
+        print_error(error)
+        sys.exit(1)

@@ -1,0 +1,37 @@
+"""What the commands share. To fail, a command raises a `ShoalError`, which `main` prints."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from shoal.errors import ShoalError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+Stream = Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")]
+Url = Annotated[str, typer.Option("--url", envvar="SHOAL_URL", help="Where Shoal is served.")]
+Key = Annotated[
+    str | None, typer.Option("--key", envvar="SHOAL_KEY", help="An API key, if it needs one.")
+]
+
+
+def printable(text: object) -> str:
+    """Users' text with no control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", str(text))
+
+
+def print_error(error: ShoalError | OSError) -> None:
+    if isinstance(error, OSError):
+        lines = [f"{error.filename}: {error.strerror}" if error.filename else str(error)]
+    else:
+        place = [] if error.row is None else [f"row {error.row}"]
+        place += [] if error.field is None else [f"field {error.field!r}"]
+        lines = [f"{', '.join(place)}: {error.detail}" if place else error.detail]
+        # Remedies are worded for HTTP and the command line alike.
+        lines += [re.sub(r"option `(\w+)`", _as_flag, error.remedy)] if error.remedy else []
+    typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)
+
+
+def _as_flag(option: re.Match[str]) -> str:
+    return "option --" + option[1].replace("_", "-")

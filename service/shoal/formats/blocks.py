@@ -1,0 +1,77 @@
+"""The rules that every format shares: sizes, magnitudes, sentinels and names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.block import Block
+from shoal.errors import Invalid, TooLarge
+from shoal.formats.bodies import SEND_LESS
+from shoal.formats.options import ReadOptions
+from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_ROWS, MAX_VALUES
+
+Floats = NDArray[np.float64]
+
+MAX_MAGNITUDE = 1e30
+MAX_FIELDS = 2 * MAX_FEATURES  # features, and the fields beside them that are left out
+
+# How loggers and spreadsheets write "no reading", in lower case.
+MISSING_WORDS = frozenset(
+    {"", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "nil"}
+    | {"<na>", "\\n", "unavailable", "unknown"}
+)
+
+
+def check_shape(rows: int, fields: int, most_fields: int = MAX_FIELDS) -> None:
+    """Refuse a block by its shape, before memory is spent on it."""
+    if rows == 0:
+        raise Invalid("There are no samples.", "Send at least one.")
+    if rows > MAX_ROWS:
+        raise TooLarge(f"There are more than {MAX_ROWS:,} samples.", SEND_LESS)
+    if fields > most_fields:
+        raise Invalid(
+            f"There are {fields:,} fields, and a stream takes {MAX_FEATURES:,} features at most.",
+            "Send fewer fields.",
+        )
+    if rows * fields > MAX_VALUES:
+        raise TooLarge(f"There are more than {MAX_VALUES:,} readings.", SEND_LESS)
+
+
+def not_finite(shown: object, row: int | None, field: str | None) -> Invalid:
+    return Invalid(
+        f"{shown} is not a finite number within ±{MAX_MAGNITUDE:g}.",
+        "Send null for a missing reading, or declare the number with the option `missing`.",
+        row=row,
+        field=field,
+    )
+
+
+def checked_block(
+    values: Floats,
+    options: ReadOptions,
+    names: Sequence[str] | None = None,
+    times: Floats | None = None,
+    left_out: dict[str, str] | None = None,
+) -> Block:
+    """The last step of every reader. `values` is writable, and becomes the block's own."""
+    left_out = left_out or {}
+    if names is None and options.ignore:
+        kept = [i for i in range(values.shape[1]) if str(i) not in options.ignore]
+        values = np.ascontiguousarray(values[:, kept])
+    rows, fields = values.shape
+    check_shape(rows, fields, MAX_FEATURES)
+    if fields == 0:
+        reasons = ", ".join(f"{name[:40]!r} ({why})" for name, why in list(left_out.items())[:8])
+        raise Invalid(
+            "There are no readings." + (f" Left out: {reasons}." if reasons else ""),
+            "Send at least one numeric field; in JSON, numbers have no quotes.",
+        )
+    if max(map(len, (*(names or ("",)), *left_out))) > MAX_NAME_LENGTH:
+        raise Invalid(f"A field's name is over {MAX_NAME_LENGTH} characters.", "Shorten it.")
+    if options.missing:
+        values[np.isin(values, options.missing)] = np.nan
+    if np.fmax.reduce(np.abs(values), axis=None) > MAX_MAGNITUDE:
+        row, column = np.argwhere(np.abs(values) > MAX_MAGNITUDE)[0].tolist()
+        raise not_finite(values[row, column], row, names[column] if names else str(column))
+    return Block(values, None if names is None else tuple(names), times, left_out)

@@ -1,0 +1,36 @@
+"""From the bytes that arrived to the bytes or text that a format reads."""
+
+import gzip
+import io
+import zlib
+
+from shoal.errors import Malformed, TooLarge, UnsupportedType
+from shoal.limits import MAX_BODY_BYTES
+
+SEND_LESS = "Send it in several requests, as `shoal push` and the Python client do."
+
+
+def decompressed(body: bytes, content_encoding: str) -> bytes:
+    encoding = content_encoding.strip().lower()
+    if encoding in ("gzip", "x-gzip"):
+        try:
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise Malformed(
+                f"The body is not whole gzip data: {error}.",
+                "Compress it with gzip, or drop the Content-Encoding header.",
+            ) from None
+    elif encoding not in ("", "identity"):
+        raise UnsupportedType(f"Content-Encoding {encoding[:80]!r} is not supported.", "Use gzip.")
+    elif body.startswith(b"\x1f\x8b"):
+        raise Malformed("The body is gzip data.", "Add the header Content-Encoding: gzip.")
+    if len(body) > MAX_BODY_BYTES:
+        raise TooLarge(f"The body holds more than {MAX_BODY_BYTES:,} bytes.", SEND_LESS)
+    return body
+
+
+def as_text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Malformed(f"The text is not UTF-8: {error}.", "Save it as UTF-8.") from None

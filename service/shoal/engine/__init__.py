@@ -1,0 +1,1 @@
+"""What happens to a stream: ingest, critique, refit, adopt."""

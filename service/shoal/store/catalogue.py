@@ -1,0 +1,49 @@
+"""The list of streams, and removing one.
+
+On a cluster the index and a stream live on different nodes, so they cannot change atomically.
+A name is entered before its stream is made and leaves after the stream is gone: the index may
+name a stream that does not exist, which listing skips, but never misses one that does.
+"""
+
+from shoal.errors import Conflict
+from shoal.store.connection import Redis
+from shoal.store.keys import STREAM_INDEX, Part, key
+from shoal.store.snapshot import Snapshot
+
+
+async def check_room(redis: Redis, stream: str, most: int) -> None:
+    full = await redis.zcard(STREAM_INDEX) >= most
+    if full and await redis.zscore(STREAM_INDEX, stream) is None:
+        raise Conflict(
+            f"this server already holds its limit of {most:,} streams",
+            "Delete a stream or raise SHOAL_MAX_STREAMS.",
+        )
+
+
+async def enter(redis: Redis, stream: str) -> None:
+    await redis.zadd(STREAM_INDEX, {stream: 0})
+
+
+async def remove(redis: Redis, stream: str) -> bool:
+    """Delete every key of a stream, and say whether it existed."""
+    removed = await redis.unlink(*(key(stream, part) for part in Part))
+    await redis.zrem(STREAM_INDEX, stream)
+    if await redis.exists(key(stream, Part.HEAD)):  # made again meanwhile
+        await enter(redis, stream)
+    return bool(removed)
+
+
+async def page(
+    redis: Redis, prefix: str, after: str | None, limit: int
+) -> tuple[dict[str, Snapshot], str | None]:
+    """Streams by name, without their models, and the name that the next page comes after."""
+    low = f"({after}" if after and after >= prefix else f"[{prefix}"
+    high = b"(" + prefix.encode() + b"\xff"
+    found = await redis.zrangebylex(STREAM_INDEX, low, high, start=0, num=limit + 1)
+    names = [name.decode() for name in found[:limit]]
+    pipeline = redis.pipeline(transaction=False)
+    for name in names:
+        pipeline.hmget(key(name, Part.HEAD), ["token", "definition", "vitals"])
+    heads = zip(names, await pipeline.execute(), strict=True)
+    streams = {name: Snapshot(*head) for name, head in heads if head[0]}
+    return streams, names[-1] if len(found) > limit else None

@@ -1,0 +1,26 @@
+"""The name of every Redis key."""
+
+from enum import StrEnum
+
+STREAM_INDEX = "shoal:streams"  # sorted set of names, all with score 0
+
+
+class Part(StrEnum):
+    """The keys of one stream. Deleting the stream removes each of them."""
+
+    HEAD = "head"  # hash: commit token, format version, definition, vitals
+    MODEL = "model"  # string: the model's bytes, patched in place
+    HANDOVERS = "handovers"  # list: tokens on which another writer built
+    TURN = "turn"  # string: the writer whose turn it is
+    NEXT = "next"  # string: the writer waiting for it
+    RECEIPTS = "receipts"  # hash: idempotency key -> fingerprint of the request
+    RECEIPT_ORDER = "receipt-order"  # list: key and time, oldest first
+    REPLIES = "replies"  # hash: idempotency key -> first answer
+    REPLY_ORDER = "reply-order"  # list: keys, oldest first
+    WINDOW = "window"  # stream of packed samples
+    EVENTS = "events"  # stream of event lists
+
+
+def key(stream: str, part: Part) -> str:
+    """The braces are a hash tag, which keeps a stream's keys on one node of a cluster."""
+    return f"shoal:{{{stream}}}:{part}"

@@ -5,8 +5,10 @@ A name is entered before its stream is made and leaves after the stream is gone:
 name a stream that does not exist, which listing skips, but never misses one that does.
 """
 
+from contextlib import suppress
+
 from shoal.errors import Conflict
-from shoal.store.connection import Redis
+from shoal.store.connection import Redis, RedisError
 from shoal.store.keys import STREAM_INDEX, Part, key
 from shoal.store.snapshot import Snapshot
 
@@ -22,6 +24,12 @@ async def check_room(redis: Redis, stream: str, most: int) -> None:
 
 async def enter(redis: Redis, stream: str) -> None:
     await redis.zadd(STREAM_INDEX, {stream: 0})
+
+
+async def confirm(redis: Redis, stream: str) -> None:
+    """Enter a new stream once more, in case a deletion of its namesake has just removed it."""
+    with suppress(RedisError):  # the commit has landed, so its answer must go out
+        await enter(redis, stream)
 
 
 async def remove(redis: Redis, stream: str) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from shoal.errors import Conflict
 from shoal.store.connection import Redis
 from shoal.store.keys import Part, key
 from shoal.store.snapshot import Write
@@ -98,6 +99,8 @@ async def scan(
         )
         if not entries:
             return
+        if any(len(fields[b"r"]) % dtype.itemsize for _, fields in entries):
+            raise Conflict(f"stream {stream!r} was replaced while it was read", "Read it again.")
         samples, arrivals = _unpack(entries, dtype)
         first, last = np.searchsorted(samples.seq, (start, stop))
         wanted = samples[first:last]

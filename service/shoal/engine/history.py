@@ -1,0 +1,53 @@
+"""Reading a stream's stored window."""
+
+import math
+import time
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from shoal.engine.stream import Stream
+from shoal.store import window
+from shoal.store.connection import Redis
+from shoal.store.window import Samples
+
+
+class Span(NamedTuple):
+    """A part of the window. Every bound is inclusive, and all that are given apply."""
+
+    from_seq: int | None = None
+    to_seq: int | None = None
+    last: int | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+async def scan_window(redis: Redis, stream: Stream, span: Span) -> AsyncIterator[Samples]:
+    """The span's samples as of `stream`'s commit, oldest first, a few megabytes at a time."""
+    stop = stream.vitals.samples_seen
+    if span.to_seq is not None:
+        stop = min(stop, span.to_seq + 1)
+    start = max(stream.window_start, span.from_seq or 0, stop - (span.last or stop))
+    age = stream.settings.window_age
+    arrived_after = time.time() - age if age else 0
+    since = -math.inf if span.since is None else span.since
+    until = math.inf if span.until is None else span.until
+    n_features = len(stream.features)
+    async for samples in window.scan(redis, stream.name, n_features, start, stop, arrived_after):
+        if span.since is not None or span.until is not None:
+            times = samples.times
+            samples = samples[(since <= times) & (times <= until)]
+        if len(samples):
+            yield samples
+
+
+async def read_window(
+    redis: Redis, stream: Stream, span: Span, limit: int | None = None
+) -> Samples:
+    """The span's samples, or the oldest `limit` of them."""
+    pieces, count = [], 0
+    async for samples in scan_window(redis, stream, span):
+        pieces.append(samples)
+        count += len(samples)
+        if limit is not None and count >= limit:
+            break
+    return Samples.join(pieces, len(stream.features))[:limit]

@@ -1,0 +1,66 @@
+"""A stream's settings: its learner's, plus what to read from samples and how much to keep."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, StringConstraints, ValidationError, field_validator
+
+from shoal.errors import Conflict, Invalid
+from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH
+from shoal_algorithms.settings import LIVE_SETTINGS as LIVE_LEARNER_SETTINGS
+from shoal_algorithms.settings import LearnerSettings
+
+LIVE_SETTINGS = LIVE_LEARNER_SETTINGS | {"window_size", "window_bytes", "window_age"}
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+
+class StreamSettings(LearnerSettings):
+    """Every setting has a default that works on raw sensor units."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{}, {"algorithm": "art", "vigilance": 0.8}]}
+    )
+
+    features: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_FEATURES)] | None = (
+        Field(
+            None,
+            description="The fields to cluster on; others are passed over. By default the first "
+            "push fixes them, and any other numeric field is refused.",
+        )
+    )
+    window_size: int = Field(
+        100_000, ge=1, le=10_000_000, description="How many recent samples are stored."
+    )
+    window_bytes: int = Field(
+        256 * 2**20, ge=2**16, le=2**32, description="The most bytes that stored samples take."
+    )
+    window_age: float | None = Field(
+        None, ge=1, le=1e9, description="Seconds after its arrival that a stored sample is dropped."
+    )
+
+    @field_validator("features")
+    @classmethod
+    def _distinct(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if names and len(set(names)) < len(names):
+            raise ValueError("a feature is named twice")
+        return names
+
+    def changed(self, changes: dict[str, Any]) -> Self:
+        """These settings with some replaced, of those that may change on a running stream."""
+        try:
+            new = self.model_validate(self.model_dump() | changes)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = str(first["loc"][0]) if first["loc"] else None
+            raise Invalid(first["msg"].removeprefix("Value error, "), field=field) from None
+        for name in self.differences(new):
+            if name not in LIVE_SETTINGS:
+                raise Conflict(
+                    f"{name} cannot change on a running stream",
+                    f"Make a new stream. These can change: {', '.join(sorted(LIVE_SETTINGS))}.",
+                    field=name,
+                )
+        return new
+
+    def differences(self, other: Self) -> list[str]:
+        return [name for name, value in self if value != getattr(other, name)]

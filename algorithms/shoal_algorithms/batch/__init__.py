@@ -1,0 +1,1 @@
+"""Refits: clustering a whole window at once. `refit.refit` runs any of `methods.METHODS`."""

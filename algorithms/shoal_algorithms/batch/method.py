@@ -1,0 +1,168 @@
+"""What every refit method takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.batch.space import EUCLIDEAN, Space
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.settings import Metric, Reading
+from shoal_algorithms.validity.choice import Choice, choose_by_silhouette
+from shoal_algorithms.validity.partition import sample_rows
+from shoal_algorithms.validity.silhouette import SILHOUETTE_ROWS
+
+MAX_K = 1000
+MIN_ROWS = 2
+
+Progress = Callable[[float], None]
+Rows = tuple[tuple[Reading, ...], ...]
+
+
+class Reduction(BaseModel):
+    """How a window past the method's row limit was brought under it. Every row gets a label."""
+
+    kind: Literal["summary", "sample"] = Field(
+        description="`summary`: the method ran on the centres of small groups of rows. "
+        "`sample`: it ran on rows drawn at random."
+    )
+    rows: int = Field(description="How many centres or rows it ran on.")
+    row_limit: int
+
+
+@dataclass(frozen=True)
+class Data:
+    """The window as a method sees it."""
+
+    x: Floats
+    """Shape (n, d): embedded, finite and complete."""
+    space: Space
+    rng: np.random.Generator
+    progress: Progress
+
+    def seed(self) -> int:
+        return int(self.rng.integers(2**31))
+
+    def during(self, start: float, end: float) -> "Data":
+        """The same, for a step that takes this part of the time."""
+        return replace(self, progress=lambda done: self.progress(start + done * (end - start)))
+
+    def sample(self, size: int) -> Floats:
+        return self.x if len(self.x) <= size else self.x[sample_rows(len(self.x), size, self.rng)]
+
+    def sampled(self, limit: int) -> tuple[Floats, Reduction | None]:
+        """At most `limit` rows, and what to report if those are not all."""
+        over = len(self.x) > limit
+        return self.sample(limit), Reduction(kind="sample", rows=limit, row_limit=limit) if over else None
+
+    def nearest_limit(self, limit: int) -> int:
+        """Lower a row limit until finding every row's nearest among so many takes seconds."""
+        n, d = self.x.shape
+        if d <= 4:
+            return limit
+        effort = 1e11 if self.space.exponent == 2 else 1e10 if self.space.exponent == 1 else 1e9
+        return min(limit, max(500, int(effort / (n * (d + 16)))))
+
+    def given_points(self, name: str, rows: Rows) -> Floats:
+        """Embed points that the user gave in raw units."""
+        d = len(self.space.scale)
+        if any(len(row) != d for row in rows):
+            raise Refused(f"each of {name} needs {d} values, one per feature")
+        return self.space.embed(np.array(rows, np.float64))
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    linkage: Floats
+    """SciPy's linkage matrix over `points`."""
+    points: Floats
+    members: Ints | None = None
+    """Each row's leaf, where the leaves are a summary."""
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    priors: Floats
+    means: Floats
+    covariances: Floats
+    trace: list[float]
+
+
+@dataclass
+class Fit:
+    labels: Ints
+    """From 0, with -1 for noise; gaps are allowed."""
+    choice: Choice | None = None
+    reduction: Reduction | None = None
+    details: dict[str, bool | int | float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    hierarchy: Hierarchy | None = None
+    has_spanning_tree: bool = False
+    gaussians: Gaussians | None = None
+    memberships: Callable[[Floats], Floats] | None = None
+    """Points (m, d) to their share (m, k) in each label."""
+    consensus: tuple[Floats, Ints] | None = None
+    """The consensus matrix of some rows, and their labels."""
+    uncertain: Bools | None = None
+
+
+class Method(BaseModel):
+    """A refit method is its options and `fit`. Heavy libraries are imported inside `fit`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    metrics: ClassVar[frozenset[Metric]] = EUCLIDEAN
+    finds_k: ClassVar[bool] = False
+
+    method: str
+    k: int | None = Field(None, ge=1, le=MAX_K, description="Clusters; chosen if left out.")
+    k_max: int = Field(20, ge=2, le=100, description="The most clusters to try when choosing.")
+    seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same result.")
+
+    def fit(self, data: Data) -> Fit:
+        raise NotImplementedError
+
+    def check(self, rows: int, metric: Metric) -> None:
+        """Raise `Refused` for what can be told without reading the window."""
+        if metric not in self.metrics:
+            raise Refused(
+                f"{self.method} cannot use the {metric} metric, only "
+                f"{', '.join(sorted(self.metrics))}; average and complete take every metric"
+            )
+        least = max(MIN_ROWS, 0 if self.finds_k else self.k or 0)
+        if rows < least:
+            raise Refused(
+                f"this refit needs at least {least} samples and the window has {rows}; "
+                "push more or widen the window" + (", or lower k" if least > MIN_ROWS else "")
+            )
+
+    def choose(self, data: Data, partition: Callable[[Ints, int], Ints]) -> Choice:
+        """Choose k by silhouette; `partition(rows, k)` labels some of the rows."""
+        rows = sample_rows(len(data.x), SILHOUETTE_ROWS, data.rng)
+        x = data.x[rows]
+
+        def step(k: int) -> Ints:
+            data.progress(k / (self.k_max + 1))
+            return partition(rows, k)
+
+        k_max = at_most_distinct(x, self.k_max)
+        return choose_by_silhouette(x, data.space.distances(x), step, k_max, data.rng)
+
+
+def at_most_distinct(x: Floats, k: int) -> int:
+    """k, or the number of different rows if that is fewer."""
+    for rows in (x[: 4 * k], x):
+        found = len(distinct_rows(rows)[0])
+        if found >= k:
+            return k
+    return found
+
+
+def distinct_rows(x: Floats) -> tuple[Floats, Ints, Ints]:
+    """The different rows in order of appearance, which of them each row is, and their counts."""
+    keys = np.ascontiguousarray(x + 0.0).view(f"V{x.shape[1] * x.itemsize}")[:, 0]  # -0.0 is 0.0
+    _, first, which, counts = np.unique(keys, True, True, True)
+    order = np.argsort(first)
+    return x[first[order]], np.argsort(order)[which], counts[order]

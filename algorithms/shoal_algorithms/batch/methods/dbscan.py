@@ -1,0 +1,88 @@
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.batch.method import Data, Fit, Method, Reduction, distinct_rows
+from shoal_algorithms.batch.space import MINKOWSKI
+from shoal_algorithms.settings import Metric, Positive
+from shoal_algorithms.validity.partition import NOISE, sample_rows
+
+ROW_LIMIT = 100_000
+_NEIGHBOURS = 40_000_000  # scikit-learn holds every neighbourhood at once
+_PROBES = 1000
+
+
+class Dbscan(Method):
+    """Dense regions of any shape, and noise between them (Ester et al., 1996)."""
+
+    method: Literal["dbscan"] = "dbscan"
+    metrics: ClassVar[frozenset[Metric]] = MINKOWSKI
+    finds_k: ClassVar[bool] = True
+
+    eps: Positive | None = Field(
+        None, description="A neighbourhood's radius, after scaling; suggested if left out."
+    )
+    min_samples: int | None = Field(
+        None,
+        ge=1,
+        le=1000,
+        description="Samples within `eps` that make a core, itself included. By default twice "
+        "the features, from 5 to 20.",
+    )
+
+    def fit(self, data: Data) -> Fit:
+        from sklearn.cluster import DBSCAN
+
+        n, d = data.x.shape
+        least = self.min_samples or min(max(5, 2 * d), 20, n)
+        every, which, counts = distinct_rows(data.x)
+        limit = data.nearest_limit(ROW_LIMIT)
+        rows = sample_rows(len(every), limit, data.rng)
+        suggested = _suggest_eps(data, every[rows], counts[rows], least)
+        eps = suggested if self.eps is None else data.space.embed_length(self.eps)
+        data.progress(0.2)
+
+        probes = every[rows[sample_rows(len(rows), 100, data.rng)]]
+        near = data.space.neighbours(every[rows]).radius_neighbors(probes, eps, False)
+        crowding = np.mean([len(found) for found in near]) * len(rows) / _NEIGHBOURS
+        if crowding > 1:
+            limit = int(len(rows) / crowding**0.5)
+            rows = rows[sample_rows(len(rows), limit, data.rng)]
+        # A given radius is meant for the whole window, so a sampled row stands for several.
+        stands_for = 1 if self.eps is None else len(every) / len(rows)
+        algorithm = "kd_tree" if d <= 8 else "brute"
+        found = DBSCAN(eps, min_samples=least, p=data.space.exponent, metric="minkowski", algorithm=algorithm, n_jobs=-1)
+        labels = found.fit_predict(every[rows], sample_weight=counts[rows] * stands_for)
+        data.progress(0.7)
+
+        reduction = None
+        if len(rows) < len(every):
+            reduction = Reduction(kind="sample", rows=len(rows), row_limit=limit)
+            cores = found.core_sample_indices_
+            if len(cores):
+                lengths, nearest = data.space.nearest(every, every[rows[cores]])
+                labels = np.where(lengths <= eps, labels[cores][nearest], NOISE)
+            else:
+                labels = np.full(len(every), NOISE)
+        details = {
+            "eps": data.space.stream_distance(eps),
+            "suggested_eps": data.space.stream_distance(suggested),
+            "min_samples": least,
+        }
+        return Fit(labels.astype(np.int64)[which], reduction=reduction, details=details)
+
+
+def _suggest_eps(data: Data, points: Floats, counts: Ints, least: int) -> float:
+    """The radius at which all but the outlying points are cores."""
+    if len(points) == 1:
+        return 1.0
+    probes = points[sample_rows(len(points), _PROBES, data.rng)]
+    if len(points) <= 4 * least and np.median(counts) >= least:
+        # A few states that repeat exactly: keep each apart.
+        return float(data.space.pair_distances(points).min() / 2)
+    lengths, _ = data.space.neighbours(points).kneighbors(probes, min(max(least, 2), len(points)))
+    middle, upper, most = np.quantile(lengths[:, -1], [0.5, 0.75, 0.97])
+    # The fence stops short of heavy noise; the margin keeps ties on a grid inside the radius.
+    return float(min(most, max(3 * upper, 4 * middle))) * (1 + 1e-9)

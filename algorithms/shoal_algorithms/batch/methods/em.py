@@ -1,0 +1,122 @@
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.batch.kernels.mixture import Mixture, fit_mixture, row_limit
+from shoal_algorithms.batch.method import MAX_K, Data, Fit, Gaussians, Method, Rows
+from shoal_algorithms.batch.space import LINEAR
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.settings import Metric, Positive
+from shoal_algorithms.validity.choice import Choice
+
+_PATIENCE = 4  # values of k tried past the best so far
+
+
+class Em(Method):
+    """A Gaussian mixture by expectation-maximisation, with k by BIC."""
+
+    method: Literal["em"] = "em"
+    metrics: ClassVar[frozenset[Metric]] = LINEAR
+
+    covariance: Literal["full", "diagonal", "diag", "tied", "spherical"] = Field(
+        "full", description="The shape of the components; `diag` is `diagonal`."
+    )
+    max_iter: int = Field(100, ge=1, le=10_000, description="The most iterations of one run.")
+    tol: float = Field(1e-4, ge=0, description="Stop when log-likelihood per row gains less.")
+    restarts: int = Field(1, ge=1, le=100, description="k-means++ starts, of which the best wins.")
+    ridge: float = Field(1e-6, ge=0, le=1, description="Relative variance added against collapse.")
+    priors: tuple[Positive, ...] | None = Field(
+        None, min_length=1, max_length=MAX_K, description="Starting share of each component."
+    )
+    means: Rows | None = Field(
+        None, min_length=1, max_length=MAX_K, description="Starting means, in raw units."
+    )
+    covariances: tuple[Rows, ...] | None = Field(
+        None, min_length=1, max_length=MAX_K, description="Starting (d, d) matrices, in raw units."
+    )
+    known: tuple[Literal["priors", "means", "covariances"], ...] = Field(
+        (), max_length=3, description="Which of the starting values to hold fixed."
+    )
+
+    @model_validator(mode="after")
+    def _starts_fit_together(self) -> Self:
+        if len(self._counts()) > 1:
+            raise ValueError("priors, means and covariances need k entries each")
+        for name in self.known:
+            if getattr(self, name) is None:
+                raise ValueError(f"{name} cannot be known unless given; add {name}")
+        return self
+
+    def _counts(self) -> set[int]:
+        starts = (self.priors, self.means, self.covariances)
+        return {len(start) for start in starts if start} | ({self.k} if self.k else set())
+
+    def fit(self, data: Data) -> Fit:
+        choice, means = None, self.means and data.given_points("means", self.means)
+        if self._counts():
+            (k,) = self._counts()
+        else:
+            choice, means = self._choose_by_bic(data.during(0, 0.7))
+            k, data = len(means), data.during(0.7, 1)
+        x, reduction = data.sampled(row_limit(data.x.shape[1], k))
+        mixture = self._run(data, x, k, means, self.restarts)
+        return Fit(
+            mixture.labels(data.x),
+            choice,
+            reduction,
+            {
+                "log_likelihood": float(mixture.log_likelihood),
+                "bic": float(mixture.bic),
+                "iterations": len(mixture.trace) - 1,
+                "converged": bool(mixture.converged),
+            },
+            gaussians=Gaussians(
+                mixture.priors, mixture.means, mixture.covariances, list(mixture.trace)
+            ),
+            memberships=mixture.memberships,
+        )
+
+    def _run(self, data: Data, x: Floats, k: int, means: Floats | None, restarts: int) -> Mixture:
+        return fit_mixture(
+            x,
+            k,
+            covariance="diagonal" if self.covariance == "diag" else self.covariance,
+            priors=None if self.priors is None else np.array(self.priors) / sum(self.priors),
+            means=means,
+            covariances=self._given_covariances(data),
+            known=self.known,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            restarts=restarts,
+            ridge=self.ridge,
+            seed=data.seed(),
+            progress=data.progress,
+        )
+
+    def _given_covariances(self, data: Data) -> Floats | None:
+        if self.covariances is None:
+            return None
+        d = data.x.shape[1]
+        if any(len(part) != d for rows in self.covariances for part in (rows, *rows)):
+            raise Refused(f"each of covariances must be a {d} by {d} matrix")
+        from_raw = np.linalg.inv(data.space.to_raw)
+        embedded: Floats = from_raw.T @ np.array(self.covariances) @ from_raw
+        return embedded
+
+    def _choose_by_bic(self, data: Data) -> tuple[Choice, Floats]:
+        """The choice, and the means of the mixture that won it."""
+        x = data.sample(min(10_000, max(2000, row_limit(data.x.shape[1], self.k_max) // 10)))
+        mixtures: list[Mixture] = []
+        best = 0
+        for k in range(1, min(self.k_max, max(1, len(x) // 2)) + 1):
+            step = data.during((k - 1) / self.k_max, k / self.k_max)
+            mixtures.append(self._run(step, x, k, None, max(2, self.restarts)))
+            if mixtures[-1].bic < mixtures[best].bic:
+                best = k - 1
+            elif k - 1 - best >= _PATIENCE:
+                break
+        ks = list(range(1, len(mixtures) + 1))
+        choice = Choice(k=best + 1, by="bic", ks=ks, curves={"bic": [m.bic for m in mixtures]})
+        return choice, mixtures[best].means

@@ -1,0 +1,67 @@
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.batch.method import MAX_K, Data, Fit, Method, Rows, at_most_distinct
+from shoal_algorithms.validity.choice import Choice
+
+_START_ROWS = 20_000
+
+
+def k_means(x: Floats, k: int, seed: int, restarts: int = 1, **options: Any) -> Any:
+    """A fitted scikit-learn `KMeans`, with fewer than k clusters if fewer rows differ."""
+    from sklearn.cluster import KMeans
+
+    return KMeans(at_most_distinct(x, k), n_init=restarts, random_state=seed, **options).fit(x)
+
+
+def k_means_labels(x: Floats, k: int, seed: int, restarts: int = 1) -> Ints:
+    labels: Ints = k_means(x, k, seed, restarts).labels_.astype(np.int64)
+    return labels
+
+
+class FromCenters(Method):
+    """A method that improves on starting centres."""
+
+    centers: Rows | None = Field(
+        None, min_length=1, max_length=MAX_K, description="Starting centres, in raw units."
+    )
+    restarts: int = Field(5, ge=1, le=100, description="k-means++ starts, of which the best wins.")
+    max_iter: int = Field(300, ge=1, le=10_000, description="The most passes over the rows.")
+
+    @model_validator(mode="after")
+    def _one_center_per_cluster(self) -> Self:
+        if self.centers and self.k not in (None, len(self.centers)):
+            raise ValueError("give one of centers for each of k clusters, or leave k out")
+        return self
+
+    def start(self, data: Data) -> tuple[Floats, Choice | None]:
+        """The centres given, or the best that k-means finds on a sample."""
+        if self.centers:
+            return data.given_points("centers", self.centers), None
+        k, choice = self.k, None
+        if k is None:
+            choice = self.choose(
+                data.during(0, 0.6), lambda rows, k: k_means_labels(data.x[rows], k, data.seed(), 3)
+            )
+            k = choice.k
+        x = data.sample(_START_ROWS)
+        if at_most_distinct(x, k) < k:
+            x = data.x
+        centers = k_means(x, k, data.seed(), self.restarts).cluster_centers_
+        data.progress(0.8)
+        return centers, choice
+
+
+class Kmeans(FromCenters):
+    """Lloyd's k-means."""
+
+    method: Literal["kmeans"] = "kmeans"
+
+    def fit(self, data: Data) -> Fit:
+        centers, choice = self.start(data)
+        centers = centers[: at_most_distinct(data.x, len(centers))]
+        fitted = k_means(data.x, len(centers), 0, init=centers, max_iter=self.max_iter, tol=1e-6)
+        return Fit(fitted.labels_.astype(np.int64), choice, details={"iterations": fitted.n_iter_})

@@ -1,0 +1,40 @@
+"""SciPy's linkages, which hold the distance between every pair of leaves."""
+
+from typing import ClassVar, Literal
+
+from shoal_algorithms.batch.method import Data, Fit, Method
+from shoal_algorithms.batch.space import EVERY_METRIC
+from shoal_algorithms.batch.trees import Leaves, cut_tree
+from shoal_algorithms.settings import Metric
+
+ROW_LIMIT = 10_000
+_SUMMARY_SIZE = 5000
+
+
+class _Pairwise(Method):
+    def fit(self, data: Data) -> Fit:
+        from scipy.cluster.hierarchy import linkage
+
+        leaves = Leaves(data.during(0, 0.5), ROW_LIMIT, _SUMMARY_SIZE)
+        pairs = data.space.pair_distances
+        return cut_tree(self, data, leaves, lambda: linkage(pairs(leaves.points), self.method))
+
+
+class Complete(_Pairwise):
+    """Merges the clusters whose farthest members are nearest, which keeps them compact."""
+
+    method: Literal["complete"] = "complete"
+    metrics: ClassVar[frozenset[Metric]] = EVERY_METRIC
+
+
+class Average(_Pairwise):
+    """Merges the clusters whose members are nearest on average."""
+
+    method: Literal["average"] = "average"
+    metrics: ClassVar[frozenset[Metric]] = EVERY_METRIC
+
+
+class Centroid(_Pairwise):
+    """Merges the clusters whose means are nearest. A merge can be lower than the one before."""
+
+    method: Literal["centroid"] = "centroid"

@@ -1,0 +1,112 @@
+"""Cuts of the minimum spanning tree (Zahn, 1971)."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.batch.kernels import cuts
+from shoal_algorithms.batch.kernels.spanning_tree import Tree, row_limit, spanning_tree
+from shoal_algorithms.batch.kernels.summary import SUMMARY_SIZE
+from shoal_algorithms.batch.method import Data, Fit, Method
+from shoal_algorithms.batch.trees import Leaves
+from shoal_algorithms.settings import Positive
+from shoal_algorithms.validity.choice import Choice
+
+
+class _SpanningTree(Method):
+    length: Positive | None = Field(
+        None, description="Cut every longer edge, which gives the threshold graph's components."
+    )
+    factor: float | None = Field(
+        None, gt=1, le=1e6, description="Cut every edge this many times longer than those near it."
+    )
+    depth: int = Field(2, ge=1, le=5, description="How many steps away `factor` looks.")
+    min_size: int | None = Field(
+        None, ge=1, le=10**9, description="A smaller piece joins the cluster that it hangs from."
+    )
+    noise: bool = Field(False, description="Call pieces under `min_size` noise instead.")
+
+    @model_validator(mode="after")
+    def _one_way_to_cut(self) -> Self:
+        if sum(option is not None for option in (self.k, self.length, self.factor)) > 1:
+            raise ValueError("k, length and factor each say where to cut; give one of them")
+        return self
+
+    def default_min_size(self, n: int) -> int:
+        return 1 if n < 20 else max(2, min(n // 100, math.isqrt(n)))
+
+    def fit(self, data: Data) -> Fit:
+        n, d = data.x.shape
+        leaves = Leaves(data, row_limit(d), min(row_limit(d), SUMMARY_SIZE))
+        tree, weights = spanning_tree(leaves.points, leaves.progress), leaves.weights
+        linkage = cuts.single_linkage(tree)
+        least, choice = self.min_size or self.default_min_size(n), None
+        if self.k is not None:
+            labels = cuts.cut_by_count(tree, self.k, least, weights, noise=self.noise)
+        elif self.length is not None:
+            least, length = self.min_size or 1, data.space.embed_length(self.length)
+            labels = cuts.cut_by_length(tree, length, least, weights, noise=self.noise)
+        elif self.factor is not None:
+            labels = cuts.cut_inconsistent(
+                tree, self.factor, self.depth, least, weights, noise=self.noise
+            )
+        else:
+            least = self.min_size or max(min(5, n // 3), _SpanningTree.default_min_size(self, n))
+            labels, choice = self._cut_at_gaps(tree, linkage, least, weights, d)
+        fit = leaves.fit(labels, linkage)
+        fit.choice, fit.details, fit.has_spanning_tree = choice, {"min_size": least}, True
+        return fit
+
+    def _cut_at_gaps(
+        self, tree: Tree, linkage: Floats, least: int, weights: Floats | None, d: int
+    ) -> tuple[Ints, Choice]:
+        """Cut between sizeable parts wherever the edge dwarfs those that hold each together."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        n = len(linkage) + 1
+        gap = 1.25 + 3 / d**1.5  # chance gaps shrink as features are added
+        steps = tree.lengths[tree.lengths > 0]
+        # Readings on a grid repeat, and the step from one value to the next is no gap.
+        grain = steps[0] if len(steps) >= self.k_max else 0.0
+        weight = [1.0] * n if weights is None else weights.tolist()
+        held_at, divided = [grain] * n, [False] * n
+        joins, gaps = [], []
+        children = linkage[:, :2].astype(np.int64).T.tolist()
+        for edge, (a, b, length) in enumerate(zip(*children, tree.lengths.tolist(), strict=True)):
+            if weight[a] < weight[b]:
+                a, b = b, a
+            if weight[b] >= least:
+                joins.append(length)
+                if divided[a] or divided[b] or length > gap * max(held_at[a], held_at[b]):
+                    gaps.append(edge)
+            only_strays = weight[b] < least <= weight[a]
+            weight.append(weight[a] + weight[b])
+            held_at.append(held_at[a] if only_strays else max(length, grain))
+            divided.append(divided[a] or gaps[-1:] == [edge])
+
+        kept = np.delete(tree.ends, gaps[1 - self.k_max :], axis=0)
+        k, labels = connected_components(coo_array((np.ones(len(kept)), kept.T), (n, n)), False)
+        curve = [None, *joins[::-1]][: self.k_max]
+        ks = list(range(1, len(curve) + 1))
+        return labels.astype(np.int64), Choice(
+            k=k, by="edge_length", ks=ks, curves={"edge_length": curve}
+        )
+
+
+class Mst(_SpanningTree):
+    """Follows chains and rings. By default a few outliers do not count as a cluster."""
+
+    method: Literal["mst"] = "mst"
+
+
+class Single(_SpanningTree):
+    """Single linkage: the same tree as `mst`, where even one sample counts as a cluster."""
+
+    method: Literal["single"] = "single"
+
+    def default_min_size(self, n: int) -> int:
+        return 1

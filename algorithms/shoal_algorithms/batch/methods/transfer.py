@@ -1,0 +1,24 @@
+from typing import Literal
+
+from shoal_algorithms.batch.method import Data, Fit
+from shoal_algorithms.batch.methods.kmeans import FromCenters
+from shoal_algorithms.batch.transfers import transfer
+from shoal_algorithms.validity.criteria import squared_error
+from shoal_algorithms.validity.partition import by_first_appearance
+
+
+class Transfer(FromCenters):
+    """Single-sample moves that lower the squared error, where k-means would have stopped."""
+
+    method: Literal["transfer"] = "transfer"
+
+    def fit(self, data: Data) -> Fit:
+        centers, choice = self.start(data)
+        return polished(Fit(data.space.nearest(data.x, centers)[1], choice), data, self.max_iter)
+
+
+def polished(fit: Fit, data: Data, max_passes: int) -> Fit:
+    labels, _ = by_first_appearance(fit.labels)
+    fit.details["squared_error_before"] = squared_error(data.x, labels)
+    fit.labels, fit.details["moves"] = transfer(data.x, labels, max_passes)
+    return fit

@@ -1,0 +1,24 @@
+from typing import Literal
+
+from pydantic import Field
+
+from shoal_algorithms.batch.kernels.summary import SUMMARY_SIZE
+from shoal_algorithms.batch.kernels.ward import row_limit, ward_linkage
+from shoal_algorithms.batch.method import Data, Fit, Method
+from shoal_algorithms.batch.methods.transfer import polished
+from shoal_algorithms.batch.trees import Leaves, cut_tree
+
+
+class Ward(Method):
+    """Ward's hierarchy: each merge is the one that adds least to the squared error."""
+
+    method: Literal["ward"] = "ward"
+    polish: bool = Field(False, description="After the cut, move single samples as in `transfer`.")
+
+    def fit(self, data: Data) -> Fit:
+        limit = row_limit(data.x.shape[1])
+        leaves = Leaves(data.during(0, 0.8), limit, min(limit, SUMMARY_SIZE))
+        fit = cut_tree(
+            self, data, leaves, lambda: ward_linkage(leaves.points, leaves.weights, leaves.progress)
+        )
+        return polished(fit, data, max_passes=100) if self.polish else fit

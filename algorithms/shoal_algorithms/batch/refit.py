@@ -1,0 +1,172 @@
+"""Run a method over a window and judge what it found."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.batch.drawings import draw
+from shoal_algorithms.batch.method import Data, Fit, Method, Progress
+from shoal_algorithms.batch.methods import METHODS
+from shoal_algorithms.batch.report import (
+    Report,
+    Silhouettes,
+    compare,
+    critiques_held,
+    describe_clusters,
+)
+from shoal_algorithms.batch.space import SPHERICAL, Space, fill_missing, typical_row
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.settings import MAX_MAGNITUDE
+from shoal_algorithms.validity.agreement import Verdict
+from shoal_algorithms.validity.criteria import scatter_criteria
+from shoal_algorithms.validity.hierarchy import Layout, cophenetic_correlation, lay_out
+from shoal_algorithms.validity.partition import by_first_appearance, sample_by_cluster, sample_rows
+from shoal_algorithms.validity.silhouette import SILHOUETTE_ROWS
+
+if TYPE_CHECKING:
+    from shoal_algorithms.model import Model
+
+MAX_MEMBERSHIPS = 4_000_000
+_COPHENETIC_LEAVES = 1000
+
+
+@dataclass(frozen=True)
+class Refit:
+    report: Report
+    labels: Ints
+    """One per row: 0 to k-1 in order of appearance, or -1 for noise."""
+    linkage: Floats | None
+    """SciPy's linkage matrix, for the methods that build a tree."""
+    leaves: Ints | None
+    """Each row's leaf of `linkage`, where the window was summarised."""
+    memberships: Floats | None
+    """Shape (m, k), for the last m rows: all of them up to `MAX_MEMBERSHIPS` values."""
+    uncertain: Bools | None
+
+
+def refit(
+    x: Floats,
+    method: Method,
+    model: "Model | None" = None,
+    verdicts: Sequence[Verdict] = (),
+    progress: Progress = lambda done: None,
+) -> Refit:
+    """Cluster raw rows (n, d), where NaN is a missing reading.
+
+    With a `model`, its scaling and metric are used and its answers are compared with the result.
+    Without one, distance is Euclidean in raw units.
+    """
+    x = np.ascontiguousarray(x, np.float64)
+    method.check(len(x), model.settings.metric if model else "euclidean")
+    if x.ndim != 2 or not x.size or x.max() > MAX_MAGNITUDE or x.min() < -MAX_MAGNITUDE:
+        raise Refused(f"a refit takes a 2-D array of readings within ±{MAX_MAGNITUDE:g}")
+    rng = np.random.default_rng(method.seed)
+    space = _space(x, model, rng)
+    raw, incomplete = fill_missing(x, space.scale, rng)
+    data = Data(space.embed(raw), space, rng, progress)
+    with warnings.catch_warnings():
+        # Repeated rows leave k-means short of k, which the report says in its own words.
+        warnings.filterwarnings("ignore", "Number of distinct clusters")
+        fit = method.fit(data.during(0.02, 0.9))
+    progress(0.9)
+    fit.labels, renumbered = by_first_appearance(fit.labels)
+    fit.notes += _notes(method, fit, len(renumbered), incomplete)
+    live = model.predict(x).cluster if model else None
+    report = _report(method, data, raw, fit, renumbered, live, verdicts)
+
+    memberships = None
+    if fit.memberships:
+        latest = data.x[-(MAX_MEMBERSHIPS // report.k) :]
+        memberships = fit.memberships(latest)[:, renumbered]
+    tree = fit.hierarchy
+    linkage, leaves = (tree.linkage, tree.members) if tree else (None, None)
+    return Refit(report, fit.labels, linkage, leaves, memberships, fit.uncertain)
+
+
+def warm_up() -> None:
+    """Import and compile all that a refit can reach, so that no job waits for it."""
+    from shoal_algorithms.batch.kernels.warm_up import warm_up as warm_up_kernels
+
+    warm_up_kernels()
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    for name, method in METHODS.items():
+        refit(x, method(method=name, k=None if name == "ward" else 2, k_max=2))
+
+
+def _space(x: Floats, model: "Model | None", rng: np.random.Generator) -> Space:
+    if model is None:
+        return Space(typical_row(x, rng), np.ones(x.shape[1]))
+    metric = model.settings.metric
+    # Centring keeps the digits that a huge offset would cost, but it would change angles.
+    angular = metric in SPHERICAL or metric == "tanimoto"
+    origin = np.zeros(x.shape[1]) if angular else typical_row(x, rng)
+    return Space(origin, model.scale, metric, model.settings.p or 3, model.whitening)
+
+
+def _notes(method: Method, fit: Fit, k: int, incomplete: int) -> list[str]:
+    notes = []
+    if incomplete:
+        notes.append(f"{incomplete:,} samples had missing readings, filled from similar samples.")
+    if fit.reduction:
+        notes.append(
+            f"The window is past this method's limit of {fit.reduction.row_limit:,} rows, so it "
+            f"ran on a {fit.reduction.kind} of {fit.reduction.rows:,}; every sample has a label."
+        )
+    if k == 0:
+        notes.append("Every sample is noise, so this refit cannot be adopted.")
+    if method.k and method.finds_k:
+        notes.append(f"{method.method} finds its own number of clusters, so k was not used.")
+    elif method.k and k < method.k:
+        notes.append(f"Only {k} of the {method.k} clusters asked for could be told apart.")
+    if fit.choice and fit.choice.k == 1:
+        notes.append("The window looks like one cluster.")
+    elif fit.choice and fit.choice.k == method.k_max:
+        notes.append(f"The best k is the largest tried; raise k_max past {method.k_max}.")
+    return notes
+
+
+def _report(
+    method: Method,
+    data: Data,
+    raw: Floats,
+    fit: Fit,
+    renumbered: Ints,
+    live: Ints | None,
+    verdicts: Sequence[Verdict],
+) -> Report:
+    labels, k = fit.labels, len(renumbered)
+    rows = sample_by_cluster(labels, SILHOUETTE_ROWS, data.rng)
+    drawn = labels[rows] + 1
+    stands_for = np.bincount(labels + 1)[drawn] / np.bincount(drawn)[drawn]
+    sample = rows, data.space.distances(data.x[rows]), stands_for
+    scores = Silhouettes(labels, *sample)
+    layout = lay_out(fit.hierarchy.linkage) if fit.hierarchy else None
+    return Report(
+        method=method.method,
+        rows=len(labels),
+        k=k,
+        noise=np.count_nonzero(labels < 0),
+        clusters=describe_clusters(raw, labels, scores),
+        criteria=scatter_criteria(data.x, labels) if k else None,
+        silhouette=scores.mean,
+        cophenetic_correlation=_cophenetic(data, fit, layout),
+        choice=fit.choice,
+        live=None if live is None else compare(data, labels, live, Silhouettes(live, *sample).mean),
+        critiques=critiques_held(verdicts, labels, live) if verdicts and live is not None else None,
+        reduction=fit.reduction,
+        details=fit.details,
+        notes=fit.notes,
+        drawings=draw(data, raw, fit, renumbered, layout),
+    )
+
+
+def _cophenetic(data: Data, fit: Fit, layout: Layout | None) -> float | None:
+    if fit.hierarchy is None or layout is None:
+        return None
+    leaves = sample_rows(len(layout.place), _COPHENETIC_LEAVES, data.rng)
+    distances = data.space.distances(fit.hierarchy.points[leaves])
+    return cophenetic_correlation(fit.hierarchy.linkage, layout, leaves, distances)

@@ -1,0 +1,127 @@
+"""The geometry that a refit shares with its stream: scale, metric and missing readings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.settings import Metric
+from shoal_algorithms.validity.partition import sample_rows
+
+LINEAR: frozenset[Metric] = frozenset({"euclidean", "mahalanobis"})
+SPHERICAL: frozenset[Metric] = frozenset({"cosine", "correlation"})
+EUCLIDEAN = LINEAR | SPHERICAL  # metrics that order pairs as Euclid does, once rows are embedded
+MINKOWSKI = EUCLIDEAN | {"manhattan", "minkowski"}
+EVERY_METRIC = MINKOWSKI | {"tanimoto"}
+
+_DONORS = 2000
+_BLOCK = 2048
+
+
+@dataclass(frozen=True)
+class Space:
+    """Maps raw rows to the points that a method clusters."""
+
+    origin: Floats
+    scale: Floats
+    metric: Metric = "euclidean"
+    p: float = 3
+    whitening: Floats | None = None
+
+    def embed(self, raw: Floats) -> Floats:
+        points = raw - self.origin
+        points /= self.scale
+        if self.whitening is not None:
+            points = points @ self.whitening
+        if self.metric == "correlation":
+            points -= points.mean(axis=1, keepdims=True)
+        if self.metric in SPHERICAL:
+            lengths = np.linalg.norm(points, axis=1, keepdims=True)
+            points /= np.where(lengths > 0, lengths, 1)
+        return points
+
+    @property
+    def to_raw(self) -> Floats:
+        """For a linear metric, the (d, d) matrix that turns a point into an offset from origin."""
+        d = len(self.scale)
+        return (np.eye(d) if self.whitening is None else np.linalg.inv(self.whitening)) * self.scale
+
+    def embed_length(self, distance: float) -> float:
+        """One of the stream's distances as a length between points."""
+        return float(np.sqrt(2 * distance)) if self.metric in SPHERICAL else distance
+
+    def stream_distance(self, length: float) -> float:
+        return length**2 / 2 if self.metric in SPHERICAL else length
+
+    @property
+    def exponent(self) -> float:
+        """The p of the Minkowski distance between points."""
+        return {"manhattan": 1, "minkowski": self.p}.get(self.metric, 2)
+
+    def pair_distances(self, points: Floats) -> Floats:
+        """Lengths between all pairs, condensed as by `scipy.spatial.distance.pdist`."""
+        from scipy.spatial.distance import pdist
+
+        lengths: Floats = pdist(points, "minkowski", p=self.exponent) if self.exponent != 2 else pdist(points)
+        if self.metric != "tanimoto":
+            return lengths
+        # 1 - x.y / (x.x + y.y - x.y), with x.y written through |x - y|^2.
+        lengths **= 2
+        norms = np.einsum("ij,ij->i", points, points)
+        both = lengths + np.concatenate([norms[i] + norms[i + 1 :] for i in range(len(points))])
+        return np.divide(2 * lengths, both, out=lengths, where=both > 0)
+
+    def distances(self, points: Floats) -> Floats:
+        from scipy.spatial.distance import squareform
+
+        square: Floats = squareform(self.pair_distances(points))
+        return square
+
+    def neighbours(self, points: Floats) -> Any:
+        """A scikit-learn `NearestNeighbors` over the points."""
+        from sklearn.neighbors import NearestNeighbors
+
+        algorithm = "kd_tree" if points.shape[1] <= 8 else "brute"
+        return NearestNeighbors(p=self.exponent, algorithm=algorithm, n_jobs=-1).fit(points)
+
+    def nearest(self, points: Floats, among: Floats) -> tuple[Floats, Ints]:
+        """For each point, the length to the nearest of `among` and its row."""
+        lengths, rows = self.neighbours(among).kneighbors(points, 1)
+        return lengths[:, 0], rows[:, 0]
+
+
+def typical_row(x: Floats, rng: np.random.Generator) -> Floats:
+    """Each feature's median over a sample, or any reading of it, or 0 where it was never read."""
+    sample = x[sample_rows(len(x), 1001, rng)]
+    unseen = np.isnan(sample).all(axis=0)
+    sample[0, unseen] = np.nan_to_num(np.fmax.reduce(x[:, unseen], axis=0))
+    medians: Floats = np.nanmedian(sample, axis=0)
+    return medians
+
+
+def fill_missing(x: Floats, scale: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
+    """Borrow each missing reading from the row that is nearest on the readings present.
+
+    A mean in its place would strand the row between clusters. Returns the rows and how many of
+    them had a gap.
+    """
+    missing = np.isnan(x)
+    if not missing.any():
+        return x, 0
+    gaps = missing.sum(axis=1)
+    typical = typical_row(x, rng)
+    shuffled = rng.permutation(len(x))
+    donors = shuffled[np.argsort(gaps[shuffled], kind="stable")[:_DONORS]]
+    fullest = donors[gaps[donors] == gaps[donors[0]]]
+    donors = fullest if 10 * len(fullest) >= len(donors) else donors
+    given = np.where(missing[donors], typical, x[donors])
+    scaled = (given - typical) / scale
+    terms = np.hstack([scaled**2, -2 * scaled]).T
+
+    filled = x.copy()
+    needy = np.flatnonzero(gaps)
+    for rows in np.array_split(needy, -(-len(needy) // _BLOCK)):
+        present = np.hstack([~missing[rows], np.nan_to_num((x[rows] - typical) / scale)])
+        filled[rows] = np.where(missing[rows], given[(present @ terms).argmin(axis=1)], x[rows])
+    return filled, len(needy)

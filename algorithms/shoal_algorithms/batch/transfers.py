@@ -1,0 +1,48 @@
+"""Moving single samples while that lowers the squared error (Duda, Hart and Stork, 10.8)."""
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.compiling import REORDER_SUMS, kernel
+from shoal_algorithms.validity.partition import means_of, sizes_of
+
+
+def transfer(x: Floats, labels: Ints, max_passes: int) -> tuple[Ints, int]:
+    """The labels once no move helps, and the number of moves. No cluster is emptied."""
+    labels, moves = labels.astype(np.int64), 0
+    for _ in range(max_passes):
+        sizes = sizes_of(labels).astype(np.float64)
+        moved = _one_pass(x, labels, means_of(x, labels), sizes)
+        moves += moved
+        if not moved:
+            break
+    return labels, moves
+
+
+@kernel(fastmath=REORDER_SUMS)
+def _one_pass(x: Floats, labels: Ints, means: Floats, sizes: Floats) -> int:
+    moves = 0
+    for row in range(len(x)):
+        home = labels[row]
+        if sizes[home] == 1:
+            continue
+        best, least = home, np.inf
+        for cluster in range(len(means)):
+            cost = 0.0
+            for j in range(x.shape[1]):
+                cost += (x[row, j] - means[cluster, j]) ** 2
+            if cluster == home:  # a hair cheaper, or rounding could pass a tie back and forth
+                cost *= sizes[cluster] / (sizes[cluster] - 1) * (1 - 1e-12)
+            else:
+                cost *= sizes[cluster] / (sizes[cluster] + 1)
+            if cost < least or (cost == least and cluster == home):
+                best, least = cluster, cost
+        if best != home:
+            sizes[home] -= 1
+            sizes[best] += 1
+            for j in range(x.shape[1]):
+                means[home, j] -= (x[row, j] - means[home, j]) / sizes[home]
+                means[best, j] += (x[row, j] - means[best, j]) / sizes[best]
+            labels[row] = best
+            moves += 1
+    return moves

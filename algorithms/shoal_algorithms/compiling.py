@@ -32,7 +32,8 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
 @cache
 def _digest(module: str) -> str:
-    path = Path(__file__).parent.joinpath(*module.split(".")).with_suffix(".py")
+    place = Path(__file__).parent.joinpath(*module.split("."))
+    path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
     source = path.read_text(encoding="utf-8")
     imported = "".join(_digest(name) for name in _OWN_IMPORT.findall(source))
     return hashlib.sha256((source + imported).encode()).hexdigest()[:10]

@@ -1,0 +1,1 @@
+"""Learners that take one sample at a time, over one shared table of prototypes."""

@@ -1,0 +1,103 @@
+"""What is checked before samples, or a loaded table, reach a kernel."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.errors import BadSample, Refused
+from shoal_algorithms.online.table import BY_ROW, LANES, Table, lean
+from shoal_algorithms.settings import MAX_MAGNITUDE
+
+NO_ROWS: Ints = np.empty(0, np.int64)
+
+
+def as_floats(values: ArrayLike, what: str) -> Floats:
+    """The one array type that kernels are compiled for."""
+    try:
+        array = np.ascontiguousarray(values, np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Refused(f"{what} must be numbers, in rows of one length: {error}") from error
+    return array if array.flags.writeable and array.flags.aligned else array.copy()
+
+
+def check_samples(samples: ArrayLike, n_features: int, metric: str) -> tuple[Floats, Ints]:
+    """The samples as an (n, d) array, and which of its rows have no reading at all."""
+    x = as_floats(samples, "samples")
+    if x.ndim != 2 or x.shape[1] == 0:
+        raise Refused(f"samples must have shape (rows, features), not {x.shape}")
+    if n_features and x.shape[1] != n_features:
+        raise BadSample(f"it has {x.shape[1]} features but the model has {n_features}", 0)
+    blank = NO_ROWS
+    if not _all_plain(x):
+        for row, column in np.argwhere(np.abs(x) > MAX_MAGNITUDE)[:1].tolist():
+            reason = f"{x[row, column]:g} is over 1e30 in magnitude; send it as missing instead"
+            raise BadSample(reason, row, column)
+        blank = np.flatnonzero(np.isnan(x).all(axis=1))
+    if metric == "cosine":
+        flat = np.fmax.reduce(np.abs(x), axis=1) == 0
+        _refuse_any(flat, "all its readings are zero, so it has no direction for the cosine metric")
+    elif metric == "correlation":
+        flat = np.fmax.reduce(x, axis=1) == np.fmin.reduce(x, axis=1)
+        _refuse_any(flat, "all its readings are equal, so it has no correlation with anything")
+    return x, blank
+
+
+def check_times(times: ArrayLike, n: int) -> Floats:
+    """Seconds for each of n samples, NaN where unknown."""
+    array = as_floats(times, "times")
+    if array.shape != (n,):
+        raise Refused(f"times must have one entry per sample, {n}, not shape {array.shape}")
+    if not _all_plain(array[None]):
+        _refuse_any(np.abs(array) > MAX_MAGNITUDE, "its time is over 1e30 in magnitude")
+    return array
+
+
+def check_table(table: Table) -> None:
+    """Refuse a loaded table on which a kernel could run out of bounds or yield nonsense."""
+    capacity, d = table.center.shape
+    fits = (
+        capacity >= LANES
+        and capacity % LANES == 0
+        and all(len(getattr(table, name)) == capacity for name in BY_ROW)
+        and len(table.head) == 1
+        and len(table.location) == len(table.inverse_scale) == d
+        and len(table.whitening) == table.whitening.shape[1]
+    )
+    if not (fits and _is_sound(table)):
+        raise Refused("its prototype table is inconsistent")
+
+
+def _refuse_any(faulty: ArrayLike, reason: str) -> None:
+    for row in np.flatnonzero(faulty)[:1].tolist():
+        raise BadSample(reason, row)
+
+
+@lean
+def _all_plain(x: Floats) -> bool:
+    """Whether every value is present and of an allowed magnitude."""
+    plain = 0
+    values = x.flat
+    for i in range(x.size):
+        plain += abs(values[i]) <= MAX_MAGNITUDE
+    return plain == x.size
+
+
+@lean
+def _is_sound(table: Table) -> bool:
+    head = table.head[0]
+    size = head["size"]
+    if not min(size, 1) <= head["clusters"] <= size <= len(table.rows):
+        return False
+    sound = 0 <= head["seen"] < 2**61 and 0 <= head["next_id"] < 2**61
+    sound &= 0 <= head["clock"] < math.inf and size <= table.rules[0]["max_rows"]
+    for j in range(len(table.location)):
+        sound &= 0 < table.inverse_scale[j] < math.inf and math.isfinite(table.location[j])
+    for row in range(size):
+        entry = table.rows[row]
+        sound &= 0 <= entry["cluster"] < head["next_id"] and 0 <= entry["weight"] < math.inf
+        sound &= entry["count"] >= 0 and 0 <= entry["stamp"] <= head["clock"]
+        for j in range(len(table.location)):
+            sound &= math.isfinite(table.center[row, j]) & (table.variance[row, j] >= 0)
+    return bool(sound)

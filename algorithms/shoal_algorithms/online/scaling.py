@@ -1,0 +1,88 @@
+"""A robust scale for each feature, from a small uniform sample of the whole stream.
+
+Which samples are kept, and when the scale is taken anew, depends on their number alone, so
+neither depends on how the stream is cut into blocks.
+"""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats
+
+RESERVOIR = 128
+TRIM = 0.1  # the share at either end that cannot stretch a feature's range
+FENCE = 3.0  # ranges past the trimmed range at which a reading is a spike
+_LAST_SEQ = 2**62
+
+
+def _pick_schedule() -> tuple[list[int], list[int]]:
+    """Which samples are kept, and in which slots: at the rate of reservoir sampling."""
+    seqs, slots = list(range(RESERVOIR)), list(range(RESERVOIR))
+    state = 1
+    while seqs[-1] < _LAST_SEQ:
+        state = (state * 6364136223846793005 + 1442695040888963407) % 2**64  # Knuth's MMIX
+        seqs.append(seqs[-1] + 1 + (state >> 16) % (2 * seqs[-1] // RESERVOIR))
+        slots.append((state >> 48) * RESERVOIR >> 16)
+    return seqs, slots
+
+
+def _review_schedule() -> list[int]:
+    seqs = [0]
+    while seqs[-1] < _LAST_SEQ:
+        seqs.append(seqs[-1] + 1 + seqs[-1] // 5)
+    return seqs
+
+
+_PICKS, _SLOTS = _pick_schedule()
+_REVIEWS = _review_schedule()
+
+
+def next_review(seq: int) -> int:
+    """The first sample, from `seq` on, before which the scale is taken anew."""
+    return _REVIEWS[bisect_left(_REVIEWS, seq)]
+
+
+def keep_samples(reservoir: Floats, x: Floats, first_seq: int) -> Floats:
+    """Put those of x (n, d) that are due into the reservoir, and return it, grown if need be."""
+    start, stop = bisect_left(_PICKS, first_seq), bisect_left(_PICKS, first_seq + len(x))
+    while len(reservoir) < min(stop, RESERVOIR):
+        reservoir = np.vstack([reservoir, np.full_like(reservoir, np.nan)])
+    for pick in range(start, stop):
+        reservoir[_SLOTS[pick]] = x[_PICKS[pick] - first_seq]
+    return reservoir
+
+
+def robust_moments(x: Floats) -> tuple[Floats, Floats]:
+    """The mean and standard deviation of each column of x (n, d), without gaps and spikes.
+
+    A column that has not varied gets a tenth of its magnitude, or 1 if that is 0.
+    """
+    ordered = np.sort(x, axis=0)
+    last = np.maximum((ordered == ordered).sum(axis=0) - 1, 0)
+    columns = np.arange(x.shape[1])
+    rare = (last >= 4).astype(np.int64)
+    trim = np.maximum((last * TRIM).astype(np.int64), rare)
+    # A reading that is nearly always the same, such as a switch, is scaled by its exceptions.
+    trim = np.where(ordered[trim, columns] == ordered[last - trim, columns], rare, trim)
+    low, high = ordered[trim, columns], ordered[last - trim, columns]
+    margin = FENCE * (high - low)
+    usable = (x >= low - margin) & (x <= high + margin)
+    count = np.maximum(usable.sum(axis=0), 1)
+    low = np.where(low == low, low, 0.0)
+    mean = low + np.where(usable, x - low, 0.0).sum(axis=0) / count
+    spread = np.sqrt((np.where(usable, x - mean, 0.0) ** 2).sum(axis=0) / count)
+    fallback = np.where(np.abs(mean) > 1e-29, np.abs(mean) / 10, 1.0)
+    return mean, np.where(spread > 1e-30, spread, fallback)
+
+
+def whitening(x: Floats, mean: Floats, spread: Floats) -> Floats:
+    """The lower-triangular (d, d) matrix that decorrelates x (n, d) once it is standardised."""
+    n, d = x.shape
+    standard = np.nan_to_num((x - mean) / spread)
+    standard = standard[(np.abs(standard) < 10).all(axis=1)]
+    doubt = min(1.0, (d / n) ** 2 + 1e-6)  # few samples cannot show every direction's spread
+    covariance = standard.T @ standard / max(len(standard), 1)
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 1.0))
+    shrunk = (1 - doubt) * covariance + doubt * np.eye(d)
+    return np.ascontiguousarray(np.tril(np.linalg.inv(np.linalg.cholesky(shrunk))))

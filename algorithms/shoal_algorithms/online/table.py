@@ -1,0 +1,155 @@
+"""The prototype table that every learner shares: a named tuple of arrays, in raw units."""
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.compiling import REORDER_SUMS, kernel
+
+# Without Numba's runtime a kernel cannot allocate, and in return counts no references, which
+# would otherwise cost two atomic operations per array of the table on every call.
+lean = kernel(_nrt=False, fastmath=REORDER_SUMS)
+# The same for small steps of the per-sample loop. Only other kernels can call these.
+inlined = kernel(
+    _nrt=False,
+    fastmath=REORDER_SUMS,
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+
+Records = NDArray[Any]
+Arrays = dict[str, NDArray[Any]]
+
+EUCLIDEAN, MAHALANOBIS, COSINE, CORRELATION, LIFTED, MANHATTAN, MINKOWSKI, TANIMOTO = range(8)
+# NumPy integers, because Numba compiles a callee anew for each literal that it is passed.
+BIRTH, MERGE, SPLIT, RETIREMENT, LABEL, NOBODY = cast(list[int], np.array([0, 1, 2, 3, 4, -1]))
+
+LANES = 8  # prototypes that the search measures at once; capacity is a multiple of it
+
+HEAD = np.dtype(
+    [
+        ("size", "i8"),  # rows in use, which are the first ones
+        ("clusters", "i8"),  # distinct ids among them
+        ("seen", "i8"),
+        ("next_id", "i8"),
+        ("clock", "f8"),  # half-lives that have passed
+        ("time", "f8"),  # the latest sample time in seconds, or NaN
+    ]
+)
+
+ROW = np.dtype(
+    [
+        ("cluster", "i8"),
+        ("count", "i8"),
+        ("weight", "f8"),  # the count after forgetting, as it was at `stamp`
+        ("stamp", "f8"),
+        ("last_seq", "i8"),
+        ("last_time", "f8"),
+        ("usual", "f8"),  # recent mean of its samples' distances
+        ("scatter", "f8"),  # and their variance
+        ("provisional", "?"),  # too little evidence yet to call it a cluster
+        ("kept", "?"),  # a person cares for it: never dropped to make room, never forgotten
+        ("pinned", "?"),  # a person or a refit put it in its cluster: no learner may move it out
+        ("gappy", "?"),  # some of its samples had missing readings
+        ("padding", "i4"),
+    ]
+)
+
+# What follows from the settings or lasts only for one call, and so is never saved.
+RULES = np.dtype(
+    [
+        ("metric", "i8"),
+        ("p", "f8"),
+        ("rate", "f8"),  # 0 for 1/weight
+        ("per_sample", "f8"),  # half-lives that pass with each sample
+        ("per_second", "f8"),
+        ("max_clusters", "i8"),
+        ("max_rows", "i8"),
+        ("events", "i8"),  # entries of `events` in use
+        ("gated", "?"),  # samples are counted but move nothing
+        ("watchful", "?"),  # labels hang on ids, so learning pauses after an id has changed
+        ("paused", "?"),
+        ("gaps", "?"),  # some prototype has never had a reading of some feature
+        ("padding", "i4"),
+    ]
+)
+
+
+class Table(NamedTuple):
+    """Prototypes by row, with d features each. A cluster is the rows that share an id."""
+
+    head: Records  # (1,) of HEAD
+    rows: Records  # (capacity,) of ROW
+    center: Floats  # (capacity, d), always finite
+    variance: Floats  # (capacity, d), of the samples about the centre
+    coverage: Floats  # (capacity, d), the share of the weight that had each reading
+    extra: Floats  # (capacity, any), the learner's own columns, which move with their row
+    location: Floats  # (d,), a typical reading
+    inverse_scale: Floats  # (d,), what a difference is multiplied by when distance is taken
+    whitening: Floats  # (d, d) for the Mahalanobis metric, else empty
+    rules: Records  # (1,) of RULES
+    index: Floats  # (capacity / LANES, d + 1, LANES), the centres as the search wants them
+    work: Floats  # (2, d + 1), scratch for the search
+    events: Ints  # (any, 4): seq, kind, cluster, other
+
+
+SAVED = Table._fields[: Table._fields.index("rules")]
+BY_ROW = ("rows", "center", "variance", "coverage", "extra")
+
+
+def blank_arrays(d: int, extra_columns: int, whitened: bool) -> Arrays:
+    """The saved arrays of a table that has seen nothing."""
+    return {
+        "head": np.array([(0, 0, 0, 0, 0.0, np.nan)], HEAD),
+        "rows": np.zeros(LANES, ROW),
+        "center": np.zeros((LANES, d)),
+        "variance": np.zeros((LANES, d)),
+        "coverage": np.zeros((LANES, d)),
+        "extra": np.zeros((LANES, extra_columns)),
+        "location": np.zeros(d),
+        "inverse_scale": np.ones(d),
+        "whitening": np.eye(d if whitened else 0),
+    }
+
+
+def assemble(saved: Arrays, rules: Records, events: Ints | None = None) -> Table:
+    """A table around its saved arrays. Its index is yet to be filled by `reindex`."""
+    capacity, d = saved["center"].shape
+    # Room for every row to change hands twice in one step, and for a run of births.
+    log = np.empty((4 * capacity + 64, 4), np.int64)
+    if events is not None:
+        log[: len(events)] = events
+    index = np.zeros((capacity // LANES, d + 1, LANES))
+    return Table(**saved, rules=rules, index=index, work=np.zeros((2, d + 1)), events=log)
+
+
+def saved_arrays(table: Table) -> Arrays:
+    return dict(zip(SAVED, table, strict=False))
+
+
+def enlarged(table: Table, rows: int) -> Table:
+    """A copy whose capacity has been doubled until it holds `rows`."""
+    capacity = len(table.rows)
+    while capacity < rows:
+        capacity *= 2
+    saved = saved_arrays(table)
+    for name in BY_ROW:
+        old = saved[name]
+        saved[name] = np.zeros((capacity, *old.shape[1:]), old.dtype)
+        saved[name][: len(old)] = old
+    return assemble(saved, table.rules, table.events)
+
+
+def living(table: Table) -> Records:
+    """A view of the rows in use."""
+    return table.rows[: table.head["size"][0]]
+
+
+def weights(table: Table) -> Floats:
+    """The weight of each row in use, with forgetting up to now."""
+    rows = living(table)
+    faded: Floats = rows["weight"] * np.exp2(rows["stamp"] - table.head["clock"][0])
+    return faded

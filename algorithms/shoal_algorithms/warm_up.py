@@ -1,0 +1,23 @@
+"""Compile, or load from the cache, every kernel that serving can reach."""
+
+import numpy as np
+
+from shoal_algorithms.model import Model
+from shoal_algorithms.online.registry import LEARNERS
+
+
+def warm_up() -> None:
+    """Put each learner through all that can be asked of it, on a small made-up stream."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 2)) + 20 * rng.integers(4, size=(600, 1))
+    x[1] = np.nan
+    for algorithm in LEARNERS:
+        model = Model(algorithm=algorithm)
+        model.partial_fit(x)
+        model.predict(x)
+        ids = [cluster.id for cluster in model.clusters()]
+        model.name(ids[0], "warm")
+        if len(ids) > 1:
+            model.merge(ids[:2])
+        model.retire(ids[0])
+        Model.from_bytes(model.to_bytes())

@@ -23,6 +23,14 @@ class ShoalError(Exception):
         self.row = row
         self.field = field
 
+    @property
+    def placed_detail(self) -> str:
+        """The detail as a sentence, after the row and field if there are any."""
+        place = [] if self.row is None else [f"row {self.row}"]
+        place += [] if self.field is None else [f"field {self.field!r}"]
+        sentence = self.detail if self.detail.endswith((".", ".)")) else f"{self.detail}."
+        return f"{', '.join(place)}: {sentence}" if place else sentence
+
 
 class Malformed(ShoalError):
     status = 400

@@ -1,11 +1,14 @@
 """What the commands share. To fail, a command raises a `ShoalError`, which `main` prints."""
 
 import re
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shoal.errors import ShoalError
+
+if TYPE_CHECKING:
+    from shoal.client import Client
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -14,6 +17,13 @@ Url = Annotated[str, typer.Option("--url", envvar="SHOAL_URL", help="Where Shoal
 Key = Annotated[
     str | None, typer.Option("--key", envvar="SHOAL_KEY", help="An API key, if it needs one.")
 ]
+
+
+def connect(url: str, key: str | None) -> "Client":
+    """A client that soon gives up, as somebody is waiting at the terminal."""
+    from shoal.client import Client
+
+    return Client(url, key, retries=3)
 
 
 def printable(text: object) -> str:
@@ -25,9 +35,7 @@ def print_error(error: ShoalError | OSError) -> None:
     if isinstance(error, OSError):
         lines = [f"{error.filename}: {error.strerror}" if error.filename else str(error)]
     else:
-        place = [] if error.row is None else [f"row {error.row}"]
-        place += [] if error.field is None else [f"field {error.field!r}"]
-        lines = [f"{', '.join(place)}: {error.detail}" if place else error.detail]
+        lines = [error.placed_detail]
         # Remedies are worded for HTTP and the command line alike.
         lines += [re.sub(r"option `(\w+)`", _as_flag, error.remedy)] if error.remedy else []
     typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)

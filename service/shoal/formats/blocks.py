@@ -59,8 +59,8 @@ def checked_block(
     if names is None and options.ignore:
         kept = [i for i in range(values.shape[1]) if str(i) not in options.ignore]
         values = np.ascontiguousarray(values[:, kept])
-    rows, fields = values.shape
-    check_shape(rows, fields, MAX_FEATURES)
+    fields = values.shape[1]
+    check_shape(min(len(values), 1), fields, MAX_FEATURES)  # a DataFrame may be of any length
     if fields == 0:
         reasons = ", ".join(f"{name[:40]!r} ({why})" for name, why in list(left_out.items())[:8])
         raise Invalid(

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from shoal.block import Block
 from shoal.errors import Invalid, Malformed
-from shoal.formats.blocks import Floats, check_shape, checked_block
+from shoal.formats.blocks import check_shape, checked_block
 from shoal.formats.options import ReadOptions
-from shoal.formats.times import TimeReader, is_time_field
+from shoal.formats.records import block_from_columns
 
 _MAX_HEADER_BYTES = 2**17
-_NUMERIC = "fiub"
 _REMEDY = "Send what numpy.save writes for a 2-D array of numbers."
 
 
@@ -31,40 +30,19 @@ def read_npy(body: bytes, options: ReadOptions) -> Block:
             f"The array has shape {array.shape}, not (samples, features).",
             "Use reshape(1, -1) for one sample, or reshape(-1, 1) for one feature.",
         )
-    if array.dtype.kind not in _NUMERIC:
+    if array.dtype.kind not in "fiub":
         raise Invalid(f"The array holds {array.dtype.name}, not real numbers.", _REMEDY)
     check_shape(*array.shape)
-    values = np.empty(array.shape)
-    _copy(array, values)
-    return checked_block(values, options)
+    with np.errstate(all="ignore"):  # what overflows becomes infinite, and is refused by row
+        return checked_block(array.astype(np.float64, order="C"), options)
 
 
 def _from_named_fields(array: NDArray[Any], fields: tuple[str, ...], options: ReadOptions) -> Block:
     check_shape(len(array), len(fields))
-    names, times, left_out = [], None, {}
     for name in fields:
-        column = array[name]
-        if name in options.ignore:
-            continue
-        if column.ndim > 1:
+        if array.dtype[name].shape and name not in options.ignore:
             raise Invalid("The field holds arrays.", "Give each reading a field.", field=name[:200])
-        if column.dtype.kind == "M":
-            times = (column.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-        elif is_time_field(name, options):
-            times = TimeReader(name, options).read(column.tolist())
-        elif column.dtype.kind in _NUMERIC:
-            names.append(name)
-        else:
-            left_out[name] = "text"
-    values = np.empty((len(array), len(names)))
-    for index, name in enumerate(names):
-        _copy(array[name], values[:, index])
-    return checked_block(values, options, names, times, left_out)
-
-
-def _copy(source: NDArray[Any], target: Floats) -> None:
-    with np.errstate(all="ignore"):  # what overflows becomes infinite, and is refused by row
-        np.copyto(target, source, casting="unsafe")
+    return block_from_columns({name: array[name] for name in fields}, len(array), options)
 
 
 def _array(body: bytes) -> NDArray[Any]:

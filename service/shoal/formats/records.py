@@ -2,12 +2,13 @@
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, starmap
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal.block import Block
 from shoal.errors import Invalid
@@ -16,6 +17,7 @@ from shoal.formats.options import ReadOptions
 from shoal.formats.times import TimeReader, is_time_field
 
 Record = dict[str, Any]
+Cells = Sequence[Any] | NDArray[Any]
 
 MAX_DEPTH = 8
 _NUMBERS = frozenset({float, int, bool})
@@ -28,7 +30,7 @@ def block_from_samples(samples: list[Any], options: ReadOptions) -> Block:
     if kinds == {list}:
         return _from_lists(samples, options)
     if kinds == {dict}:
-        return _from_records(samples, options)
+        return block_from_columns(_columns(samples), len(samples), options)
     if kinds <= _NUMBERS:
         raise Invalid(
             "A list of bare numbers could be one sample or many.",
@@ -46,9 +48,9 @@ def _from_lists(rows: list[list[Any]], options: ReadOptions) -> Block:
     width = len(rows[0])
     check_shape(len(rows), width)
     try:
-        values = _packed(rows, len(rows), width)
+        values = packed(rows, len(rows), width)
     except struct.error:
-        values = _packed(_mended_lists(rows, width, options), len(rows), width)
+        values = packed(_mended_lists(rows, width, options), len(rows), width)
     return checked_block(values, options)
 
 
@@ -66,46 +68,56 @@ def _mended_lists(rows: list[list[Any]], width: int, options: ReadOptions) -> It
         ]
 
 
-def _from_records(records: list[Record], options: ReadOptions) -> Block:
-    columns = _columns(records)
-    names: list[str] = []
-    readings = []
-    times = None
+def block_from_columns(columns: Mapping[str, Cells], rows: int, options: ReadOptions) -> Block:
+    """Each column is a sequence of parsed values, or an array of numbers or of times."""
+    readings: dict[str, Cells] = {}
+    clocks: dict[str, Floats] = {}
     left_out: dict[str, str] = {}
     pending = [(name, cells, 1) for name, cells in reversed(columns.items())]
     while pending:
         name, cells, depth = pending.pop()
         if name in options.ignore:
             continue
+        if name in readings:
+            raise Invalid("Two fields have this name once unnested.", "Rename one.", field=name)
         if is_time_field(name, options):
-            read = TimeReader(name, options).read(cells)
-            preferred = times is None or name == options.time_field
-            times = read if preferred else np.where(np.isnan(times), read, times)
-            continue
-        kinds = set(map(type, cells))
-        if kinds <= _NUMBERS:
-            names.append(name)
-            readings.append(cells)
+            clocks[name] = TimeReader(name, options).read(cells)
+        elif isinstance(cells, np.ndarray):
+            if cells.dtype.kind in "fiub":
+                readings[name] = cells
+            elif cells.dtype.kind == "M" and not clocks and not _has_time_field(columns, options):
+                clocks[name] = TimeReader(name, options).read(cells)
+            else:
+                left_out[name] = "time" if cells.dtype.kind in "Mm" else "text"
+        elif (kinds := set(map(type, cells))) <= _NUMBERS:
+            readings[name] = cells
         elif kinds & _NESTED:
             pending += _inner_columns(name, cells, depth)
-            check_shape(len(records), len(names) + len(left_out) + len(pending))
+            check_shape(rows, len(readings) + len(left_out) + len(pending))
         elif not kinds & _NUMBERS and any(not _is_missing(cell) for cell in cells):
             left_out[name] = "text"
         elif not kinds & _NUMBERS and str in kinds:
             left_out[name] = "empty"
         else:
-            names.append(name)
-            readings.append(
-                [
-                    cell if type(cell) in _NUMBERS else _absent(cell, row, name, options)
-                    for row, cell in enumerate(cells)
-                ]
-            )
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise Invalid("Two fields have this name once unnested.", "Rename one.", field=twice)
-    values = np.ascontiguousarray(_packed(readings, len(names), len(records)).T)
-    return checked_block(values, options, names, times, left_out)
+            readings[name] = [
+                cell if type(cell) in _NUMBERS else _absent(cell, row, name, options)
+                for row, cell in enumerate(cells)
+            ]
+    times = clocks.pop(options.time_field or "", None)
+    for read in clocks.values():
+        times = read if times is None else np.where(np.isnan(times), read, times)
+    return checked_block(_stacked(readings.values(), rows), options, [*readings], times, left_out)
+
+
+def _has_time_field(names: Iterable[str], options: ReadOptions) -> bool:
+    return any(is_time_field(name, options) and name not in options.ignore for name in names)
+
+
+def _stacked(columns: Collection[Cells], rows: int) -> Floats:
+    if np.ndarray not in map(type, columns):
+        return np.ascontiguousarray(packed(columns, len(columns), rows).T)
+    with np.errstate(all="ignore"):  # what overflows becomes infinite, and is refused by row
+        return np.ascontiguousarray(np.array(list(columns), np.float64).T)
 
 
 def _columns(records: list[Record]) -> dict[str, Sequence[Any]]:
@@ -124,9 +136,7 @@ def _columns(records: list[Record]) -> dict[str, Sequence[Any]]:
     return {name: [record.get(name) for record in records] for name in every_name}
 
 
-def _inner_columns(
-    name: str, cells: Sequence[Any], depth: int
-) -> list[tuple[str, Sequence[Any], int]]:
+def _inner_columns(name: str, cells: Cells, depth: int) -> list[tuple[str, Cells, int]]:
     """{"accel": {"x": 1}} gives the field accel.x, and {"accel": [1]} gives accel.0."""
     if depth >= MAX_DEPTH:
         raise Invalid(
@@ -160,7 +170,7 @@ def _absent(cell: object, row: int, field: str, options: ReadOptions) -> float:
     )
 
 
-def _packed(rows: Iterable[Sequence[float]], height: int, width: int) -> Floats:
+def packed(rows: Iterable[Cells], height: int, width: int) -> Floats:
     # Three times as fast as np.array, and it refuses text and ragged rows on the way.
     data = bytearray().join(starmap(struct.Struct(f"{width}d").pack, rows))
     return np.ndarray((height, width), np.float64, data)

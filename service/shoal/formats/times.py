@@ -4,10 +4,12 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal.errors import Invalid
 from shoal.formats.blocks import MISSING_WORDS, Floats
@@ -16,6 +18,7 @@ from shoal.formats.options import ReadOptions
 TIME_NAMES = frozenset({"time", "timestamp", "ts"})
 
 _LAST_SECOND = 1e11  # the year 5138: a larger number counts milli-, micro- or nanoseconds
+_EPOCH = np.datetime64(0, "us")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
@@ -47,8 +50,14 @@ class TimeReader:
         self.order: str | None = options.date_order
         self._zone = ZoneInfo(options.timezone) if options.timezone else zone
 
-    def read(self, cells: Sequence[object]) -> Floats:
+    def read(self, cells: Sequence[object] | NDArray[Any]) -> Floats:
         """Seconds for each cell, NaN for an empty one."""
+        if isinstance(cells, np.ndarray):
+            if cells.dtype.kind == "M":
+                return (cells.astype("M8[us]") - _EPOCH) / np.timedelta64(1, "s")
+            if cells.dtype.kind in "fi" and not (np.abs(cells) >= _LAST_SECOND).any():
+                return cells.astype(np.float64)
+            return self.read(cells.tolist())
         seconds = []
         for row, cell in enumerate(cells):
             try:
@@ -95,9 +104,9 @@ class TimeReader:
             return epoch_seconds(cell) if cell == cell else math.nan
         if cell is None:
             return math.nan
-        if not isinstance(cell, str):
+        if not isinstance(cell, str | date):
             raise ValueError(cell)
-        text = cell.strip()
+        text = str(cell).strip()
         if text[4:5] == "-" or text[8:9] == "T":
             with suppress(ValueError):
                 moment = datetime.fromisoformat(text)

@@ -1,0 +1,35 @@
+"""What a push answers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(slots=True)
+class Answers:
+    """One entry for each sample in every list, however many requests carried them."""
+
+    seq: list[int] = field(default_factory=list)
+    """Empty after `assign`, which stores nothing."""
+    cluster: list[int | None] = field(default_factory=list)
+    label: list[str | None] = field(default_factory=list)
+    distance: list[float | None] = field(default_factory=list)
+    novel: list[bool] = field(default_factory=list)
+    memberships: list[dict[int, float]] = field(default_factory=list)
+    """Each cluster's probability, where that was asked for."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The fields that are no features, each with the reason."""
+
+    def __len__(self) -> int:
+        return len(self.cluster)
+
+    def extend(self, reply: dict[str, Any]) -> None:
+        if "first_seq" in reply:
+            self.seq += range(reply["first_seq"], reply["first_seq"] + len(reply["cluster"]))
+        self.cluster += reply["cluster"]
+        self.label += reply["label"]
+        self.distance += reply["distance"]
+        self.novel += reply["novel"]
+        if shares := reply.get("memberships"):
+            ids = shares["clusters"]
+            self.memberships += (dict(zip(ids, p, strict=True)) for p in shares["probabilities"])
+        self.left_out |= reply.get("left_out") or {}

@@ -1,0 +1,88 @@
+"""The client for code without an event loop."""
+
+from collections.abc import Callable, Coroutine, Generator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+
+from shoal.client.calls import AsyncClient, Json
+from shoal.client.link import BlockingLink
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _finish(steps: Coroutine[Any, Any, Result]) -> Result:
+    """Over a blocking link a coroutine never suspends, so its first step is its last."""
+    try:
+        steps.send(None)
+    except StopIteration as done:
+        return cast(Result, done.value)
+    raise RuntimeError("the blocking client awaited an event loop")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Result]],
+) -> Callable[Concatenate["Client", Arguments], Result]:
+    @wraps(method)
+    def call(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return _finish(method(self._calls, *args, **kwargs))
+
+    return call
+
+
+class Client:
+    """The methods of `AsyncClient`, each returning when it is done. Threads may share one."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 30,
+        retries: int = 8,
+    ) -> None:
+        self._calls = AsyncClient(url, key, timeout=timeout, retries=retries, _link=BlockingLink)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def follow(self, stream: str, after: int = 0) -> Generator[Json]:
+        """The events above `after`, then each as it happens."""
+        events = self._calls.follow(stream, after)
+        try:
+            while True:
+                yield _finish(events.__anext__())
+        finally:
+            _finish(events.aclose())
+
+    close = _blocking(AsyncClient.close)
+    request = _blocking(AsyncClient.request)
+    streams = _blocking(AsyncClient.streams)
+    create = _blocking(AsyncClient.create)
+    state = _blocking(AsyncClient.state)
+    change = _blocking(AsyncClient.change)
+    delete = _blocking(AsyncClient.delete)
+    push = _blocking(AsyncClient.push)
+    assign = _blocking(AsyncClient.assign)
+    window = _blocking(AsyncClient.window)
+    critique = _blocking(AsyncClient.critique)
+    critiques = _blocking(AsyncClient.critiques)
+    review = _blocking(AsyncClient.review)
+    cluster = _blocking(AsyncClient.cluster)
+    name_cluster = _blocking(AsyncClient.name_cluster)
+    merge_clusters = _blocking(AsyncClient.merge_clusters)
+    retire_cluster = _blocking(AsyncClient.retire_cluster)
+    start_refit = _blocking(AsyncClient.start_refit)
+    refit = _blocking(AsyncClient.refit)
+    wait_for_refit = _blocking(AsyncClient.wait_for_refit)
+    refit_status = _blocking(AsyncClient.refit_status)
+    refits = _blocking(AsyncClient.refits)
+    refit_labels = _blocking(AsyncClient.refit_labels)
+    refit_linkage = _blocking(AsyncClient.refit_linkage)
+    adopt = _blocking(AsyncClient.adopt)
+    cancel_refit = _blocking(AsyncClient.cancel_refit)
+    rollback = _blocking(AsyncClient.rollback)
+    events = _blocking(AsyncClient.events)

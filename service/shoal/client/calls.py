@@ -1,0 +1,321 @@
+"""A method for each route. This is the one implementation: `Client` runs it without a loop."""
+
+import math
+import time
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, Self, TypedDict, Unpack
+from urllib.parse import quote
+
+import httpx
+import orjson
+
+from shoal.client.answers import Answers
+from shoal.client.batches import Samples, bodies, encode, frame_block
+from shoal.client.link import Link, explained
+from shoal.errors import Conflict, Invalid, ShoalError
+
+Json = dict[str, Any]
+
+
+class Reading(TypedDict, total=False):
+    """How samples are read; see docs/formats.md."""
+
+    ignore: Sequence[str]
+    missing: Sequence[float]
+    time_field: str | None
+    timezone: str | None
+    date_order: Literal["dmy", "mdy", "ymd"] | None
+
+
+class Span(TypedDict, total=False):
+    """A part of the window. Times are seconds since 1970, and every bound is inclusive."""
+
+    from_seq: int | None
+    to_seq: int | None
+    last: int | None
+    since: float | None
+    until: float | None
+
+
+class AsyncClient:
+    """`url` and `key` default to SHOAL_URL and SHOAL_KEY.
+
+    A request that gets no answer within `timeout` seconds, or finds the server busy or away, is
+    sent up to `retries` more times, and is applied once.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 30,
+        retries: int = 8,
+        _link: type[Link] = Link,
+    ) -> None:
+        self._link = _link(url, key, timeout, retries)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def request(self, method: str, path: str, body: Any = None, **query: Any) -> Json:
+        """Call any route with a JSON body, and return its JSON answer."""
+        headers = {} if body is None else {"Content-Type": "application/json"}
+        content = None if body is None else encode(body)
+        return _json(
+            await self._link.request(method, path, headers, content=content, params=_given(query))
+        )
+
+    # Streams
+
+    async def streams(self, prefix: str = "") -> list[Json]:
+        """A summary of every stream whose name starts with `prefix`."""
+        return await self._every_page("/v1/streams", "streams", prefix=prefix or None)
+
+    async def create(self, stream: str, **settings: Any) -> Json:
+        """Create a stream, or confirm that it exists with these settings."""
+        return await self.request("PUT", _path(stream), settings)
+
+    async def state(self, stream: str) -> Json:
+        """A stream's settings, features and clusters."""
+        return await self.request("GET", _path(stream))
+
+    async def change(self, stream: str, **settings: Any) -> Json:
+        """Change settings of a running stream."""
+        return await self.request("PATCH", _path(stream), settings)
+
+    async def delete(self, stream: str) -> None:
+        await self.request("DELETE", _path(stream))
+
+    # Samples
+
+    async def push(
+        self,
+        stream: str,
+        samples: Samples,
+        *,
+        memberships: bool = False,
+        batch_size: int | None = None,
+        idempotency_key: str | None = None,
+        **reading: Unpack[Reading],
+    ) -> Answers:
+        """Learn from one dict, an iterable of lists or dicts, a 2-D array or a DataFrame.
+
+        Large input goes in batches, each applied whole or not at all. With an `idempotency_key`,
+        the same call can be made again, even by a new process, and counts once.
+        """
+        path = _path(stream, "samples")
+        return await self._answers(path, samples, reading, memberships, batch_size, idempotency_key)
+
+    async def assign(
+        self,
+        stream: str,
+        samples: Samples,
+        *,
+        memberships: bool = False,
+        batch_size: int | None = None,
+        **reading: Unpack[Reading],
+    ) -> Answers:
+        """Answer as `push` would, without learning or storing."""
+        path = _path(stream, "assign")
+        return await self._answers(path, samples, reading, memberships, batch_size, None)
+
+    async def _answers(
+        self,
+        path: str,
+        samples: Samples,
+        reading: Reading,
+        memberships: bool,
+        batch_size: int | None,
+        key: str | None,
+    ) -> Answers:
+        if unknown := reading.keys() - Reading.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        if batch_size is not None and batch_size < 1:
+            raise ValueError("batch_size must be at least 1")
+        answers, query = Answers(), _given(reading)
+        try:
+            if hasattr(samples, "columns"):
+                samples, query = frame_block(samples, query), {}
+            answers.left_out |= getattr(samples, "left_out", {})
+            query |= {"memberships": True} if memberships else {}
+            for content, media_type in bodies(samples, batch_size):
+                headers = {"Content-Type": media_type}
+                if key:
+                    headers["Idempotency-Key"] = quote(f"{key}/{len(answers)}")
+                response = await self._link.request(
+                    "POST", path, headers, content=content, params=query or None
+                )
+                answers.extend(_json(response))
+        except ShoalError as error:
+            if error.row is not None:
+                error.row += len(answers)
+            if answers.seq:
+                error.detail += f" (The first {len(answers):,} samples were applied.)"
+            raise explained(error) from None
+        return answers
+
+    async def window(self, stream: str, **span: Unpack[Span]) -> list[Json]:
+        """The stored samples with the answers that they got, oldest first."""
+        samples: list[Json] = []
+        query: Json = dict(span)
+        while True:
+            page = await self.request("GET", _path(stream, "samples"), **query)
+            samples += page["samples"]
+            if page.get("next") is None:
+                return samples
+            query["from_seq"] = page["next"]
+
+    # Critiques and clusters
+
+    async def critique(self, stream: str, critiques: Iterable[Mapping[str, Any]]) -> Json:
+        """Send verdicts such as `{"seq": 17, "verdict": "wrong", "label": "idle"}`."""
+        listed = [critiques] if isinstance(critiques, Mapping) else list(critiques)
+        return await self.request("POST", _path(stream, "critiques"), {"critiques": listed})
+
+    async def critiques(self, stream: str) -> list[Json]:
+        """Every critique that stands."""
+        return await self._every_page(_path(stream, "critiques"), "critiques")
+
+    async def review(self, stream: str, limit: int = 10) -> list[Json]:
+        """The samples most worth a verdict."""
+        return list((await self.request("GET", _path(stream, "review"), limit=limit))["samples"])
+
+    async def cluster(self, stream: str, cluster: int) -> Json:
+        """A cluster, or what became of it."""
+        return await self.request("GET", _path(stream, "clusters", cluster))
+
+    async def name_cluster(self, stream: str, cluster: int, label: str | None) -> Json:
+        return await self.request("PATCH", _path(stream, "clusters", cluster), {"label": label})
+
+    async def merge_clusters(self, stream: str, clusters: Iterable[int]) -> Json:
+        path = _path(stream, "clusters", "merge")
+        return await self.request("POST", path, {"clusters": list(clusters)})
+
+    async def retire_cluster(self, stream: str, cluster: int) -> None:
+        await self.request("DELETE", _path(stream, "clusters", cluster))
+
+    # Refits
+
+    async def start_refit(self, stream: str, method: str, **options: Any) -> Json:
+        """Queue a refit with options such as `k=3, window={"last": 10_000}, adopt=True`."""
+        return await self.request("POST", _path(stream, "refits"), {"method": method} | options)
+
+    async def refit(self, stream: str, method: str, **options: Any) -> Json:
+        """Start a refit and wait for its result."""
+        job = await self.start_refit(stream, method, **options)
+        return await self.wait_for_refit(stream, job["id"])
+
+    async def wait_for_refit(
+        self,
+        stream: str,
+        refit: str,
+        *,
+        timeout: float = math.inf,
+        on_progress: Callable[[Json], object] | None = None,
+    ) -> Json:
+        """The refit once it is done. Raises `Conflict` if it failed or was cancelled."""
+        started = time.monotonic()
+        while (job := await self.refit_status(stream, refit))["status"] in ("queued", "running"):
+            if on_progress:
+                on_progress(job)
+            waited = time.monotonic() - started
+            if waited >= timeout:
+                raise TimeoutError(f"refit {refit} is still {job['status']} after {timeout:g} s")
+            await self._link.pause(min(0.01 + waited / 20, 0.5))
+        if job["status"] != "done":
+            reason = f": {job['error']}" if job.get("error") else "."
+            ended = "failed" if job["status"] == "failed" else "was cancelled"
+            raise Conflict(f"Refit {refit} {ended}{reason}")
+        return job
+
+    async def refit_status(self, stream: str, refit: str) -> Json:
+        return await self.request("GET", _path(stream, "refits", refit))
+
+    async def refits(self, stream: str) -> list[Json]:
+        return list((await self.request("GET", _path(stream, "refits")))["refits"])
+
+    async def refit_labels(self, stream: str, refit: str, *, memberships: bool = False) -> Json:
+        """`{"seq": [...], "cluster": [...]}` for the samples that a refit clustered."""
+        path = _path(stream, "refits", refit, "labels")
+        return await self.request("GET", path, memberships=memberships or None)
+
+    async def refit_linkage(self, stream: str, refit: str) -> Json:
+        return await self.request("GET", _path(stream, "refits", refit, "linkage"))
+
+    async def adopt(self, stream: str, refit: str) -> Json:
+        return await self.request("POST", _path(stream, "refits", refit, "adopt"))
+
+    async def cancel_refit(self, stream: str, refit: str) -> Json:
+        return await self.request("DELETE", _path(stream, "refits", refit))
+
+    async def rollback(self, stream: str) -> Json:
+        """Return to the model from before the last adoption."""
+        return await self.request("POST", _path(stream, "rollback"))
+
+    # Events
+
+    async def events(self, stream: str, after: int = 0) -> list[Json]:
+        """The stored events whose id is above `after`."""
+        events: list[Json] = []
+        path = _path(stream, "events")
+        while page := (await self.request("GET", path, after=after))["events"]:
+            events += page
+            after = page[-1]["id"]
+        return events
+
+    async def follow(self, stream: str, after: int = 0) -> AsyncGenerator[Json]:
+        """The events above `after`, then each as it happens. A broken connection skips none."""
+        while True:
+            headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
+            response = await self._link.request("GET", _path(stream, "events"), headers, True)
+            try:
+                unfinished = b""
+                async for chunk in self._link.chunks(response):
+                    *lines, unfinished = (unfinished + chunk).split(b"\n")
+                    for line in lines:
+                        if line.startswith(b"data:"):
+                            event = orjson.loads(line[5:])
+                            after = event["id"]
+                            yield event
+            except httpx.TransportError:
+                pass
+            finally:
+                await self._link.release(response)
+            await self._link.pause(0.2)
+
+    async def _every_page(self, path: str, items: str, **query: Any) -> list[Json]:
+        found: list[Json] = []
+        while True:
+            page = await self.request("GET", path, **query)
+            found += page[items]
+            if page.get("next") is None:
+                return found
+            query["after"] = page["next"]
+
+
+def _path(*parts: str | int) -> str:
+    for part in map(str, parts):
+        if "/" in part or not part.strip("."):  # it would lead to another route
+            remedy = "Use letters, digits, dashes and underscores."
+            raise explained(Invalid(f"{part!r} cannot be a name.", remedy))
+    return "/v1/streams/" + "/".join(quote(str(part), safe="") for part in parts)
+
+
+def _given(query: Mapping[str, Any]) -> Json:
+    return {name: value for name, value in query.items() if value is not None}
+
+
+def _json(response: httpx.Response) -> Json:
+    try:
+        document: Json = orjson.loads(response.content or b"{}")
+    except orjson.JSONDecodeError:
+        remedy = "Check that the URL is Shoal's."
+        raise explained(ShoalError("The server's answer is not JSON.", remedy)) from None
+    return document

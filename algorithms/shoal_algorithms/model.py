@@ -71,6 +71,11 @@ class Model:
         return int(self.learner.table.head["clusters"][0])
 
     @property
+    def next_id(self) -> int:
+        """Every id below this one has been given out."""
+        return int(self.learner.table.head["next_id"][0])
+
+    @property
     def scale(self) -> Floats:
         """What each feature is now divided by when distance is taken."""
         return 1 / self.learner.table.inverse_scale

@@ -11,3 +11,10 @@ MAX_WAITING_PER_STREAM = 2048
 MAX_WAITING_BYTES_PER_STREAM = 64 * 2**20
 MAX_WAITING = 16_384
 MAX_WAITING_BYTES = 512 * 2**20
+
+MAX_DOCUMENT_BYTES = 8 * 2**20  # a JSON body that is not samples: settings, critiques, a refit
+MAX_BODY_SECONDS = 120
+MAX_BODY_BYTES_AT_ONCE = 256 * 2**20  # in a process
+MAX_KEY_LENGTH = 255  # of an Idempotency-Key
+MAX_PAGE_ROWS = 100_000
+MAX_FOLLOWERS = 256  # open event streams in a process

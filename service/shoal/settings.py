@@ -1,10 +1,13 @@
 """How a server is set up. Each field is also a SHOAL_* variable."""
 
+import ipaddress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from shoal.errors import Invalid
 
 
 class ServerSettings(BaseSettings):
@@ -18,6 +21,7 @@ class ServerSettings(BaseSettings):
     workers: int = Field(1, ge=1, le=256)
     redis_url: SecretStr | None = None
     demo: bool = False
+    allowed_hosts: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     max_streams: int = Field(100_000, ge=1)
     cache_mb: int = Field(256, ge=1)
@@ -31,3 +35,20 @@ class ServerSettings(BaseSettings):
             for name, value in self
             if value is not None
         }
+
+
+def load_settings(**options: Any) -> ServerSettings:
+    """From a command's options, and from the environment for those that are None."""
+    try:
+        return ServerSettings(**{name: v for name, v in options.items() if v is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        raise Invalid(f"{name} (SHOAL_{name.upper()}): {first['msg']}") from None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

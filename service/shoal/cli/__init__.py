@@ -9,6 +9,7 @@ import sys
 import typer
 
 from shoal.cli.common import print_error
+from shoal.cli.serve import serve
 from shoal.errors import ShoalError
 
 app = typer.Typer(
@@ -23,6 +24,9 @@ app = typer.Typer(
 @app.callback()
 def _shoal() -> None:
     """Streaming online clustering: push samples, get cluster ids that keep their meaning."""
+
+
+app.command()(serve)
 
 
 def main() -> None:

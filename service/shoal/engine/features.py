@@ -20,7 +20,7 @@ def values_for(stream: Stream, block: Block) -> Floats:
         values = block.values
         if values.shape[1] != len(features):
             raise Invalid(
-                f"a sample has {values.shape[1]} values, but the stream has {len(features)} features",
+                f"a sample has {values.shape[1]} values for the stream's {len(features)} features",
                 f"Send one value, or null, for each of: {_listed(features)}.",
                 row=0,
             )

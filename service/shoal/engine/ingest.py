@@ -8,6 +8,7 @@ import orjson
 
 from shoal.block import Block
 from shoal.engine.features import names_of, values_for
+from shoal.engine.offload import is_large, offload
 from shoal.engine.stream import Draft, Stream
 from shoal.errors import ShoalError
 from shoal.store import window
@@ -50,14 +51,21 @@ def learn(draft: Draft, pushes: Sequence[Push]) -> list[bytes | Exception]:
     return replies
 
 
-def assign(stream: Stream, push: Push) -> bytes:
+async def assign(stream: Stream, push: Push) -> bytes:
     """The reply to samples that are neither learned nor stored."""
     if stream.model is None:
         nothing = [None] * len(push.block.values)
         unknown = dict.fromkeys(("cluster", "label", "distance"), nothing)
         return orjson.dumps(unknown | {"novel": [True] * len(nothing)})
-    values = values_for(stream, push.block)
-    return _encode(_columns(stream.model.predict(values), 0, len(values)), stream, push, values)
+    size = push.block.values.nbytes
+    own = stream.copy() if is_large(size) else stream  # a model serves one thread at a time
+
+    def answer() -> bytes:
+        values = values_for(own, push.block)
+        answers = own.require_model().predict(values)
+        return _encode(_columns(answers, 0, len(values)), own, push, values)
+
+    return await offload(size, answer)
 
 
 def _admit(stream: Stream, push: Push) -> Floats | Exception:

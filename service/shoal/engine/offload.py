@@ -9,6 +9,10 @@ Result = TypeVar("Result")
 _THREAD_BYTES = 256 * 1024  # below this, handing over to a thread costs more than it frees
 
 
+def is_large(size: int) -> bool:
+    return size >= _THREAD_BYTES
+
+
 async def offload(size: int, work: Callable[[], Result]) -> Result:
     """`size` is the bytes that the work goes through."""
-    return work() if size < _THREAD_BYTES else await asyncio.to_thread(work)
+    return await asyncio.to_thread(work) if is_large(size) else work()

@@ -46,3 +46,10 @@ async def list_streams(redis: Redis, prefix: str, after: str | None, limit: int)
             )
         )
     return StreamList(streams=summaries, next=following)
+
+
+async def all_streams(redis: Redis) -> list[StreamSummary]:
+    pages = [await list_streams(redis, "", None, 250)]  # small, so that pushes get in between
+    while pages[-1].next:
+        pages.append(await list_streams(redis, "", pages[-1].next, 250))
+    return [summary for page in pages for summary in page.streams]

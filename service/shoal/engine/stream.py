@@ -80,6 +80,10 @@ class Stream:
         vitals = msgspec.json.encode(self.vitals)
         return Snapshot(self.token, self.definition.stored, vitals, self.anchors, model)
 
+    def copy(self) -> Self:
+        """One that a thread may use while readers share this one."""
+        return self.restore(self.name, self.snapshot())
+
     def fix_features(self, features: tuple[str, ...]) -> None:
         self.model = Model(self.settings, n_features=len(features))
         self.definition = self.definition.replace(features=features)
@@ -126,7 +130,9 @@ class Draft:
 
     def _collect_model_events(self) -> None:
         for event in self.stream.model.take_events() if self.stream.model else ():
-            self._add_event(event.kind, event.seq, {"cluster": event.cluster, "others": event.others})
+            self._add_event(
+                event.kind, event.seq, {"cluster": event.cluster, "others": event.others}
+            )
 
     def _add_event(self, kind: str, seq: int, details: dict[str, Any]) -> None:
         self.stream.vitals.events += 1

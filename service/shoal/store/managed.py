@@ -1,10 +1,12 @@
 """The private Redis that `shoal serve` runs when it is given no URL."""
 
 import contextlib
+import ctypes
 import fcntl
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +19,7 @@ import redis
 from shoal.errors import Unavailable
 
 _LONGEST_SOCKET_PATH = 100
+_PR_SET_PDEATHSIG = 1
 
 _OPTIONS = {
     "port": "0",
@@ -59,8 +62,15 @@ def start(data_dir: Path) -> subprocess.Popen[bytes]:
         # Redis inherits the lock and so holds it for exactly as long as it lives. Its own
         # session keeps Ctrl-C from it until the web workers have finished their commits.
         return subprocess.Popen(
-            [find_server(), *arguments], pass_fds=[lock.fileno()], start_new_session=True
+            [find_server(), *arguments],
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+            preexec_fn=_stop_with_parent if sys.platform == "linux" else None,
         )
+
+
+def _stop_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _take_over(lock: int, data_dir: Path) -> None:

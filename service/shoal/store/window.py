@@ -62,7 +62,9 @@ class Samples:
     @classmethod
     def join(cls, pieces: Sequence[Self], n_features: int) -> Self:
         if not pieces:
-            return cls(np.empty(0, np.int64), np.empty(0, row_type(n_features)), np.empty(0, object))
+            return cls(
+                np.empty(0, np.int64), np.empty(0, row_type(n_features)), np.empty(0, object)
+            )
         return cls(
             np.concatenate([piece.seq for piece in pieces]),
             np.frombuffer(b"".join(piece.rows.data for piece in pieces), row_type(n_features)),

@@ -1,0 +1,61 @@
+"""The web application. A resource is one router file here and one line in `ROUTERS`."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+
+from shoal import __version__
+from shoal.api import clusters, events, health, metrics, problems, samples, streams, window
+from shoal.api.gate import Gate
+from shoal.engine.streams import Streams
+from shoal.settings import ServerSettings
+from shoal.store.connection import connect
+
+# Routes are tried in order, so the busiest come first.
+ROUTERS = (
+    samples.router,
+    window.router,
+    streams.router,
+    clusters.router,
+    events.router,
+    health.router,
+    metrics.router,
+)
+
+
+class Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        schema = super().openapi()
+        schema["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        return schema
+
+
+def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAPI:
+    """It answers 503 until its caller has warmed the kernels and set `state.warm`."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        assert settings.redis_url is not None
+        async with connect(settings.redis_url.get_secret_value()) as redis:
+            app.state.streams = Streams(redis, settings)
+            yield
+            await app.state.streams.finish()
+
+    app = Application(
+        title="Shoal",
+        summary="Push samples, get cluster ids that keep their meaning.",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+        exception_handlers=dict.fromkeys(problems.EXPECTED_ERRORS, problems.handle),
+    )
+    # Flat, as `include_router` would make every request search each router in turn.
+    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    app.add_middleware(Gate, settings=settings)
+    app.state.settings, app.state.all_warm = settings, all_warm
+    app.state.warm = app.state.stopping = False
+    return app

@@ -1,0 +1,73 @@
+"""What routes take from a request."""
+
+import re
+from typing import Annotated, cast
+
+from fastapi import Depends, Header, Path, Request
+
+from shoal.engine.streams import Streams
+from shoal.errors import Invalid
+from shoal.limits import MAX_KEY_LENGTH, MAX_NAME_LENGTH
+from shoal.store.receipts import Receipt
+
+# No braces, which would move a stream's keys to another node of a Redis Cluster.
+_NAME = re.compile(rf"^\w[\w.:,=@+-]{{0,{MAX_NAME_LENGTH - 1}}}$")
+
+
+def checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise Invalid(
+            f"{name[:MAX_NAME_LENGTH]!r} cannot name a stream",
+            f"Use up to {MAX_NAME_LENGTH} letters, digits and _ . : , = @ + -, "
+            "starting with a letter, a digit or _.",
+            field="stream",
+        )
+    return name
+
+
+async def stream_name(
+    stream: Annotated[str, Path(examples=["pump"], json_schema_extra={"pattern": _NAME.pattern})],
+) -> str:
+    return checked_name(stream)
+
+
+async def streams_of(request: Request) -> Streams:
+    return cast(Streams, request.app.state.streams)
+
+
+async def _idempotency_key(
+    idempotency_key: Annotated[
+        str | None,
+        Header(description="Sent again, it returns the first answer and changes nothing."),
+    ] = None,
+) -> None:
+    pass
+
+
+IDEMPOTENT = Depends(_idempotency_key)  # documents the header
+
+
+def receipt_of(request: Request, body: bytes) -> Receipt | None:
+    """What to remember of the request, if it has an Idempotency-Key, quoted or bare."""
+    key = request.headers.get("idempotency-key")
+    if key is None:
+        return None
+    if len(key) > 1 and key[0] == key[-1] == '"':
+        key = re.sub(r"\\(.)", r"\1", key[1:-1])
+    if not 0 < len(key) <= MAX_KEY_LENGTH:
+        raise Invalid(
+            f"an Idempotency-Key has 1 to {MAX_KEY_LENGTH} characters",
+            "Use a UUID.",
+            field="Idempotency-Key",
+        )
+    target = f"{request.method} {request.scope['path']}".encode()
+    return Receipt.of(key.encode(), target, request.scope["query_string"], body)
+
+
+async def _receipt(request: Request, _: Annotated[None, IDEMPOTENT]) -> Receipt | None:
+    return receipt_of(request, await request.body())
+
+
+StreamName = Annotated[str, Depends(stream_name)]
+StreamsDep = Annotated[Streams, Depends(streams_of)]
+ReceiptDep = Annotated[Receipt | None, Depends(_receipt)]

@@ -1,0 +1,117 @@
+"""Every error as an RFC 9457 problem document."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Scope
+
+from shoal.errors import Invalid, Malformed, NotFound, ShoalError
+from shoal.store.connection import RedisError, as_unavailable
+from shoal_algorithms.errors import BadSample, Refused, UnknownCluster
+
+MEDIA_TYPE = "application/problem+json"
+
+EXPECTED_ERRORS = (
+    ShoalError,
+    Refused,
+    RedisError,
+    RequestValidationError,
+    HTTPException,
+    ClientDisconnect,
+)
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="The cause.")
+    remedy: str | None = Field(None, description="What to do about it.")
+    row: int | None = Field(None, description="The body's sample or item at fault, from 0.")
+    field: str | None = Field(None, description="The field, setting or parameter at fault.")
+    request_id: str = Field(description="Finds this request in the server's log.")
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """The OpenAPI `responses` for these errors."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {code: {"description": HTTPStatus(code).phrase, "content": content} for code in statuses}
+
+
+async def handle(request: Request, error: Exception) -> Response:
+    return problem_response(request.scope, error)
+
+
+def problem_response(scope: Scope, error: Exception) -> Response:
+    known = _explained(error)
+    status, headers = known.status, {}
+    if isinstance(error, HTTPException):
+        status, headers = error.status_code, dict(error.headers or {})
+    if known.retry_after:
+        headers["Retry-After"] = str(known.retry_after)
+    if status == HTTPStatus.UNAUTHORIZED:
+        headers["WWW-Authenticate"] = "Bearer"
+    problem = scope["problem"] = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=_quotable(known.detail),
+        remedy=known.remedy and _quotable(known.remedy),
+        row=known.row,
+        field=known.field and _quotable(known.field),
+        request_id=scope["request_id"],
+    )
+    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+
+
+def _explained(error: Exception) -> ShoalError:
+    match error:
+        case ShoalError():
+            return error
+        case UnknownCluster():
+            return NotFound(str(error), "Read the stream for its living clusters.")
+        case BadSample():
+            return Invalid(error.reason, row=error.row)
+        case Refused():
+            return Invalid(str(error))
+        case RedisError():
+            return as_unavailable(error)
+        case RequestValidationError():
+            return invalid(error)
+        case HTTPException():
+            return ShoalError(error.detail, "The routes and their bodies are described at /docs.")
+        case ClientDisconnect():
+            return Malformed("the connection closed before the whole body had arrived")
+    return ShoalError(
+        "the server failed on this request",
+        "Report it, with what the server's log holds for this request_id.",
+    )
+
+
+def invalid(error: RequestValidationError | ValidationError) -> ShoalError:
+    """The first fault that pydantic found. The input is not echoed: it may be huge, or NaN."""
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return Malformed(f"the body is not valid JSON: {first['ctx']['error']}", "Mend it.")
+    place = first["loc"][isinstance(error, RequestValidationError) :]
+    names = [part for part in place if isinstance(part, str) and part.isidentifier()]
+    field = names[-1] if names else None
+    message = first["msg"].removeprefix("Value error, ")
+    remedy = "See /docs for what this route takes."
+    if first["type"] == "extra_forbidden":
+        field, message, remedy = str(place[-1]), "there is no such field", "Check its spelling."
+    return Invalid(
+        f"{field}: {message}" if field else message,
+        remedy,
+        row=next((part for part in place if isinstance(part, int)), None),
+        field=field,
+    )
+
+
+def _quotable(text: str) -> str:
+    """Messages quote users' text, which may be long or hold half of a surrogate pair."""
+    return text[:2000].encode(errors="replace").decode()

@@ -1,0 +1,120 @@
+"""Samples in, answers out."""
+
+import time
+from functools import lru_cache
+from typing import Annotated, Any
+
+from fastapi import Depends, Query, Request, Response
+from pydantic import BaseModel, Field, ValidationError
+from starlette.datastructures import QueryParams
+
+from shoal.api.access import Role, needs
+from shoal.api.dependencies import IDEMPOTENT, checked_name, receipt_of, stream_name, streams_of
+from shoal.api.metrics import SAMPLES
+from shoal.api.problems import invalid
+from shoal.api.routing import DirectRoute, json_response, stream_router
+from shoal.engine import ingest
+from shoal.engine.ingest import Push
+from shoal.engine.offload import offload
+from shoal.formats import MEDIA_TYPES, ReadOptions, read_block
+
+router = stream_router("samples", DirectRoute)
+
+
+class PushOptions(ReadOptions):
+    memberships: bool = Field(False, description="Add each cluster's probability (`mixture`).")
+
+
+class Memberships(BaseModel):
+    clusters: list[int]
+    probabilities: list[list[float | None]] = Field(description="A row for each sample.")
+
+
+class Assignments(BaseModel):
+    """One entry per sample in each column."""
+
+    cluster: list[int | None] = Field(description="`null` where there is no answer yet.")
+    label: list[str | None]
+    distance: list[float | None] = Field(description="To the nearest prototype, after scaling.")
+    novel: list[bool] = Field(description="Unlike anything that the stream knew at that moment.")
+    memberships: Memberships | None = None
+    left_out: dict[str, str] | None = Field(None, description="Fields passed over, and why.")
+
+
+class Answers(Assignments):
+    first_seq: int = Field(description="The first sample's number; the others follow on.")
+
+
+_ROW = {"type": "array", "minItems": 1, "items": {"type": ["number", "null"]}}
+_RECORD = {"type": "object", "description": "Readings by name, and a `time` if there is one."}
+_LIST = {"type": "array", "minItems": 1, "items": {"anyOf": [_ROW, _RECORD]}}
+_WRAPPED = {"type": "object", "properties": {"samples": _LIST}, "required": ["samples"]}
+_BODIES: dict[str, Any] = {media_type: {"schema": {"type": "string"}} for media_type in MEDIA_TYPES}
+_BODIES["application/json"] = {
+    "schema": {"anyOf": [_WRAPPED, _LIST, _RECORD]},
+    "examples": {
+        "named": {"value": {"samples": [{"temp": 21.5, "rh": 40}, {"temp": 21.6, "rh": None}]}},
+        "rows": {"value": {"samples": [[21.5, 40], [21.6, 41]]}},
+        "one": {"value": {"time": "2026-03-01T12:00:00Z", "temp": 21.5, "rh": 40}},
+    },
+}
+_SAMPLES_BODY = {"requestBody": {"required": True, "content": _BODIES}}
+
+
+def _parameters(
+    name: Annotated[str, Depends(stream_name)], _: Annotated[PushOptions, Query()]
+) -> None:
+    """Documents what `_read_push` takes from the request."""
+
+
+@router.post(
+    "/samples",
+    dependencies=[needs(Role.PUSH), Depends(_parameters), IDEMPOTENT],
+    response_model=Answers,
+    openapi_extra=_SAMPLES_BODY,
+)
+async def push_samples(request: Request) -> Response:
+    """Learn from samples and answer them, once they are on disk. Creates a missing stream."""
+    name, push = await _read_push(request)
+    streams = await streams_of(request)
+    reply = await streams.push(name, push, receipt_of(request, await request.body()))
+    SAMPLES.inc(len(push.block.values))
+    return json_response(reply)
+
+
+@router.post(
+    "/assign",
+    dependencies=[needs(Role.READ), Depends(_parameters)],
+    response_model=Assignments,
+    openapi_extra=_SAMPLES_BODY,
+)
+async def assign_samples(request: Request) -> Response:
+    """Answer samples without learning from them or storing them."""
+    name, push = await _read_push(request)
+    streams = await streams_of(request)
+    return json_response(await ingest.assign(await streams.read(name), push))
+
+
+async def _read_push(request: Request) -> tuple[str, Push]:
+    name = checked_name(request.path_params["stream"])
+    options = _options(request.scope["query_string"])
+    body = await request.body()
+    media_type = request.headers.get("content-type", "")
+    encoding = request.headers.get("content-encoding", "")
+    size = len(body) * (64 if encoding else 1)  # a guess at what it inflates to
+    block = await offload(size, lambda: read_block(body, media_type, encoding, options))
+    return name, Push(block, time.time(), options.memberships)
+
+
+@lru_cache(maxsize=256)
+def _options(query: bytes) -> PushOptions:
+    given, fields = QueryParams(query), PushOptions.model_fields
+    try:
+        return PushOptions.model_validate(
+            {
+                name: given.getlist(name) if fields[name].default == () else given[name]
+                for name in given.keys() & fields.keys()
+            }
+        )
+    except ValidationError as error:
+        raise invalid(error) from None

@@ -1,0 +1,112 @@
+"""Streams: list, create, read, change, delete."""
+
+from typing import Annotated, Any
+
+from fastapi import Body, Header, Query, Response
+from pydantic import Field
+
+from shoal.api.access import Role, needs
+from shoal.api.clusters import ClusterState
+from shoal.api.dependencies import StreamName, StreamsDep
+from shoal.api.routing import api_router, json_response
+from shoal.engine import configure, overview
+from shoal.engine.overview import Gauges, StreamList
+from shoal.engine.stream import Stream
+from shoal.engine.stream_settings import LIVE_SETTINGS, StreamSettings
+from shoal.limits import MAX_NAME_LENGTH
+
+router = api_router("streams", "/v1/streams")
+
+
+class StreamState(Gauges):
+    name: str
+    settings: StreamSettings
+    features: list[str] = Field(description="Empty until the first push, unless declared.")
+    left_out: dict[str, str] = Field(description="Fields that were passed over, and why.")
+    scale: list[float] = Field(description="What each feature is divided by in a distance.")
+    last_event: int = Field(description="The id of the latest event, or 0.")
+    clusters: list[ClusterState]
+
+
+@router.get("", dependencies=[needs(Role.READ)])
+async def list_streams(
+    streams: StreamsDep,
+    prefix: Annotated[str, Query(max_length=MAX_NAME_LENGTH)] = "",
+    after: Annotated[str | None, Query(max_length=MAX_NAME_LENGTH)] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> StreamList:
+    """Streams by name, a page at a time."""
+    return await overview.list_streams(streams.redis, prefix, after, limit)
+
+
+@router.put(
+    "/{stream}",
+    dependencies=[needs(Role.ADMIN)],
+    response_model=StreamState,
+    responses={201: {"model": StreamState, "description": "Created"}},
+)
+async def create_stream(
+    name: StreamName, streams: StreamsDep, settings: StreamSettings | None = None
+) -> Response:
+    """Create a stream. The same settings again are fine; different ones are 409."""
+    new = await configure.create(streams, name, settings or StreamSettings())
+    return _state(await streams.read(name), 201 if new else 200)
+
+
+@router.get(
+    "/{stream}",
+    dependencies=[needs(Role.READ)],
+    response_model=StreamState,
+    responses={304: {"description": "Unchanged since the given ETag"}},
+)
+async def read_stream(
+    name: StreamName, streams: StreamsDep, if_none_match: Annotated[str, Header()] = ""
+) -> Response:
+    """A stream's settings, gauges and clusters, with an ETag."""
+    stream = await streams.read(name)
+    if etag(stream) in if_none_match or if_none_match == "*":
+        return Response(status_code=304, headers={"ETag": etag(stream)})
+    return _state(stream)
+
+
+@router.patch("/{stream}", dependencies=[needs(Role.ADMIN)], response_model=StreamState)
+async def change_stream(
+    name: StreamName,
+    streams: StreamsDep,
+    changes: Annotated[
+        dict[str, Any],
+        Body(
+            description=f"Any of {', '.join(sorted(LIVE_SETTINGS))}.",
+            examples=[{"window_size": 5000}],
+        ),
+    ],
+) -> Response:
+    """Change settings on a running stream."""
+    await configure.change_settings(streams, name, changes)
+    return _state(await streams.read(name))
+
+
+@router.delete("/{stream}", dependencies=[needs(Role.ADMIN)], status_code=204)
+async def delete_stream(name: StreamName, streams: StreamsDep) -> None:
+    """Remove a stream and all that is stored for it."""
+    await streams.delete(name)
+
+
+def etag(stream: Stream) -> str:
+    return f'"{stream.token.decode()}"'
+
+
+def _state(stream: Stream, status: int = 200) -> Response:
+    state = {
+        "name": stream.name,
+        "settings": stream.settings.model_dump(),
+        "features": stream.features,
+        "left_out": stream.definition.left_out,
+        **{gauge: getattr(stream.vitals, gauge) for gauge in Gauges.model_fields},
+        "scale": stream.model.scale if stream.model else [],
+        "last_event": stream.vitals.events,
+        "clusters": stream.model.clusters() if stream.model else [],
+    }
+    response = json_response(state, status, ETag=etag(stream))
+    response.headers["Cache-Control"] = "no-cache"
+    return response

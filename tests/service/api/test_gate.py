@@ -1,0 +1,48 @@
+import json
+
+import pytest
+
+from tests.servers import wait_for
+
+
+def test_the_service_is_alive_and_ready(http):
+    assert http.get("/healthz").json() == http.get("/readyz").json() == {"status": "ok"}
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"Host": "example.org"}, {"Origin": "https://example.org"}, {"Origin": "null"}],
+)
+def test_other_sites_cannot_call_through_a_browser(http, url, headers):
+    assert http.post(f"{url}/samples", json=[[1]], headers=headers).status_code == 403
+    assert http.get(url).status_code == 404
+
+
+def test_the_services_own_page_can(service, http, url):
+    assert http.put(url, headers={"Origin": service.url}).status_code == 201
+    assert http.get(url, headers={"Host": "[::1]:8000"}).status_code == 200
+
+
+def test_a_refusal_is_logged_under_its_request_id(service, http, stream, url):
+    response = http.get(url, headers={"X-Request-ID": stream})
+    assert response.headers["x-request-id"] == response.json()["request_id"] == stream
+    lines = wait_for(lambda: [x for x in service.log.read_text().splitlines() if stream in x])
+    assert json.loads(lines[0])["status"] == 404
+
+
+def test_unknown_routes_and_broken_json_are_problems_too(http, url):
+    for response, status in (
+        (http.get("/v1/nothing"), 404),
+        (http.delete("/healthz"), 405),
+        (http.put(url, content=b'{"k": NaN}'), 400),
+        (http.put(url, content=b"[" * 100_000), 400),
+    ):
+        assert response.json()["status"] == response.status_code == status
+        assert response.headers["content-type"] == "application/problem+json"
+
+
+def test_the_documented_examples_are_accepted(http, url):
+    push = http.get("/openapi.json").json()["paths"]["/v1/streams/{stream}/samples"]["post"]
+    assert {"stream", "idempotency-key", "ignore"} <= {each["name"] for each in push["parameters"]}
+    for example in push["requestBody"]["content"]["application/json"]["examples"].values():
+        assert http.post(f"{url}/samples", json=example["value"]).status_code == 200

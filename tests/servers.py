@@ -17,13 +17,14 @@ from shoal.store import managed
 class Service:
     """`with Service(folder, "--workers", "2") as service:` runs it until the block ends."""
 
-    def __init__(self, folder, *arguments, env=None):
+    def __init__(self, folder, *arguments, env=None, program=(sys.executable, "-m", "shoal")):
         self.folder = Path(folder)
         self.data_dir = self.folder.resolve() / "data"
         self.log = self.folder / "serve.log"
         self.redis_url = managed.socket_url(self.data_dir)
         self.arguments = [str(argument) for argument in arguments]
         self.env = env or {}
+        self.program = program
         self.port = 0
 
     def __enter__(self):
@@ -35,7 +36,7 @@ class Service:
     def start(self):
         """Start it, on the same port and data as before, and wait until it is ready."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, "-m", "shoal", "serve", "--data-dir", str(self.data_dir)]
+        command = [*self.program, "serve", "--data-dir", str(self.data_dir)]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("SHOAL_")}
         with self.log.open("a") as log:
             self.process = subprocess.Popen(

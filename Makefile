@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+
+.PHONY: run test lint check-wheel bench-setup redis
+
+run: .venv/installed redis
+	$(BIN)/shoal serve --demo
+
+test: .venv/installed-test redis
+	@sh scripts/install-program.sh chromium
+	$(BIN)/python -m tests.warm_up
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check-wheel: .venv/installed-test redis
+	sh scripts/check-wheel.sh
+
+bench-setup: .venv/installed-test .venv/installed-bench redis
+	@sh scripts/install-program.sh wrk
+
+redis: | $(BIN)/pip
+	@sh scripts/install-program.sh redis-server
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	  "Shoal needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Shoal and its Python packages into .venv"
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Shoal and its $* packages into .venv"
+	$(INSTALL) -e '.[$*]'
+	@touch $@ .venv/installed

@@ -1,0 +1,36 @@
+# export SHOAL_ADMIN_KEY=$(openssl rand -hex 24), then: docker compose up
+services:
+  shoal:
+    build: .
+    environment:
+      SHOAL_REDIS_URL: redis://redis:6379
+      SHOAL_ADMIN_KEY: ${SHOAL_ADMIN_KEY:?set it first, as in export SHOAL_ADMIN_KEY=$$(openssl rand -hex 24)}
+    ports:
+      - 127.0.0.1:8000:8000
+    networks: [default, storage]
+    depends_on:
+      redis:
+        condition: service_healthy
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+  redis:
+    image: redis:8
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --save, ""]
+    volumes:
+      - redis-data:/data
+    networks: [storage]
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 2s
+      start_period: 120s
+    restart: unless-stopped
+
+networks:
+  storage:
+    internal: true # Redis has no password, so only the service may reach it
+
+volumes:
+  redis-data:

@@ -1,0 +1,85 @@
+"""Starting centres: greedy k-means++ (Arthur and Vassilvitskii, 2007), then Lloyd's steps."""
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.batch.kernels.cores import Progress, during
+from shoal_algorithms.batch.kernels.lanes import (
+    WIDTH,
+    add_square,
+    lesser,
+    load,
+    spread,
+    spread_at,
+    store,
+)
+from shoal_algorithms.batch.kernels.neighbours import nearest_centres
+from shoal_algorithms.compiling import kernel
+
+_SAMPLE = 20_000
+_LLOYD_STEPS = 10
+
+
+def starting_centres(x: Floats, k: int, rng: np.random.Generator, progress: Progress) -> Floats:
+    """Shape (k, d). Some are equal if x has fewer than k different rows."""
+    size = _SAMPLE + 20 * k
+    if len(x) > size:
+        x = x[np.sort(rng.choice(len(x), size, replace=False))]
+    centres = _spread_out(x, k, rng, during(progress, 0, 0.5))
+    labels = np.empty(0, np.int64)
+    for step in range(_LLOYD_STEPS):
+        progress(0.5 + 0.5 * step / _LLOYD_STEPS)
+        before, labels = labels, nearest_centres(x, centres)[0]
+        if np.array_equal(before, labels):
+            break
+        centres = recentred(x, labels, centres)[0]
+    return centres
+
+
+def recentred(x: Floats, labels: Ints, centres: Floats) -> tuple[Floats, Floats]:
+    """Each centre moved to the mean of its rows, if it has any; and how many it has."""
+    counts = np.bincount(labels, minlength=len(centres)).astype(np.float64)
+    pulls = np.zeros(centres.shape)
+    _add_pulls(x, labels, centres, pulls)
+    return centres + pulls / np.maximum(counts, 1)[:, None], counts
+
+
+def _spread_out(x: Floats, k: int, rng: np.random.Generator, progress: Progress) -> Floats:
+    n = len(x)
+    gaps, trial_gaps, totals = np.full(n, np.inf), np.empty((n, WIDTH)), np.empty(WIDTH)
+    trials = np.full(WIDTH, rng.integers(n))
+    chosen = []
+    for step in range(k):
+        progress(step / k)
+        _try_centres(x, x[trials].T.copy(), gaps, trial_gaps, totals)
+        best = totals.argmin()
+        chosen.append(trials[best])
+        gaps = trial_gaps[:, best].copy()
+        odds = gaps.cumsum()
+        trials = odds.searchsorted(rng.random(WIDTH) * odds[-1])
+    return x[chosen]
+
+
+@kernel()
+def _try_centres(
+    x: Floats, trials: Floats, gaps: Floats, trial_gaps: Floats, totals: Floats
+) -> None:
+    """With each trial added, every row's squared distance to its nearest centre, and their sum."""
+    n, d = x.shape
+    total = spread(0.0)
+    for row in range(n):
+        gap = spread(0.0)
+        for f in range(d):
+            gap = add_square(gap, load(trials, f * WIDTH) - spread_at(x, row * d + f))
+        gap = lesser(gap, spread_at(gaps, row))
+        store(trial_gaps, row * WIDTH, gap)
+        total = total + gap
+    store(totals, 0, total)
+
+
+@kernel()
+def _add_pulls(x: Floats, labels: Ints, centres: Floats, pulls: Floats) -> None:
+    for row in range(len(x)):
+        label = labels[row]
+        for f in range(x.shape[1]):
+            pulls[label, f] += x[row, f] - centres[label, f]

@@ -1,0 +1,130 @@
+"""`Lanes`: a value of WIDTH floats that kernels compute on at once, with `+ - * /` and these.
+
+The compiler will not vectorise a tree walk or keep a tile of sums in registers unaided. These are
+plain LLVM vectors, so it maps them to whichever SIMD instructions the processor has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+
+WIDTH = 16
+
+Lanes = Any
+
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_INDICES = ir.VectorType(ir.IntType(32), WIDTH)
+_LanesType = type("_LanesType", (types.Type,), {"__module__": __name__})
+_LANES = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _operation(result: Any, *takes: Any, name: Any = None) -> Callable[[Any], Any]:
+    """Let kernels call `emit(builder, ...)` without the builder. Arrays reach it as pointers."""
+
+    def register(emit: Any) -> Any:
+        def generic(self: Any, given: Any, keywords: Any) -> Any:
+            fits = len(given) == len(takes) and all(map(isinstance, given, takes))
+            return result(*given) if fits else None
+
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            return emit(builder, *operands)
+
+        template = type("Template", (AbstractTemplate,), {"key": name or emit, "generic": generic})
+        infer_global(name or emit, types.Function(template))
+        lower_builtin(name or emit, *takes)(lower)
+        return emit
+
+    return register
+
+
+def _call(builder: Any, intrinsic: str, *operands: Any) -> Any:
+    kind = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, intrinsic), operands)
+
+
+def _address(builder: Any, array: Any, at: Any) -> Any:
+    return builder.bitcast(builder.gep(array, [at]), _VECTOR.as_pointer())
+
+
+for _name, _emit in (
+    (operator.add, ir.IRBuilder.fadd),
+    (operator.sub, ir.IRBuilder.fsub),
+    (operator.mul, ir.IRBuilder.fmul),
+    (operator.truediv, ir.IRBuilder.fdiv),
+):
+    _operation(_LANES, _LanesType, _LanesType, name=_name)(_emit)
+
+
+@_operation(_LANES, types.Float)
+def spread(builder: Any, value: Any) -> Any:
+    """One value in every lane."""
+    first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INDICES(None))
+
+
+@_operation(_LANES, types.Array, types.Integer)
+def spread_at(builder: Any, array: Any, at: Any) -> Any:
+    """`array.flat[at]` in every lane. As in `load` and `store`, the array is C-ordered float64."""
+    return spread(builder, builder.load(builder.gep(array, [at])))
+
+
+@_operation(_LANES, types.Array, types.Integer)
+def load(builder: Any, array: Any, at: Any) -> Any:
+    """`array.flat[at : at + WIDTH]`, with no check of bounds."""
+    return builder.load(_address(builder, array, at), align=8)
+
+
+@_operation(types.none, types.Array, types.Integer, _LanesType)
+def store(builder: Any, array: Any, at: Any, lanes: Any) -> Any:
+    builder.store(lanes, _address(builder, array, at), align=8)
+    return cgutils.voidptr_t(None)
+
+
+@_operation(_LANES, *[_LanesType] * 3)
+def add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return _call(builder, f"llvm.fmuladd.v{WIDTH}f64", a, b, total)
+
+
+@_operation(_LANES, *[_LanesType] * 2)
+def add_square(builder: Any, total: Any, a: Any) -> Any:
+    return add_product(builder, total, a, a)
+
+
+@_operation(_LANES, *[_LanesType] * 4)
+def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+@_operation(_LANES, *[_LanesType] * 4)
+def if_equal(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("==", a, b), then, otherwise)
+
+
+@_operation(_LANES, *[_LanesType] * 2)
+def lesser(builder: Any, a: Any, b: Any) -> Any:
+    return if_less(builder, a, b, a, b)
+
+
+@_operation(_LANES, *[_LanesType] * 2)
+def greater(builder: Any, a: Any, b: Any) -> Any:
+    return if_less(builder, b, a, a, b)
+
+
+@_operation(types.int64, *[_LanesType] * 2)
+def count_less(builder: Any, a: Any, b: Any) -> Any:
+    """In how many lanes a < b."""
+    bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH))
+    return _call(builder, "llvm.ctpop.i64", builder.zext(bits, ir.IntType(64)))

@@ -1,0 +1,248 @@
+"""The exact nearest-neighbour search under Ward, the spanning tree and the summary.
+
+Askers walk a k-d tree in packets, one to a lane, as rays do in a ray tracer. With few features
+the boxes rule out nearly everything; with many, the walk turns into a tiled scan that keeps the
+processor's arithmetic units full. Distances are sums of squared differences, so offsets cost no
+digits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.batch.kernels.cores import Progress, in_parts, unwatched
+from shoal_algorithms.batch.kernels.kd_tree import (
+    CHILD,
+    MAX_DEPTH,
+    START,
+    STOP,
+    TILE,
+    KdTree,
+    build,
+)
+from shoal_algorithms.batch.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    add_square,
+    count_less,
+    greater,
+    if_equal,
+    if_less,
+    lesser,
+    load,
+    spread,
+    spread_at,
+    store,
+)
+from shoal_algorithms.compiling import kernel
+
+GROUP, LIGHTNESS = range(2)
+MIXED = -1.0
+_BEST, _FOUND = 2, 3
+_NO_LIMITS = np.empty(0)
+
+
+class Askers(NamedTuple):
+    points: Floats
+    tags: Floats
+    """Each point's GROUP, in which it takes no neighbour, and LIGHTNESS, 1 / weight."""
+    nearest: Ints
+    """Written by a search: the slot found, or -1."""
+    cost: Floats
+    """Written by a search: squared distance over the two lightnesses' sum."""
+
+
+class Search:
+    """A tree whose points have tags. Unless they are weighted, cost is squared distance."""
+
+    def __init__(self, tree: KdTree, groups: Ints, weights: Floats | None = None) -> None:
+        self.tree = tree
+        self.weighted = weights is not None
+        self.tags = np.full((len(tree.points), 2), 0.5)
+        self.tags[: len(groups), GROUP] = groups
+        if weights is not None:
+            self.tags[: len(weights), LIGHTNESS] = 1 / weights
+        self._node_tags = np.empty((len(tree.nodes), 2))
+        self.retag()
+
+    def retag(self) -> None:
+        """Call after changing groups. Points may grow heavier without it."""
+        _tag_nodes(self.tree.nodes, self.tags, self._node_tags)
+
+    def run(
+        self, askers: Askers, rows: Ints, progress: Progress, limits: Floats = _NO_LIMITS
+    ) -> None:
+        """Find the nearest point for each of `rows`: fastest if those close together are adjacent.
+
+        With `limits`, one per group, only the least cost in each group matters, and only if under
+        its limit. An asker's cost is then a floor on entry, and still one if it finds nothing.
+        """
+        d = askers.points.shape[1]
+
+        def work(part: slice) -> None:
+            _search(
+                *self.tree,
+                self.tags,
+                self._node_tags,
+                self.weighted,
+                *askers,
+                rows[part],
+                limits.copy(),
+            )
+
+        in_parts(work, len(rows), WIDTH * max(2, 512 // d), progress)
+
+
+def nearest_centres(
+    x: Floats, centres: Floats, progress: Progress = unwatched
+) -> tuple[Ints, Floats]:
+    """Each row's nearest centre, and the squared distance to it."""
+    n = len(x)
+    tree, order = build(centres, np.arange(len(centres)))
+    askers = Askers(x, np.full((n, 2), 0.5), np.empty(n, np.int64), np.empty(n))
+    Search(tree, order).run(askers, np.arange(n), progress)
+    return order[askers.nearest], askers.cost
+
+
+@kernel()
+def _tag_nodes(nodes: Ints, tags: Floats, node_tags: Floats) -> None:
+    """A node has the group that all its points share, or MIXED, and their greatest lightness."""
+    for node in range(len(nodes) - 1, -1, -1):
+        child = nodes[node, CHILD]
+        below = node_tags if child else tags
+        start, stop = (child, child + 2) if child else (nodes[node, START], nodes[node, STOP])
+        group, lightness = below[start, GROUP], 0.0
+        for at in range(start, stop):
+            group = group if below[at, GROUP] == group else MIXED
+            lightness = max(lightness, below[at, LIGHTNESS])
+        node_tags[node, GROUP], node_tags[node, LIGHTNESS] = group, lightness
+
+
+@kernel(inline="always")
+def _outside(value: Lanes, boxes: Floats, low: int, d: int) -> Lanes:
+    return value - lesser(greater(value, spread_at(boxes, low)), spread_at(boxes, low + d))
+
+
+@kernel(inline="always")
+def _cost(
+    squared: Lanes, group: Lanes, lightness: Lanes, tags: Floats, at: int, weighted: bool
+) -> Lanes:
+    if weighted:
+        squared = squared / (lightness + spread_at(tags, 2 * at + LIGHTNESS))
+    return if_equal(group, spread_at(tags, 2 * at + GROUP), spread(np.inf), squared)
+
+
+@kernel()
+def _search(
+    points: Floats,
+    nodes: Ints,
+    boxes: Floats,
+    tags: Floats,
+    node_tags: Floats,
+    weighted: bool,
+    askers: Floats,
+    asker_tags: Floats,
+    nearest: Ints,
+    cost: Floats,
+    rows: Ints,
+    limits: Floats,
+) -> None:
+    d = points.shape[1]
+    packet, state = np.zeros((d, WIDTH)), np.zeros((4, WIDTH))
+    floors = np.empty((MAX_DEPTH, WIDTH))
+    stack, row_of = np.empty(MAX_DEPTH, np.int64), np.empty(WIDTH, np.int64)
+    taken = 0
+    while taken < len(rows):
+        store(state, _BEST * WIDTH, spread(0.0))  # an empty lane then wants nothing
+        lanes = 0
+        while lanes < WIDTH and taken < len(rows):
+            row = rows[taken]
+            taken += 1
+            limit = np.inf
+            if len(limits):
+                limit = limits[int(asker_tags[row, GROUP])]
+                if cost[row] >= limit:
+                    continue
+            for f in range(d):
+                packet[f, lanes] = askers[row, f]
+            state[GROUP, lanes] = asker_tags[row, GROUP]
+            state[LIGHTNESS, lanes] = asker_tags[row, LIGHTNESS]
+            state[_BEST, lanes], row_of[lanes] = limit, row
+            lanes += 1
+
+        _walk(points, nodes, boxes, tags, node_tags, weighted, packet, state, stack, floors)
+
+        for lane in range(lanes):
+            row = row_of[lane]
+            nearest[row], cost[row] = int(state[_FOUND, lane]), state[_BEST, lane]
+            if len(limits):
+                group = int(state[GROUP, lane])
+                limits[group] = min(limits[group], cost[row])
+
+
+@kernel()
+def _walk(
+    points: Floats,
+    nodes: Ints,
+    boxes: Floats,
+    tags: Floats,
+    node_tags: Floats,
+    weighted: bool,
+    packet: Floats,
+    state: Floats,
+    stack: Ints,
+    floors: Floats,
+) -> None:
+    """Take one packet through the tree, into every node where some lane could do better."""
+    d = points.shape[1]
+    group, lightness = load(state, GROUP * WIDTH), load(state, LIGHTNESS * WIDTH)
+    best, found = load(state, _BEST * WIDTH), spread(-1.0)
+    zero = spread(0.0)
+    stack[0], depth = 0, 1
+    store(floors, 0, zero)
+    while depth:
+        depth -= 1
+        if not count_less(load(floors, depth * WIDTH), best):
+            continue
+        node = stack[depth]
+        child = nodes[node, CHILD]
+        if child:
+            left = right = zero
+            for f in range(d):
+                value = load(packet, f * WIDTH)
+                left = add_square(left, _outside(value, boxes, 2 * d * child + f, d))
+                right = add_square(right, _outside(value, boxes, 2 * d * (child + 1) + f, d))
+            left = lesser(_cost(left, group, lightness, node_tags, child, weighted), best)
+            right = lesser(_cost(right, group, lightness, node_tags, child + 1, weighted), best)
+            # The child that more lanes are nearer to goes on top.
+            left_on_top = int(count_less(left, right) >= count_less(right, left))
+            stack[depth + left_on_top], stack[depth + 1 - left_on_top] = child, child + 1
+            store(floors, (depth + left_on_top) * WIDTH, left)
+            store(floors, (depth + 1 - left_on_top) * WIDTH, right)
+            depth += 2
+            continue
+        for slot in range(nodes[node, START], nodes[node, STOP], TILE):
+            a = b = c = e = zero
+            for f in range(d):
+                value = load(packet, f * WIDTH)
+                a = add_square(a, value - spread_at(points, slot * d + f))
+                b = add_square(b, value - spread_at(points, (slot + 1) * d + f))
+                c = add_square(c, value - spread_at(points, (slot + 2) * d + f))
+                e = add_square(e, value - spread_at(points, (slot + 3) * d + f))
+            a = _cost(a, group, lightness, tags, slot, weighted)
+            b = _cost(b, group, lightness, tags, slot + 1, weighted)
+            c = _cost(c, group, lightness, tags, slot + 2, weighted)
+            e = _cost(e, group, lightness, tags, slot + 3, weighted)
+            first, second = lesser(a, b), lesser(c, e)
+            place = if_less(
+                second,
+                first,
+                if_less(e, c, spread(3.0), spread(2.0)),
+                if_less(b, a, spread(1.0), zero),
+            )
+            least = lesser(first, second)
+            found = if_less(least, best, place + spread(float(slot)), found)
+            best = lesser(least, best)
+    store(state, _BEST * WIDTH, best)
+    store(state, _FOUND * WIDTH, found)

@@ -35,17 +35,19 @@ def blobs(batches: int, rows: int, features: int, clusters: int) -> np.ndarray:
 @contextmanager
 def baseline(source: Path) -> Iterator[str]:
     """The URL of a fresh baseline, on a Redis that is set up as Shoal's is."""
-    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as port:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
         store = managed.start(Path(folder))
         server = subprocess.Popen(
             [sys.executable, "-m", "uvicorn", f"{source.stem}:app", "--app-dir", source.parent,
-             "--fd", str(port.fileno()), "--no-access-log", "--log-level", "critical"],
+             "--port", str(port), "--no-access-log", "--log-level", "critical"],
             env=os.environ | {"REDIS_URL": managed.socket_url(Path(folder))},
-            pass_fds=[port.fileno()],
         )  # fmt: skip
         try:
-            url = f"http://127.0.0.1:{port.getsockname()[1]}"
-            httpx.post(f"{url}/empty", timeout=60, trust_env=False).raise_for_status()
+            url = f"http://127.0.0.1:{port}"
+            with httpx.Client(transport=httpx.HTTPTransport(retries=6)) as patient:
+                patient.post(f"{url}/empty").raise_for_status()
             yield f"{url}/samples"
         finally:
             for process in server, store:

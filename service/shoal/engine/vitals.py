@@ -43,22 +43,20 @@ class Vitals(msgspec.Struct):
         An anchor is a row of id, count and a centre that trails the cluster's. Returns new ones.
         """
         self.next_drift_check = self.samples_seen + min(max(self.samples_seen // 8, 100), 10_000)
-        scale = model.scale
-        old = {row[0]: row for row in np.frombuffer(anchors).reshape(-1, len(scale) + 2)}
-        new, moved, arrivals = [], 0.0, 0.0
-        for cluster in model.clusters():
-            center = np.nan_to_num(cluster.center)
-            anchor = old.get(cluster.id)
-            if anchor is not None:
-                lag = center - anchor[2:]
-                spread = float(np.linalg.norm(np.nan_to_num(cluster.spread) / scale))
-                if spread > 0 and (arrived := cluster.count - float(anchor[1])) > 0:
-                    moved += arrived * float(np.linalg.norm(lag / scale)) / spread
-                    arrivals += arrived
-                center = anchor[2:] + _ANCHOR_PULL * lag
-            new.append(np.concatenate([[cluster.id, cluster.count], center]))
-        self.drift = moved / arrivals if arrivals else 0.0
-        return np.array(new).tobytes()
+        scale, clusters = model.scale, model.clusters()
+        if not clusters:
+            return b""
+        new = np.array([[each.id, each.count] for each in clusters], np.float64)
+        centers = np.nan_to_num([each.center for each in clusters])
+        spreads = np.linalg.norm(np.nan_to_num([each.spread for each in clusters]) / scale, axis=1)
+        old = np.frombuffer(anchors).reshape(-1, len(scale) + 2)
+        _, now, before = np.intersect1d(new[:, 0], old[:, 0], True, return_indices=True)
+        lag = centers[now] - old[before, 2:]
+        arrived = np.maximum(new[now, 1] - old[before, 1], 0) * (spreads[now] > 0)
+        moved = np.linalg.norm(lag / scale, axis=1) / np.where(arrived > 0, spreads[now], 1)
+        self.drift = float(np.average(moved, weights=arrived)) if arrived.any() else 0.0
+        centers[now] = old[before, 2:] + _ANCHOR_PULL * lag
+        return np.hstack([new, centers]).tobytes()
 
 
 decode_vitals = msgspec.json.Decoder(Vitals).decode

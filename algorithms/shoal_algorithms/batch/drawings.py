@@ -136,7 +136,9 @@ def _dendrogram(hierarchy: Hierarchy, layout: Layout, labels: Ints) -> Dendrogra
     )
 
 
-def _components(found: Gaussians, data: Data, axes: Floats, final: dict[int, int]) -> list[Component]:
+def _components(
+    found: Gaussians, data: Data, axes: Floats, final: dict[int, int]
+) -> list[Component]:
     to_raw = data.space.to_raw
     small = found.covariances.size <= _COVARIANCE_VALUES
     return [

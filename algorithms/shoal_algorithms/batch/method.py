@@ -8,6 +8,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.batch.kernels.cores import Progress, during
+from shoal_algorithms.batch.kernels.rows import distinct
 from shoal_algorithms.batch.space import EUCLIDEAN, Space
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.settings import Metric, Reading
@@ -18,7 +20,6 @@ from shoal_algorithms.validity.silhouette import SILHOUETTE_ROWS
 MAX_K = 1000
 MIN_ROWS = 2
 
-Progress = Callable[[float], None]
 Rows = tuple[tuple[Reading, ...], ...]
 
 
@@ -48,7 +49,7 @@ class Data:
 
     def during(self, start: float, end: float) -> "Data":
         """The same, for a step that takes this part of the time."""
-        return replace(self, progress=lambda done: self.progress(start + done * (end - start)))
+        return replace(self, progress=during(self.progress, start, end))
 
     def sample(self, size: int) -> Floats:
         return self.x if len(self.x) <= size else self.x[sample_rows(len(self.x), size, self.rng)]
@@ -56,7 +57,9 @@ class Data:
     def sampled(self, limit: int) -> tuple[Floats, Reduction | None]:
         """At most `limit` rows, and what to report if those are not all."""
         over = len(self.x) > limit
-        return self.sample(limit), Reduction(kind="sample", rows=limit, row_limit=limit) if over else None
+        return self.sample(limit), Reduction(
+            kind="sample", rows=limit, row_limit=limit
+        ) if over else None
 
     def nearest_limit(self, limit: int) -> int:
         """Lower a row limit until finding every row's nearest among so many takes seconds."""
@@ -66,11 +69,8 @@ class Data:
         effort = 1e11 if self.space.exponent == 2 else 1e10 if self.space.exponent == 1 else 1e9
         return min(limit, max(500, int(effort / (n * (d + 16)))))
 
-    def given_points(self, name: str, rows: Rows) -> Floats:
+    def given_points(self, rows: Rows) -> Floats:
         """Embed points that the user gave in raw units."""
-        d = len(self.space.scale)
-        if any(len(row) != d for row in rows):
-            raise Refused(f"each of {name} needs {d} values, one per feature")
         return self.space.embed(np.array(rows, np.float64))
 
 
@@ -124,19 +124,31 @@ class Method(BaseModel):
     def fit(self, data: Data) -> Fit:
         raise NotImplementedError
 
-    def check(self, rows: int, metric: Metric) -> None:
-        """Raise `Refused` for what can be told without reading the window."""
+    @property
+    def given_k(self) -> int | None:
+        """k, or the number of starting values that stands for it."""
+        return self.k
+
+    @property
+    def min_rows(self) -> int:
+        return max(MIN_ROWS, 0 if self.finds_k else self.given_k or 0)
+
+    def check_rows(self, rows: int) -> None:
+        if rows < self.min_rows:
+            raise Refused(
+                f"this refit needs at least {self.min_rows} samples and the window has {rows}; "
+                "push more or widen the window" + (", or lower k" if rows >= MIN_ROWS else "")
+            )
+
+    def check_metric(self, metric: Metric) -> None:
         if metric not in self.metrics:
             raise Refused(
                 f"{self.method} cannot use the {metric} metric, only "
                 f"{', '.join(sorted(self.metrics))}; average and complete take every metric"
             )
-        least = max(MIN_ROWS, 0 if self.finds_k else self.k or 0)
-        if rows < least:
-            raise Refused(
-                f"this refit needs at least {least} samples and the window has {rows}; "
-                "push more or widen the window" + (", or lower k" if least > MIN_ROWS else "")
-            )
+
+    def check_features(self, d: int) -> None:
+        """Raise `Refused` if an option does not suit rows of d features."""
 
     def choose(self, data: Data, partition: Callable[[Ints, int], Ints]) -> Choice:
         """Choose k by silhouette; `partition(rows, k)` labels some of the rows."""
@@ -151,6 +163,11 @@ class Method(BaseModel):
         return choose_by_silhouette(x, data.space.distances(x), step, k_max, data.rng)
 
 
+def check_width(name: str, rows: Rows | None, d: int) -> None:
+    if any(len(row) != d for row in rows or ()):
+        raise Refused(f"each of {name} needs {d} values, one per feature")
+
+
 def at_most_distinct(x: Floats, k: int) -> int:
     """k, or the number of different rows if that is fewer."""
     for rows in (x[: 4 * k], x):
@@ -162,7 +179,5 @@ def at_most_distinct(x: Floats, k: int) -> int:
 
 def distinct_rows(x: Floats) -> tuple[Floats, Ints, Ints]:
     """The different rows in order of appearance, which of them each row is, and their counts."""
-    keys = np.ascontiguousarray(x + 0.0).view(f"V{x.shape[1] * x.itemsize}")[:, 0]  # -0.0 is 0.0
-    _, first, which, counts = np.unique(keys, True, True, True)
-    order = np.argsort(first)
-    return x[first[order]], np.argsort(order)[which], counts[order]
+    firsts, which = distinct(x)
+    return x[firsts], which, np.bincount(which)

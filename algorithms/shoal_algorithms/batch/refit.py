@@ -9,7 +9,9 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.batch.drawings import draw
-from shoal_algorithms.batch.method import Data, Fit, Method, Progress
+from shoal_algorithms.batch.kernels.cores import Progress, unwatched
+from shoal_algorithms.batch.kernels.warm_up import warm_up as warm_up_kernels
+from shoal_algorithms.batch.method import Data, Fit, Method
 from shoal_algorithms.batch.methods import METHODS
 from shoal_algorithms.batch.report import (
     Report,
@@ -53,7 +55,7 @@ def refit(
     method: Method,
     model: "Model | None" = None,
     verdicts: Sequence[Verdict] = (),
-    progress: Progress = lambda done: None,
+    progress: Progress = unwatched,
 ) -> Refit:
     """Cluster raw rows (n, d), where NaN is a missing reading.
 
@@ -61,9 +63,11 @@ def refit(
     Without one, distance is Euclidean in raw units.
     """
     x = np.ascontiguousarray(x, np.float64)
-    method.check(len(x), model.settings.metric if model else "euclidean")
-    if x.ndim != 2 or not x.size or x.max() > MAX_MAGNITUDE or x.min() < -MAX_MAGNITUDE:
+    method.check_rows(len(x))
+    if x.ndim != 2 or not x.size or not _largest_magnitude(x) <= MAX_MAGNITUDE:
         raise Refused(f"a refit takes a 2-D array of readings within ±{MAX_MAGNITUDE:g}")
+    method.check_features(x.shape[1])
+    method.check_metric(model.settings.metric if model else "euclidean")
     rng = np.random.default_rng(method.seed)
     space = _space(x, model, rng)
     raw, incomplete = fill_missing(x, space.scale, rng)
@@ -89,12 +93,14 @@ def refit(
 
 def warm_up() -> None:
     """Import and compile all that a refit can reach, so that no job waits for it."""
-    from shoal_algorithms.batch.kernels.warm_up import warm_up as warm_up_kernels
-
     warm_up_kernels()
     x = np.random.default_rng(0).normal(size=(40, 2))
     for name, method in METHODS.items():
         refit(x, method(method=name, k=None if name == "ward" else 2, k_max=2))
+
+
+def _largest_magnitude(x: Floats) -> float:
+    return float(max(np.fmax.reduce(x, axis=None), -np.fmin.reduce(x, axis=None)))
 
 
 def _space(x: Floats, model: "Model | None", rng: np.random.Generator) -> Space:
@@ -104,7 +110,8 @@ def _space(x: Floats, model: "Model | None", rng: np.random.Generator) -> Space:
     # Centring keeps the digits that a huge offset would cost, but it would change angles.
     angular = metric in SPHERICAL or metric == "tanimoto"
     origin = np.zeros(x.shape[1]) if angular else typical_row(x, rng)
-    return Space(origin, model.scale, metric, model.settings.p or 3, model.whitening)
+    whitening = model.whitening if metric == "mahalanobis" else None
+    return Space(origin, model.scale, metric, model.settings.p or 3, whitening)
 
 
 def _notes(method: Method, fit: Fit, k: int, incomplete: int) -> list[str]:
@@ -120,8 +127,8 @@ def _notes(method: Method, fit: Fit, k: int, incomplete: int) -> list[str]:
         notes.append("Every sample is noise, so this refit cannot be adopted.")
     if method.k and method.finds_k:
         notes.append(f"{method.method} finds its own number of clusters, so k was not used.")
-    elif method.k and k < method.k:
-        notes.append(f"Only {k} of the {method.k} clusters asked for could be told apart.")
+    elif method.given_k and k < method.given_k:
+        notes.append(f"Only {k} of the {method.given_k} clusters asked for could be told apart.")
     if fit.choice and fit.choice.k == 1:
         notes.append("The window looks like one cluster.")
     elif fit.choice and fit.choice.k == method.k_max:

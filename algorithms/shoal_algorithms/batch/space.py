@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.batch.kernels.neighbours import nearest_centres
 from shoal_algorithms.settings import Metric
 from shoal_algorithms.validity.partition import sample_rows
 
@@ -63,7 +64,9 @@ class Space:
         """Lengths between all pairs, condensed as by `scipy.spatial.distance.pdist`."""
         from scipy.spatial.distance import pdist
 
-        lengths: Floats = pdist(points, "minkowski", p=self.exponent) if self.exponent != 2 else pdist(points)
+        lengths: Floats = (
+            pdist(points, "minkowski", p=self.exponent) if self.exponent != 2 else pdist(points)
+        )
         if self.metric != "tanimoto":
             return lengths
         # 1 - x.y / (x.x + y.y - x.y), with x.y written through |x - y|^2.
@@ -87,6 +90,9 @@ class Space:
 
     def nearest(self, points: Floats, among: Floats) -> tuple[Floats, Ints]:
         """For each point, the length to the nearest of `among` and its row."""
+        if self.exponent == 2:
+            rows, squared = nearest_centres(points, among)
+            return np.sqrt(squared), rows
         lengths, rows = self.neighbours(among).kneighbors(points, 1)
         return lengths[:, 0], rows[:, 0]
 

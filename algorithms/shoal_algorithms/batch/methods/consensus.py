@@ -22,7 +22,10 @@ class Consensus(Method):
     runs: int = Field(20, ge=5, le=200, description="Runs for each k.")
     share: float = Field(0.8, ge=0.5, le=1, description="The share of the rows that a run draws.")
     certainty: float = Field(
-        0.8, ge=0, le=1, description="A sample whose consensus with its cluster is lower is uncertain."
+        0.8,
+        ge=0,
+        le=1,
+        description="A sample whose consensus with its cluster is lower is uncertain.",
     )
 
     def fit(self, data: Data) -> Fit:
@@ -39,7 +42,12 @@ class Consensus(Method):
         which = data.space.nearest(data.x, x)[1] if reduction else np.arange(len(x))
         details = {"pac": ambiguous_share(matrix), "uncertain": int(doubted[which].sum())}
         return Fit(
-            labels[which], choice, reduction, details, consensus=(matrix, labels), uncertain=doubted[which]
+            labels[which],
+            choice,
+            reduction,
+            details,
+            consensus=(matrix, labels),
+            uncertain=doubted[which],
         )
 
     def _matrix(self, data: Data, x: Floats, k: int) -> Floats:

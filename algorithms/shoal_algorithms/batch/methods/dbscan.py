@@ -53,7 +53,14 @@ class Dbscan(Method):
         # A given radius is meant for the whole window, so a sampled row stands for several.
         stands_for = 1 if self.eps is None else len(every) / len(rows)
         algorithm = "kd_tree" if d <= 8 else "brute"
-        found = DBSCAN(eps, min_samples=least, p=data.space.exponent, metric="minkowski", algorithm=algorithm, n_jobs=-1)
+        found = DBSCAN(
+            eps,
+            min_samples=least,
+            p=data.space.exponent,
+            metric="minkowski",
+            algorithm=algorithm,
+            n_jobs=-1,
+        )
         labels = found.fit_predict(every[rows], sample_weight=counts[rows] * stands_for)
         data.progress(0.7)
 

@@ -5,7 +5,7 @@ from pydantic import Field, model_validator
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.batch.kernels.mixture import Mixture, fit_mixture, row_limit
-from shoal_algorithms.batch.method import MAX_K, Data, Fit, Gaussians, Method, Rows
+from shoal_algorithms.batch.method import MAX_K, Data, Fit, Gaussians, Method, Rows, check_width
 from shoal_algorithms.batch.space import LINEAR
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.settings import Metric, Positive
@@ -53,11 +53,19 @@ class Em(Method):
         starts = (self.priors, self.means, self.covariances)
         return {len(start) for start in starts if start} | ({self.k} if self.k else set())
 
+    @property
+    def given_k(self) -> int | None:
+        return max(self._counts(), default=None)
+
+    def check_features(self, d: int) -> None:
+        check_width("means", self.means, d)
+        if any(len(part) != d for rows in self.covariances or () for part in (rows, *rows)):
+            raise Refused(f"each of covariances must be a {d} by {d} matrix")
+
     def fit(self, data: Data) -> Fit:
-        choice, means = None, self.means and data.given_points("means", self.means)
-        if self._counts():
-            (k,) = self._counts()
-        else:
+        k, choice = self.given_k, None
+        means = data.given_points(self.means) if self.means else None
+        if k is None:
             choice, means = self._choose_by_bic(data.during(0, 0.7))
             k, data = len(means), data.during(0.7, 1)
         x, reduction = data.sampled(row_limit(data.x.shape[1], k))
@@ -98,9 +106,6 @@ class Em(Method):
     def _given_covariances(self, data: Data) -> Floats | None:
         if self.covariances is None:
             return None
-        d = data.x.shape[1]
-        if any(len(part) != d for rows in self.covariances for part in (rows, *rows)):
-            raise Refused(f"each of covariances must be a {d} by {d} matrix")
         from_raw = np.linalg.inv(data.space.to_raw)
         embedded: Floats = from_raw.T @ np.array(self.covariances) @ from_raw
         return embedded

@@ -25,7 +25,10 @@ class Hdbscan(Method):
         None, ge=2, le=10**9, description="The smallest cluster; 1% of the rows by default."
     )
     min_samples: int | None = Field(
-        None, ge=1, le=1000, description="Neighbours that density is judged by, up to 10 by default."
+        None,
+        ge=1,
+        le=1000,
+        description="Neighbours that density is judged by, up to 10 by default.",
     )
 
     def fit(self, data: Data) -> Fit:

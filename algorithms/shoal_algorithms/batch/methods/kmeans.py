@@ -4,7 +4,15 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.batch.method import MAX_K, Data, Fit, Method, Rows, at_most_distinct
+from shoal_algorithms.batch.method import (
+    MAX_K,
+    Data,
+    Fit,
+    Method,
+    Rows,
+    at_most_distinct,
+    check_width,
+)
 from shoal_algorithms.validity.choice import Choice
 
 _START_ROWS = 20_000
@@ -37,10 +45,17 @@ class FromCenters(Method):
             raise ValueError("give one of centers for each of k clusters, or leave k out")
         return self
 
+    @property
+    def given_k(self) -> int | None:
+        return len(self.centers) if self.centers else self.k
+
+    def check_features(self, d: int) -> None:
+        check_width("centers", self.centers, d)
+
     def start(self, data: Data) -> tuple[Floats, Choice | None]:
         """The centres given, or the best that k-means finds on a sample."""
         if self.centers:
-            return data.given_points("centers", self.centers), None
+            return data.given_points(self.centers), None
         k, choice = self.k, None
         if k is None:
             choice = self.choose(

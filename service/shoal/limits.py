@@ -18,3 +18,9 @@ MAX_BODY_BYTES_AT_ONCE = 256 * 2**20  # in a process
 MAX_KEY_LENGTH = 255  # of an Idempotency-Key
 MAX_PAGE_ROWS = 100_000
 MAX_FOLLOWERS = 256  # open event streams in a process
+
+MAX_JOBS = 1000  # queued or running, on all streams
+MAX_JOBS_PER_STREAM = 16
+MAX_JOB_ATTEMPTS = 3
+KEPT_JOBS = 20  # ended ones of each kind, for a stream
+KEPT_JOB_BYTES = 64 * 2**20

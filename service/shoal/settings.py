@@ -25,6 +25,9 @@ class ServerSettings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     max_streams: int = Field(100_000, ge=1)
     cache_mb: int = Field(256, ge=1)
+    refit_workers: int = Field(1, ge=0, le=64)
+    job_seconds: float = Field(600, gt=0, le=1e6)
+    job_memory_mb: int = Field(4096, ge=1)
 
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these same settings."""

@@ -7,8 +7,9 @@ from typing import Any
 from fastapi import FastAPI
 
 from shoal import __version__
-from shoal.api import clusters, events, health, metrics, problems, samples, streams, window
+from shoal.api import clusters, events, health, metrics, problems, refits, samples, streams, window
 from shoal.api.gate import Gate
+from shoal.engine.refit_schedule import RefitSchedule
 from shoal.engine.streams import Streams
 from shoal.settings import ServerSettings
 from shoal.store.connection import connect
@@ -20,6 +21,7 @@ ROUTERS = (
     streams.router,
     clusters.router,
     events.router,
+    refits.router,
     health.router,
     metrics.router,
 )
@@ -40,6 +42,7 @@ def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAP
         assert settings.redis_url is not None
         async with connect(settings.redis_url.get_secret_value()) as redis:
             app.state.streams = Streams(redis, settings)
+            app.state.streams.watch(RefitSchedule(app.state.streams).check)
             yield
             await app.state.streams.finish()
 

@@ -1,6 +1,5 @@
 """The stored window: recent samples with the answers given at their arrival."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -9,27 +8,13 @@ from pydantic import BaseModel, Field
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine.history import Span, read_window
+from shoal.engine.history import read_window
 from shoal.engine.offload import offload
+from shoal.engine.span import WindowPart
 from shoal.limits import MAX_PAGE_ROWS, MAX_VALUES
 from shoal.store.window import Samples
 
 router = stream_router("samples")
-
-Seq = Annotated[int, Field(ge=0, le=2**62)]
-
-
-class WindowPart(BaseModel):
-    """A part of the window. Every bound is inclusive, and all that are given apply."""
-
-    from_seq: Seq | None = None
-    to_seq: Seq | None = None
-    last: Seq | None = Field(None, ge=1, description="Only this many of the newest samples.")
-    since: datetime | None = Field(None, description="ISO 8601, or seconds since the epoch.")
-    until: datetime | None = None
-
-    def span(self) -> Span:
-        return Span(self.from_seq, self.to_seq, self.last, _epoch(self.since), _epoch(self.until))
 
 
 class WindowPage(WindowPart):
@@ -85,7 +70,3 @@ def _records(samples: Samples) -> list[dict[str, Any]]:
     )
     fields = tuple(StoredSample.model_fields)
     return [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _epoch(moment: datetime | None) -> float | None:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None

@@ -9,7 +9,9 @@ import sys
 import typer
 
 from shoal.cli.common import print_error
+from shoal.cli.refit import refit
 from shoal.cli.serve import serve
+from shoal.cli.worker import worker
 from shoal.errors import ShoalError
 
 app = typer.Typer(
@@ -27,6 +29,8 @@ def _shoal() -> None:
 
 
 app.command()(serve)
+app.command()(worker)
+app.command()(refit)
 
 
 def main() -> None:

@@ -3,22 +3,12 @@
 import math
 import time
 from collections.abc import AsyncIterator
-from typing import NamedTuple
 
+from shoal.engine.span import Span as Span
 from shoal.engine.stream import Stream
 from shoal.store import window
 from shoal.store.connection import Redis
 from shoal.store.window import Samples
-
-
-class Span(NamedTuple):
-    """A part of the window. Every bound is inclusive, and all that are given apply."""
-
-    from_seq: int | None = None
-    to_seq: int | None = None
-    last: int | None = None
-    since: float | None = None
-    until: float | None = None
 
 
 async def scan_window(redis: Redis, stream: Stream, span: Span) -> AsyncIterator[Samples]:

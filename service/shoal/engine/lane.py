@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from shoal.engine.ingest import Push, learn
@@ -49,6 +49,7 @@ class Storage:
     redis: Redis
     commits: Commits
     max_streams: int
+    watchers: list[Callable[[Stream], None]] = field(default_factory=list)
 
 
 def no_such_stream(name: str) -> NotFound:
@@ -172,6 +173,9 @@ class Lane:
             self._working = draft.stream if draft and new.token else None
             if creating:
                 await catalogue.confirm(redis, self.name)
+            if self._working:
+                for watcher in self._storage.watchers:
+                    watcher(self._working)
         return outcomes, repeats
 
     async def _open(self, base: Snapshot, create: StreamSettings | None) -> Stream:

@@ -2,14 +2,28 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, StringConstraints, ValidationError, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from shoal.engine.refit_request import RefitRequest, parse_request
 from shoal.errors import Conflict, Invalid
 from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH
 from shoal_algorithms.settings import LIVE_SETTINGS as LIVE_LEARNER_SETTINGS
 from shoal_algorithms.settings import LearnerSettings
 
-LIVE_SETTINGS = LIVE_LEARNER_SETTINGS | {"window_size", "window_bytes", "window_age"}
+LIVE_SETTINGS = LIVE_LEARNER_SETTINGS | {
+    "window_size",
+    "window_bytes",
+    "window_age",
+    "refit_every",
+    "refit",
+}
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
 
@@ -37,6 +51,18 @@ class StreamSettings(LearnerSettings):
     window_age: float | None = Field(
         None, ge=1, le=1e9, description="Seconds after its arrival that a stored sample is dropped."
     )
+    refit_every: int | None = Field(
+        None, ge=10, le=2**62, description="Start a refit at each multiple of this many samples."
+    )
+    refit: RefitRequest | None = Field(
+        None, description="That refit, as for `POST /refits`. By default `ward`, not adopted."
+    )
+
+    @model_validator(mode="after")
+    def _schedule_can_run(self) -> Self:
+        if self.refit_every:
+            (self.refit or parse_request({})).check_metric(self.metric)
+        return self
 
     @field_validator("features")
     @classmethod

@@ -27,6 +27,7 @@ _LANE_BYTES = 24 * 1024
 class Streams:
     def __init__(self, redis: Redis, settings: ServerSettings) -> None:
         self.redis = redis
+        self.redis_url = settings.redis_url.get_secret_value() if settings.redis_url else ""
         self._storage = Storage(redis, Commits(redis), settings.max_streams)
         self._cache_bytes = settings.cache_mb * 2**20
         self._idle: OrderedDict[str, tuple[Lane, int]] = OrderedDict()  # least recently used first
@@ -34,6 +35,10 @@ class Streams:
         self._busy: dict[str, tuple[Lane, asyncio.Task[None]]] = {}
         self._waiting_bytes_of: Counter[str] = Counter()
         self._waiting = self._waiting_bytes = 0
+
+    def watch(self, watcher: Callable[[Stream], None]) -> None:
+        """Call it with the new state after each of this process's commits. It must not block."""
+        self._storage.watchers.append(watcher)
 
     async def read(self, name: str) -> Stream:
         """The stream as last committed. It is shared, so leave it unchanged."""

@@ -22,6 +22,7 @@ class Vitals(msgspec.Struct):
     novel_rate: float = 0.0
     drift: float = 0.0
     next_drift_check: int = 100
+    last_scheduled: int = 0  # the count at which a refit was last due
 
     def record(self, novel: Bools, now: float) -> None:
         self.rate = self.rate_at(now) + len(novel) / _RATE_SECONDS

@@ -64,7 +64,8 @@ class Supervisor:
             arguments = map(str, (number, self._listener.fileno(), self._run_dir))
             self._start("web worker", "shoal.serving.web", *arguments, listens=True)
         if self._wait_until_ready():
-            self._start("refit worker", "shoal", "worker")
+            for _ in range(self._settings.refit_workers):
+                self._start("refit worker", "shoal", "worker")
             host, port = self._listener.getsockname()[:2]
             print(
                 f"Shoal is ready at http://{f'[{host}]' if ':' in host else host}:{port}",

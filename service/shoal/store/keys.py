@@ -3,6 +3,8 @@
 from enum import StrEnum
 
 STREAM_INDEX = "shoal:streams"  # sorted set of names, all with score 0
+JOB_INDEX = "shoal:jobs"  # sorted set of unfinished jobs, by the time of asking
+JOB_QUEUE = "{shoal}"  # streaq's keys start with streaq:{shoal}:
 
 
 class Part(StrEnum):
@@ -19,6 +21,9 @@ class Part(StrEnum):
     REPLY_ORDER = "reply-order"  # list: keys, oldest first
     WINDOW = "window"  # stream of packed samples
     EVENTS = "events"  # stream of event lists
+    JOBS = "jobs"  # hash: id -> record, and id:run -> owner and progress
+    JOB_OUTPUTS = "job-outputs"  # hash: id:output -> bytes
+    UNDO = "undo"  # hash: the model from before the last adoption
 
 
 def key(stream: str, part: Part) -> str:

@@ -1,0 +1,154 @@
+"""The life of a job: asked for, queued for a worker, and ended by a commit to its stream."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from shoal import limits
+from shoal.engine.stream import Draft, Stream
+from shoal.engine.streams import Streams
+from shoal.errors import Conflict, NotFound, Overloaded
+from shoal.logs import log
+from shoal.store import job_queue, jobs
+from shoal.store.connection import Redis
+from shoal.store.job_queue import Ticket
+from shoal.store.jobs import Job, Output, Status
+from shoal.store.receipts import Receipt
+
+REFIT = "refit"
+
+_ENQUEUE_SECONDS = 2
+
+
+class Work(NamedTuple):
+    """What a job is given in its own process. `progress` takes a share from 0 to 1."""
+
+    redis: Redis
+    stream: Stream
+    job: Job
+    progress: Callable[[float], None]
+
+
+class Outcome(NamedTuple):
+    result: bytes
+    """JSON."""
+    summary: dict[str, Any] | None = None
+    """A few figures, for lists of jobs."""
+    more: dict[Output, bytes] | None = None
+
+
+def new_job(kind: str, request: dict[str, Any], samples_seen: int | None, **more: Any) -> Job:
+    return Job(
+        id=secrets.token_hex(8),
+        kind=kind,
+        request=request,
+        samples_seen=samples_seen,
+        created=time.time(),
+        **more,
+    )
+
+
+async def submit(
+    streams: Streams,
+    name: str,
+    kind: str,
+    request: dict[str, Any],
+    receipt: Receipt | None = None,
+    time_limit: float | None = None,
+) -> Job:
+    async def apply(draft: Draft) -> bytes:
+        job = new_job(kind, request, draft.stream.vitals.samples_seen, time_limit=time_limit)
+        await add(streams.redis, draft, job)
+        return job.model_dump_json().encode()
+
+    job = Job.model_validate_json(await streams.change(name, apply, receipt))
+    await announce(streams, Ticket(name, job.id))
+    return job
+
+
+async def add(redis: Redis, draft: Draft, job: Job) -> None:
+    """Put a job in the draft. Once that is committed, `announce` it."""
+    name = draft.stream.name
+    unfinished = sum(not other.finished for other in await jobs.read_all(redis, name))
+    if unfinished >= limits.MAX_JOBS_PER_STREAM:
+        raise Overloaded(
+            f"this stream already has {unfinished} unfinished jobs",
+            "Wait for one to end, or cancel one.",
+        )
+    if await job_queue.length(redis) >= limits.MAX_JOBS:
+        raise Overloaded(
+            f"{limits.MAX_JOBS:,} jobs are already waiting", "Wait, or run another `shoal worker`."
+        )
+    await job_queue.enter(redis, Ticket(name, job.id))
+    draft.writes.append(jobs.add(job))
+
+
+async def announce(streams: Streams, *tickets: Ticket) -> None:
+    """Tell the workers. The jobs are safe already: if this fails, they find them a little later."""
+    try:
+        async with asyncio.timeout(_ENQUEUE_SECONDS):
+            await job_queue.enqueue(streams.redis, streams.redis_url, tickets)
+    except Exception as error:
+        log.warning("the job queue cannot be reached", extra={"fields": {"error": repr(error)}})
+
+
+async def find(streams: Streams, name: str, kind: str, job_id: str) -> Job:
+    job = await jobs.read(streams.redis, name, job_id) if job_id.isalnum() else None
+    if job is None or job.kind != kind:
+        await streams.read(name)  # a missing stream is the better explanation
+        raise NotFound(
+            f"stream {name!r} has no {kind} {job_id!r}",
+            f"Check the id. Only the last {limits.KEPT_JOBS} are kept, and fewer of large ones.",
+        )
+    return job
+
+
+async def output_of(redis: Redis, name: str, job: Job, output: Output) -> bytes:
+    if job.status != "done":
+        remedy = "Start another." if job.finished else "Ask again when it is done."
+        raise Conflict(f"{job.kind} {job.id} has no result: its status is {job.status}", remedy)
+    stored = await jobs.read_output(redis, name, job.id, output)
+    if stored is None:
+        raise NotFound(f"{job.kind} {job.id} has no {output}", "Use a method that gives them.")
+    return stored
+
+
+async def cancel(streams: Streams, name: str, kind: str, job_id: str) -> Job:
+    """A job that has ended stays as it is."""
+    job = await find(streams, name, kind, job_id)
+    return job if job.finished else await end(streams, Ticket(name, job_id), "cancelled") or job
+
+
+async def end(
+    streams: Streams,
+    ticket: Ticket,
+    status: Status,
+    sequel: Callable[[Redis, Draft, Job], Awaitable[None]] | None = None,
+    **details: Any,
+) -> Job | None:
+    """End a job unless it has ended. `sequel` may change the stream and the job in that commit."""
+
+    async def apply(draft: Draft) -> Job | None:
+        every = await jobs.read_all(streams.redis, ticket.stream)
+        job = next((each for each in every if each.id == ticket.job_id), None)
+        if job is None or job.finished:
+            return job
+        older = [each for each in every if each.finished and each.kind == job.kind]
+        job = job.model_copy(update={"status": status, **details})
+        if job.kind == REFIT:
+            draft.record(REFIT, refit=job.id, status=status)
+        if sequel:
+            await sequel(streams.redis, draft, job)
+        job.finished = time.time()
+        draft.writes += jobs.save_ended(job)
+        kept_bytes = job.stored_bytes
+        for count, other in enumerate(older, start=2):
+            kept_bytes += other.stored_bytes
+            # The one before always stays, so that two large results can be compared.
+            if count > limits.KEPT_JOBS or (count > 2 and kept_bytes > limits.KEPT_JOB_BYTES):
+                draft.writes += jobs.forget(other)
+        return job
+
+    return await streams.change(ticket.stream, apply)

@@ -1,0 +1,69 @@
+"""Starting a stream's own refit each time its count passes a multiple of `refit_every`."""
+
+import asyncio
+
+from shoal.engine import jobs
+from shoal.engine.stream import Draft, Stream
+from shoal.engine.streams import Streams
+from shoal.errors import Overloaded, ShoalError
+from shoal.logs import log
+from shoal.store import jobs as stored_jobs
+from shoal.store.connection import RedisError
+from shoal.store.job_queue import Ticket
+
+
+class RefitSchedule:
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
+        self._waiting: set[str] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def check(self, stream: Stream) -> None:
+        """Called after each commit. What is due stays due until its job is committed."""
+        if _is_due(stream) and stream.name not in self._waiting:
+            self._waiting.add(stream.name)
+            task = asyncio.create_task(self._start(stream.name))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+    async def _start(self, name: str) -> None:
+        try:
+            if ticket := await self._streams.change(name, self._add_job):
+                await jobs.announce(self._streams, ticket)
+        except (ShoalError, RedisError) as error:
+            self._waiting.discard(name)
+            _not_started(name, error)
+
+    async def _add_job(self, draft: Draft) -> Ticket | None:
+        stream, redis = draft.stream, self._streams.redis
+        self._waiting.discard(stream.name)
+        if not _is_due(stream):
+            return None
+        stream.vitals.last_scheduled = stream.vitals.samples_seen
+        others = await stored_jobs.read_all(redis, stream.name)
+        if any(job.scheduled and job.status == "queued" for job in others):
+            return None  # that one will take the window as it finds it
+        request = stream.settings.refit
+        job = jobs.new_job(
+            jobs.REFIT,
+            request.model_dump(mode="json", exclude_none=True) if request else {},
+            samples_seen=None,
+            scheduled=True,
+            time_limit=request and request.time_limit,
+        )
+        try:
+            await jobs.add(redis, draft, job)
+        except Overloaded as error:
+            _not_started(stream.name, error)
+            return None
+        return Ticket(stream.name, job.id)
+
+
+def _is_due(stream: Stream) -> bool:
+    every, vitals = stream.settings.refit_every, stream.vitals
+    return every is not None and vitals.samples_seen // every > vitals.last_scheduled // every
+
+
+def _not_started(name: str, error: Exception) -> None:
+    fields = {"stream": name, "error": str(error)}
+    log.warning("a scheduled refit was not started", extra={"fields": fields})

@@ -1,0 +1,88 @@
+"""Refits as jobs: checking one before it is queued, and running it in a worker."""
+
+import time
+
+import numpy as np
+from pydantic import Field
+
+from shoal.engine import jobs
+from shoal.engine.adoption import keep_exemplars
+from shoal.engine.history import read_window, scan_window
+from shoal.engine.jobs import REFIT, Outcome, Work
+from shoal.engine.refit_request import RefitRequest, parse_request
+from shoal.engine.streams import Streams
+from shoal.store.jobs import Job, Output, pack
+from shoal.store.receipts import Receipt
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.batch.refit import Refit, refit
+from shoal_algorithms.batch.report import Report
+
+_READING = 0.05  # the share of the progress bar
+
+
+class Result(Report):
+    features: tuple[str, ...]
+    from_seq: int
+    to_seq: int
+    seconds: float = Field(description="From reading the window to the end of this report.")
+
+
+async def start(streams: Streams, name: str, request: RefitRequest, receipt: Receipt | None) -> Job:
+    stream = await streams.read(name)
+    oldest = await read_window(streams.redis, stream, request.window.span(), request.min_rows)
+    request.check_rows(len(oldest))
+    request.check_features(len(stream.features))
+    request.check_metric(stream.settings.metric)
+    body = request.model_dump(mode="json", exclude_unset=True)
+    return await jobs.submit(streams, name, REFIT, body, receipt, request.time_limit)
+
+
+async def run(work: Work) -> Outcome:
+    started = time.monotonic()
+    request, stream = parse_request(work.job.request), work.stream
+    seen = work.job.samples_seen or stream.vitals.samples_seen
+    seq, x = await _read_rows(work, request, seen)
+    work.progress(_READING)
+    found = refit(
+        x,
+        request,
+        stream.require_model(),
+        progress=lambda done: work.progress(_READING + done * (1 - 2 * _READING)),
+    )
+    outputs = _outputs(seq, found) | {"exemplars": keep_exemplars(x, found.labels, seen)}
+    result = Result(
+        **dict(found.report),
+        features=stream.features,
+        from_seq=seq[0],
+        to_seq=seq[-1],
+        seconds=time.monotonic() - started,
+    )
+    summary = result.model_dump(include={"k", "rows", "noise", "silhouette"})
+    summary["adjusted_rand"] = result.live and result.live.adjusted_rand
+    return Outcome(result.model_dump_json().encode(), summary, outputs)
+
+
+async def _read_rows(work: Work, request: RefitRequest, seen: int) -> tuple[Ints, Floats]:
+    """The seq and the readings of the request's window, as it was after `seen` samples."""
+    span = request.window.span()
+    span = span._replace(to_seq=seen - 1 if span.to_seq is None else min(span.to_seq, seen - 1))
+    room = min(seen, work.stream.definition.window_capacity)  # untouched pages cost nothing
+    seq, x, n = np.empty(room, np.int64), np.empty((room, len(work.stream.features))), 0
+    async for samples in scan_window(work.redis, work.stream, span):
+        samples = samples[~np.isnan(samples.rows["values"]).all(axis=1)]
+        seq[n : n + len(samples)], x[n : n + len(samples)] = samples.seq, samples.rows["values"]
+        n += len(samples)
+    return seq[:n], x[:n]
+
+
+def _outputs(seq: Ints, found: Refit) -> dict[Output, bytes]:
+    labels, steps = found.labels.astype(np.int32), np.diff(seq, prepend=0)
+    outputs: dict[Output, bytes] = {
+        "labels": pack(True, steps=steps, cluster=labels, uncertain=found.uncertain)
+    }
+    if found.memberships is not None:
+        outputs["memberships"] = pack(memberships=found.memberships.astype(np.float32, order="C"))
+    if found.linkage is not None:
+        leaves = None if found.leaves is None else found.leaves.astype(np.int32)
+        outputs["linkage"] = pack(linkage=found.linkage, leaves=leaves)
+    return outputs

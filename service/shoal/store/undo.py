@@ -1,0 +1,30 @@
+"""The model from before a stream's last adoption."""
+
+from typing import NamedTuple
+
+from shoal.store.connection import Redis
+from shoal.store.keys import Part, key
+from shoal.store.snapshot import Write
+
+CLEAR = Write("DEL", Part.UNDO)
+
+
+class Undo(NamedTuple):
+    refit: str
+    samples_seen: int
+    model: bytes
+
+
+def save(undo: Undo) -> Write:
+    fields = ("refit", undo.refit, "samples_seen", undo.samples_seen, "model", undo.model)
+    return Write("HSET", Part.UNDO, fields)
+
+
+async def read(redis: Redis, stream: str) -> Undo | None:
+    refit, seen, model = await redis.execute_command("HMGET", key(stream, Part.UNDO), *Undo._fields)
+    return Undo(refit.decode(), int(seen), model) if refit else None
+
+
+async def adopted_refit(redis: Redis, stream: str) -> str | None:
+    refit = await redis.execute_command("HGET", key(stream, Part.UNDO), "refit")
+    return refit.decode() if refit else None

@@ -1,0 +1,1 @@
+"""`shoal worker`: takes jobs from the queue and runs each in a process that it can kill."""

@@ -1,0 +1,22 @@
+"""Every kind of job. To add one, write its `run` and list it here."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from shoal.engine import adoption, refits
+from shoal.engine.jobs import REFIT, Outcome, Work
+from shoal.engine.stream import Draft
+from shoal.store.connection import Redis
+from shoal.store.jobs import Job
+
+
+class Kind(NamedTuple):
+    run: Callable[[Work], Awaitable[Outcome]]
+    """Runs in the job process, where it may block. To fail with a reason, it raises."""
+    sequel: Callable[[Redis, Draft, Job], Awaitable[None]] | None = None
+    """May change the stream, in the commit that marks the job done."""
+
+
+KINDS: dict[str, Kind] = {
+    REFIT: Kind(refits.run, adoption.adopt_if_asked),
+}

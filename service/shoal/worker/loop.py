@@ -1,0 +1,132 @@
+"""Taking jobs from the queue, one at a time, and seeing each to its end."""
+
+import asyncio
+import secrets
+from contextlib import suppress
+
+from streaq import StreaqRetry
+
+from shoal import limits
+from shoal.engine import jobs
+from shoal.engine.streams import Streams
+from shoal.errors import NotFound, Unavailable
+from shoal.logs import log
+from shoal.settings import ServerSettings
+from shoal.store import job_queue
+from shoal.store import jobs as stored_jobs
+from shoal.store.connection import RedisError, connect
+from shoal.store.job_queue import Ticket
+from shoal.store.jobs import ENDED, HELD_ELSEWHERE, hold
+from shoal.worker.kinds import KINDS
+from shoal.worker.runner import Runner
+
+_BEAT_SECONDS = 0.2
+_SWEEP_SECONDS = 5.0
+_RETRY_SECONDS = 1
+
+
+async def work(settings: ServerSettings) -> None:
+    """Until SIGINT or SIGTERM. A job under way is then left for the next worker."""
+    assert settings.redis_url is not None
+    try:
+        async with connect(settings.redis_url.get_secret_value()) as redis:
+            await job_queue.length(redis)
+            await Worker(Streams(redis, settings), settings).run()
+    except RedisError as error:
+        raise Unavailable(
+            f"Redis cannot be reached ({type(error).__name__})",
+            "Give the --redis-url or the --data-dir of a running `shoal serve`.",
+        ) from None
+
+
+class Worker:
+    def __init__(self, streams: Streams, settings: ServerSettings) -> None:
+        self._streams, self._redis, self._runner = streams, streams.redis, Runner(settings)
+        self._most_seconds = settings.job_seconds
+
+    async def run(self) -> None:
+        await self._runner.start()
+        sweeping = asyncio.create_task(self._sweep())
+        log.info("waiting for jobs")
+        try:
+            while not await self._consume():
+                await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            sweeping.cancel()
+            await self._runner.stop()
+
+    async def _consume(self) -> bool:
+        """True once told to stop; False when the queue was lost."""
+        queue = job_queue.open_queue(self._redis, self._streams.redis_url)
+        queue.task(name=job_queue.TASK, max_tries=None, silent=True, ttl=0)(self._take)
+        try:
+            await queue.run_async()
+        except Exception as error:
+            log.warning("the job queue was lost", extra={"fields": {"error": repr(error)}})
+            return False
+        return True
+
+    async def _sweep(self) -> None:
+        while True:
+            with suppress(RedisError):
+                if tickets := await job_queue.lingering(self._redis, _SWEEP_SECONDS):
+                    await jobs.announce(self._streams, *tickets)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def _take(self, name: str, job_id: str) -> None:
+        ticket = Ticket(name, job_id)
+        try:
+            with suppress(NotFound):  # the stream was deleted
+                if not await self._attempt(ticket):
+                    raise StreaqRetry(delay=_RETRY_SECONDS)
+            await job_queue.leave(self._redis, ticket)
+        except StreaqRetry:
+            raise
+        except Exception:
+            log.exception("a job was interrupted", extra={"fields": ticket._asdict()})
+            raise StreaqRetry(delay=_RETRY_SECONDS) from None
+
+    async def _attempt(self, ticket: Ticket) -> bool:
+        """Whether the job has ended."""
+        job = await stored_jobs.read(self._redis, *ticket)
+        if job is None or job.finished:
+            return True
+        await self._runner.get_ready()
+        owner = secrets.token_hex(8)
+        attempt = await hold(self._redis, *ticket, owner)
+        if attempt in (ENDED, HELD_ELSEWHERE):
+            return attempt == ENDED
+        if attempt > limits.MAX_JOB_ATTEMPTS:
+            error = f"its worker stopped or lost Redis in each of {attempt - 1} attempts"
+            await jobs.end(self._streams, ticket, "failed", error=error)
+            return True
+
+        seconds = min(self._most_seconds, job.time_limit or self._most_seconds)
+        computing = asyncio.create_task(self._runner.run((*ticket, owner), seconds))
+        beating = asyncio.create_task(self._beat(ticket, owner))
+        try:
+            await asyncio.wait([computing, beating], return_when="FIRST_COMPLETED")
+            if beating.done():
+                return beating.result() == ENDED
+            outcome = computing.result()
+            if outcome["status"] is None:
+                return False
+            sequel = KINDS[job.kind].sequel if outcome["status"] == "done" else None
+            await jobs.end(self._streams, ticket, sequel=sequel, **outcome)
+            fields = ticket._asdict() | {"status": outcome["status"], "error": outcome.get("error")}
+            log.info("a job ended", extra={"fields": fields})
+            return True
+        finally:
+            beating.cancel()
+            computing.cancel()
+            await asyncio.wait([computing, beating])
+            await self._runner.revive()
+
+    async def _beat(self, ticket: Ticket, owner: str) -> int:
+        """Keep the job and report its progress. Returns once it has ended or is another's."""
+        while True:
+            await asyncio.sleep(_BEAT_SECONDS)
+            with suppress(RedisError):
+                held = await hold(self._redis, *ticket, owner, self._runner.progress)
+                if held in (ENDED, HELD_ELSEWHERE):
+                    return held

@@ -1,0 +1,62 @@
+"""`shoal keys`."""
+
+import re
+import time
+from typing import Annotated
+
+import typer
+
+from shoal.cli.common import DEFAULT_URL, Url, connect, printable
+from shoal.errors import Invalid
+
+keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
+
+AdminKey = Annotated[
+    str | None,
+    typer.Option("--key", envvar=["SHOAL_ADMIN_KEY", "SHOAL_KEY"], help="An admin key."),
+]
+
+
+@keys.command()
+def create(
+    role: Annotated[list[str], typer.Option(help="push, label, read or admin. May be repeated.")],
+    prefix: Annotated[str, typer.Option(help="Only streams whose names start with this.")] = "",
+    name: Annotated[str, typer.Option(help="To remember it by.")] = "",
+    url: Url = DEFAULT_URL,
+    key: AdminKey = None,
+) -> None:
+    """Make a key and print it, this once."""
+    roles = sorted({word for given in role for word in given.lower().replace(",", " ").split()})
+    with connect(url, key) as client:
+        made = client.request("POST", "/v1/keys", {"roles": roles, "prefix": prefix, "name": name})
+    typer.echo(f"Made key {made['id']}. Keep its secret, which is not stored:", err=True)
+    typer.echo(made["key"])
+
+
+@keys.command("list")
+def list_keys(url: Url = DEFAULT_URL, key: AdminKey = None) -> None:
+    """List the keys, without their secrets."""
+    with connect(url, key) as client:
+        found = client.request("GET", "/v1/keys")["keys"]
+    rows = [["ID", "CREATED", "ROLES", "STREAMS", "NAME"]]
+    for each in found:
+        created = time.strftime("%Y-%m-%d %H:%M", time.localtime(each["created"]))
+        streams, name = f"{each['prefix']}*", printable(each["name"])
+        rows.append([each["id"], created, ",".join(each["roles"]), streams, name])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@keys.command()
+def revoke(
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="From `shoal keys list`.")],
+    url: Url = DEFAULT_URL,
+    key: AdminKey = None,
+) -> None:
+    """Revoke a key."""
+    if not re.fullmatch(r"[0-9a-f]{12}", key_id):  # a secret given here must not go into a URL
+        raise Invalid("that is not the id of a key", "See `shoal keys list`.")
+    with connect(url, key) as client:
+        client.request("DELETE", f"/v1/keys/{key_id}")
+    typer.echo(f"Revoked key {key_id}.")

@@ -1,0 +1,157 @@
+"""API keys: making and revoking them, and finding what one allows."""
+
+import asyncio
+import hmac
+import secrets
+import time
+from enum import StrEnum
+from functools import cached_property
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from shoal.errors import Conflict, Forbidden, NotFound, Unauthenticated
+from shoal.limits import MAX_API_KEYS, MAX_NAME_LENGTH
+from shoal.settings import ServerSettings, is_loopback
+from shoal.store import api_keys
+from shoal.store.connection import Redis, RedisError
+
+_TRUSTED_SECONDS = 0.5  # for which a worker goes by what it last read of a key
+_REMEMBERED = 10_000
+
+
+class Role(StrEnum):
+    PUSH = "push"
+    LABEL = "label"
+    READ = "read"
+    ADMIN = "admin"
+
+
+_IMPLIED = {Role.ADMIN: tuple(Role), Role.LABEL: (Role.LABEL, Role.READ)}
+
+
+class Grant(BaseModel):
+    """What a key allows."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    roles: list[Role] = Field(min_length=1, max_length=len(Role), examples=[["admin"]])
+    prefix: str = Field(
+        "", max_length=MAX_NAME_LENGTH, description="Only streams whose names start with this."
+    )
+    name: str = Field("", max_length=MAX_NAME_LENGTH, description="To remember it by.")
+
+    @cached_property
+    def powers(self) -> frozenset[Role]:
+        return frozenset(each for role in self.roles for each in _IMPLIED.get(role, [role]))
+
+    @property
+    def manages_keys(self) -> bool:
+        return Role.ADMIN in self.roles and not self.prefix
+
+    def check_stream(self, stream: str) -> None:
+        if not stream.startswith(self.prefix):
+            raise Forbidden(
+                f"this key is only for streams whose names start with {self.prefix!r}",
+                "Use such a name, or another key.",
+            )
+
+    def narrowed(self, prefix: str) -> str:
+        """The prefix of the names that start with `prefix` and that this key may see."""
+        if self.prefix.startswith(prefix):
+            return self.prefix
+        self.check_stream(prefix)
+        return prefix
+
+
+class ApiKey(Grant):
+    id: str = Field(description="Revokes the key. It is no secret.")
+    created: float = Field(description="Seconds since the epoch.")
+
+
+class NewKey(ApiKey):
+    key: str = Field(description="The secret. It is shown only this once.")
+
+
+_EVERYTHING = Grant(roles=[Role.ADMIN])
+
+
+class Keyring:
+    """A server asks for keys unless it is on loopback and there are none."""
+
+    def __init__(self, redis: Redis, settings: ServerSettings) -> None:
+        self._redis = redis
+        admin_key = settings.admin_key
+        self._admin = api_keys.digest_of(admin_key.get_secret_value()) if admin_key else ""
+        self._may_be_open = is_loopback(settings.host) and not admin_key
+        self._known: dict[str, tuple[Grant, float]] = {}
+
+    async def grant_for(self, secret: str, without_redis: bool = False) -> Grant:
+        """`without_redis` goes by what was last read, however long ago, while Redis is away."""
+        digest, now = secret and api_keys.digest_of(secret), time.monotonic()
+        known = self._known.get(digest)
+        if known and now < known[1]:
+            return known[0]
+        try:
+            grant = await self._look_up(digest)
+        except RedisError:
+            if known and without_redis:
+                return known[0]
+            raise
+        if grant is None:
+            self._known.pop(digest, None)
+            raise Unauthenticated(
+                "this key is not known, or was revoked" if secret else "this server needs a key",
+                "Send `Authorization: Bearer KEY`; the client and commands read SHOAL_KEY.",
+            )
+        if len(self._known) >= _REMEMBERED:
+            self._known.clear()
+        self._known[digest] = grant, now + _TRUSTED_SECONDS
+        return grant
+
+    async def _look_up(self, digest: str) -> Grant | None:
+        if self._admin and hmac.compare_digest(digest, self._admin):
+            return _EVERYTHING
+        if digest and (record := await api_keys.find(self._redis, digest)):
+            return ApiKey.model_validate(record)
+        if self._may_be_open and not await api_keys.count(self._redis):
+            return _EVERYTHING
+        return None
+
+    async def keys(self) -> dict[str, ApiKey]:
+        records = await api_keys.read_all(self._redis)
+        return {digest: ApiKey.model_validate(record) for digest, record in records.items()}
+
+    async def create(self, grant: Grant) -> NewKey:
+        count = await api_keys.count(self._redis)
+        closes_server = not (count or self._admin)
+        if closes_server and not grant.manages_keys:
+            raise Conflict(
+                "with its first key the server starts asking for keys, so this would lock you out",
+                "First make an admin key with no prefix: `shoal keys create --role admin`.",
+            )
+        if count >= MAX_API_KEYS:
+            raise Conflict(f"there are already {MAX_API_KEYS:,} keys", "Revoke some.")
+        secret = f"shoal_{secrets.token_hex(24)}"
+        key = ApiKey(**grant.model_dump(), id=secrets.token_hex(6), created=time.time())
+        await api_keys.add(self._redis, api_keys.digest_of(secret), key.model_dump())
+        if closes_server:
+            await _reach_every_worker()
+        return NewKey(**key.model_dump(), key=secret)
+
+    async def revoke(self, key_id: str) -> None:
+        keys = await self.keys()
+        digest = next((digest for digest, key in keys.items() if key.id == key_id), None)
+        if digest is None:
+            raise NotFound("there is no key with this id", "See `shoal keys list`.")
+        del keys[digest]
+        if not (self._admin or any(key.manages_keys for key in keys.values())):
+            raise Conflict(
+                "this is the last key that can manage keys",
+                "Make another admin key first, or start the server with SHOAL_ADMIN_KEY.",
+            )
+        await api_keys.remove(self._redis, digest)
+        await _reach_every_worker()
+
+
+async def _reach_every_worker() -> None:
+    await asyncio.sleep(_TRUSTED_SECONDS)

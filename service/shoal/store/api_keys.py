@@ -1,0 +1,44 @@
+"""API keys, of which Redis holds only a hash."""
+
+import hashlib
+
+import orjson
+
+from shoal.store.connection import Redis
+from shoal.store.keys import API_KEYS
+from shoal.store.snapshot import FORMAT, check_format
+
+Record = dict[str, object]
+
+
+def digest_of(secret: str) -> str:
+    """Keys are random and long, so a salt or a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+async def add(redis: Redis, digest: str, record: Record) -> None:
+    await redis.hset(API_KEYS, digest, orjson.dumps(record | {"format": FORMAT}))
+
+
+async def remove(redis: Redis, digest: str) -> None:
+    await redis.hdel(API_KEYS, digest)
+
+
+async def count(redis: Redis) -> int:
+    return int(await redis.hlen(API_KEYS))
+
+
+async def find(redis: Redis, digest: str) -> Record | None:
+    stored = await redis.execute_command("HGET", API_KEYS, digest)
+    return _decode(stored) if stored else None
+
+
+async def read_all(redis: Redis) -> dict[str, Record]:
+    stored = await redis.execute_command("HGETALL", API_KEYS)
+    return {digest.decode(): _decode(record) for digest, record in stored.items()}
+
+
+def _decode(stored: bytes) -> Record:
+    record = orjson.loads(stored)
+    check_format(API_KEYS, record.pop("format"))
+    return dict(record)

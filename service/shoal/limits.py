@@ -16,6 +16,7 @@ MAX_DOCUMENT_BYTES = 8 * 2**20  # a JSON body that is not samples: settings, cri
 MAX_BODY_SECONDS = 120
 MAX_BODY_BYTES_AT_ONCE = 256 * 2**20  # in a process
 MAX_KEY_LENGTH = 255  # of an Idempotency-Key
+MAX_API_KEYS = 100_000
 MAX_PAGE_ROWS = 100_000
 MAX_FOLLOWERS = 256  # open event streams in a process
 

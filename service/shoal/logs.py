@@ -1,11 +1,19 @@
 """Logs as one JSON object a line, on standard error."""
 
 import logging
+import os
+import re
 from datetime import UTC, datetime
 
 import orjson
 
 log = logging.getLogger("shoal")
+
+# A stored key, a URL's password, and the admin key if it is too long to be a common word.
+_SECRETS = [r"shoal_[0-9a-f]{48}", r"(?<=://)[^\s/@\"]*:[^\s/\"]*(?=@)"]
+if len(_admin_key := os.environ.get("SHOAL_ADMIN_KEY", "").strip()) >= 8:
+    _SECRETS.append(re.escape(orjson.dumps(_admin_key)[1:-1].decode()))
+_SECRET = re.compile("|".join(_SECRETS))
 
 
 class JsonFormatter(logging.Formatter):
@@ -21,7 +29,7 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             entry["traceback"] = self.formatException(record.exc_info)
-        return orjson.dumps(entry, default=str).decode()
+        return _SECRET.sub("***", orjson.dumps(entry, default=str).decode())
 
 
 def start_logging(level: str) -> None:

@@ -4,7 +4,7 @@ import ipaddress
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from shoal.errors import Invalid
@@ -20,6 +20,8 @@ class ServerSettings(BaseSettings):
     data_dir: Path = Path("shoal-data")
     workers: int = Field(1, ge=1, le=256)
     redis_url: SecretStr | None = None
+    accept_data_loss: bool = False
+    admin_key: SecretStr | None = None
     demo: bool = False
     allowed_hosts: str = ""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -28,6 +30,14 @@ class ServerSettings(BaseSettings):
     refit_workers: int = Field(1, ge=0, le=64)
     job_seconds: float = Field(600, gt=0, le=1e6)
     job_memory_mb: int = Field(4096, ge=1)
+
+    @field_validator("admin_key")
+    @classmethod
+    def _sendable(cls, key: SecretStr | None) -> SecretStr | None:
+        text = key.get_secret_value().strip() if key else ""
+        if not (text.isascii() and text.isprintable()):
+            raise ValueError("a header can carry only printable ASCII")
+        return SecretStr(text) if text else None
 
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these same settings."""

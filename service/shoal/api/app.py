@@ -7,8 +7,21 @@ from typing import Any
 from fastapi import FastAPI
 
 from shoal import __version__
-from shoal.api import clusters, events, health, metrics, problems, refits, samples, streams, window
+from shoal.api import (
+    clusters,
+    events,
+    health,
+    keys,
+    metrics,
+    problems,
+    refits,
+    samples,
+    streams,
+    window,
+)
+from shoal.api.access import SECURITY_SCHEMES
 from shoal.api.gate import Gate
+from shoal.engine.keyring import Keyring
 from shoal.engine.refit_schedule import RefitSchedule
 from shoal.engine.streams import Streams
 from shoal.settings import ServerSettings
@@ -22,6 +35,7 @@ ROUTERS = (
     clusters.router,
     events.router,
     refits.router,
+    keys.router,
     health.router,
     metrics.router,
 )
@@ -31,6 +45,7 @@ class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
         schema["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        schema["components"]["securitySchemes"] = SECURITY_SCHEMES
         return schema
 
 
@@ -43,6 +58,7 @@ def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAP
         async with connect(settings.redis_url.get_secret_value()) as redis:
             app.state.streams = Streams(redis, settings)
             app.state.streams.watch(RefitSchedule(app.state.streams).check)
+            app.state.keyring = Keyring(redis, settings)
             yield
             await app.state.streams.finish()
 

@@ -76,7 +76,7 @@ class StreamGauges:
 
 @router.get(
     "/metrics",
-    dependencies=[needs(Role.READ)],
+    dependencies=[needs(Role.READ, without_redis=True)],
     response_class=Response,
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )

@@ -73,6 +73,7 @@ class Route(APIRoute):
             raise TypeError(f"{path} must have one access rule: needs(role) or OPEN")
         self.rule: Rule = rules[0].dependency
         others = [each for each in given if each not in rules]
+        options["openapi_extra"] = (options.get("openapi_extra") or {}) | self.rule.documented()
         super().__init__(path, endpoint, dependencies=others, **options)
 
     def get_route_handler(self) -> Handler:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-from fastapi import Body, Header, Query, Response
+from fastapi import Body, Header, Query, Request, Response
 from pydantic import Field
 
-from shoal.api.access import Role, needs
+from shoal.api.access import Role, grant_of, needs
 from shoal.api.clusters import ClusterState
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import api_router, json_response
@@ -28,14 +28,16 @@ class StreamState(Gauges):
     clusters: list[ClusterState]
 
 
-@router.get("", dependencies=[needs(Role.READ)])
+@router.get("", dependencies=[needs(Role.READ, checks_prefix=True)])
 async def list_streams(
+    request: Request,
     streams: StreamsDep,
     prefix: Annotated[str, Query(max_length=MAX_NAME_LENGTH)] = "",
     after: Annotated[str | None, Query(max_length=MAX_NAME_LENGTH)] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> StreamList:
     """Streams by name, a page at a time."""
+    prefix = grant_of(request).narrowed(prefix)
     return await overview.list_streams(streams.redis, prefix, after, limit)
 
 

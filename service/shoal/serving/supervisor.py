@@ -20,10 +20,11 @@ from pydantic import SecretStr
 
 from shoal.errors import Conflict, Unavailable
 from shoal.logs import start_logging
+from shoal.serving import preflight
 from shoal.serving.children import Child, stop
 from shoal.serving.parent import SUPERVISED
 from shoal.serving.warmth import Warmth
-from shoal.settings import ServerSettings
+from shoal.settings import ServerSettings, is_loopback
 from shoal.store import managed
 
 _TICK_SECONDS = 0.05
@@ -50,16 +51,26 @@ class Supervisor:
             self._run_dir = cleanup.enter_context(_claimed(settings.data_dir.resolve()))
         else:
             self._run_dir = Path(cleanup.enter_context(tempfile.TemporaryDirectory("", "shoal-")))
-        self._listener = cleanup.enter_context(_listen(settings.host, settings.port))
         cleanup.callback(stop, self._redis)  # last, so that the workers can finish their commits
         cleanup.callback(stop, self._workers)
+        self._prepare_store()
+        self._listener = cleanup.enter_context(_listen(settings.host, settings.port))
         cleanup.callback(self._listener.close)
 
-    def run(self) -> None:
+    def _prepare_store(self) -> None:
         if self._settings.redis_url is None:
             data_dir = self._settings.data_dir.resolve()
             self._redis.append(Child("redis", partial(managed.start, data_dir)))
             self._settings.redis_url = SecretStr(managed.socket_url(data_dir))
+        if not is_loopback(self._settings.host):
+            while not (self._settings.admin_key or self._redis_answers()):
+                if self._stopping:
+                    sys.exit()
+                self._check_children()
+                time.sleep(_TICK_SECONDS)
+            preflight.require_key(self._settings)
+
+    def run(self) -> None:
         for number in range(self._settings.workers):
             arguments = map(str, (number, self._listener.fileno(), self._run_dir))
             self._start("web worker", "shoal.serving.web", *arguments, listens=True)
@@ -94,11 +105,7 @@ class Supervisor:
         warmth = Warmth(self._run_dir, self._settings.workers)
         cold_at: float | None = time.monotonic() + _COLD_SECONDS
         while not self._stopping:
-            for child in self._redis + self._workers:
-                if (code := child.process.poll()) is not None and not self._stopping:
-                    log = self._settings.data_dir / "redis.log"
-                    remedy = f"See {log}." if child in self._redis else "See the messages above."
-                    raise Unavailable(f"the {child.name} stopped with exit code {code}", remedy)
+            self._check_children()
             if warmth.all_warm():
                 if self._redis_answers():
                     return True
@@ -107,6 +114,13 @@ class Supervisor:
                 print("Compiling the kernels, which only a first start does...", flush=True)
             time.sleep(_TICK_SECONDS)
         return False
+
+    def _check_children(self) -> None:
+        for child in self._redis + self._workers:
+            if (code := child.process.poll()) is not None and not self._stopping:
+                log = self._settings.data_dir / "redis.log"
+                remedy = f"See {log}." if child in self._redis else "See the messages above."
+                raise Unavailable(f"the {child.name} stopped with exit code {code}", remedy)
 
     def _redis_answers(self) -> bool:
         if not self._redis:

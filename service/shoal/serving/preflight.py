@@ -1,0 +1,31 @@
+"""What `shoal serve` makes sure of before it listens."""
+
+import asyncio
+
+from shoal.errors import Invalid
+from shoal.settings import ServerSettings
+from shoal.store import api_keys
+from shoal.store.connection import connect
+
+_SHORTEST_ADMIN_KEY = 12
+_MAKE_A_KEY = "Set one with `export SHOAL_ADMIN_KEY=$(openssl rand -hex 24)`, and start again."
+
+
+def require_key(settings: ServerSettings) -> None:
+    """For a bind beyond loopback. Redis must be answering."""
+    if settings.admin_key is None:
+        if not asyncio.run(_count_keys(settings)):
+            raise Invalid(
+                f"other machines can reach {settings.host}, and there is no API key", _MAKE_A_KEY
+            )
+    elif len(settings.admin_key.get_secret_value()) < _SHORTEST_ADMIN_KEY:
+        raise Invalid(
+            f"SHOAL_ADMIN_KEY has under {_SHORTEST_ADMIN_KEY} characters, so it could be guessed",
+            _MAKE_A_KEY,
+        )
+
+
+async def _count_keys(settings: ServerSettings) -> int:
+    assert settings.redis_url is not None
+    async with connect(settings.redis_url.get_secret_value()) as redis:
+        return await api_keys.count(redis)

@@ -1,0 +1,166 @@
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+import redis
+from pydantic import SecretStr
+
+from shoal.api.access import Role
+from shoal.api.app import create_app
+from shoal.settings import ServerSettings
+from tests.servers import Service, wait_for
+
+ROUTES = create_app(ServerSettings(redis_url=SecretStr("unix:///unused")), bool).routes
+GUARDED = [route for route in ROUTES if getattr(route, "rule", None) and route.rule.role]
+OPEN = re.compile(r"/(healthz|readyz|openapi\.json|docs|favicon\.\w+|(static|assets)/.*)?")
+
+
+def shoal(*arguments, **variables):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("SHOAL_")}
+    command = [sys.executable, "-m", "shoal", *map(str, arguments)]
+    return subprocess.run(
+        command, env=environment | variables, capture_output=True, text=True, timeout=60
+    )
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key['key']}"}
+
+
+def call(http, route, headers, stream="nowhere"):
+    path = re.sub(r"{.*?}", "0", route.path.replace("{stream}", stream))
+    return http.request(min(route.methods), path, headers=headers).status_code
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    """A server that starts open and is closed by its first key."""
+    folder = tmp_path_factory.mktemp("keyed")
+    variables = {"SHOAL_LOG_LEVEL": "debug", "SHOAL_REFIT_WORKERS": "0"}
+    with Service(folder, env=variables) as service, service.client() as http:
+        assert http.get("/v1/streams", headers={"Authorization": "Token any"}).status_code == 200
+        assert http.post("/v1/keys", json={"roles": ["push"]}).status_code == 409
+        service.admin = http.post("/v1/keys", json={"roles": ["admin"]}).json()
+        assert http.get("/v1/streams").status_code == 401
+        yield service
+
+
+@pytest.fixture(scope="module")
+def http(keyed):
+    with keyed.client() as client:
+        yield client
+
+
+@pytest.fixture
+def make(keyed, http):
+    def make(*roles, **rest):
+        response = http.post("/v1/keys", json={"roles": roles, **rest}, headers=bearer(keyed.admin))
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    return make
+
+
+def test_every_route_has_a_rule_or_is_known_to_hold_no_data():
+    assert [r.path for r in ROUTES if r not in GUARDED and not OPEN.fullmatch(r.path)] == []
+
+
+def test_no_guarded_route_answers_without_a_valid_key(http):
+    for headers in {}, {"Authorization": "Bearer wrong"}, {"Authorization": b"Bearer \xff"}:
+        assert {call(http, route, headers) for route in GUARDED} == {401}
+    assert http.get("/v1/streams").headers["www-authenticate"] == "Bearer"
+    assert http.get("/readyz").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("roles", "powers"),
+    [
+        (["push"], {"push"}),
+        (["read"], {"read"}),
+        (["label"], {"label", "read"}),
+        (["push", "read"], {"push", "read"}),
+        (["admin"], set(Role)),
+    ],
+)
+def test_a_key_opens_the_routes_of_its_roles_and_no_others(http, make, roles, powers):
+    headers = bearer(make(*roles))
+    for route in GUARDED:
+        status = call(http, route, headers)
+        assert (status in (401, 403)) == (route.rule.role not in powers), route.path
+
+
+def test_only_assign_changes_nothing_among_posts_that_read_may_call():
+    reading = [route for route in GUARDED if route.rule.role == Role.READ]
+    assert [r.name for r in reading if r.methods - {"GET", "HEAD"}] == ["assign_samples"]
+
+
+def test_a_prefix_bounds_every_route_and_the_listing(keyed, http, make):
+    for name in "a.1", "a.2", "ab", "b.1":
+        http.put(f"/v1/streams/{name}", headers=bearer(keyed.admin)).raise_for_status()
+    headers = bearer(make("admin", prefix="a."))
+    for route in GUARDED:
+        assert route.rule.checks_prefix or call(http, route, headers, "b.1") == 403, route.path
+
+    def listed(**query):
+        page = http.get("/v1/streams", params=query, headers=headers).json()
+        return [stream["name"] for stream in page["streams"]]
+
+    assert listed() == listed(prefix="a") == listed(after="0") == ["a.1", "a.2"]
+    assert listed(prefix="a.2") == ["a.2"]
+    assert listed(after="a.2") == listed(after="b") == []
+    assert http.get("/v1/streams?prefix=b", headers=headers).status_code == 403
+    assert http.post("/v1/streams/a.3/samples", json=[[1]], headers=headers).status_code == 200
+
+
+def test_revoking_takes_effect_at_once_and_ends_an_event_stream(keyed, http, make):
+    key = make("admin", prefix="followed")
+    http.put("/v1/streams/followed", headers={"Authorization": f"Token {key['key']}"})
+    following = bearer(key) | {"Accept": "text/event-stream"}
+    with http.stream("GET", "/v1/streams/followed/events", headers=following) as events:
+        assert events.status_code == 200
+        http.delete(f"/v1/keys/{key['id']}", headers=bearer(keyed.admin)).raise_for_status()
+        assert http.get("/v1/streams/followed", headers=bearer(key)).status_code == 401
+        events.read()
+
+
+def test_the_commands_manage_keys_but_keep_the_last_admin(keyed, http):
+    admin = bearer(keyed.admin)
+    variables = {"SHOAL_URL": keyed.url, "SHOAL_KEY": keyed.admin["key"]}
+    secret = shoal("keys", "create", "--role", "Read", "--name", "wall", **variables).stdout.strip()
+    assert http.get("/v1/streams", headers=bearer({"key": secret})).status_code == 200
+    key_id, *_, name = shoal("keys", "list", **variables).stdout.splitlines()[-1].split()
+    assert name == "wall"
+    assert shoal("keys", "revoke", key_id, **variables).returncode == 0
+    assert http.get("/v1/streams", headers=bearer({"key": secret})).status_code == 401
+    for key in http.get("/v1/keys", headers=admin).json()["keys"][::-1]:
+        if key["roles"] == ["admin"] and not key["prefix"]:
+            status = http.delete(f"/v1/keys/{key['id']}", headers=admin).status_code
+            assert status == (409 if key["id"] == keyed.admin["id"] else 204)
+
+
+def test_a_secret_reaches_neither_redis_nor_a_log_nor_a_listing(keyed, http, make):
+    secret, admin = make("read")["key"], bearer(keyed.admin)
+    http.delete(f"/v1/keys/{secret}?key={secret}", headers=admin)
+    http.get(f"/v1/streams/{secret}", headers=admin | {"X-Request-ID": "the-last"})
+    wait_for(lambda: "the-last" in keyed.log.read_text())
+    with redis.Redis.from_url(keyed.redis_url) as store:
+        stored = repr(store.hgetall("shoal:api-keys"))
+    for text in stored, keyed.log.read_text(), http.get("/v1/keys", headers=admin).text:
+        assert secret[6:] not in text and keyed.admin["key"][6:] not in text
+
+
+def test_openapi_states_each_routes_role(http):
+    document = http.get("/openapi.json").json()
+    assert document["components"]["securitySchemes"]["key"]["scheme"] == "bearer"
+    push = document["paths"]["/v1/streams/{stream}/samples"]["post"]
+    assert push["security"] == [{"key": ["push"]}]
+    assert "security" not in document["paths"]["/healthz"]["get"]
+
+
+@pytest.mark.parametrize("variables", [{}, {"SHOAL_ADMIN_KEY": "guessable"}])
+def test_a_bind_beyond_loopback_without_a_good_key_is_refused(tmp_path, variables):
+    ended = shoal("serve", "--host", "0.0.0.0", "--port", 0, "--data-dir", tmp_path, **variables)
+    assert ended.returncode == 1
+    assert "export SHOAL_ADMIN_KEY=" in ended.stderr and "guessable" not in ended.stderr

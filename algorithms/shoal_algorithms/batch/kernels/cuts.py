@@ -34,7 +34,9 @@ def cut_by_count(
     n = len(tree.lengths) + 1
     lighter = _join_pieces(tree.ends, np.arange(n), _sizes(n, weights), np.inf)
     chosen = np.flatnonzero((lighter >= min_size) & (tree.lengths > 0))[::-1][: max(k - 1, 0)]
-    return _pieces(tree, np.arange(n - 1) >= chosen.min(initial=n), min_size, weights, noise)
+    return cut_edges(
+        tree, np.arange(n - 1) >= chosen.min(initial=n), min_size, weights, noise=noise
+    )
 
 
 def cut_by_length(
@@ -46,7 +48,7 @@ def cut_by_length(
     noise: bool = False,
 ) -> Ints:
     """Cut every longer edge, which leaves the components of the threshold graph."""
-    return _pieces(tree, tree.lengths > length, min_size, weights, noise)
+    return cut_edges(tree, tree.lengths > length, min_size, weights, noise=noise)
 
 
 def cut_inconsistent(
@@ -65,7 +67,7 @@ def cut_inconsistent(
     total = _sum_nearby(tree.ends, tree.lengths, depth)
     count = _sum_nearby(tree.ends, np.sign(tree.lengths), depth)
     cut = (tree.lengths > 0) & (count > 0) & (tree.lengths * count > factor * total)
-    return _pieces(tree, cut, min_size, weights, noise)
+    return cut_edges(tree, cut, min_size, weights, noise=noise)
 
 
 def _sum_nearby(ends: Ints, values: Floats, depth: int) -> Floats:
@@ -81,7 +83,10 @@ def _sizes(n: int, weights: Floats | None) -> Floats:
     return np.ones(n) if weights is None else np.array(weights, np.float64)
 
 
-def _pieces(tree: Tree, cut: Bools, min_size: int, weights: Floats | None, noise: bool) -> Ints:
+def cut_edges(
+    tree: Tree, cut: Bools, min_size: int = 1, weights: Floats | None = None, *, noise: bool = False
+) -> Ints:
+    """Cut the edges marked in `cut`."""
     n = len(cut) + 1
     parent, sizes = np.arange(n), _sizes(n, weights)
     _join_pieces(tree.ends[~cut], parent, sizes, np.inf)

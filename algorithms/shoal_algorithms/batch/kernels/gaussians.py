@@ -9,22 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.batch.kernels.cores import in_parts, unwatched
 from shoal_algorithms.batch.kernels.lanes import (
     WIDTH,
+    Lanes,
     add_product,
     add_square,
     greater,
+    if_less,
     lesser,
     load,
     spread,
     spread_at,
     store,
 )
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import REORDER_SUMS, kernel
 
 _TILE = 4  # rows of a matrix that are worked on at once
 _BATCH = 32  # samples added to a scatter matrix at once
 _NEGLIGIBLE = -40.0  # the log of a share too small to change a sum that holds 1
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(15, -1, -1))
 _FARTHEST = 1e200  # caps a squared distance, so that sums of them stay finite
 
 
@@ -39,24 +43,29 @@ class Densities(NamedTuple):
 
     @classmethod
     def of(cls, priors: Floats, means: Floats, spreads: Floats) -> "Densities":
-        from scipy.linalg.lapack import dtrtri
-
         k, d = means.shape
         if spreads.ndim == 2:
-            deviations = np.sqrt(spreads)
-            whiteners = 1 / deviations.reshape(k, 1, d)
+            whiteners = 1 / np.sqrt(spreads).reshape(k, 1, d)
+            diagonals = whiteners[:, 0]
         else:
-            factors = np.linalg.cholesky(spreads)
-            deviations = factors.diagonal(axis1=1, axis2=2)
             whiteners = np.zeros((k, d + -d % _TILE, d))
-            for whitener, factor in zip(whiteners, factors, strict=True):
-                whitener[:d] = dtrtri(factor, lower=True)[0]
-        peaks = np.log(priors) - np.log(deviations).sum(axis=1) - d / 2 * math.log(math.tau)
+            in_parts(
+                lambda some: _whiten(spreads[some], whiteners[some]),
+                k,
+                1 + 2**22 // d**3,
+                unwatched,
+            )
+            diagonals = whiteners.diagonal(axis1=1, axis2=2)
+        peaks = np.log(priors) + np.log(diagonals).sum(axis=1) - d / 2 * math.log(math.tau)
         return cls(means, whiteners, peaks)
 
     def share_out(self, x: Floats) -> tuple[Floats, Floats]:
-        """Each component's share in each row, shape (n, k), and each row's log-likelihood."""
-        shares, likelihoods = np.empty((len(x), len(self.means))), np.empty(len(x))
+        """Each component's share in each row, and each row's log-likelihood.
+
+        The shares have shape (k, m), where m is n padded to whole lanes.
+        """
+        n = len(x)
+        shares, likelihoods = np.empty((len(self.means), n + -n % WIDTH)), np.empty(n)
         _share_out(x, *self, shares, likelihoods)
         return shares, likelihoods
 
@@ -84,17 +93,56 @@ class Moments:
         """From each anchor to the weighted mean."""
         return self._firsts[:, : self.anchors.shape[1]] / self._divisors()
 
+    def mean_squares(self) -> Floats:
+        """Of the steps from each anchor, shape (k, d)."""
+        seconds = self._seconds
+        squares = seconds[:, 0] if seconds.shape[1] == 1 else seconds.diagonal(axis1=1, axis2=2)
+        return squares[:, : self.anchors.shape[1]] / self._divisors()
+
     def spreads(self, about_means: bool) -> Floats:
         """About the weighted means, or else about the anchors."""
         d = self.anchors.shape[1]
         shifts = self.shifts() * about_means
         if self._seconds.shape[1] == 1:
-            return self._seconds[:, 0, :d] / self._divisors() - shifts**2
+            return self.mean_squares() - shifts**2
         lower = np.tril(self._seconds[:, :d, :d]) / self._divisors()[:, None]
         return lower + np.tril(lower, -1).mT - shifts[:, :, None] * shifts[:, None]
 
     def _divisors(self) -> Floats:
         return np.where(self.counts > 0, self.counts, 1)[:, None]
+
+
+@kernel(fastmath=REORDER_SUMS)
+def _whiten(covariances: Floats, whiteners: Floats) -> None:
+    """Invert each Cholesky factor. LAPACK's threads would fight ours, and change the rounding."""
+    d = covariances.shape[1]
+    factor = np.empty((d, d))
+    for part in range(len(covariances)):
+        whitener = whiteners[part]
+        for i in range(d):
+            for j in range(i + 1):
+                rest = covariances[part, i, j]
+                for f in range(j):
+                    rest -= factor[i, f] * factor[j, f]
+                if j < i:
+                    factor[i, j] = rest * whitener[j, j]
+                else:
+                    whitener[i, i] = 1 / math.sqrt(max(rest, 1e-16 * covariances[part, i, i]))
+            for j in range(i):
+                share = -factor[i, j] * whitener[i, i]
+                for f in range(j + 1):
+                    whitener[i, f] += share * whitener[j, f]
+
+
+@kernel(inline="always")
+def _exp(power: Lanes) -> Lanes:
+    """For powers up to 0, to 13 digits: a series for the 64th root, squared six times."""
+    small, value = greater(power, spread(_NEGLIGIBLE)) * spread(1 / 64), spread(0.0)
+    for term in _TAYLOR:
+        value = add_product(spread(term), value, small)
+    for _ in range(6):
+        value = value * value
+    return if_less(spread(_NEGLIGIBLE), power, value, spread(0.0))
 
 
 @kernel()
@@ -103,8 +151,8 @@ def _share_out(
 ) -> None:
     n, d = x.shape
     k, height = len(means), whiteners.shape[1]
-    packet, steps, logs = np.zeros((d, WIDTH)), np.empty((d, WIDTH)), np.empty((k + 1, WIDTH))
-    zero = spread(0.0)
+    packet, steps, sums = np.zeros((d, WIDTH)), np.empty((d, WIDTH)), np.empty((2, WIDTH))
+    zero, padded = spread(0.0), shares.shape[1]
     for start in range(0, n, WIDTH):
         lanes = min(WIDTH, n - start)
         for lane in range(lanes):
@@ -132,19 +180,20 @@ def _share_out(
                         e = add_product(e, step, spread_at(whiteners, at + 3 * d + f))
                     squared = squared + (add_square(a * a, b) + add_square(c * c, e))
             log = spread_at(peaks, part) - spread(0.5) * lesser(squared, spread(_FARTHEST))
-            store(logs, part * WIDTH, log)
+            store(shares, part * padded + start, log)
             top = greater(top, log)
-        store(logs, k * WIDTH, top)
+        total = zero
+        for at in range(start, k * padded, padded):
+            share = _exp(load(shares, at) - top)
+            store(shares, at, share)
+            total = total + share
+        scale = spread(1.0) / total
+        for at in range(start, k * padded, padded):
+            store(shares, at, load(shares, at) * scale)
+        store(sums, 0, top)
+        store(sums, WIDTH, total)
         for lane in range(lanes):
-            total = 0.0
-            for part in range(k):
-                below = logs[part, lane] - logs[k, lane]
-                share = math.exp(below) if below > _NEGLIGIBLE else 0.0
-                shares[start + lane, part] = share
-                total += share
-            likelihoods[start + lane] = logs[k, lane] + math.log(total)
-            for part in range(k):
-                shares[start + lane, part] *= 1 / total
+            likelihoods[start + lane] = sums[0, lane] + math.log(sums[1, lane])
 
 
 @kernel()
@@ -154,27 +203,31 @@ def _add_moments(
     """Only the lower triangles of `seconds` are complete."""
     n, d = x.shape
     k, height, padded = seconds.shape
-    steps, weighted = np.zeros((_BATCH, padded)), np.empty((_BATCH, padded))
-    rows = np.empty(n, np.int64)
+    steps, weighted = np.empty((_BATCH, padded)), np.empty((_BATCH, WIDTH))
+    rows, weights = np.empty(n, np.int64), np.empty(n)
+    wide, anchor = np.zeros((n, padded)), np.zeros(padded)
+    for row in range(n):
+        for f in range(d):
+            wide[row, f] = x[row, f]
     for part in range(k):
-        count = 0
+        count, total = np.uint64(0), 0.0
         for row in range(n):
-            rows[count] = row
-            count += int(shares[row, part] > 0)
-        for start in range(0, count, _BATCH):
-            batch, total = min(_BATCH, count - start), 0.0
-            for i in range(batch):
-                row = rows[start + i]
-                total += shares[row, part]
-                for f in range(d):
-                    steps[i, f] = x[row, f] - anchors[part, f]
-            counts[part] += total
-            for f in range(0, padded, WIDTH):
-                first = second = spread(0.0)
+            rows[count], weights[count] = row, shares[part, row]
+            total += shares[part, row]
+            count += np.uint64(shares[part, row] > 0)
+        counts[part] += total
+        for f in range(d):
+            anchor[f] = anchors[part, f]
+        for start in range(0, np.int64(count), _BATCH):
+            batch = min(_BATCH, np.int64(count) - start)
+            # Backwards, since these features pair with themselves and with all later ones.
+            for f in range(padded - WIDTH, -1, -WIDTH):
+                first, second, origin = spread(0.0), spread(0.0), load(anchor, f)
                 for i in range(batch):
-                    step = load(steps, i * padded + f)
-                    pull = step * spread_at(shares, rows[start + i] * k + part)
-                    store(weighted, i * padded + f, pull)
+                    step = load(wide, rows[start + i] * padded + f) - origin
+                    pull = step * spread_at(weights, start + i)
+                    store(steps, i * padded + f, step)
+                    store(weighted, i * WIDTH, pull)
                     first, second = first + pull, add_product(second, pull, step)
                 at = part * padded + f
                 store(firsts, at, load(firsts, at) + first)
@@ -186,7 +239,7 @@ def _add_moments(
                     a, b = load(seconds, at), load(seconds, at + padded)
                     c, e = load(seconds, at + 2 * padded), load(seconds, at + 3 * padded)
                     for i in range(batch):
-                        pull = load(weighted, i * padded + f)
+                        pull = load(weighted, i * WIDTH)
                         a = add_product(a, pull, spread_at(steps, i * padded + tile))
                         b = add_product(b, pull, spread_at(steps, i * padded + tile + 1))
                         c = add_product(c, pull, spread_at(steps, i * padded + tile + 2))

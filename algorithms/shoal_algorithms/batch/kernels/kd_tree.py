@@ -26,7 +26,7 @@ class KdTree(NamedTuple):
 def build(x: Floats, rows: Ints) -> tuple[KdTree, Ints]:
     """The tree over `x[rows]`, and which of x's rows is in each slot."""
     n, d = len(rows), x.shape[1]
-    leaf = WIDTH if d <= 8 else 2 * WIDTH
+    leaf = WIDTH * (2 if d < 12 else 4 if d < 48 else 8)  # boxes rule out less as d grows
     order = rows.copy()
     nodes = np.zeros((2 * -(-n // leaf) - 1, 3), np.int64)
     _split(x, order, nodes, leaf, np.empty(n), np.empty((2, d)))

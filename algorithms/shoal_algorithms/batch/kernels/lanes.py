@@ -1,7 +1,8 @@
 """`Lanes`: a value of WIDTH floats that kernels compute on at once, with `+ - * /` and these.
 
 The compiler will not vectorise a tree walk or keep a tile of sums in registers unaided. These are
-plain LLVM vectors, so it maps them to whichever SIMD instructions the processor has.
+plain LLVM vectors, so it maps them to whichever SIMD instructions the processor has. Lanes hold
+float64, or float32 if read from such an array; the two do not mix.
 """
 
 import operator
@@ -18,20 +19,33 @@ WIDTH = 16
 
 Lanes = Any
 
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_INDICES = ir.VectorType(ir.IntType(32), WIDTH)
-_LanesType = type("_LanesType", (types.Type,), {"__module__": __name__})
-_LANES = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(f"Lanes({dtype})")
+        self.dtype = dtype
 
 
-def _operation(result: Any, *takes: Any, name: Any = None) -> Callable[[Any], Any]:
+register_model(_LanesType)(
+    lambda manager, kind: models.PrimitiveModel(
+        manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), WIDTH)
+    )
+)
+
+_PLACE = types.Array, types.Integer
+
+
+def _like_first(first: Any) -> Any:
+    return _LanesType(getattr(first, "dtype", first))
+
+
+def _operation(*takes: Any, gives: Any = _like_first, name: Any = None) -> Callable[[Any], Any]:
     """Let kernels call `emit(builder, ...)` without the builder. Arrays reach it as pointers."""
 
     def register(emit: Any) -> Any:
         def generic(self: Any, given: Any, keywords: Any) -> Any:
             fits = len(given) == len(takes) and all(map(isinstance, given, takes))
-            return result(*given) if fits else None
+            return gives(given[0])(*given) if fits else None
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             operands = [
@@ -56,7 +70,8 @@ def _call(builder: Any, intrinsic: str, *operands: Any) -> Any:
 
 
 def _address(builder: Any, array: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(array, [at]), _VECTOR.as_pointer())
+    vector = ir.VectorType(array.type.pointee, WIDTH)
+    return builder.bitcast(builder.gep(array, [at]), vector.as_pointer())
 
 
 for _name, _emit in (
@@ -65,65 +80,68 @@ for _name, _emit in (
     (operator.mul, ir.IRBuilder.fmul),
     (operator.truediv, ir.IRBuilder.fdiv),
 ):
-    _operation(_LANES, _LanesType, _LanesType, name=_name)(_emit)
+    _operation(_LanesType, _LanesType, name=_name)(_emit)
 
 
-@_operation(_LANES, types.Float)
+@_operation(types.Float)
 def spread(builder: Any, value: Any) -> Any:
     """One value in every lane."""
-    first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INDICES(None))
+    empty = ir.VectorType(value.type, WIDTH)(ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
-@_operation(_LANES, types.Array, types.Integer)
+@_operation(*_PLACE)
 def spread_at(builder: Any, array: Any, at: Any) -> Any:
-    """`array.flat[at]` in every lane. As in `load` and `store`, the array is C-ordered float64."""
+    """`array.flat[at]` in every lane. As in `load` and `store`, the array must be C-ordered."""
     return spread(builder, builder.load(builder.gep(array, [at])))
 
 
-@_operation(_LANES, types.Array, types.Integer)
+@_operation(*_PLACE)
 def load(builder: Any, array: Any, at: Any) -> Any:
     """`array.flat[at : at + WIDTH]`, with no check of bounds."""
-    return builder.load(_address(builder, array, at), align=8)
+    return builder.load(_address(builder, array, at), align=4)
 
 
-@_operation(types.none, types.Array, types.Integer, _LanesType)
+@_operation(*_PLACE, _LanesType, gives=lambda _: types.none)
 def store(builder: Any, array: Any, at: Any, lanes: Any) -> Any:
-    builder.store(lanes, _address(builder, array, at), align=8)
+    """Rounds the lanes if the array is float32."""
+    address = _address(builder, array, at)
+    builder.store(builder.fptrunc(lanes, address.type.pointee), address, align=4)
     return cgutils.voidptr_t(None)
 
 
-@_operation(_LANES, *[_LanesType] * 3)
+@_operation(*[_LanesType] * 3)
 def add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
-    return _call(builder, f"llvm.fmuladd.v{WIDTH}f64", a, b, total)
+    return _call(builder, f"llvm.fmuladd.v{WIDTH}{a.type.element.intrinsic_name}", a, b, total)
 
 
-@_operation(_LANES, *[_LanesType] * 2)
+@_operation(*[_LanesType] * 2)
 def add_square(builder: Any, total: Any, a: Any) -> Any:
     return add_product(builder, total, a, a)
 
 
-@_operation(_LANES, *[_LanesType] * 4)
+@_operation(*[_LanesType] * 4)
 def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
-@_operation(_LANES, *[_LanesType] * 4)
+@_operation(*[_LanesType] * 4)
 def if_equal(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("==", a, b), then, otherwise)
 
 
-@_operation(_LANES, *[_LanesType] * 2)
+@_operation(*[_LanesType] * 2)
 def lesser(builder: Any, a: Any, b: Any) -> Any:
     return if_less(builder, a, b, a, b)
 
 
-@_operation(_LANES, *[_LanesType] * 2)
+@_operation(*[_LanesType] * 2)
 def greater(builder: Any, a: Any, b: Any) -> Any:
     return if_less(builder, b, a, a, b)
 
 
-@_operation(types.int64, *[_LanesType] * 2)
+@_operation(*[_LanesType] * 2, gives=lambda _: types.int64)
 def count_less(builder: Any, a: Any, b: Any) -> Any:
     """In how many lanes a < b."""
     bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH))

@@ -19,6 +19,7 @@ Covariance = Literal["full", "diagonal", "tied", "spherical"]
 Parameter = Literal["priors", "means", "covariances"]
 
 MAX_COVARIANCE_VALUES = 2**25
+_LARGEST = 1e100
 _STARVED = 1e-8  # of one row
 _ROUNDING = 1e-11  # this share of a variance, added to it, outweighs the rounding in its matrix
 _START = 0.1  # the share of a run's time that goes on its start
@@ -63,7 +64,8 @@ class Mixture:
         densities = Densities.of(self.priors, self.means, self.spreads)
 
         def work(part: slice) -> list[Floats | Ints]:
-            return [keep(densities.share_out(x[block])[0]) for block in _blocks(part, k, d)]
+            blocks = (x[block] for block in _blocks(part, k, d))
+            return [keep(densities.share_out(rows)[0].T[: len(rows)]) for rows in blocks]
 
         return [kept for part in in_parts(work, len(x), 8192, unwatched) for kept in part]
 
@@ -95,8 +97,10 @@ def fit_mixture(
     if named in `known`. Without `means`, the likeliest of `restarts` k-means++ starts wins.
     Against collapse, each variance gains `ridge` times its feature's typical variance.
     """
-    x = checked(x)[0]
+    x, largest = checked(x)
     d = x.shape[1]
+    if largest > _LARGEST:
+        raise Refused(f"the variance of readings past ±{_LARGEST:g} would overflow; rescale them")
     if k < 1 or restarts < 1:
         raise Refused("k and restarts must be at least 1")
     if covariance in ("full", "tied") and k * d * d > MAX_COVARIANCE_VALUES:
@@ -171,11 +175,6 @@ def _blocks(part: slice, k: int, d: int) -> Iterator[slice]:
     return (slice(at, min(at + size, part.stop)) for at in range(part.start, part.stop, size))
 
 
-def _variances(spreads: Floats) -> Floats:
-    """A writable view, shape (k, d)."""
-    return spreads if spreads.ndim == 2 else np.einsum("kii->ki", spreads)
-
-
 @dataclass(frozen=True)
 class _Em:
     x: Floats
@@ -189,7 +188,9 @@ class _Em:
         """Fill in what was not given from the rows nearest to each mean."""
         if priors is None or spreads is None:
             labels, every = nearest_centres(self.x, means, progress)[0], np.arange(len(means))
-            moments = self._sum(lambda rows: 1.0 * (labels[rows, None] == every), means, progress)
+            moments = self._sum(
+                lambda rows: 1.0 * (labels[rows] == every[:, None]), means, progress
+            )
             if priors is None:
                 priors = np.maximum(moments.counts, 1) / np.maximum(moments.counts, 1).sum()
             if spreads is None:
@@ -238,7 +239,7 @@ class _Em:
         # Spread about a far anchor drowns in rounding; sum again from where the mean turned out.
         while "means" not in self.known:
             shifts = moments.shifts()
-            squares = _variances(moments.spreads(about_means=False))
+            squares = moments.mean_squares()
             anchors = moments.anchors + shifts
             far = shifts**2 > 1e3 * (squares - shifts**2 + self.floor)
             if not np.any(far & (abs(shifts) > 4 * np.spacing(abs(anchors)))):
@@ -271,7 +272,7 @@ class _Em:
         borrows = (moments.counts <= _STARVED) | (self.covariance == "tied")
         if borrows.any():
             spreads[borrows] = np.average(spreads, axis=0, weights=moments.counts)
-        variances = _variances(spreads)
+        variances = spreads if spreads.ndim == 2 else np.einsum("kii->ki", spreads)  # a view
         variances[:] = np.maximum(variances, 0) * (1 + _ROUNDING) + self.floor
         if self.covariance == "spherical":
             variances[:] = variances.mean(axis=1, keepdims=True)

@@ -35,6 +35,15 @@ from shoal_algorithms.batch.kernels.lanes import (
     spread_at,
     store,
 )
+from shoal_algorithms.batch.kernels.screen import (
+    BATCH,
+    Screen,
+    Singles,
+    aim,
+    any_passes,
+    screen_of,
+    sketch_packet,
+)
 from shoal_algorithms.compiling import kernel
 
 GROUP, LIGHTNESS = range(2)
@@ -63,6 +72,8 @@ class Search:
         self.tags[: len(groups), GROUP] = groups
         if weights is not None:
             self.tags[: len(weights), LIGHTNESS] = 1 / weights
+        n = len(groups)
+        self.screen = screen_of(tree.points, n, tree.boxes[0], self.tags[:n, LIGHTNESS].copy())
         self._node_tags = np.empty((len(tree.nodes), 2))
         self.retag()
 
@@ -83,6 +94,7 @@ class Search:
         def work(part: slice) -> None:
             _search(
                 *self.tree,
+                self.screen,
                 self.tags,
                 self._node_tags,
                 self.weighted,
@@ -138,6 +150,7 @@ def _search(
     points: Floats,
     nodes: Ints,
     boxes: Floats,
+    screen: Screen,
     tags: Floats,
     node_tags: Floats,
     weighted: bool,
@@ -150,7 +163,7 @@ def _search(
 ) -> None:
     d = points.shape[1]
     packet, state = np.zeros((d, WIDTH)), np.zeros((4, WIDTH))
-    floors = np.empty((MAX_DEPTH, WIDTH))
+    sketch, floors = np.empty((d + 3, WIDTH), np.float32), np.empty((MAX_DEPTH, WIDTH))
     stack, row_of = np.empty(MAX_DEPTH, np.int64), np.empty(WIDTH, np.int64)
     taken = 0
     while taken < len(rows):
@@ -171,7 +184,20 @@ def _search(
             state[_BEST, lanes], row_of[lanes] = limit, row
             lanes += 1
 
-        _walk(points, nodes, boxes, tags, node_tags, weighted, packet, state, stack, floors)
+        _walk(
+            points,
+            nodes,
+            boxes,
+            screen,
+            tags,
+            node_tags,
+            weighted,
+            packet,
+            sketch,
+            state,
+            stack,
+            floors,
+        )
 
         for lane in range(lanes):
             row = row_of[lane]
@@ -186,10 +212,12 @@ def _walk(
     points: Floats,
     nodes: Ints,
     boxes: Floats,
+    screen: Screen,
     tags: Floats,
     node_tags: Floats,
     weighted: bool,
     packet: Floats,
+    sketch: Singles,
     state: Floats,
     stack: Ints,
     floors: Floats,
@@ -199,6 +227,9 @@ def _walk(
     group, lightness = load(state, GROUP * WIDTH), load(state, LIGHTNESS * WIDTH)
     best, found = load(state, _BEST * WIDTH), spread(-1.0)
     zero = spread(0.0)
+    sketches = screen.sketches
+    half_square = sketch_packet(screen, packet, sketch)
+    aim(screen, sketch, half_square, best, lightness)
     stack[0], depth = 0, 1
     store(floors, 0, zero)
     while depth:
@@ -222,7 +253,11 @@ def _walk(
             store(floors, (depth + 1 - left_on_top) * WIDTH, right)
             depth += 2
             continue
-        for slot in range(nodes[node, START], nodes[node, STOP], TILE):
+        slot, stop = nodes[node, START], nodes[node, STOP]
+        while slot < stop:
+            if len(sketches) and not slot % BATCH and not any_passes(sketches, slot, sketch):
+                slot += BATCH
+                continue
             a = b = c = e = zero
             for f in range(d):
                 value = load(packet, f * WIDTH)
@@ -244,5 +279,8 @@ def _walk(
             least = lesser(first, second)
             found = if_less(least, best, place + spread(float(slot)), found)
             best = lesser(least, best)
+            slot += TILE
+            if len(sketches):
+                aim(screen, sketch, half_square, best, lightness)
     store(state, _BEST * WIDTH, best)
     store(state, _FOUND * WIDTH, found)

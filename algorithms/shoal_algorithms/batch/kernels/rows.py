@@ -42,6 +42,13 @@ def rescaled(x: Floats) -> tuple[Floats, float]:
     return x * factor, factor
 
 
+def typical_row(x: Floats) -> Floats:
+    """Roughly each feature's median: an origin that most rows are near."""
+    sample = np.sort(x[:: 1 + len(x) // 64], axis=0)
+    middle: Floats = sample[len(sample) // 2]
+    return middle
+
+
 def distinct(x: Floats) -> Distinct:
     which = np.empty(len(x), np.int64)
     firsts = np.empty(len(x), np.int64)

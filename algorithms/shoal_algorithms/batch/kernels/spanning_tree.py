@@ -13,6 +13,8 @@ from shoal_algorithms.batch.kernels.neighbours import GROUP, Askers, Search
 from shoal_algorithms.batch.kernels.rows import distinct, rescaled
 from shoal_algorithms.compiling import kernel
 
+_SCOUTS_FROM = 12  # features
+
 
 class Tree(NamedTuple):
     ends: Ints
@@ -36,14 +38,19 @@ def spanning_tree(x: Floats, progress: Progress = unwatched) -> Tree:
     search = Search(tree, parent)
     askers = Askers(tree.points, search.tags, np.full(n, -1), np.zeros(n))
     ends, squares = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
-    asking, limits, closest = np.arange(n), np.full(n, np.inf), np.empty(n, np.int64)
-    edges, count, left = 0, n, 1.0
+    asking, limits, closest = np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64)
+    # With many features a component's best way out is mostly from its most central point, so
+    # asking that one first spares most of the others.
+    passes = (True, False) if x.shape[1] >= _SCOUTS_FROM else (False,)
+    edges, left = 0, 1.0
     while edges < n - 1:
-        search.run(askers, asking[:count], during(progress, 1 - left, 1 - 0.6 * left), limits)
+        for scouting in passes if edges else (False,):
+            count = _choose_askers(*askers[1:], parent, sizes, closest, limits, asking, scouting)
+            search.retag()
+            step = during(progress, 1 - left, 1 - left * (1 if scouting else 0.5))
+            search.run(askers, asking[:count], step, limits)
         edges = _join(*askers[1:], parent, sizes, closest, ends, squares, edges)
-        count = _choose_askers(*askers[1:], parent, sizes, limits, asking)
-        search.retag()
-        left *= 0.6
+        left *= 0.5
     rising = np.argsort(squares)
     repeats = values.repeats()
     return Tree(
@@ -104,25 +111,31 @@ def _choose_askers(
     cost: Floats,
     parent: Ints,
     sizes: Ints,
+    scouts: Ints,
     limits: Floats,
     asking: Ints,
+    scouting: bool,
 ) -> int:
     """List the points that might have a shorter way out than their component knows of.
 
     A neighbour that is still outside stays the nearest. One that is not leaves its cost as a floor.
+    When `scouting`, only the point with the lowest floor in each component is listed.
     """
     n = len(parent)
     for slot in range(n):
-        tags[slot, GROUP], limits[slot] = root_of(parent, slot), np.inf
+        tags[slot, GROUP], limits[slot], scouts[slot] = root_of(parent, slot), np.inf, slot
     for slot in range(n):
-        if nearest[slot] >= 0 and tags[nearest[slot], GROUP] != tags[slot, GROUP]:
-            root = int(tags[slot, GROUP])
+        root = int(tags[slot, GROUP])
+        if nearest[slot] >= 0 and tags[nearest[slot], GROUP] != root:
             limits[root] = min(limits[root], cost[slot])
         else:
             nearest[slot] = -1
+        if scouting and cost[slot] < cost[scouts[root]]:
+            scouts[root] = slot
     limits[_largest(sizes)] = 0.0
     count = 0
     for slot in range(n):
+        root = int(tags[slot, GROUP])
         asking[count] = slot
-        count += int(cost[slot] < limits[int(tags[slot, GROUP])])
+        count += int(cost[slot] < limits[root] and (not scouting or slot == scouts[root]))
     return count

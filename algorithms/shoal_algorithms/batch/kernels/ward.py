@@ -13,7 +13,8 @@ from shoal_algorithms.batch.kernels.cores import Progress, during, unwatched
 from shoal_algorithms.batch.kernels.kd_tree import KdTree, build, move
 from shoal_algorithms.batch.kernels.linkage import linkage_of
 from shoal_algorithms.batch.kernels.neighbours import LIGHTNESS, Askers, Search
-from shoal_algorithms.batch.kernels.rows import distinct, rescaled
+from shoal_algorithms.batch.kernels.rows import distinct, rescaled, typical_row
+from shoal_algorithms.batch.kernels.screen import Screen, sketch_point
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
 
@@ -42,7 +43,7 @@ def ward_linkage(
     ):
         raise Refused("weights must be one positive number per row")
     values = distinct(x)
-    x -= np.median(x[:: 1 + len(x) // 64], axis=0)  # centroids far from zero would lose digits
+    x -= typical_row(x)  # centroids far from zero would lose digits
     totals = np.bincount(values.which, weights).astype(np.float64)
     ends, costs = _merges(x[values.firsts], totals, progress)
     rising = np.argsort(costs, kind="stable")
@@ -77,7 +78,7 @@ def _merges(centres: Floats, weights: Floats, progress: Progress) -> tuple[Ints,
             done = 1 - (1 - _FIRST_SEARCH) * (1 - merged / n) ** 2
             search.run(askers, asking, during(progress, done if merged else 0, done))
             merged, count = _follow_chains(
-                *tree, *askers[1:], marks, sizes, asking, ends, costs, merged
+                *tree, search.screen, *askers[1:], marks, sizes, asking, ends, costs, merged
             )
             asking = asking[:count]
             asking.sort()
@@ -89,6 +90,7 @@ def _follow_chains(
     centres: Floats,
     nodes: Ints,
     boxes: Floats,
+    screen: Screen,
     tags: Floats,
     nearest: Ints,
     cost: Floats,
@@ -129,6 +131,8 @@ def _follow_chains(
                 sizes[a, _WEIGHT], sizes[b, _WEIGHT] = weight, 0.0
                 sizes[a, _HEIGHT] = cost[a] = height
                 tags[a, LIGHTNESS] = 1 / weight
+                if len(screen.sketches):
+                    sketch_point(screen, centres, a, 1 / weight)
                 marks[a, _CHANGED] = marks[b, _CHANGED] = merged
             if marks[a, _SEARCHED] != _QUEUED:
                 marks[a, _SEARCHED], asking[count] = _QUEUED, a

@@ -13,12 +13,14 @@ from shoal_algorithms.batch.kernels.rows import distinct
 from shoal_algorithms.batch.space import EUCLIDEAN, Space
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.settings import Metric, Reading
-from shoal_algorithms.validity.choice import Choice, choose_by_silhouette
+from shoal_algorithms.validity.choice import USUAL_K, Choice, choose_by_silhouette, dithered
+from shoal_algorithms.validity.k_means import threads_for
 from shoal_algorithms.validity.partition import sample_rows
 from shoal_algorithms.validity.silhouette import SILHOUETTE_ROWS
 
 MAX_K = 1000
 MIN_ROWS = 2
+_WILD = 5  # times as far from the middle as nearly all rows are
 
 Rows = tuple[tuple[Reading, ...], ...]
 
@@ -51,8 +53,17 @@ class Data:
         """The same, for a step that takes this part of the time."""
         return replace(self, progress=during(self.progress, start, end))
 
+    def sample_rows(self, size: int) -> Ints:
+        """Rows drawn evenly, and a few wild ones, which would upset a fit that missed them."""
+        rows = sample_rows(len(self.x), size, self.rng)
+        reach = np.einsum("ij,ij->i", self.x, self.x)
+        wild = np.flatnonzero(reach > _WILD**2 * np.quantile(reach[rows], 0.99))
+        wild = np.setdiff1d(wild[sample_rows(len(wild), size // 300, self.rng)], rows)
+        rows[sample_rows(len(rows), len(wild), self.rng)] = wild
+        return np.sort(rows)
+
     def sample(self, size: int) -> Floats:
-        return self.x if len(self.x) <= size else self.x[sample_rows(len(self.x), size, self.rng)]
+        return self.x if len(self.x) <= size else self.x[self.sample_rows(size)]
 
     def sampled(self, limit: int) -> tuple[Floats, Reduction | None]:
         """At most `limit` rows, and what to report if those are not all."""
@@ -118,7 +129,7 @@ class Method(BaseModel):
 
     method: str
     k: int | None = Field(None, ge=1, le=MAX_K, description="Clusters; chosen if left out.")
-    k_max: int = Field(20, ge=2, le=100, description="The most clusters to try when choosing.")
+    k_max: int = Field(100, ge=2, le=100, description="The most clusters to try when choosing.")
     seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same result.")
 
     def fit(self, data: Data) -> Fit:
@@ -152,15 +163,16 @@ class Method(BaseModel):
 
     def choose(self, data: Data, partition: Callable[[Ints, int], Ints]) -> Choice:
         """Choose k by silhouette; `partition(rows, k)` labels some of the rows."""
-        rows = sample_rows(len(data.x), SILHOUETTE_ROWS, data.rng)
-        x = data.x[rows]
+        rows = data.sample_rows(SILHOUETTE_ROWS)
+        x = dithered(data.x[rows], data.rng)
 
         def step(k: int) -> Ints:
-            data.progress(k / (self.k_max + 1))
+            data.progress(k / (k + USUAL_K / 2))
             return partition(rows, k)
 
-        k_max = at_most_distinct(x, self.k_max)
-        return choose_by_silhouette(x, data.space.distances(x), step, k_max, data.rng)
+        k_max = at_most_distinct(data.x[rows], self.k_max)
+        with threads_for(len(x)):
+            return choose_by_silhouette(x, data.space.distances(x), step, k_max, data.rng)
 
 
 def check_width(name: str, rows: Rows | None, d: int) -> None:

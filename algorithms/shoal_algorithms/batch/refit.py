@@ -26,6 +26,7 @@ from shoal_algorithms.settings import MAX_MAGNITUDE
 from shoal_algorithms.validity.agreement import Verdict
 from shoal_algorithms.validity.criteria import scatter_criteria
 from shoal_algorithms.validity.hierarchy import Layout, cophenetic_correlation, lay_out
+from shoal_algorithms.validity.k_means import threads_for
 from shoal_algorithms.validity.partition import by_first_appearance, sample_by_cluster, sample_rows
 from shoal_algorithms.validity.silhouette import SILHOUETTE_ROWS
 
@@ -72,7 +73,7 @@ def refit(
     space = _space(x, model, rng)
     raw, incomplete = fill_missing(x, space.scale, rng)
     data = Data(space.embed(raw), space, rng, progress)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), threads_for(x.size):
         # Repeated rows leave k-means short of k, which the report says in its own words.
         warnings.filterwarnings("ignore", "Number of distinct clusters")
         fit = method.fit(data.during(0.02, 0.9))
@@ -80,7 +81,8 @@ def refit(
     fit.labels, renumbered = by_first_appearance(fit.labels)
     fit.notes += _notes(method, fit, len(renumbered), incomplete)
     live = model.predict(x).cluster if model else None
-    report = _report(method, data, raw, fit, renumbered, live, verdicts)
+    with threads_for(SILHOUETTE_ROWS):
+        report = _report(method, data, raw, fit, renumbered, live, verdicts)
 
     memberships = None
     if fit.memberships:
@@ -131,8 +133,8 @@ def _notes(method: Method, fit: Fit, k: int, incomplete: int) -> list[str]:
         notes.append(f"Only {k} of the {method.given_k} clusters asked for could be told apart.")
     if fit.choice and fit.choice.k == 1:
         notes.append("The window looks like one cluster.")
-    elif fit.choice and fit.choice.k == method.k_max:
-        notes.append(f"The best k is the largest tried; raise k_max past {method.k_max}.")
+    elif fit.choice and 2 < fit.choice.k == fit.choice.ks[-1] and fit.choice.by != "edge_length":
+        notes.append("The best k is the largest tried, so there may be more clusters; give k.")
     return notes
 
 

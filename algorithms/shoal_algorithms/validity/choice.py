@@ -1,6 +1,7 @@
 """Choosing the number of clusters, with the curve behind the choice."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,9 @@ from shoal_algorithms.validity.criteria import squared_error
 from shoal_algorithms.validity.partition import NOISE, by_first_appearance, sizes_of
 from shoal_algorithms.validity.silhouette import silhouettes
 from shoal_algorithms.validity.split import SplitTest, split_test
+
+USUAL_K = 20  # more clusters than this are tried only while there are signs of more
+_UNSCORED = -2.0
 
 Curve = Literal["silhouette", "squared_error", "bic", "pac", "eigenvalue", "edge_length"]
 
@@ -34,35 +38,69 @@ def choose_by_silhouette(
     rng: np.random.Generator,
 ) -> Choice:
     """The best silhouette among `partition(k)`, or 1 if one cluster could score as well."""
-    ks = list(range(1, max(1, min(k_max, len(x) - 1)) + 1))
-    partitions = [np.zeros(len(x), np.int64), *(partition(k) for k in ks[1:])]
-    each = [silhouettes(distances, _without_strays(labels)) for labels in partitions]
-    scores = [None if found is None else float(found.mean()) for found in each]
-    errors = [squared_error(x, labels) for labels in partitions]
-    best = int(np.argmax([-2 if score is None else score for score in scores]))
-    choice = Choice(
-        k=ks[best],
-        by="silhouette",
-        ks=ks,
-        curves={"silhouette": scores, "squared_error": list(errors)},
-        elbow=_elbow(np.array(errors)),
-    )
-    return unless_one_cluster(choice, x, partitions[best], rng)
+    partition = cache(partition)
+    # A few wild readings, split from all the rest, would have the best silhouette. So small
+    # groups are first left out, and count only if the rest is one cluster.
+    for stray_share in (1 / 100, 1 / 400):
+        ks, scores, best = [1], [_UNSCORED], 1
+        while ks[-1] < min(k_max, len(x) - 1, _worth_trying(scores, best)):
+            k = ks[-1] + 1
+            each = silhouettes(distances, _without_strays(partition(k), stray_share))
+            ks.append(k)
+            scores.append(_UNSCORED if each is None else float(each.mean()))
+            best = int(np.argmax(scores)) + 1
+        partitions = [np.zeros(len(x), np.int64), *map(partition, ks[1:])]
+        errors = [squared_error(x, labels) for labels in partitions]
+        curve = [None if score == _UNSCORED else score for score in scores]
+        choice = Choice(
+            k=best,
+            by="silhouette",
+            ks=ks,
+            curves={"silhouette": curve, "squared_error": list(errors)},
+            elbow=_elbow(np.array(errors)),
+        )
+        choice = unless_one_cluster(choice, x, partitions[best - 1], rng, stray_share)
+        if choice.k > 1 or _UNSCORED not in scores[1:]:
+            break
+    return choice
 
 
-def unless_one_cluster(choice: Choice, x: Floats, labels: Ints, rng: np.random.Generator) -> Choice:
+def unless_one_cluster(
+    choice: Choice, x: Floats, labels: Ints, rng: np.random.Generator, stray_share: float = 0
+) -> Choice:
     """Put the partition that was chosen to the split test."""
-    labels, clusters = by_first_appearance(_without_strays(labels))
+    labels, clusters = by_first_appearance(_without_strays(labels, stray_share))
     if len(clusters) < 2:
         return choice.model_copy(update={"k": 1})
     test = split_test(x[labels != NOISE], labels[labels != NOISE], rng)
     return choice.model_copy(update={"k": 1 if test.one_cluster else choice.k, "split_test": test})
 
 
-def _without_strays(labels: Ints) -> Ints:
-    """One wild reading, split from all the rest, would otherwise have the best silhouette."""
-    least = max(2, len(labels) // 400)
-    return np.where(sizes_of(labels)[labels] < least, NOISE, labels)
+def dithered(x: Floats, rng: np.random.Generator) -> Floats:
+    """Spread rounded readings over their step, or each repeated value would pass for a cluster.
+
+    A few exact states, and features with a few levels, are left as they are.
+    """
+    if len(np.unique(x, axis=0)) <= USUAL_K:
+        return x
+    x = x.copy()
+    for column in x.T:
+        steps = np.diff(np.unique(column))
+        if 4 <= len(steps) <= len(x) // 4 and np.median(steps) < 1.5 * steps.min():
+            column += steps.min() * (rng.random(len(x)) - 0.5)
+    return x
+
+
+def _worth_trying(scores: list[float], best: int) -> int:
+    """Look past the usual k only while twice the clusters fit clearly better."""
+    climbing = best > 3 and scores[best - 1] > max(scores[: best // 2]) + 0.1
+    return max(USUAL_K, best + best // 2) if climbing else USUAL_K
+
+
+def _without_strays(labels: Ints, share: float) -> Ints:
+    sizes = sizes_of(labels)
+    least = max(2, len(labels) * min(share, 0.2 / np.count_nonzero(sizes)))
+    return np.where(sizes[labels] < least, NOISE, labels)
 
 
 def _elbow(errors: Floats) -> int | None:

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.validity.k_means import fit_k_means
 from shoal_algorithms.validity.partition import means_of, sample_rows
 
 LEVEL = 0.01
@@ -78,10 +79,8 @@ def _statistics(x: Floats, k: int, start: Floats | None, rng: np.random.Generato
 
     The second sees a small, far cluster, which hardly lowers the squared error.
     """
-    from sklearn.cluster import KMeans
-
     init = "k-means++" if start is None else start
-    fitted = KMeans(k, init=init, n_init=1, random_state=rng.integers(2**31)).fit(x)
+    fitted = fit_k_means(x, k, int(rng.integers(2**31)), init=init)
     near = np.partition(fitted.transform(x), 1, axis=1)
     tiny = np.finfo(np.float64).tiny
     ratio = fitted.inertia_ / (x.var(axis=0).sum() * len(x) + tiny)

@@ -1,3 +1,4 @@
+import math
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -28,15 +29,17 @@ class Dbscan(Method):
         None,
         ge=1,
         le=1000,
-        description="Samples within `eps` that make a core, itself included. By default twice "
-        "the features, from 5 to 20.",
+        description="Samples within `eps` that make a core, itself included. By default 5 with "
+        "a given `eps`, and otherwise more for larger and wider windows.",
     )
 
     def fit(self, data: Data) -> Fit:
         from sklearn.cluster import DBSCAN
 
         n, d = data.x.shape
-        least = self.min_samples or min(max(5, 2 * d), 20, n)
+        # Even points spread evenly hang together only if each has about log n neighbours.
+        usual = 5 if self.eps else max(min(2 * d, 20, n // 10), round(2 * math.log(n)))
+        least = self.min_samples or min(usual, n)
         every, which, counts = distinct_rows(data.x)
         limit = data.nearest_limit(ROW_LIMIT)
         rows = sample_rows(len(every), limit, data.rng)

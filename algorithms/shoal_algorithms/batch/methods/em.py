@@ -9,8 +9,9 @@ from shoal_algorithms.batch.method import MAX_K, Data, Fit, Gaussians, Method, R
 from shoal_algorithms.batch.space import LINEAR
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.settings import Metric, Positive
-from shoal_algorithms.validity.choice import Choice
+from shoal_algorithms.validity.choice import USUAL_K, Choice, dithered
 
+_CRISP = 0.99
 _PATIENCE = 4  # values of k tried past the best so far
 
 
@@ -112,15 +113,19 @@ class Em(Method):
 
     def _choose_by_bic(self, data: Data) -> tuple[Choice, Floats]:
         """The choice, and the means of the mixture that won it."""
-        x = data.sample(min(10_000, max(2000, row_limit(data.x.shape[1], self.k_max) // 10)))
+        x = data.sample(min(10_000, max(2000, row_limit(data.x.shape[1], USUAL_K) // 10)))
+        x = dithered(x, data.rng)
         mixtures: list[Mixture] = []
         best = 0
         for k in range(1, min(self.k_max, max(1, len(x) // 2)) + 1):
-            step = data.during((k - 1) / self.k_max, k / self.k_max)
+            step = data.during(1 - 0.9 ** (k - 1), 1 - 0.9**k)
             mixtures.append(self._run(step, x, k, None, max(2, self.restarts)))
             if mixtures[-1].bic < mixtures[best].bic:
                 best = k - 1
             elif k - 1 - best >= _PATIENCE:
+                break
+            # Further components that overlap only trace the shape of a cluster that is not normal.
+            if k >= USUAL_K and mixtures[-1].memberships(x).max(axis=1).mean() < _CRISP:
                 break
         ks = list(range(1, len(mixtures) + 1))
         choice = Choice(k=best + 1, by="bic", ks=ks, curves={"bic": [m.bic for m in mixtures]})

@@ -1,4 +1,4 @@
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -14,20 +14,14 @@ from shoal_algorithms.batch.method import (
     check_width,
 )
 from shoal_algorithms.validity.choice import Choice
+from shoal_algorithms.validity.k_means import fit_k_means
 
 _START_ROWS = 20_000
 
 
-def k_means(x: Floats, k: int, seed: int, restarts: int = 1, **options: Any) -> Any:
-    """A fitted scikit-learn `KMeans`, with fewer than k clusters if fewer rows differ."""
-    from sklearn.cluster import KMeans
-
-    return KMeans(at_most_distinct(x, k), n_init=restarts, random_state=seed, **options).fit(x)
-
-
 def k_means_labels(x: Floats, k: int, seed: int, restarts: int = 1) -> Ints:
-    labels: Ints = k_means(x, k, seed, restarts).labels_.astype(np.int64)
-    return labels
+    """Fewer than k clusters, if fewer rows differ."""
+    return np.array(fit_k_means(x, at_most_distinct(x, k), seed, restarts).labels_, np.int64)
 
 
 class FromCenters(Method):
@@ -59,13 +53,16 @@ class FromCenters(Method):
         k, choice = self.k, None
         if k is None:
             choice = self.choose(
-                data.during(0, 0.6), lambda rows, k: k_means_labels(data.x[rows], k, data.seed(), 3)
+                data.during(0, 0.6),
+                lambda rows, k: k_means_labels(data.x[rows], k, data.seed(), self.restarts),
             )
             k = choice.k
         x = data.sample(_START_ROWS)
         if at_most_distinct(x, k) < k:
             x = data.x
-        centers = k_means(x, k, data.seed(), self.restarts).cluster_centers_
+        centers = fit_k_means(
+            x, at_most_distinct(x, k), data.seed(), self.restarts
+        ).cluster_centers_
         data.progress(0.8)
         return centers, choice
 
@@ -78,5 +75,7 @@ class Kmeans(FromCenters):
     def fit(self, data: Data) -> Fit:
         centers, choice = self.start(data)
         centers = centers[: at_most_distinct(data.x, len(centers))]
-        fitted = k_means(data.x, len(centers), 0, init=centers, max_iter=self.max_iter, tol=1e-6)
+        fitted = fit_k_means(
+            data.x, len(centers), 0, init=centers, max_iter=self.max_iter, tol=1e-6
+        )
         return Fit(fitted.labels_.astype(np.int64), choice, details={"iterations": fitted.n_iter_})

@@ -13,7 +13,7 @@ from shoal_algorithms.batch.kernels.summary import SUMMARY_SIZE
 from shoal_algorithms.batch.method import Data, Fit, Method
 from shoal_algorithms.batch.trees import Leaves
 from shoal_algorithms.settings import Positive
-from shoal_algorithms.validity.choice import Choice
+from shoal_algorithms.validity.choice import USUAL_K, Choice
 
 
 class _SpanningTree(Method):
@@ -71,7 +71,7 @@ class _SpanningTree(Method):
         gap = 1.25 + 3 / d**1.5  # chance gaps shrink as features are added
         steps = tree.lengths[tree.lengths > 0]
         # Readings on a grid repeat, and the step from one value to the next is no gap.
-        grain = steps[0] if len(steps) >= self.k_max else 0.0
+        grain = steps[0] if len(steps) >= USUAL_K else 0.0
         weight = [1.0] * n if weights is None else weights.tolist()
         held_at, divided = [grain] * n, [False] * n
         joins, gaps = [], []
@@ -90,7 +90,7 @@ class _SpanningTree(Method):
 
         kept = np.delete(tree.ends, gaps[1 - self.k_max :], axis=0)
         k, labels = connected_components(coo_array((np.ones(len(kept)), kept.T), (n, n)), False)
-        curve = [None, *joins[::-1]][: self.k_max]
+        curve = [None, *joins[::-1]][: min(self.k_max, max(USUAL_K, 2 * k))]
         ks = list(range(1, len(curve) + 1))
         return labels.astype(np.int64), Choice(
             k=k, by="edge_length", ks=ks, curves={"edge_length": curve}

@@ -11,6 +11,9 @@ from shoal_algorithms.compiling import kernel
 TILE = 4  # points that a search measures at once
 MAX_DEPTH = 160  # a split leaves at most 7/8 on one side
 START, STOP, CHILD = range(3)
+_LEAF = 2 * WIDTH
+_LARGEST_LEAF = 4 * _LEAF
+_WORTH_SPLITTING = 0.8  # of the variance two splits earlier
 _PROBES = 32  # points that choose a node's split
 
 
@@ -26,10 +29,9 @@ class KdTree(NamedTuple):
 def build(x: Floats, rows: Ints) -> tuple[KdTree, Ints]:
     """The tree over `x[rows]`, and which of x's rows is in each slot."""
     n, d = len(rows), x.shape[1]
-    leaf = WIDTH * (2 if d < 12 else 4 if d < 48 else 8)  # boxes rule out less as d grows
     order = rows.copy()
-    nodes = np.zeros((2 * -(-n // leaf) - 1, 3), np.int64)
-    _split(x, order, nodes, leaf, np.empty(n), np.empty((2, d)))
+    nodes = np.zeros((2 * -(-n // _LEAF) - 1, 3), np.int64)
+    nodes = nodes[: _split(x, order, nodes)]
     tree = KdTree(np.empty((n + -n % TILE, d)), nodes, np.empty((len(nodes), 2, d)))
     x.take(order, axis=0, out=tree.points[:n], mode="clip")
     tree.points[n:] = np.inf
@@ -53,15 +55,21 @@ def move(tree: KdTree, slot: int) -> None:
 
 
 @kernel()
-def _split(x: Floats, order: Ints, nodes: Ints, leaf: int, keys: Floats, moments: Floats) -> None:
-    """Split on the feature that varies most, near its mean, which tends to lie between groups."""
+def _split(x: Floats, order: Ints, nodes: Ints) -> int:
+    """Split on the feature that varies most, near its mean, which tends to lie between groups.
+
+    Where splits hardly shrink a node, boxes will rule little out, so leaves stay large.
+    Returns the number of nodes made.
+    """
     d = x.shape[1]
+    keys, moments, above = np.empty(len(order)), np.empty((2, d)), np.empty((len(nodes), 2))
+    above[0, 0] = above[0, 1] = np.inf  # the variance of a node's parent and grandparent
     nodes[0, STOP] = len(order)
     made = 1
     for node in range(len(nodes)):
         start, stop = nodes[node, START], nodes[node, STOP]
-        leaves = (stop - start + leaf - 1) // leaf
-        if leaves == 1:
+        leaves = (stop - start + _LEAF - 1) // _LEAF
+        if leaves <= 1:
             continue
         probes = min(stop - start, _PROBES + leaves // 4)
         origin = order[start]
@@ -73,18 +81,21 @@ def _split(x: Floats, order: Ints, nodes: Ints, leaf: int, keys: Floats, moments
                 step = x[row, f] - x[origin, f]
                 moments[0, f] += step
                 moments[1, f] += step * step
-        feature, widest = 0, -1.0
+        feature, widest, variance = 0, -1.0, 0.0
         for f in range(d):
             scatter = moments[1, f] - moments[0, f] * moments[0, f] / probes
+            variance += scatter / probes
             if scatter > widest:
                 feature, widest = f, scatter
+        if stop - start <= _LARGEST_LEAF and variance > _WORTH_SPLITTING * above[node, 1]:
+            continue
         for at in range(start, stop):
             keys[at] = x[order[at], feature]
         mean = x[origin, feature] + moments[0, feature] / probes
         below = _partition(keys, order, start, stop, mean)
         fewest = (leaves + 7) // 8
-        left = min(max((below - start + leaf // 2) // leaf, fewest), leaves - fewest)
-        middle = start + left * leaf
+        left = min(max((below - start + _LEAF // 2) // _LEAF, fewest), leaves - fewest)
+        middle = start + left * _LEAF
         if middle < below:
             _select(keys, order, start, below, middle)
         else:
@@ -92,7 +103,10 @@ def _split(x: Floats, order: Ints, nodes: Ints, leaf: int, keys: Floats, moments
         nodes[node, CHILD] = made
         nodes[made, START], nodes[made, STOP] = start, middle
         nodes[made + 1, START], nodes[made + 1, STOP] = middle, stop
+        above[made, 0] = above[made + 1, 0] = variance
+        above[made, 1] = above[made + 1, 1] = above[node, 0]
         made += 2
+    return made
 
 
 @kernel()

@@ -14,13 +14,14 @@ from shoal_algorithms.batch.kernels.kd_tree import KdTree, build, move
 from shoal_algorithms.batch.kernels.linkage import linkage_of
 from shoal_algorithms.batch.kernels.neighbours import LIGHTNESS, Askers, Search
 from shoal_algorithms.batch.kernels.rows import distinct, rescaled, typical_row
-from shoal_algorithms.batch.kernels.screen import Screen, sketch_point
+from shoal_algorithms.batch.kernels.screen import Screen, erase_point, sketch_point
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
 
 _REBUILD_AT = 0.75  # the share of a tree's clusters left when a new tree is built
 _FIRST_SEARCH = 0.3  # its share of the time
-_ROW, _CHANGED, _SEARCHED = range(3)  # a row in the cluster; merges made by each of those times
+# A cluster's marks: one of its rows, and the round in which each of these last befell it.
+_ROW, _CHANGED, _SEARCHED, _PASSED = range(4)
 _WEIGHT, _HEIGHT = range(2)
 _QUEUED = -1
 
@@ -58,13 +59,13 @@ def _merges(centres: Floats, weights: Floats, progress: Progress) -> tuple[Ints,
     """A row from each side of every merge, and the squared error that it adds."""
     n = len(centres)
     ends, costs = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
-    marks, sizes = np.zeros((n, 3), np.int64), np.column_stack((weights, np.zeros(n)))
+    marks, sizes = np.zeros((n, 4), np.int64), np.column_stack((weights, np.zeros(n)))
     marks[:, _ROW] = np.arange(n)
     nearest, cost = np.full(n, -1), np.zeros(n)
-    merged = 0
+    merged = now = 0
     while merged < n - 1:
         tree, old = build(centres, np.flatnonzero(sizes[:, _WEIGHT]))
-        known = (nearest >= 0) & (marks[nearest, _CHANGED] <= marks[:, _SEARCHED])
+        known = (nearest >= 0) & (marks[nearest, _CHANGED] < marks[:, _SEARCHED])
         slots, slot_of = np.arange(len(old)), np.empty(len(marks), np.int64)
         slot_of[old] = slots
         nearest = np.where(known, slot_of[nearest], -1)[old]
@@ -77,8 +78,9 @@ def _merges(centres: Floats, weights: Floats, progress: Progress) -> tuple[Ints,
         while n - merged > max(1, _REBUILD_AT * len(old)):
             done = 1 - (1 - _FIRST_SEARCH) * (1 - merged / n) ** 2
             search.run(askers, asking, during(progress, done if merged else 0, done))
+            now += 1
             merged, count = _follow_chains(
-                *tree, search.screen, *askers[1:], marks, sizes, asking, ends, costs, merged
+                *tree, search.screen, *askers[1:], marks, sizes, asking, ends, costs, merged, now
             )
             asking = asking[:count]
             asking.sort()
@@ -100,18 +102,20 @@ def _follow_chains(
     ends: Ints,
     costs: Floats,
     merged: int,
+    now: int,
 ) -> tuple[int, int]:
     """Go from each asker to ever nearer neighbours, until a pair merges or one must ask anew.
 
     Those that must ask replace `asking`. Returns the merges so far, and how many must ask.
     """
     for a in asking:
-        marks[a, _SEARCHED] = merged
+        marks[a, _SEARCHED] = now
     count = 0
     for a in asking:
-        while sizes[a, _WEIGHT] and marks[a, _SEARCHED] != _QUEUED:
+        while sizes[a, _WEIGHT] and marks[a, _SEARCHED] != _QUEUED and marks[a, _PASSED] != now:
+            marks[a, _PASSED] = now
             b = nearest[a]
-            if b >= 0 and marks[b, _CHANGED] <= marks[a, _SEARCHED]:
+            if b >= 0 and marks[b, _CHANGED] < marks[a, _SEARCHED]:
                 if cost[b] < cost[a]:
                     a = b
                     continue
@@ -133,7 +137,8 @@ def _follow_chains(
                 tags[a, LIGHTNESS] = 1 / weight
                 if len(screen.sketches):
                     sketch_point(screen, centres, a, 1 / weight)
-                marks[a, _CHANGED] = marks[b, _CHANGED] = merged
+                    erase_point(screen, b)
+                marks[a, _CHANGED] = marks[b, _CHANGED] = now
             if marks[a, _SEARCHED] != _QUEUED:
                 marks[a, _SEARCHED], asking[count] = _QUEUED, a
                 count += 1

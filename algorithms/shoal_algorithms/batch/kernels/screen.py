@@ -1,0 +1,137 @@
+"""A quick test in single precision that rules out most points before they are measured exactly.
+
+Point p beats asker q's best cost if |q - p|^2 < best (u + v), with u and v their lightnesses:
+
+    q . p  -  |p|^2 / 2  +  best v / 2   >   |q|^2 / 2  -  best u / 2
+
+The left side is one dot product of d + 2 terms, between a sketch of p and one of q. Each term
+leans toward passing by more than rounding could take away, so no true neighbour is lost.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.batch.kernels.lanes import (
+    WIDTH,
+    Lanes,
+    add_product,
+    add_square,
+    count_less,
+    greater,
+    lesser,
+    load,
+    spread,
+    spread_at,
+    store,
+)
+from shoal_algorithms.batch.kernels.rows import typical_row
+from shoal_algorithms.compiling import kernel
+
+Singles = NDArray[np.float32]
+
+_SCREENED_FROM = 6  # features; with fewer, measuring exactly costs no more
+BATCH = 8  # points screened at once
+
+# Sketches are scaled and clamped so that single precision neither overflows nor loses a term.
+_EXTENT = 2.0**40
+_LARGEST_REACH = 2.0**120
+_LEAST_LIGHTNESS = 2.0**-20
+_UNDERFLOW = 2.0**-100
+
+
+class Screen(NamedTuple):
+    sketches: Singles
+    """Shape (slots, d + 2), or empty if points are not screened."""
+    origin: Floats
+    scale: float
+    lightest: float
+
+
+def screen_of(points: Floats, n: int, corners: Floats, lightness: Floats) -> Screen:
+    """For the first n points, which lie between the two `corners` wherever they move."""
+    d = points.shape[1]
+    if d < _SCREENED_FROM:
+        return Screen(np.empty((0, 0), np.float32), np.empty(0), 1.0, 1.0)
+    origin = typical_row(points[:n])
+    scale = math.ldexp(_EXTENT, -max(math.frexp(abs(corners - origin).max())[1], -400))
+    sketches = np.zeros((n + -n % BATCH, d + 2), np.float32)
+    sketches[n:, d] = -np.inf
+    screen = Screen(sketches, origin, scale, float(lightness.max()))
+    _sketch_points(screen, points, lightness)
+    return screen
+
+
+@kernel(inline="always")
+def _slack(d: int) -> float:
+    """Twice the relative rounding that a dot product of sketches can gather."""
+    return (d + 8) * 2.0**-23
+
+
+@kernel(inline="always")
+def sketch_point(screen: Screen, points: Floats, slot: int, lightness: float) -> None:
+    sketches, origin, scale, lightest = screen
+    d, squared = len(origin), 0.0
+    for f in range(d):
+        value = (points[slot, f] - origin[f]) * scale
+        sketches[slot, f] = value
+        squared += value * value
+    sketches[slot, d] = -squared * (1 - _slack(d)) / 2
+    sketches[slot, d + 1] = max(lightness / lightest, _LEAST_LIGHTNESS)
+
+
+@kernel(inline="always")
+def erase_point(screen: Screen, slot: int) -> None:
+    screen.sketches[slot, len(screen.origin)] = -np.inf
+
+
+@kernel()
+def _sketch_points(screen: Screen, points: Floats, lightness: Floats) -> None:
+    for slot in range(len(lightness)):
+        sketch_point(screen, points, slot, lightness[slot])
+
+
+@kernel(inline="always")
+def sketch_packet(screen: Screen, packet: Floats, sketch: Singles) -> Lanes:
+    """Fill `sketch`, shape (d + 3, WIDTH), but for what `aim` sets; give the |q|^2 / 2 term."""
+    d, squared = len(screen.origin), spread(0.0)
+    for f in range(d):
+        value = (load(packet, f * WIDTH) - spread_at(screen.origin, f)) * spread(screen.scale)
+        # Clamping an asker brings it nearer to every point.
+        value = lesser(greater(value, spread(-_EXTENT)), spread(_EXTENT))
+        store(sketch, f * WIDTH, value)
+        squared = add_square(squared, value)
+    store(sketch, d * WIDTH, spread(1.0))
+    return squared * spread((1 - _slack(d)) / 2) - spread(_UNDERFLOW)
+
+
+@kernel(inline="always")
+def aim(screen: Screen, sketch: Singles, half_square: Lanes, best: Lanes, lightness: Lanes) -> None:
+    """Set the terms that depend on the best costs so far."""
+    d = len(screen.origin)
+    reach = best * spread(screen.scale**2 * (1 + _slack(d)) / 2)
+    store(sketch, (d + 1) * WIDTH, lesser(reach * spread(screen.lightest), spread(_LARGEST_REACH)))
+    store(sketch, (d + 2) * WIDTH, half_square - reach * lightness)
+
+
+@kernel(inline="always")
+def any_passes(sketches: Singles, slot: int, sketch: Singles) -> bool:
+    """Whether any of the BATCH points from `slot` on might beat any lane's best."""
+    terms = sketches.shape[1]
+    at = slot * terms
+    a = b = c = e = g = h = i = j = spread(np.float32(0))
+    for f in range(terms):
+        value = load(sketch, f * WIDTH)
+        a = add_product(a, value, spread_at(sketches, at + f))
+        b = add_product(b, value, spread_at(sketches, at + terms + f))
+        c = add_product(c, value, spread_at(sketches, at + 2 * terms + f))
+        e = add_product(e, value, spread_at(sketches, at + 3 * terms + f))
+        g = add_product(g, value, spread_at(sketches, at + 4 * terms + f))
+        h = add_product(h, value, spread_at(sketches, at + 5 * terms + f))
+        i = add_product(i, value, spread_at(sketches, at + 6 * terms + f))
+        j = add_product(j, value, spread_at(sketches, at + 7 * terms + f))
+    most = greater(greater(greater(a, b), greater(c, e)), greater(greater(g, h), greater(i, j)))
+    return bool(count_less(load(sketch, terms * WIDTH), most))

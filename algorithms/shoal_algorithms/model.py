@@ -1,7 +1,7 @@
 """The one object that the service and library users touch, whatever the learner."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, Self
 
@@ -11,6 +11,10 @@ from numpy.typing import ArrayLike
 
 from shoal_algorithms import snapshot
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.critic.critic import Critic
+from shoal_algorithms.critic.judging import Judge, check_critiques
+from shoal_algorithms.critic.review import choose
+from shoal_algorithms.critic.verdicts import Critique, Outcome, Question
 from shoal_algorithms.errors import Refused, UnknownCluster
 from shoal_algorithms.online.answers import Answers, Found
 from shoal_algorithms.online.checking import check_samples, check_table, check_times
@@ -20,10 +24,18 @@ from shoal_algorithms.online.registry import LEARNERS
 from shoal_algorithms.online.rows import record, skip
 from shoal_algorithms.online.scaling import next_review
 from shoal_algorithms.online.search import reindex
-from shoal_algorithms.online.table import LABEL, Arrays, assemble, living, saved_arrays, weights
+from shoal_algorithms.online.table import (
+    LABEL,
+    RETIREMENT,
+    Arrays,
+    assemble,
+    living,
+    saved_arrays,
+    weights,
+)
 from shoal_algorithms.settings import LIVE_SETTINGS, LearnerSettings
 
-__all__ = ["Answers", "Cluster", "Event", "Model"]
+__all__ = ["Answers", "Cluster", "Critique", "Event", "Model"]
 
 MAX_CELLS = 2**20  # clusters times features, which bounds a model's memory
 
@@ -53,6 +65,7 @@ class Model:
             )
         self.learner = LEARNERS[settings.algorithm](settings, n_features)
         self.history = History()
+        self.critic: Critic | None = None  # until the first critique
 
     @property
     def settings(self) -> LearnerSettings:
@@ -68,7 +81,8 @@ class Model:
 
     @property
     def n_clusters(self) -> int:
-        return int(self.learner.table.head["clusters"][0])
+        own = len(self.critic.own_clusters()) if self.critic else 0
+        return int(self.learner.table.head["clusters"][0]) + own
 
     @property
     def next_id(self) -> int:
@@ -125,11 +139,15 @@ class Model:
                 learner.review()
                 self._settle()
                 size, review = len(living(learner.table)), next_review(seen + 1)
+            if self.critic:
+                review = min(review, self.critic.renew_if_due())
             if size == len(learner.table.rows) and size < learner.max_rows():
                 learner.reserve(size + 1)
             end = learner.learn(x, times, start, min(stop, start + review - seen), found)
             learner.observe(x[start:end], seen)
-            self._finish(x, start, end, answers)
+            if self.critic:
+                self.critic.follow(x[start:end], times[start:end], seen, found.cluster[start:end])
+            self._finish(start, end, answers)
             if learner.table.rules["events"][0]:
                 self._settle()
             start = end
@@ -150,18 +168,24 @@ class Model:
                 answers.label[row] = label
         else:
             self.learner.predict(x, found)
-            self._finish(x, 0, len(x), answers)
+            if self.critic:
+                self.critic.amend(x, found.cluster)
+            self._finish(0, len(x), answers)
         return answers
 
-    def _finish(self, x: Floats, start: int, stop: int, answers: Answers) -> None:
-        """Add what people have taught to the learner's answers for x[start:stop]."""
+    def _finish(self, start: int, stop: int, answers: Answers) -> None:
+        """Add the labels to these answers."""
         if self.history.labels:
             answers.label[start:stop] = self.history.labels_of(answers.cluster[start:stop])
 
     def _settle(self) -> None:
         """Take up what has just happened to ids. Every change to the table ends with this."""
+        if self.critic:
+            self.critic.screen(self.history.labels)
         self.history.drain(self.learner.table)
-        self.learner.table.rules["watchful"] = bool(self.history.labels)
+        self.learner.table.rules["watchful"] = bool(self.history.labels or self.critic)
+        if self.critic:
+            self.critic.settled(self.history.labels)
 
     def memberships(self, x: ArrayLike) -> tuple[Ints, Floats]:
         """The k cluster ids, and the probability (n, k) that each sample belongs to each."""
@@ -171,17 +195,44 @@ class Model:
         ids = np.unique(clusters)
         return ids, by_row @ (clusters[:, None] == ids)
 
+    # Critiques
+
+    def critique(self, critiques: Sequence[Critique]) -> list[Outcome]:
+        """Learn from verdicts and labels: from all of them, or from none if one is refused."""
+        if not len(critiques):
+            return []
+        x = check_critiques(self, critiques)
+        if self.critic is None:
+            self.critic = Critic.wake(self.learner)
+            self._settle()
+        return Judge(self, self.critic, self._settle).hear(critiques, x)
+
+    def review(
+        self,
+        x: ArrayLike,
+        limit: int = 10,
+        seqs: ArrayLike | None = None,
+        novel: ArrayLike | None = None,
+    ) -> list[Question]:
+        """The rows of x (n, d) most worth a verdict, the most useful first. Nothing changes.
+
+        `seqs` (n,) says when they arrived, and `novel` (n,) whether they were novel then.
+        """
+        return choose(self, x, limit, seqs, novel)
+
     # Clusters
 
     def clusters(self) -> list[Cluster]:
         """Every living cluster, by rising id."""
-        return summarise(self.learner.table, self.history.labels)
+        clusters = summarise(self.learner.table, self.history.labels)
+        return self.critic.describe(clusters, self.history.labels) if self.critic else clusters
 
     def prototypes(self) -> tuple[Floats, Ints, Floats]:
         """The centre (m, d) in raw units, the cluster id and the weight of each prototype."""
         table = self.learner.table
         rows = living(table)
-        return table.center[: len(rows)].copy(), rows["cluster"].copy(), weights(table)
+        learned = table.center[: len(rows)].copy(), rows["cluster"].copy(), weights(table)
+        return self.critic.with_own_centers(*learned) if self.critic else learned
 
     def take_events(self) -> list[Event]:
         """The events since the last call, oldest first. They are not saved with the model."""
@@ -193,16 +244,25 @@ class Model:
         """The living cluster that an id is or became, if any."""
         current: int | None = cluster
         for _ in range(MAX_MERGES + 1):
-            if current is None or len(self.learner.rows_of(current)):
+            if current is None or self._lives(current):
                 return current
             current = self.history.heir(current)
         return None
 
     def name(self, cluster: int, label: str | None) -> None:
-        """Give a cluster a label, or take it away. A named cluster is never dropped."""
+        """Give a cluster a label, or take it away. A named cluster is never dropped.
+
+        If another cluster has that label, this one is merged into it.
+        """
         rows, table = self._rows_of(cluster), self.learner.table
         if self.history.labels.get(cluster) == label:
             return
+        for other, text in self.history.labels.items():
+            if text == label:
+                self._join(other, [int(cluster)])
+                return
+        if self.critic:
+            self.critic.renamed(int(cluster))
         table.rows["kept"][rows] = label is not None
         if label is None:
             del self.history.labels[cluster]
@@ -222,20 +282,31 @@ class Model:
         if len(ranks) < 2:
             raise Refused("a merge needs at least two different clusters")
         survivor, *others = sorted(ranks, key=ranks.__getitem__, reverse=True)
-        self.learner.merge(survivor, others)
-        self._settle()
+        self._join(survivor, others)
         return survivor
+
+    def _join(self, survivor: int, others: list[int]) -> None:
+        self.learner.merge(survivor, others)
+        if self.critic:
+            self.critic.joined(survivor, others)
+        self._settle()
 
     def retire(self, cluster: int) -> None:
         """Forget a cluster. Its id is never used again."""
-        self._rows_of(cluster)
+        if not len(self._rows_of(cluster)):
+            record(self.learner.table, RETIREMENT, int(cluster), -1)
         self.learner.retire(int(cluster))
+        if self.critic:
+            self.critic.drop(int(cluster))
         self._settle()
 
+    def _lives(self, cluster: int) -> bool:
+        drawn = self.critic is not None and self.critic.knows(cluster)
+        return drawn or len(self.learner.rows_of(cluster)) > 0
+
     def _rows_of(self, cluster: int) -> Ints:
-        rows = self.learner.rows_of(cluster)
-        if len(rows):
-            return rows
+        if self._lives(cluster):
+            return self.learner.rows_of(cluster)
         heir = self.resolve(cluster)
         fate = "" if heir is None else f"; it was merged into cluster {heir}"
         raise UnknownCluster(f"there is no cluster {cluster}{fate}")
@@ -254,7 +325,8 @@ class Model:
 
     def _own_arrays(self) -> list[Arrays]:
         """Everything that is saved beside the table."""
-        return [self.learner.arrays, self.history.arrays]
+        critic = [self.critic.memory.arrays, self.critic.arrays] if self.critic else []
+        return [self.learner.arrays, self.history.arrays, *critic]
 
     def to_bytes(self) -> bytes:
         """The whole state, in the versioned format of `snapshot`."""
@@ -262,6 +334,7 @@ class Model:
             "n_features": self.learner.n_features,
             "settings": _write_settings(self.settings),
             "labels": self.history.labels,
+            "critic": self.critic is not None,
         }
         return snapshot.pack([saved_arrays(self.learner.table), *self._own_arrays()], description)
 
@@ -280,12 +353,15 @@ class Model:
 
     def _restore(self, data: bytes, description: dict[str, Any]) -> None:
         learner = self.learner
+        self.critic = Critic(learner) if description["critic"] else None
         saved = saved_arrays(learner.table)
         snapshot.read_arrays(data, description["lengths"], [saved, *self._own_arrays()])
         learner.table = assemble(saved, learner.table.rules)
         check_table(learner.table)
         reindex(learner.table)
         learner.restored()
+        if self.critic:
+            self.critic.check()
         self.history.labels = {int(key): str(text) for key, text in description["labels"].items()}
         self._settle()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shoal_algorithms.model import Model
+from shoal_algorithms.model import Critique, Model
 from shoal_algorithms.online.registry import LEARNERS
 
 
@@ -15,6 +15,9 @@ def warm_up() -> None:
         model = Model(algorithm=algorithm)
         model.partial_fit(x)
         model.predict(x)
+        model.critique([Critique(x[0], "right"), Critique(x[2], "wrong", seq=2)])
+        model.partial_fit(x[:100])
+        model.review(x[:100])
         ids = [cluster.id for cluster in model.clusters()]
         model.name(ids[0], "warm")
         if len(ids) > 1:

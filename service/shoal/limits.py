@@ -25,3 +25,8 @@ MAX_JOBS_PER_STREAM = 16
 MAX_JOB_ATTEMPTS = 3
 KEPT_JOBS = 20  # ended ones of each kind, for a stream
 KEPT_JOB_BYTES = 64 * 2**20
+
+MAX_CRITIQUES = 10_000  # in a request or a page
+MAX_CRITIQUED_SAMPLES = 1_000_000  # in a stream
+MAX_LABELLERS = 100  # of one sample
+MAX_REVIEW = 500

@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from shoal import __version__
 from shoal.api import (
     clusters,
+    critiques,
     events,
     health,
     keys,
@@ -32,6 +33,7 @@ ROUTERS = (
     samples.router,
     window.router,
     streams.router,
+    critiques.router,
     clusters.router,
     events.router,
     refits.router,

@@ -3,23 +3,20 @@
 from typing import Annotated, Literal
 
 from fastapi import Path, Response
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field
 
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import ReceiptDep, StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
 from shoal.engine.stream import Draft
+from shoal.engine.stream_settings import Label
 from shoal.errors import NotFound
-from shoal.limits import MAX_NAME_LENGTH
 from shoal_algorithms.model import Model
 from shoal_algorithms.online.clusters import Cluster
 
 router = stream_router("clusters")
 
 ClusterId = Annotated[int, Path(ge=0, le=2**62)]
-Label = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH)
-]
 
 
 class ClusterState(BaseModel):
@@ -74,7 +71,7 @@ async def read_cluster(name: StreamName, streams: StreamsDep, cluster: ClusterId
 async def name_cluster(
     name: StreamName, streams: StreamsDep, cluster: ClusterId, naming: Naming
 ) -> Response:
-    """Name a cluster. Pushes then answer with this label."""
+    """Name a cluster. Pushes then answer with this label. Clusters that share one are merged."""
 
     async def apply(draft: Draft) -> Cluster | None:
         model = draft.stream.require_model()

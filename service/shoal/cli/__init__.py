@@ -9,6 +9,7 @@ import sys
 import typer
 
 from shoal.cli.common import print_error
+from shoal.cli.critique import critique
 from shoal.cli.keys import keys
 from shoal.cli.refit import refit
 from shoal.cli.serve import serve
@@ -31,6 +32,7 @@ def _shoal() -> None:
 
 app.command()(serve)
 app.command()(worker)
+app.command()(critique)
 app.command()(refit)
 app.add_typer(keys, name="keys")
 

@@ -2,7 +2,9 @@
 
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+
+import numpy as np
 
 from shoal.engine.span import Span as Span
 from shoal.engine.stream import Stream
@@ -17,8 +19,7 @@ async def scan_window(redis: Redis, stream: Stream, span: Span) -> AsyncIterator
     if span.to_seq is not None:
         stop = min(stop, span.to_seq + 1)
     start = max(stream.window_start, span.from_seq or 0, stop - (span.last or stop))
-    age = stream.settings.window_age
-    arrived_after = time.time() - age if age else 0
+    arrived_after = _oldest_arrival(stream)
     since = -math.inf if span.since is None else span.since
     until = math.inf if span.until is None else span.until
     n_features = len(stream.features)
@@ -41,3 +42,16 @@ async def read_window(
         if limit is not None and count >= limit:
             break
     return Samples.join(pieces, len(stream.features))[:limit]
+
+
+async def pick_samples(redis: Redis, stream: Stream, seqs: Iterable[int]) -> Samples:
+    """Those of these samples that are still in the window, oldest first."""
+    kept = range(stream.window_start, stream.vitals.samples_seen)
+    wanted = np.array(sorted({seq for seq in seqs if seq in kept}), np.int64)
+    n_features = len(stream.features)
+    return await window.pick(redis, stream.name, n_features, wanted, _oldest_arrival(stream))
+
+
+def _oldest_arrival(stream: Stream) -> float:
+    age = stream.settings.window_age
+    return time.time() - age if age else 0

@@ -117,18 +117,18 @@ class Draft:
 
     def record(self, kind: str, **details: Any) -> None:
         """Add an event of the service's own. The model's events are collected by themselves."""
-        self._collect_model_events()
+        self.collect_model_events()
         self._add_event(kind, self.stream.vitals.samples_seen, details)
 
     def finish(self) -> Snapshot:
-        self._collect_model_events()
+        self.collect_model_events()
         if self.events:
             self.writes += events.append(self.events)
             if self.stream.model:
                 self.stream.vitals.clusters = self.stream.model.n_clusters
         return self.stream.snapshot()
 
-    def _collect_model_events(self) -> None:
+    def collect_model_events(self) -> None:
         for event in self.stream.model.take_events() if self.stream.model else ():
             self._add_event(
                 event.kind, event.seq, {"cluster": event.cluster, "others": event.others}

@@ -26,6 +26,9 @@ LIVE_SETTINGS = LIVE_LEARNER_SETTINGS | {
 }
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
+Label = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME_LENGTH)
+]
 
 
 class StreamSettings(LearnerSettings):

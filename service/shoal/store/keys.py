@@ -22,6 +22,8 @@ class Part(StrEnum):
     REPLY_ORDER = "reply-order"  # list: keys, oldest first
     WINDOW = "window"  # stream of packed samples
     EVENTS = "events"  # stream of event lists
+    CRITIQUES = "critiques"  # hash: sample -> its values, answer and verdicts
+    CRITIQUE_ORDER = "critique-order"  # sorted set of those fields, all with score 0
     JOBS = "jobs"  # hash: id -> record, and id:run -> owner and progress
     JOB_OUTPUTS = "job-outputs"  # hash: id:output -> bytes
     UNDO = "undo"  # hash: the model from before the last adoption

@@ -101,9 +101,7 @@ async def scan(
         )
         if not entries:
             return
-        if any(len(fields[b"r"]) % dtype.itemsize for _, fields in entries):
-            raise Conflict(f"stream {stream!r} was replaced while it was read", "Read it again.")
-        samples, arrivals = _unpack(entries, dtype)
+        samples, arrivals = _unpack(stream, entries, dtype)
         first, last = np.searchsorted(samples.seq, (start, stop))
         wanted = samples[first:last]
         yield wanted[arrivals[first:last] > arrived_after] if arrived_after else wanted
@@ -113,7 +111,35 @@ async def scan(
         count = min(rows_wanted * len(entries) // len(samples) + 1, 2048)
 
 
-def _unpack(entries: list[Any], dtype: np.dtype[np.void]) -> tuple[Samples, NDArray[np.float64]]:
+async def pick(
+    redis: Redis, stream: str, n_features: int, seqs: NDArray[np.int64], arrived_after: float = 0
+) -> Samples:
+    """Those of the samples with these seqs (ascending, distinct) that are stored."""
+    dtype, pieces, probes = row_type(n_features), [], _PAGE_BYTES // _ENTRY_BYTES
+    while len(seqs):
+        # Far apart, since one entry may well bring the seqs between them.
+        probed = seqs[:: -(-len(seqs) // probes)]
+        pipeline = redis.pipeline(transaction=False)
+        for seq in probed.tolist():
+            pipeline.xrange(key(stream, Part.WINDOW), seq + 1, "+", 1)
+        entries = list(dict(found[0] for found in await pipeline.execute() if found).items())
+        if not entries:
+            break
+        samples, arrivals = _unpack(stream, entries, dtype)
+        pieces.append(samples[np.isin(samples.seq, seqs) & (arrivals > arrived_after)])
+        seqs = seqs[~np.isin(seqs, np.append(samples.seq, probed))]
+        probes = max(_PAGE_BYTES * len(entries) // samples.rows.nbytes, 1)
+    if len(pieces) == 1:
+        return pieces[0]
+    picked = Samples.join(pieces, n_features)
+    return picked[np.argsort(picked.seq)]
+
+
+def _unpack(
+    stream: str, entries: list[Any], dtype: np.dtype[np.void]
+) -> tuple[Samples, NDArray[np.float64]]:
+    if any(len(fields[b"r"]) % dtype.itemsize for _, fields in entries):
+        raise Conflict(f"stream {stream!r} was replaced while it was read", "Read it again.")
     ids = np.array(b"-".join(entry_id for entry_id, _ in entries).split(b"-")).astype(np.int64)
     packed = [fields[b"r"] for _, fields in entries]
     rows = np.frombuffer(b"".join(packed), dtype)

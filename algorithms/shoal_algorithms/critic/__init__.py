@@ -1,0 +1,1 @@
+"""Learning with a critic: what people say about answers, laid over any learner."""

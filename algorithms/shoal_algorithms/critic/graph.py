@@ -1,0 +1,257 @@
+"""The critic's memory as kernels see it: judged and unjudged samples, linked to their nearest."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.online.table import Records, lean
+
+Singles = NDArray[np.float32]
+
+LINKS = 7
+VOTES = 2  # clusters that one node can speak for
+EMPTY, UNJUDGED, RIGHT, WRONG, LABELLED = range(5)
+NOWHERE = 1e18  # the place of an empty node
+_FARTHEST = 1e6  # spreads from the centre, so that squares stay finite in single precision
+_ABSENT = 1e30
+
+MIND = np.dtype(
+    [
+        ("entered", "i8"),  # nodes so far
+        ("verdicts", "i8"),
+        ("tidied_at", "i8"),  # the seq from which `Graph.when` counts
+        ("tidied_verdicts", "i8"),
+        ("distinct", "i8"),  # nodes in use when verdicts were last spread
+        ("reach", "f8"),  # the most that time apart adds to a squared distance
+        ("haste", "f8"),  # the share of `reach` that one sample apart adds
+    ]
+)
+
+NODE = np.dtype(
+    [
+        ("seq", "i8"),
+        ("base", "i8"),  # the learner's own answer
+        ("votes", "i8", VOTES),  # what the shares leave over goes to the learner's answer
+        ("shares", "f4", VOTES),
+        ("entered", "i8"),
+        ("linked", "i8"),  # links to nodes that entered after this are stale
+        ("gaps", "f4", LINKS),  # squared distances
+        ("radius", "f4"),  # the last of them
+        ("lonely", "f4"),  # the squared distance to the nearest judged node
+        ("links", "i2", LINKS),  # -1 for none
+        ("kind", "i2"),
+        ("padding", "i4"),
+    ]
+)
+
+
+class Graph(NamedTuple):
+    """The first `pool` nodes are unjudged samples, and the rest are judged."""
+
+    mind: Records  # (1,) of MIND
+    nodes: Records  # (n,) of NODE
+    values: Floats  # (n, d), in raw units, with missing readings filled in
+    scaling: Floats  # (2, d): the centre, and the inverse of the spread
+    damping: Floats  # (r, d), orthogonal: directions in which samples of one cluster differ
+    pool: int
+    # The rest follows from the above or is scratch.
+    points: Singles  # (d rounded up to four, n), the nodes where distance is Euclidean
+    when: Singles  # (n,)
+    gaps: Singles  # (n,), from the latest point searched for
+    work: Floats  # (3, d rounded up): the latest sample filled in, standardised, and as a point
+    near: Ints  # (LINKS,), its nearest nodes
+    far: Floats  # (LINKS,)
+    ballot: Ints  # (LINKS * VOTES,), the clusters that they vote for
+    tally: Floats
+    P: Floats
+
+
+@lean
+def embed(graph: Graph, x: Floats) -> None:
+    """Put x (d,) into `work`. A missing reading is taken from the node most like it."""
+    d = len(x)
+    filled, standard, point = graph.work[0], graph.work[1], graph.work[2]
+    total = 0.0
+    for j in range(d):
+        filled[j] = x[j]
+        total += x[j]
+    if math.isnan(total):
+        _fill(graph, x)
+    for j in range(d):
+        value = (filled[j] - graph.scaling[0, j]) * graph.scaling[1, j]
+        point[j] = standard[j] = min(max(value, -_FARTHEST), _FARTHEST)
+    for axis in range(len(graph.damping)):
+        along = 0.0
+        for j in range(d):
+            along += graph.damping[axis, j] * standard[j]
+        for j in range(d):
+            point[j] -= along * graph.damping[axis, j]
+
+
+@lean
+def _fill(graph: Graph, x: Floats) -> None:
+    best, least = -1, math.inf
+    for node in range(len(graph.nodes)):
+        if graph.nodes[node]["kind"] != EMPTY:
+            total = 0.0
+            for j in range(len(x)):
+                gap = (x[j] - graph.values[node, j]) * graph.scaling[1, j]
+                total += gap * gap if gap == gap else 0.0
+            if total < least:
+                best, least = node, total
+    for j in range(len(x)):
+        if math.isnan(x[j]):
+            graph.work[0, j] = graph.values[best, j] if best >= 0 else graph.scaling[0, j]
+
+
+@lean
+def place(graph: Graph, node: int) -> None:
+    """Make the latest point that of a node."""
+    for j in range(len(graph.points)):
+        graph.points[j, node] = graph.work[2, j]
+    graph.when[node] = graph.nodes[node]["seq"] - graph.mind[0]["tidied_at"]
+
+
+@lean
+def place_all(graph: Graph) -> None:
+    for node in range(len(graph.nodes)):
+        if graph.nodes[node]["kind"] == EMPTY:
+            graph.points[0, node] = NOWHERE
+        else:
+            embed(graph, graph.values[node])
+            place(graph, node)
+
+
+@lean
+def measure(graph: Graph, seq: int, haste: float) -> None:
+    """Fill `gaps` with the squared distances from the latest point, in space and in time."""
+    mind, gaps, points, point = graph.mind[0], graph.gaps, graph.points, graph.work[2]
+    now, reach = np.float32(seq - mind["tidied_at"]), np.float32(mind["reach"])
+    rate = np.float32(haste * mind["reach"])
+    for node in range(len(gaps)):
+        apart = abs(now - graph.when[node]) * rate
+        gaps[node] = apart if apart < reach else reach
+    for j in range(0, len(points), 4):
+        p, q, r, s = points[j], points[j + 1], points[j + 2], points[j + 3]
+        a, b = np.float32(point[j]), np.float32(point[j + 1])
+        c, d = np.float32(point[j + 2]), np.float32(point[j + 3])
+        for node in range(len(gaps)):
+            e, f, g, h = p[node] - a, q[node] - b, r[node] - c, s[node] - d
+            gaps[node] += e * e + f * f + g * g + h * h
+
+
+@lean
+def search(graph: Graph, seq: int, skipped: int) -> None:
+    """Fill `near` and `far` for the latest point, nearest first and -1 past the last."""
+    measure(graph, seq, graph.mind[0]["haste"])
+    gaps, near, far = graph.gaps, graph.near, graph.far
+    if skipped >= 0:
+        gaps[skipped] = _ABSENT * 2
+    for at in range(LINKS):
+        near[at], far[at] = -1, _ABSENT
+    worst = np.float32(_ABSENT / 2)
+    for node in range(len(gaps)):
+        gap = gaps[node]
+        if gap < worst:
+            at = LINKS - 1
+            while at > 0 and far[at - 1] > gap:
+                near[at], far[at] = near[at - 1], far[at - 1]
+                at -= 1
+            near[at], far[at] = node, gap
+            worst = min(worst, np.float32(far[LINKS - 1]))
+
+
+@lean
+def radius(graph: Graph) -> float:
+    """The squared distance to the last of `near`. Never zero."""
+    widest = 1e-30
+    for at in range(LINKS):
+        if graph.near[at] >= 0:
+            widest = max(widest, graph.far[at])
+    return widest
+
+
+@lean
+def link(graph: Graph, node: int) -> None:
+    """Make the latest search that of a node."""
+    entry = graph.nodes[node]
+    for at in range(LINKS):
+        entry["links"][at] = graph.near[at] if graph.near[at] != node else -1
+        entry["gaps"][at] = graph.far[at]
+    entry["radius"], entry["linked"] = radius(graph), graph.mind[0]["entered"]
+    lonely = np.float32(_ABSENT)
+    for other in range(graph.pool, len(graph.nodes)):
+        lonely = min(lonely, graph.gaps[other])
+    entry["lonely"] = lonely
+
+
+@lean
+def crossing(graph: Graph, node: int, base: int, gap: float) -> float:
+    """How much of a node's say reaches a sample that the learner puts in `base`."""
+    entry = graph.nodes[node]
+    return 1.0 if entry["base"] == base else math.exp(-graph.P[0] * gap / entry["radius"])
+
+
+@lean
+def vote(graph: Graph, base: int) -> int:
+    """Fill `ballot` and `tally` from `near`, largest share first, and return how many there are."""
+    ballot, tally = graph.ballot, graph.tally
+    widest, total, count = radius(graph), 0.0, 0
+    for at in range(LINKS):
+        node, gap = graph.near[at], graph.far[at]
+        if node < 0:
+            break
+        # All but infinite at a node itself, so that a judged sample gets what was said of it.
+        weight = (gap / widest + 1e-4) ** -graph.P[1] * (graph.P[2] if node >= graph.pool else 1.0)
+        total += weight
+        weight *= crossing(graph, node, base, gap)
+        entry = graph.nodes[node]
+        for place_ in range(VOTES):
+            if entry["shares"][place_] > 0:
+                slot = 0
+                while slot < count and ballot[slot] != entry["votes"][place_]:
+                    slot += 1
+                if slot == count:
+                    ballot[slot], tally[slot] = entry["votes"][place_], 0.0
+                    count += 1
+                tally[slot] += weight * entry["shares"][place_]
+    for slot in range(count):
+        tally[slot] /= total
+        while slot > 0 and tally[slot] > tally[slot - 1]:
+            tally[slot], tally[slot - 1] = tally[slot - 1], tally[slot]
+            ballot[slot], ballot[slot - 1] = ballot[slot - 1], ballot[slot]
+            slot -= 1
+    return count
+
+
+@lean
+def twin(graph: Graph) -> int:
+    """A node among `near` with the very values of the latest sample, unjudged if possible."""
+    found = -1
+    for at in range(LINKS):
+        node: int = graph.near[at]
+        same = node >= 0 and not 0 <= found < graph.pool
+        for j in range(graph.values.shape[1]):
+            same = same and graph.values[node, j] == graph.work[0, j]
+        if same:
+            found = node
+    return found
+
+
+@lean
+def enter(graph: Graph, node: int, seq: int, base: int, votes: int) -> None:
+    """Keep the latest sample in a node, with the first `votes` of the latest ballot."""
+    entry = graph.nodes[node]
+    graph.mind[0]["entered"] += 1
+    entry["seq"], entry["base"], entry["entered"] = seq, base, graph.mind[0]["entered"]
+    entry["kind"] = UNJUDGED
+    for j in range(graph.values.shape[1]):
+        graph.values[node, j] = graph.work[0, j]
+    for at in range(VOTES):
+        entry["votes"][at] = graph.ballot[at] if at < votes else -1
+        entry["shares"][at] = graph.tally[at] if at < votes else 0.0
+    place(graph, node)
+    link(graph, node)

@@ -1,0 +1,218 @@
+"""A bounded memory of judged samples, and of unjudged ones that show the shapes between them."""
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.critic import graph as graphs
+from shoal_algorithms.critic import metric
+from shoal_algorithms.critic.graph import EMPTY, LINKS, MIND, NODE, NOWHERE, VOTES, Graph
+from shoal_algorithms.critic.metric import P
+from shoal_algorithms.critic.spreading import relink, spread
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.online.scaling import robust_moments
+from shoal_algorithms.online.table import Arrays, Records
+
+_STEP = 64  # judged nodes that are added at a time
+_SPIKE = 6.0  # spreads past which a reading has no further say in the metric
+
+# What is kept of a critique, beside its node.
+CASE = np.dtype(
+    [
+        ("key", "i8"),  # a digest of the sample and the labeller
+        ("content", "i8"),  # and of what was said
+        ("judged", "i8"),  # the cluster
+        ("told_at", "i8"),  # samples seen by then
+        ("covered", "f4"),  # how far later verdicts nearby have taken its place
+        ("approved", "?"),
+        ("padding", "u1", 3),
+    ]
+)
+
+
+class Memory:
+    def __init__(self, d: int) -> None:
+        self.pool = min(max(2**15 // d // 2 * 2, 128), int(P[20]) or 384)
+        self.most_cases = min(max(2**15 // d // _STEP * _STEP, 256), 640)
+        self.arrays: Arrays = {
+            "mind": np.array([(0, 0, 0, 0, 0, d, 1 / metric.HORIZONS[0])], MIND),
+            "nodes": np.zeros(self.pool, NODE),
+            "values": np.zeros((self.pool, d)),
+            "cases": np.zeros(0, CASE),
+            "scaling": np.array([np.zeros(d), np.ones(d)]),
+            "mistakes": np.zeros(len(metric.HORIZONS)),
+            "damping": np.zeros((0, d)),
+        }
+        self._graph: Graph | None = None
+
+    @property
+    def graph(self) -> Graph:
+        """Built on first use, as most who load a model only list its clusters."""
+        if self._graph is None:
+            n, d = self.values.shape
+            width = -(-d // 4) * 4
+            saved = {name: self.arrays[name] for name in Graph._fields[:5]}
+            self._graph = Graph(
+                **saved,
+                pool=self.pool,
+                points=np.zeros((width, n), np.float32),
+                when=np.zeros(n, np.float32),
+                gaps=np.zeros(n, np.float32),
+                work=np.zeros((3, width)),
+                near=np.zeros(LINKS, np.int64),
+                far=np.zeros(LINKS),
+                ballot=np.zeros(LINKS * VOTES, np.int64),
+                tally=np.zeros(LINKS * VOTES),
+                P=P,
+            )
+            graphs.place_all(self._graph)
+        return self._graph
+
+    @property
+    def mind(self) -> np.void:
+        mind: np.void = self.arrays["mind"][0]
+        return mind
+
+    @property
+    def nodes(self) -> Records:
+        return self.arrays["nodes"]
+
+    @property
+    def values(self) -> Floats:
+        return self.arrays["values"]
+
+    @property
+    def cases(self) -> Records:
+        return self.arrays["cases"]
+
+    @property
+    def judged(self) -> Records:
+        """The node of each case."""
+        return self.nodes[self.pool :]
+
+    @property
+    def targets(self) -> Ints:
+        """The cluster that each case puts its sample in; -1 where that is left to the learner."""
+        return self.judged["votes"][:, 0]
+
+    def check(self) -> None:
+        """Refuse loaded arrays on which a kernel could run out of bounds or yield nonsense."""
+        arrays, n = self.arrays, len(self.nodes)
+        numbers = (self.values, arrays["scaling"], arrays["damping"], self.nodes["shares"])
+        if not (
+            len(self.values) == n == self.pool + len(self.cases) <= self.pool + self.most_cases
+            and (len(arrays["mind"]), len(arrays["scaling"])) == (1, 2)
+            and len(arrays["mistakes"]) == len(metric.HORIZONS)
+            and self.nodes["links"].max() < n
+            and all(np.isfinite(array).all() for array in numbers)
+        ):
+            raise Refused("its critic's memory is inconsistent")
+
+    def look(self, x: Floats, seq: int, skipped: int = -1) -> None:
+        """Make x (d,) the graph's latest sample, and find its nearest nodes."""
+        graphs.embed(self.graph, x)
+        graphs.search(self.graph, seq, skipped)
+
+    def seed(self, x: Floats, bases: Ints, seq: int, inverse_scale: Floats | None) -> None:
+        """Start from samples (n, d) of the stream so far."""
+        self._rescale(x, inverse_scale)
+        for values, base in zip(x[: self.pool], bases.tolist(), strict=False):
+            self.look(values, seq)
+            if graphs.twin(self.graph) < 0:
+                graphs.enter(self.graph, int(self.mind["entered"]), seq, base, 0)
+
+    # Cases
+
+    def keep(self, x: Floats, seq: int, base: int, kind: int, target: int) -> int:
+        """Remember a judged sample, and return the number of its case."""
+        case = self._free_case()
+        graph, cases = self.graph, self.cases
+        self.look(x, seq)
+        if 0 <= (copy := graphs.twin(graph)) < self.pool:
+            self.erase(copy)
+        graphs.enter(graph, self.pool + case, seq, base, 0)
+        self.mind["verdicts"] += 1
+        self.judged["kind"][case] = kind
+        self.aim(case, target)
+        np.minimum(self.nodes["lonely"], graph.gaps, out=self.nodes["lonely"])
+        cases["covered"][case] = 0
+        neighbours = graph.near[graph.near >= self.pool] - self.pool
+        cases["covered"][neighbours] += 1 / np.arange(1, len(neighbours) + 1)
+        return case
+
+    def aim(self, cases: int | Ints, target: int) -> None:
+        self.targets[cases] = target
+        self.judged["shares"][cases, 0] = target >= 0
+
+    def erase(self, nodes: int | Ints) -> None:
+        self.nodes["kind"][nodes] = EMPTY
+        self.nodes["votes"][nodes], self.nodes["shares"][nodes] = -1, 0
+        if self._graph:
+            self._graph.points[:, nodes] = 0
+            self._graph.points[0, nodes] = NOWHERE
+
+    def _free_case(self) -> int:
+        """At the cap, the case that later ones have most covered goes, unless it stands alone."""
+        size, kinds = len(self.cases), self.judged["kind"]
+        if size and kinds.min() == EMPTY:
+            return int(kinds.argmin())
+        if size < self.most_cases:
+            for name in ("nodes", "values", "cases"):
+                old = self.arrays[name]
+                more = np.zeros((_STEP, *old.shape[1:]), old.dtype)
+                self.arrays[name] = np.concatenate([old, more])
+            self._graph = None
+            self.erase(self.pool + size + np.arange(_STEP))
+            return size
+        for case in np.argsort(-self.cases["covered"], kind="stable").tolist():
+            if np.count_nonzero(self.targets == self.targets[case]) > 1:
+                break
+        self.erase(self.pool + case)
+        return int(case)
+
+    def score_horizons(self, x: Floats, seq: int, cluster: int, belongs: bool) -> None:
+        """Note which horizons would have foretold a verdict from those told before its sample."""
+        known = np.flatnonzero((self.cases["told_at"] <= seq) & (self.judged["kind"] != EMPTY))
+        if not len(known):
+            return
+        graphs.embed(self.graph, x)
+        graphs.measure(self.graph, seq, 0.0)
+        gaps, ages = self.graph.gaps[self.pool + known], seq - self.judged["seq"][known]
+        nearest = known[metric.nearest_by_horizon(gaps, ages, self.mind["reach"])]
+        mistakes = self.arrays["mistakes"]
+        mistakes *= 0.995
+        mistakes += (self.homes()[nearest] == cluster) != belongs
+        self.mind["haste"] = metric.best_haste(mistakes)
+
+    def homes(self) -> Ints:
+        """The cluster that each case's sample is in."""
+        return np.where(self.targets < 0, self.judged["base"], self.targets)
+
+    # The whole
+
+    def renew(self, seen: int, inverse_scale: Floats | None) -> None:
+        """Take the metric anew from the nodes as they are now, and link them all by it."""
+        used = self.nodes["kind"] != EMPTY
+        self._rescale(self.values[used], inverse_scale)
+        center, inverse = self.arrays["scaling"]
+        standard = (self.values - center) * inverse
+        bound = _SPIKE * (1 if inverse_scale is None else standard[used].std() + 1e-30)
+        standard = standard.clip(-bound, bound)
+        cases = used[self.pool :]
+        rows = metric.damping(standard[self.pool :][cases], self.homes()[cases])
+        self.arrays["damping"] = rows
+        points = standard[used] - standard[used] @ rows.T @ rows
+        self.mind["reach"] = P[11] * points.var(axis=0).sum() + 1e-9
+        self.mind["tidied_at"], self.mind["tidied_verdicts"] = seen, self.mind["verdicts"]
+        relink(self.graph, -1)
+
+    def spread(self) -> None:
+        """Let the cases speak through the unjudged nodes."""
+        relink(self.graph, 1)
+        self.mind["distinct"] = np.count_nonzero(self.nodes["kind"])
+        groups = np.unique(self.nodes["base"][: self.pool], return_inverse=True)[1]
+        spread(self.graph, np.unique(self.targets[self.targets >= 0]), groups)
+
+    def _rescale(self, x: Floats, inverse_scale: Floats | None) -> None:
+        center, spreads = robust_moments(x)
+        self.arrays["scaling"][:] = center, 1 / spreads if inverse_scale is None else inverse_scale
+        self._graph = None

@@ -1,0 +1,35 @@
+"""What a labeller says, and what the model says back. Importing this loads no Numba."""
+
+from typing import Literal, NamedTuple
+
+from numpy.typing import ArrayLike
+
+Verdict = Literal["right", "wrong"]
+Effect = Literal["reinforced", "named", "merged", "moved", "noted", "unchanged"]
+Reason = Literal["novel", "unnamed", "uncertain"]
+
+
+class Critique(NamedTuple):
+    """A verdict, a label or both. It replaces the same labeller's earlier one on that sample."""
+
+    values: ArrayLike  # (d,), in raw units
+    verdict: Verdict | None = None
+    label: str | None = None  # what the sample really is
+    labeller: str | None = None
+    seq: int | None = None  # without it, a sample is known by its values
+    cluster: int | None = None  # the answer that is judged; by default the present one
+
+
+class Outcome(NamedTuple):
+    effect: Effect
+    answered: int  # the cluster that was judged
+    cluster: int  # the sample's cluster from now on
+    label: str | None
+
+
+class Question(NamedTuple):
+    """A sample that is worth a verdict."""
+
+    row: int
+    reason: Reason
+    doubt: float  # from 0, settled by verdicts, to 1

@@ -1,0 +1,120 @@
+"""Critiques: send verdicts, list them, and ask which samples are most worth one."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from shoal import limits
+from shoal.api.access import Role, needs
+from shoal.api.dependencies import ReceiptDep, StreamName, StreamsDep
+from shoal.api.routing import json_response, stream_router, to_json
+from shoal.engine import critiques, review
+from shoal.engine.critiques import Remark
+from shoal.engine.stream import Draft
+from shoal.store import critiques as stored
+from shoal_algorithms.critic.verdicts import Effect, Reason, Verdict
+
+router = stream_router("critiques")
+
+
+class Remarks(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    critiques: list[Remark] = Field(
+        max_length=limits.MAX_CRITIQUES,
+        examples=[[{"seq": 0, "verdict": "wrong", "label": "idle", "labeller": "line-2"}]],
+    )
+
+
+class Result(BaseModel):
+    seq: int | None
+    effect: Effect
+    answered: int | None = Field(description="The cluster that was judged.")
+    cluster: int | None = Field(description="The cluster that this sample would get now.")
+    label: str | None
+
+
+class Change(BaseModel):
+    kind: str
+    cluster: int
+    others: list[int]
+
+
+class Results(BaseModel):
+    changed: int = Field(description="How many of the critiques were new.")
+    results: list[Result]
+    events: list[Change] = Field(description="What they did to cluster ids.")
+
+
+class StoredCritique(BaseModel):
+    seq: int | None = Field(description="`null` for a sample that was sent by its values.")
+    time: float | None
+    values: list[float | None]
+    cluster: int | None = Field(description="The answer that was judged.")
+    answered_label: str | None
+    verdict: Verdict | None
+    label: str | None
+    labeller: str | None
+    judged_at: float = Field(description="Seconds since the epoch.")
+
+
+class CritiquePage(BaseModel):
+    features: list[str]
+    critiques: list[StoredCritique]
+    next: str | None = Field(description="Pass it as `after` for the next page.")
+
+
+class ReviewSample(BaseModel):
+    seq: int
+    time: float
+    values: list[float | None]
+    cluster: int = Field(description="The answer that it got, which a verdict would judge.")
+    label: str | None = Field(description="That cluster's name now.")
+    novel: bool
+    reason: Reason
+    doubt: float = Field(description="From 0, settled by verdicts nearby, to 1.")
+
+
+class Review(BaseModel):
+    features: list[str]
+    samples: list[ReviewSample]
+
+
+@router.post("/critiques", dependencies=[needs(Role.LABEL)], response_model=Results)
+async def send_critiques(
+    name: StreamName, streams: StreamsDep, remarks: Remarks, receipt: ReceiptDep
+) -> Response:
+    """Say whether answers were right, or what samples really are. All are applied, or none."""
+
+    async def apply(draft: Draft) -> bytes:
+        return to_json(await critiques.apply(streams.redis, draft, remarks.critiques))
+
+    return json_response(await streams.change(name, apply, receipt))
+
+
+@router.get("/critiques", dependencies=[needs(Role.READ)], response_model=CritiquePage)
+async def list_critiques(
+    name: StreamName,
+    streams: StreamsDep,
+    after: Annotated[str, Query(max_length=64)] = "",
+    limit: Annotated[int, Query(ge=1, le=limits.MAX_CRITIQUES, description="Samples.")] = 1000,
+) -> Response:
+    """The critiques that stand, by seq, a page at a time. They outlive the window."""
+    stream = await streams.read(name)
+    records = await stored.page(streams.redis, name, after, limit + 1)
+    rows = [row for record in records[:limit] for row in record.rows()]
+    following = records[limit - 1].field if len(records) > limit else None
+    return json_response({"features": stream.features, "critiques": rows, "next": following})
+
+
+@router.get("/review", dependencies=[needs(Role.READ)], response_model=Review)
+async def review_samples(
+    name: StreamName,
+    streams: StreamsDep,
+    limit: Annotated[int, Query(ge=1, le=limits.MAX_REVIEW)] = 10,
+) -> Response:
+    """The samples most worth a verdict, the most useful first. None has been judged."""
+    stream = await streams.read(name)
+    samples = await review.queue(streams.redis, stream, limit)
+    return json_response({"features": stream.features, "samples": samples})

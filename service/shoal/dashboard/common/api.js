@@ -1,0 +1,60 @@
+// Calls to the public API.
+
+import { sentence } from "./format.js";
+import { storedKey } from "./key.js";
+
+const TIMEOUT_MS = 20_000;
+
+export const serviceUrl = new URL(".", location.href).href.slice(0, -1);
+
+/** What the service refused, or with status 0, that it could not be reached. */
+export class Problem extends Error {
+  constructor(status, { detail, remedy }) {
+    super([sentence(detail), remedy].filter(Boolean).join(" "));
+    this.status = status;
+  }
+}
+
+export const streamPath = (name) => `/v1/streams/${encodeURIComponent(name)}`;
+
+/** The response and its text, whatever its status. */
+export async function send(method, path, body, headers = {}) {
+  const key = storedKey();
+  try {
+    const response = await fetch(serviceUrl + path, {
+      method,
+      body,
+      headers: {
+        ...(key && { Authorization: `Bearer ${key}` }),
+        ...(body && { "Content-Type": "application/json" }),
+        ...headers,
+      },
+      cache: "no-store",
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
+    return { response, text: await response.text() };
+  } catch {
+    throw new Problem(0, { detail: "the connection to the service is lost" });
+  }
+}
+
+function parse({ response, text }) {
+  if (response.ok) return text ? JSON.parse(text) : null;
+  const explained = response.headers.get("Content-Type")?.includes("problem+json");
+  const detail = `the server answered ${response.status} ${response.statusText}`;
+  throw new Problem(response.status, explained ? JSON.parse(text) : { detail });
+}
+
+export async function call(method, path, body) {
+  return parse(await send(method, path, body && JSON.stringify(body)));
+}
+
+export const get = (path, query) =>
+  call("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
+
+/** The document with its `version`, or `known` itself if that is still current. */
+export async function getIfChanged(path, known) {
+  const answer = await send("GET", path, null, known && { "If-None-Match": `"${known.version}"` });
+  if (answer.response.status === 304) return known;
+  return { ...parse(answer), version: answer.response.headers.get("ETag").split('"')[1] };
+}

@@ -1,0 +1,53 @@
+// Numbers and times as people read them.
+
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const NOTHING = "–";
+
+export const count = (value) => whole.format(value);
+
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+/** Three significant digits, or as many more as it takes to show a difference of `resolution`. */
+export function number(value, resolution) {
+  if (value == null || !Number.isFinite(value)) return NOTHING;
+  const size = Math.abs(value);
+  const needed = resolution > 0 ? Math.ceil(Math.log10(size / resolution)) + 1 : 0;
+  const digits = Math.min(15, Math.max(3, needed));
+  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(digits - 1);
+  return size >= 10 ** (digits - 1) || !size ? count(value) : value.toPrecision(digits);
+}
+
+export function percent(share) {
+  if (share == null) return NOTHING;
+  return `${(100 * share).toFixed(share >= 0.0005 && share < 0.0995 ? 1 : 0)}%`;
+}
+
+export const rate = (perSecond) => `${perSecond < 0.005 ? 0 : number(perSecond)}/s`;
+
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+];
+
+export function ago(seconds) {
+  if (seconds == null) return NOTHING;
+  const past = Date.now() / 1000 - seconds;
+  if (past < -60 || past > 30 * 86400) return new Date(seconds * 1000).toLocaleDateString();
+  if (past < 4) return "now";
+  const [length, unit] = UNITS.find(([length]) => past >= length);
+  return `${Math.floor(past / length)} ${unit} ago`;
+}
+
+/** The time of day, after the date unless that is today. */
+export function clock(seconds) {
+  const moment = new Date(seconds * 1000);
+  const time = moment.toLocaleTimeString([], { hourCycle: "h23" });
+  const today = moment.toDateString() === new Date().toDateString();
+  return today ? time : `${moment.toLocaleDateString()} ${time}`;
+}
+
+export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");

@@ -1,0 +1,36 @@
+// The features that set a cluster apart from the rest of its stream.
+
+import { h } from "../common/dom.js";
+import { number } from "../common/format.js";
+
+const MOST = 3;
+const WORTH_SHOWING = 0.25; // in standard deviations of the whole stream
+
+/** A function from a cluster to its traits, as elements. */
+export function traitFinder({ clusters, features }) {
+  const total = clusters.reduce((sum, cluster) => sum + cluster.count, 0);
+  const average = (value) => clusters.reduce((sum, each) => sum + each.count * value(each), 0) / total;
+  const means = features.map((_, j) => average(({ center }) => center[j]));
+  const spreads = features.map((_, j) =>
+    Math.sqrt(average(({ center, spread }) => (center[j] - means[j]) ** 2 + spread[j] ** 2)),
+  );
+
+  return ({ center, spread, count }) => {
+    const alone = count >= total;
+    const traits = features.map((name, j) => {
+      const gap = alone ? 0 : ((center[j] - means[j]) * total) / (total - count);
+      return { name, j, gap, score: Math.abs(gap) / spreads[j] || 0 };
+    });
+    return traits
+      .sort((a, b) => b.score - a.score)
+      .slice(0, MOST)
+      .filter(({ score }, place) => alone || !place || score >= WORTH_SHOWING)
+      .map(({ name, j, gap }) => {
+        const show = (value) => number(value, Math.abs(gap) || spread[j]);
+        const elsewhere = alone ? "" : `; elsewhere ${show(center[j] - gap)}`;
+        const title = `${name}: ${show(center[j])} ± ${number(spread[j])}${elsewhere}`;
+        const arrow = gap !== 0 && h("i", { role: "img", "aria-label": gap > 0 ? "high" : "low" }, gap > 0 ? "↑" : "↓");
+        return h("span.trait", { title }, arrow, h("bdi", name), h("b", show(center[j])));
+      });
+  };
+}

@@ -1,0 +1,36 @@
+// The top of a hierarchical refit's tree, with the cut that makes its clusters.
+
+import { colour, colourOf, dots, indicesBy, lines, markerOf } from "../common/chart.js";
+import { plural } from "../common/format.js";
+import { NO_LOOK } from "../common/looks.js";
+
+export function dendrogram({ drawings }, own) {
+  if (!drawings.dendrogram) return null;
+  const { sizes, cluster, merges, cut } = drawings.dendrogram;
+  const nodes = cluster.map((id, x) => ({ x, height: 0, id }));
+  const brackets = merges.map(([left, right, height]) => {
+    const [a, b] = [nodes[left], nodes[right]];
+    const id = a.id === b.id ? a.id : -1;
+    nodes.push({ x: (a.x + b.x) / 2, height, id });
+    return { look: id < 0 ? NO_LOOK : own.lookOf(id), path: [[a.x, a.height], [a.x, height], [b.x, height], [b.x, b.height]] };
+  });
+  const leaves = [...indicesBy(cluster)];
+  const named = leaves.length <= 15 ? leaves : [];
+  const hover = (leaf) => `${own.nameOf(cluster[leaf])}: ${plural(sizes[leaf], "sample")}`;
+
+  const compose = () => ({
+    traces: [
+      ...[...Map.groupBy(brackets, ({ look }) => look)].map(([look, some]) =>
+        lines(some.map(({ path }) => path), { width: 1.5, color: colourOf(look) }),
+      ),
+      ...leaves.map(([id, xs]) => dots(xs, xs.map(() => 0), markerOf(own.lookOf(id), { size: 6 }), xs.map(hover))),
+      ...(cut == null ? [] : [lines([[[-1, cut], [sizes.length, cut]]], { width: 1.2, dash: "dash", color: colour("--text") })]),
+    ],
+    layout: {
+      xaxis: { showgrid: false, tickvals: named.map(([, xs]) => xs[xs.length >> 1]), ticktext: named.map(([id]) => own.nameOf(id)) },
+      yaxis: { title: "Merge height" },
+    },
+  });
+  const note = `The top ${plural(merges.length, "merge")}.${cut == null ? "" : " The dashed line is the cut."}`;
+  return { title: "Dendrogram", note, compose };
+}

@@ -1,0 +1,132 @@
+"""Projections of a stream: the live map at once, and the slow methods as jobs."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from shoal.engine import jobs, scene
+from shoal.engine.jobs import Outcome, Work
+from shoal.engine.offload import offload
+from shoal.engine.refit_request import RefitWindow
+from shoal.engine.scene import Scene
+from shoal.engine.span import Span
+from shoal.engine.streams import Streams
+from shoal.limits import MAX_FEATURES
+from shoal.store.jobs import Job
+from shoal.store.receipts import Receipt
+from shoal_algorithms.projections import METHODS, Axes, project
+from shoal_algorithms.projections.cloud import Cloud
+from shoal_algorithms.projections.linear import principal_components
+
+PROJECTION = "projection"
+
+_LONGEST_SHARED_SECONDS = 5
+_MAX_SHARED = 32
+
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(METHODS)]
+
+Vector = Annotated[list[Annotated[float, Field(ge=-1e60, le=1e60)]], Field(max_length=MAX_FEATURES)]
+
+
+class RawAxes(BaseModel):
+    """A sample x, in raw units, lies at `(x - origin) @ weights.T`."""
+
+    origin: Vector
+    weights: tuple[Vector, Vector]
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if any(len(row) != len(self.origin) for row in self.weights):
+            raise ValueError("each row of weights needs as many values as origin")
+        return self
+
+    def arrays(self) -> Axes:
+        return Axes(np.array(self.origin), np.array(self.weights))
+
+
+class Selection(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    window: RefitWindow = Field(RefitWindow(last=1000), description="By default, the last 1,000.")
+    limit: int = Field(1000, ge=1, le=2000, description="A larger window is thinned to this many.")
+
+
+class MapRequest(Selection):
+    axes: RawAxes | None = Field(
+        None, description="Those of the last answer. Sent back, they keep the map still."
+    )
+    max_age: float = Field(
+        0,
+        ge=0,
+        le=_LONGEST_SHARED_SECONDS,
+        description="Samples that were read for another viewer up to so many seconds ago will do.",
+    )
+
+
+class ProjectionRequest(Selection):
+    method: MethodName = "pca"
+    seed: int = Field(0, ge=0, lt=2**32)
+
+
+class _Shared(NamedTuple):
+    read_at: float
+    reading: asyncio.Task[tuple[Scene, Cloud]]
+
+
+_shared: dict[tuple[str, Span, int], _Shared] = {}
+
+
+async def live_map(streams: Streams, name: str, asked: MapRequest) -> dict[str, Any]:
+    """Reading and fitting are shared between viewers; only their axes are their own."""
+    key = name, asked.window.span(), asked.limit
+    shared = _shared.get(key)
+    if shared is None or time.monotonic() - shared.read_at >= asked.max_age:
+        shared = _Shared(time.monotonic(), asyncio.create_task(_read(streams, *key)))
+        if key in _shared or (asked.max_age and len(_shared) < _MAX_SHARED):
+            _shared[key] = shared
+            expiry = asyncio.get_running_loop().call_later
+            expiry(_LONGEST_SHARED_SECONDS, _forget, key, shared.read_at)
+    shown, cloud = await asyncio.shield(shared.reading)
+    previous = asked.axes.arrays() if asked.axes else None
+    return shown.describe("pca", principal_components(cloud, previous))
+
+
+async def start(
+    streams: Streams, name: str, asked: ProjectionRequest, receipt: Receipt | None
+) -> Job:
+    (await streams.read(name)).require_model()
+    return await jobs.submit(streams, name, PROJECTION, asked.model_dump(mode="json"), receipt)
+
+
+async def run(work: Work) -> Outcome:
+    asked = ProjectionRequest.model_validate(work.job.request)
+    shown = await scene.gather(work.redis, work.stream, asked.window.span(), asked.limit)
+    work.progress(0.1)
+    found = project(
+        shown.rows, asked.method, scale=shown.scale, weights=shown.weights, seed=asked.seed
+    )
+    described = shown.describe(asked.method, found)
+    return Outcome(orjson.dumps(described, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY))
+
+
+async def _read(streams: Streams, name: str, span: Span, limit: int) -> tuple[Scene, Cloud]:
+    shown = await scene.gather(streams.redis, await streams.read(name), span, limit)
+
+    def fit() -> Cloud:
+        cloud = Cloud(shown.rows, shown.scale, shown.weights)
+        principal_components(cloud)  # the cloud keeps what is costly in this
+        return cloud
+
+    return shown, await offload(shown.rows.nbytes, fit)
+
+
+def _forget(key: tuple[str, Span, int], read_at: float) -> None:
+    if key in _shared and _shared[key].read_at == read_at:
+        del _shared[key]

@@ -14,7 +14,9 @@ from shoal.api import (
     health,
     keys,
     metrics,
+    pages,
     problems,
+    projections,
     refits,
     samples,
     streams,
@@ -36,10 +38,12 @@ ROUTERS = (
     critiques.router,
     clusters.router,
     events.router,
+    projections.router,
     refits.router,
     keys.router,
     health.router,
     metrics.router,
+    pages.router,
 )
 
 

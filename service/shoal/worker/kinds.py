@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from shoal.engine import adoption, refits
+from shoal.engine import adoption, projections, refits
 from shoal.engine.jobs import REFIT, Outcome, Work
 from shoal.engine.stream import Draft
 from shoal.store.connection import Redis
@@ -19,4 +19,5 @@ class Kind(NamedTuple):
 
 KINDS: dict[str, Kind] = {
     REFIT: Kind(refits.run, adoption.adopt_if_asked),
+    projections.PROJECTION: Kind(projections.run),
 }

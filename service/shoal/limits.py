@@ -5,6 +5,8 @@ MAX_ROWS = 100_000
 MAX_FEATURES = 1024
 MAX_VALUES = 4 * 2**20  # rows times features, which a sparse body could otherwise blow up
 MAX_NAME_LENGTH = 200
+MAX_LINE_LENGTH = 2**18  # of CSV or line protocol
+MAX_SERIES = 10_000  # streams that one InfluxDB write reaches
 
 # Requests queued behind a commit, and the bytes of their samples: for a stream, and in a process.
 MAX_WAITING_PER_STREAM = 2048

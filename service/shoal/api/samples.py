@@ -39,6 +39,7 @@ class Assignments(BaseModel):
     novel: list[bool] = Field(description="Unlike anything that the stream knew at that moment.")
     memberships: Memberships | None = None
     left_out: dict[str, str] | None = Field(None, description="Fields passed over, and why.")
+    skipped: dict[str, int] | None = Field(None, description="CSV rows that were no samples.")
 
 
 class Answers(Assignments):

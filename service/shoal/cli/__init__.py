@@ -11,8 +11,11 @@ import typer
 from shoal.cli.common import print_error
 from shoal.cli.critique import critique
 from shoal.cli.keys import keys
+from shoal.cli.push import push
 from shoal.cli.refit import refit
 from shoal.cli.serve import serve
+from shoal.cli.show import show
+from shoal.cli.streams import streams
 from shoal.cli.worker import worker
 from shoal.errors import ShoalError
 
@@ -32,6 +35,9 @@ def _shoal() -> None:
 
 app.command()(serve)
 app.command()(worker)
+app.command()(push)
+app.command()(streams)
+app.command()(show)
 app.command()(critique)
 app.command()(refit)
 app.add_typer(keys, name="keys")

@@ -14,6 +14,7 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 Stream = Annotated[str, typer.Argument(metavar="STREAM", help="The stream's name.")]
 Url = Annotated[str, typer.Option("--url", envvar="SHOAL_URL", help="Where Shoal is served.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for other programs.")]
 Key = Annotated[
     str | None, typer.Option("--key", envvar="SHOAL_KEY", help="An API key, if it needs one.")
 ]
@@ -23,7 +24,7 @@ def connect(url: str, key: str | None) -> "Client":
     """A client that soon gives up, as somebody is waiting at the terminal."""
     from shoal.client import Client
 
-    return Client(url, key, retries=3)
+    return Client(url, key, retries=2)
 
 
 def printable(text: object) -> str:
@@ -31,14 +32,14 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", str(text))
 
 
-def print_error(error: ShoalError | OSError) -> None:
+def print_error(error: ShoalError | OSError, heading: str = "Error") -> None:
     if isinstance(error, OSError):
         lines = [f"{error.filename}: {error.strerror}" if error.filename else str(error)]
     else:
         lines = [error.placed_detail]
         # Remedies are worded for HTTP and the command line alike.
         lines += [re.sub(r"option `(\w+)`", _as_flag, error.remedy)] if error.remedy else []
-    typer.echo("Error: " + "\n".join(map(printable, lines)), err=True)
+    typer.echo(f"{heading}: " + "\n".join(map(printable, lines)), err=True)
 
 
 def _as_flag(option: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """Reaching the server: timeouts, retries, and its problem documents as exceptions."""
 
 import asyncio
+import logging
 import os
 import random
 import secrets
@@ -17,7 +18,10 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 _WORTH_RETRYING = frozenset({429, 502, 503, 504})
 _LONGEST_PAUSE = 5.0
+_QUIET_FAILURES = 4
 _ERRORS = {kind.status: kind for kind in ShoalError.__subclasses__()}
+
+_log = logging.getLogger("shoal.client")
 
 
 class Link:
@@ -63,6 +67,8 @@ class Link:
                 error = self.unreachable(cause)
             if failures >= self.retries:
                 raise error
+            if failures >= _QUIET_FAILURES and failures.bit_count() == 1:
+                _log.warning("%s Trying again.", error.placed_detail)
             pause = int(asked_pause) if asked_pause.isdecimal() else 0.1 * 2 ** min(failures, 9)
             await self.pause(min(pause, _LONGEST_PAUSE) * random.uniform(1, 1.25))
             failures += 1

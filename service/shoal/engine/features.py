@@ -46,7 +46,9 @@ def _by_name(stream: Stream, block: Block, names: tuple[str, ...]) -> Floats:
         if reason != "empty" and find(name) is not None:
             raise Invalid(
                 f"{name!r} is a feature of this stream, but here it was read as {reason}",
-                "Send it as a number, or as null where the reading is missing.",
+                "Send it as a number, or as null where the reading is missing."
+                if reason == "text"
+                else "Name it in the option `keep`.",
                 field=name,
             )
     sources: dict[int, int] = {}
@@ -56,6 +58,8 @@ def _by_name(stream: Stream, block: Block, names: tuple[str, ...]) -> Floats:
             raise Invalid(f"{name!r} comes twice, in different letter case", field=name)
         if target is not None:
             sources[target] = source
+        elif stream.definition.left_out.get(name) == "row counter":
+            continue  # too few rows came this time to show it
         elif stream.settings.features is None:
             present = np.flatnonzero(~np.isnan(block.values[:, source]))
             if len(present):

@@ -132,4 +132,6 @@ def _encode(reply: dict[str, Any], stream: Stream, push: Push, values: Floats) -
         reply["memberships"] = {"clusters": clusters, "probabilities": probabilities}
     if push.block.left_out:
         reply["left_out"] = push.block.left_out
+    if push.block.skipped:
+        reply["skipped"] = push.block.skipped
     return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -1,26 +1,33 @@
 """The rules that every format shares: sizes, magnitudes, sentinels and names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shoal.block import Block
-from shoal.errors import Invalid, TooLarge
+from shoal.errors import Invalid, ShoalError, TooLarge
 from shoal.formats.bodies import SEND_LESS
 from shoal.formats.options import ReadOptions
 from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_ROWS, MAX_VALUES
 
 Floats = NDArray[np.float64]
+Cells = Sequence[Any] | NDArray[Any]
 
 MAX_MAGNITUDE = 1e30
 MAX_FIELDS = 2 * MAX_FEATURES  # features, and the fields beside them that are left out
 
-# How loggers and spreadsheets write "no reading", in lower case.
-MISSING_WORDS = frozenset(
-    {"", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "nil"}
-    | {"<na>", "\\n", "unavailable", "unknown"}
-)
+
+class Ambiguous(Invalid):
+    """A date or a number reads two ways, and nothing so far shows which. A later one may."""
+
+
+def on_line(error: ShoalError, line: int) -> ShoalError:
+    """`line` counts from 0, and the message from 1, as editors do."""
+    error.detail = f"Line {line + 1}: {error.detail}"
+    return error
 
 
 def check_shape(rows: int, fields: int, most_fields: int = MAX_FIELDS) -> None:
@@ -53,6 +60,7 @@ def checked_block(
     names: Sequence[str] | None = None,
     times: Floats | None = None,
     left_out: dict[str, str] | None = None,
+    source: Mapping[str, Cells] | None = None,
 ) -> Block:
     """The last step of every reader. `values` is writable, and becomes the block's own."""
     left_out = left_out or {}
@@ -70,8 +78,29 @@ def checked_block(
     if max(map(len, (*(names or ("",)), *left_out))) > MAX_NAME_LENGTH:
         raise Invalid(f"A field's name is over {MAX_NAME_LENGTH} characters.", "Shorten it.")
     if options.missing:
-        values[np.isin(values, options.missing)] = np.nan
+        values[np.isin(values, options.sentinels)] = np.nan
     if np.fmax.reduce(np.abs(values), axis=None) > MAX_MAGNITUDE:
         row, column = np.argwhere(np.abs(values) > MAX_MAGNITUDE)[0].tolist()
         raise not_finite(values[row, column], row, names[column] if names else str(column))
-    return Block(values, None if names is None else tuple(names), times, left_out)
+    return Block(values, None if names is None else tuple(names), times, left_out, {}, source or {})
+
+
+def widened(block: Block, names: tuple[str, ...]) -> Block:
+    """The block with these columns in this order. Those that it lacks hold gaps."""
+    if block.names in (None, names):
+        return block
+    column_of = {name: column for column, name in enumerate(names)}
+    values = np.full((len(block.values), len(names)), np.nan)
+    values[:, [column_of[name] for name in block.names or ()]] = block.values
+    left_out = {name: why for name, why in block.left_out.items() if name not in column_of}
+    return replace(block, values=values, names=names, left_out=left_out)
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    """Blocks with named columns, one after another."""
+    names = tuple({name: None for block in blocks for name in block.names or ()})
+    check_shape(sum(len(block.values) for block in blocks), len(names), MAX_FEATURES)
+    wide = [widened(block, names) for block in blocks]
+    times = [np.full(len(b.values), np.nan) if b.times is None else b.times for b in wide]
+    left_out = {name: why for block in wide for name, why in block.left_out.items()}
+    return Block(np.concatenate([b.values for b in wide]), names, np.concatenate(times), left_out)

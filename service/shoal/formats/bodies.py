@@ -5,7 +5,7 @@ import io
 import zlib
 
 from shoal.errors import Malformed, TooLarge, UnsupportedType
-from shoal.limits import MAX_BODY_BYTES
+from shoal.limits import MAX_BODY_BYTES, MAX_ROWS
 
 SEND_LESS = "Send it in several requests, as `shoal push` and the Python client do."
 
@@ -29,8 +29,21 @@ def decompressed(body: bytes, content_encoding: str) -> bytes:
     return body
 
 
-def as_text(data: bytes) -> str:
+def as_text(data: bytes, encoding: str | None = None) -> str:
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise Malformed(f"The text is not UTF-8: {error}.", "Save it as UTF-8.") from None
+        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise undecodable(error) from None
+
+
+def undecodable(error: UnicodeError) -> Malformed:
+    return Malformed(
+        f"The text is in another encoding: {error}.",
+        "Save it as UTF-8 or, for CSV, set the option `encoding`, such as to cp1252 or utf-16.",
+    )
+
+
+def check_lines(count: int) -> None:
+    """Refuse a text before it is split. Blank lines may outnumber the samples."""
+    if count > 4 * MAX_ROWS:
+        raise TooLarge(f"There are more than {MAX_ROWS:,} samples.", SEND_LESS)

@@ -1,25 +1,38 @@
-"""JSON: {"samples": [...]}, the bare list, or one flat object."""
+"""JSON: {"samples": [...]}, the bare list, one flat object, SenML, or Telegraf's metrics."""
 
-import json
-import math
+from collections.abc import Iterator
 from typing import Any
 
-import orjson
-
 from shoal.block import Block
-from shoal.errors import Invalid, Malformed, ShoalError, TooLarge
-from shoal.formats.blocks import not_finite
-from shoal.formats.bodies import SEND_LESS, as_text
+from shoal.errors import Invalid
+from shoal.formats.json_text import parse_json
 from shoal.formats.options import ReadOptions
+from shoal.formats.points import block_for_one_stream, is_metric, parse_metrics
 from shoal.formats.records import block_from_samples
-from shoal.limits import MAX_ROWS, MAX_VALUES
+from shoal.formats.senml import block_from_senml, is_senml
 
-# Parsed, a list or an object takes thirty times its two bytes, so they are counted first.
-_MAX_CONTAINERS = 10 * MAX_ROWS
+_FILE_BATCH = 2000
 
 
 def read_json(body: bytes, options: ReadOptions) -> Block:
-    return block_from_samples(samples_in(parse_json(body)), options)
+    return block_from_json(samples_in(parse_json(body)), options)
+
+
+def json_file_blocks(content: bytes, options: ReadOptions) -> Iterator[Block]:
+    samples = samples_in(parse_json(content))
+    step = len(samples) if is_senml(samples) else _FILE_BATCH
+    return (
+        block_from_json(samples[at : at + step], options) for at in range(0, len(samples), step)
+    )
+
+
+def block_from_json(samples: list[Any], options: ReadOptions) -> Block:
+    if samples and type(samples[0]) is dict:
+        if is_senml(samples):
+            return block_from_senml(samples, options)
+        if is_metric(samples[0]):
+            return block_for_one_stream(parse_metrics(samples), options)
+    return block_from_samples(samples, options)
 
 
 def samples_in(document: Any) -> list[Any]:
@@ -27,6 +40,8 @@ def samples_in(document: Any) -> list[Any]:
         return document
     if type(document) is not dict:
         raise Invalid("The JSON holds no samples.", 'Send {"samples": [[1.2, 3.4], ...]}.')
+    if type(metrics := document.get("metrics")) is list and any(map(is_metric, metrics)):
+        return metrics
     if "samples" not in document or (len(document) > 1 and type(document["samples"]) is not list):
         return [document]
     samples = document["samples"]
@@ -41,44 +56,3 @@ def samples_in(document: Any) -> list[Any]:
     if type(samples) is not list:
         raise Invalid('"samples" is not a list.', 'Send {"samples": [[1.2, 3.4], ...]}.')
     return samples
-
-
-def parse_json(body: bytes) -> Any:
-    check_json_size(body)
-    try:
-        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
-    except orjson.JSONDecodeError as error:
-        raise _explained(as_text(body), error) from None
-
-
-def check_json_size(body: bytes) -> None:
-    if len(body) > 2 * _MAX_CONTAINERS and (
-        body.count(b"[") + body.count(b"{") > _MAX_CONTAINERS or body.count(b",") > 2 * MAX_VALUES
-    ):
-        raise TooLarge("The JSON holds too many items.", SEND_LESS)
-
-
-def _explained(text: str, error: orjson.JSONDecodeError) -> ShoalError:
-    """NaN, Infinity and 1e999 are no JSON, but their sender needs to hear of row and field."""
-    if not text.strip():
-        return Malformed("The body is empty.", 'Send {"samples": [[1.2, 3.4], ...]}.')
-    try:
-        for row, sample in enumerate(samples_in(json.loads(text, parse_int=float))):
-            if found := _first_not_finite(sample):
-                return not_finite(json.dumps(found[1]), row, ".".join(found[0])[:200] or None)
-    except (ValueError, RecursionError, ShoalError):
-        pass
-    return Malformed(
-        f"The JSON is not valid at line {error.lineno}, column {error.colno}: {error.msg}.",
-        "Mend it or, if it is another format, name that in Content-Type.",
-    )
-
-
-def _first_not_finite(value: Any) -> tuple[list[str], float] | None:
-    if isinstance(value, float):
-        return None if math.isfinite(value) else ([], value)
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            if found := _first_not_finite(inner):
-                return [str(key), *found[0]], found[1]
-    return None

@@ -22,7 +22,10 @@ _REMEDY = "Send what numpy.save writes for a 2-D array of numbers."
 
 
 def read_npy(body: bytes, options: ReadOptions) -> Block:
-    array = _array(body)
+    return block_from_array(array_in(body), options)
+
+
+def block_from_array(array: NDArray[Any], options: ReadOptions) -> Block:
     if array.dtype.names and array.ndim == 1:
         return _from_named_fields(array, array.dtype.names, options)
     if array.ndim != 2:
@@ -34,7 +37,7 @@ def read_npy(body: bytes, options: ReadOptions) -> Block:
         raise Invalid(f"The array holds {array.dtype.name}, not real numbers.", _REMEDY)
     check_shape(*array.shape)
     with np.errstate(all="ignore"):  # what overflows becomes infinite, and is refused by row
-        return checked_block(array.astype(np.float64, order="C"), options)
+        return checked_block(np.array(array, np.float64, order="C"), options)
 
 
 def _from_named_fields(array: NDArray[Any], fields: tuple[str, ...], options: ReadOptions) -> Block:
@@ -45,7 +48,7 @@ def _from_named_fields(array: NDArray[Any], fields: tuple[str, ...], options: Re
     return block_from_columns({name: array[name] for name in fields}, len(array), options)
 
 
-def _array(body: bytes) -> NDArray[Any]:
+def array_in(body: bytes) -> NDArray[Any]:
     """A view of the body. numpy.load would allocate whatever shape the header claims."""
     length_end = 10 if body[6:7] == b"\x01" else 12
     start = length_end + int.from_bytes(body[8:length_end], "little")

@@ -8,16 +8,14 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shoal.block import Block
 from shoal.errors import Invalid
-from shoal.formats.blocks import MISSING_WORDS, Floats, check_shape, checked_block
+from shoal.formats.blocks import Cells, Floats, check_shape, checked_block
 from shoal.formats.options import ReadOptions
 from shoal.formats.times import TimeReader, is_time_field
 
 Record = dict[str, Any]
-Cells = Sequence[Any] | NDArray[Any]
 
 MAX_DEPTH = 8
 _NUMBERS = frozenset({float, int, bool})
@@ -73,9 +71,11 @@ def block_from_columns(columns: Mapping[str, Cells], rows: int, options: ReadOpt
     readings: dict[str, Cells] = {}
     clocks: dict[str, Floats] = {}
     left_out: dict[str, str] = {}
+    source: dict[str, Cells] = {}
     pending = [(name, cells, 1) for name, cells in reversed(columns.items())]
     while pending:
         name, cells, depth = pending.pop()
+        source[name] = cells
         if name in options.ignore:
             continue
         if name in readings:
@@ -92,9 +92,10 @@ def block_from_columns(columns: Mapping[str, Cells], rows: int, options: ReadOpt
         elif (kinds := set(map(type, cells))) <= _NUMBERS:
             readings[name] = cells
         elif kinds & _NESTED:
+            del source[name]
             pending += _inner_columns(name, cells, depth)
             check_shape(rows, len(readings) + len(left_out) + len(pending))
-        elif not kinds & _NUMBERS and any(not _is_missing(cell) for cell in cells):
+        elif not kinds & _NUMBERS and any(not _is_missing(cell, options) for cell in cells):
             left_out[name] = "text"
         elif not kinds & _NUMBERS and str in kinds:
             left_out[name] = "empty"
@@ -106,7 +107,8 @@ def block_from_columns(columns: Mapping[str, Cells], rows: int, options: ReadOpt
     times = clocks.pop(options.time_field or "", None)
     for read in clocks.values():
         times = read if times is None else np.where(np.isnan(times), read, times)
-    return checked_block(_stacked(readings.values(), rows), options, [*readings], times, left_out)
+    values = _stacked(readings.values(), rows)
+    return checked_block(values, options, list(readings), times, left_out, source)
 
 
 def _has_time_field(names: Iterable[str], options: ReadOptions) -> bool:
@@ -153,13 +155,13 @@ def _inner_columns(name: str, cells: Cells, depth: int) -> list[tuple[str, Cells
     return [(inner, cells, depth + 1) for inner, cells in reversed(_columns(records).items())]
 
 
-def _is_missing(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS)
+def _is_missing(cell: object, options: ReadOptions) -> bool:
+    return cell is None or (isinstance(cell, str) and cell.strip().lower() in options.gaps)
 
 
 def _absent(cell: object, row: int, field: str, options: ReadOptions) -> float:
     """NaN for a cell that says "no reading"; anything else among numbers is a fault."""
-    if _is_missing(cell) or field in options.ignore:
+    if _is_missing(cell, options) or field in options.ignore:
         return math.nan
     shown = repr(cell[:60]) if isinstance(cell, str) else "A list or an object"
     raise Invalid(

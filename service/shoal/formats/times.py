@@ -5,19 +5,17 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shoal.errors import Invalid
-from shoal.formats.blocks import MISSING_WORDS, Floats
-from shoal.formats.options import ReadOptions
+from shoal.formats.blocks import Ambiguous, Cells, Floats
+from shoal.formats.options import MISSING_WORDS, ReadOptions
 
 TIME_NAMES = frozenset({"time", "timestamp", "ts"})
 
-_LAST_SECOND = 1e11  # the year 5138: a larger number counts milli-, micro- or nanoseconds
+LAST_SECOND = 1e11  # the year 5138: a larger number counts milli-, micro- or nanoseconds
 _EPOCH = np.datetime64(0, "us")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = (
@@ -25,7 +23,16 @@ _DATE = (
     r"(\d{1,4}|[a-z]{3,9})[-/. ] ?(\d\d?|[a-z]{3,9})[-/., ] ?(\d{1,4})"
 )
 _CLOCK = r"(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d{1,9})?))? ?(?:([ap])\.?m\.?)?"
-_ZONE = r" ?(z|utc|gmt)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: [a-z]{3,4})??"
+_ZONE = r" ?(z|utc|gmt)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: ([a-z]{2,4}t))??"
+# Hours east of UTC. CST, IST and BST each name several zones.
+_ZONE_NAMES = (
+    {"wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "sast": 2, "jst": 9, "kst": 9}
+    | {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "hst": -10}
+    | {"awst": 8, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
+)
+_SHORT_DATE = re.compile(r"\D{0,12}(\d\d?)([-/. ]) ?(\d\d?)[-/., ] ?(\d{1,4})", re.ASCII)
+_CTIME = re.compile(r"[A-Za-z]{3} (\w{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: [A-Z]{3,4})?) (\d{4})")
+_INTO_HOUR = {f"{second // 60:02}:{second % 60:02}": second for second in range(3600)}
 CLOCK = re.compile(_CLOCK + _ZONE, re.IGNORECASE | re.ASCII)
 MOMENT = re.compile(f"{_DATE}(?:[ t_,]{{1,3}}{_CLOCK}{_ZONE})?", re.IGNORECASE | re.ASCII)
 
@@ -37,7 +44,7 @@ def is_time_field(name: str, options: ReadOptions) -> bool:
 def epoch_seconds(number: float) -> float:
     """Seconds from a count of seconds, milli-, micro- or nanoseconds, told apart by size."""
     for per_second in (1, 10**3, 10**6, 10**9):
-        if abs(number) < _LAST_SECOND * per_second:
+        if abs(number) < LAST_SECOND * per_second:
             return number / per_second
     raise ValueError("out of range")
 
@@ -50,22 +57,35 @@ class TimeReader:
         self.order: str | None = options.date_order
         self._zone = ZoneInfo(options.timezone) if options.timezone else zone
 
-    def read(self, cells: Sequence[object] | NDArray[Any]) -> Floats:
+    def read(self, cells: Cells) -> Floats:
         """Seconds for each cell, NaN for an empty one."""
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind == "M":
                 return (cells.astype("M8[us]") - _EPOCH) / np.timedelta64(1, "s")
-            if cells.dtype.kind in "fi" and not (np.abs(cells) >= _LAST_SECOND).any():
+            if cells.dtype.kind in "fi" and not (np.abs(cells) >= LAST_SECOND).any():
                 return cells.astype(np.float64)
             return self.read(cells.tolist())
         seconds = []
+        hours: dict[tuple[str, str], float] = {}  # so that an hour is parsed once
         for row, cell in enumerate(cells):
+            into_hour = None
+            if type(cell) is str:
+                before, _, after = cell.partition(":")
+                hour, into_hour = (before, after[5:]), _INTO_HOUR.get(after[:5])
+                if into_hour is not None and hour in hours:
+                    seconds.append(hours[hour] + into_hour)
+                    continue
             try:
                 try:
                     seconds.append(self._seconds(cell))
                 except _OrderUnknown:
                     self._settle_order(cells, row)
                     seconds.append(self._seconds(cell))
+                if into_hour is not None:
+                    hours[hour] = seconds[-1] - into_hour
+            except _ZoneUnknown as name:
+                detail, remedy = f"The zone {name} is not known.", "Set the option `timezone`."
+                raise Ambiguous(detail, remedy, row=row, field=self.field) from None
             except (ValueError, OverflowError):
                 raise Invalid(
                     f"{str(cell)[:60]!r} is not a time.",
@@ -76,23 +96,10 @@ class TimeReader:
                 ) from None
         return np.array(seconds)
 
-    def learn_order(self, cells: Iterable[object]) -> bool:
-        """Look for a date that reads only one way, and say whether the order is now known."""
-        for cell in cells if self.order is None else ():
-            match = MOMENT.fullmatch(cell.strip()) if isinstance(cell, str) else None
-            if match and len(match[1]) <= 2 and match[2].isdigit():
-                # Nobody writes the month first with dots.
-                if int(match[1]) > 12 or f"{match[1]}.{match[2]}." in match[0]:
-                    self.order = "dmy"
-                elif int(match[2]) > 12:
-                    self.order = "mdy"
-                if self.order:
-                    break
-        return self.order is not None
-
     def _settle_order(self, cells: Sequence[object], row: int) -> None:
-        if not self.learn_order(cells):
-            raise AmbiguousDate(
+        self.order = _order_shown(cells)
+        if self.order is None:
+            raise Ambiguous(
                 f"In {cells[row]!r} either the day or the month could come first.",
                 "Set the option `date_order` to dmy or mdy.",
                 row=row,
@@ -115,22 +122,31 @@ class TimeReader:
             return self._moment(match)
         if text.lower() in MISSING_WORDS:
             return math.nan
+        if match := _CTIME.fullmatch(text):
+            return self._seconds(match.expand(r"\2 \1 \4 \3"))
+        if text != (spaced := " ".join(text.split())):
+            return self._seconds(spaced)
         return epoch_seconds(float(text.replace(",", ".")))
 
     def _moment(self, match: re.Match[str]) -> float:
-        first, second, third, hour, minute, seconds, half, utc, sign, hours, minutes = (
-            match.groups()
-        )
+        first, second, third, hour, minute, seconds, half = match.groups()[:7]
+        utc, sign, hours, minutes, zone_name = match.groups()[7:]
         zone = UTC if utc else self._zone
         if sign:
             zone = timezone(
                 timedelta(hours=int(hours), minutes=int(minutes or 0)) * int(sign + "1")
             )
+        elif zone_name and zone_name.lower() in _ZONE_NAMES:
+            zone = timezone(timedelta(hours=_ZONE_NAMES[zone_name.lower()]))
+        elif zone_name and zone is UTC:
+            raise _ZoneUnknown(zone_name)
         hour = int(hour or 0)
         if half and hour <= 12:
             hour = hour % 12 + (12 if half in "pP" else 0)
         year, month, day = self._date(first, second, third)
-        start = datetime(year, month, day, hour, int(minute or 0), tzinfo=zone)
+        start = datetime(year, month, day, hour % 24, int(minute or 0), tzinfo=zone)
+        if hour >= 24:  # loggers end a day at 24:00, and stopwatches run on
+            start += timedelta(days=hour // 24)
         return start.timestamp() + (float(seconds.replace(",", ".")) if seconds else 0.0)
 
     def _date(self, first: str, second: str, third: str) -> tuple[int, int, int]:
@@ -151,8 +167,23 @@ class TimeReader:
         return century + int(year), number, int(day)
 
 
-class AmbiguousDate(Invalid):
-    """No date so far shows whether the day or the month comes first; a later one may."""
+def _order_shown(cells: Iterable[object]) -> str | None:
+    """The order of day, month and year, if these dates read only one way."""
+    texts = {cell.partition(":")[0] for cell in cells if isinstance(cell, str)}
+    dates = [match.groups() for text in texts if (match := _SHORT_DATE.match(text))]
+    firsts, seconds, thirds = ({int(date[part]) for date in dates} for part in (0, 2, 3))
+    if max(seconds, default=0) > 12:
+        return "mdy"
+    if max(firsts, default=0) > 12:
+        # With years of two digits, 24/05/17 is told by the day's changing and not the year's.
+        year_first = max(firsts) > 31 or (len(firsts) == 1 and len(thirds) > 1)
+        return "ymd" if year_first and max(thirds) <= 31 else "dmy"
+    # Nobody writes the month first with dots.
+    return "dmy" if any(date[1] == "." for date in dates) else None
+
+
+class _ZoneUnknown(Exception):
+    pass
 
 
 class _OrderUnknown(Exception):

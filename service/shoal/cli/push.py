@@ -1,0 +1,75 @@
+"""`shoal push`: send a file, or whatever arrives on standard input."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from shoal.cli.common import DEFAULT_URL, Key, Stream, Url
+
+Columns = list[str] | None
+
+
+def push(
+    stream: Stream,
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE",
+            help="CSV, TSV, JSON, NDJSON, SenML, line protocol (each gzipped or not), Parquet or "
+            ".npy. With -, standard input is followed until it ends.",
+        ),
+    ],
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+    ignore: Annotated[
+        Columns, typer.Option(metavar="COLUMN", help="Leave this column out. May be repeated.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the rows with their clusters: .parquet, CSV, or - for output.",
+        ),
+    ] = None,
+    keep: Annotated[
+        Columns,
+        typer.Option(
+            metavar="COLUMN", help="A reading, though it looks like a row counter or time."
+        ),
+    ] = None,
+    missing: Annotated[
+        Columns, typer.Option(metavar="VALUE", help="It stands for no reading, as -200 or ERR may.")
+    ] = None,
+    time_field: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The time, if it is not found by itself.")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of times that state none. UTC if unset.")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="Settles dates such as 01/02/2024.")
+    ] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None, typer.Option(help="Settles numbers such as 1,234.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="If not UTF-8: cp1252 or utf-16, say.")
+    ] = None,
+) -> None:
+    """Push samples from a file or standard input, and show the clusters."""
+    from shoal.cli.pushing import push_file, read_options
+
+    options = read_options(
+        ignore=ignore,
+        keep=keep,
+        missing=missing,
+        time_field=time_field,
+        timezone=timezone,
+        date_order=date_order,
+        decimal=decimal,
+        encoding=encoding,
+    )
+    with open(sys.stdin.fileno() if file == "-" else file, "rb") as source:  # noqa: PTH123
+        push_file(stream, source, options, out, url, key)

@@ -1,0 +1,33 @@
+"""`shoal show`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from shoal.cli.common import DEFAULT_URL, AsJson, Key, Stream, Url, connect
+
+
+def show(
+    stream: Stream,
+    every: Annotated[bool, typer.Option("--all", help="Every cluster, however many.")] = False,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Show a stream and its clusters."""
+    from shoal.cli.tables import console, print_clusters, print_left_out
+
+    with connect(url, key) as client:
+        state = client.state(stream)
+    if as_json:
+        typer.echo(json.dumps(state))
+        return
+    output = console()
+    output.print(
+        f"{stream}: {state['samples_seen']:,} samples of {len(state['features'])} features, "
+        f"learned by {state['settings']['algorithm']}; lately {state['novel_rate']:.1%} novel, "
+        f"drift {state['drift']:.2f}"
+    )
+    print_left_out(output, state["left_out"])
+    print_clusters(output, state, every)

@@ -1,0 +1,45 @@
+"""`shoal streams`."""
+
+import json
+import time
+from typing import Annotated
+
+import typer
+
+from shoal.cli.common import DEFAULT_URL, AsJson, Key, Url, connect
+
+
+def streams(
+    prefix: Annotated[str, typer.Option(help="Only names that start with this.")] = "",
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """List the streams."""
+    from shoal.cli.tables import console, print_table
+
+    with connect(url, key) as client:
+        found = client.streams(prefix)
+    if as_json:
+        typer.echo(json.dumps(found))
+    elif not found:
+        typer.echo("There are no streams. `shoal push STREAM FILE` makes one.")
+    else:
+        header = "stream", "algorithm", "samples", "clusters", "novel", "per second", "last sample"
+        rows = (
+            (
+                *(each["name"], each["algorithm"], f"{each['samples_seen']:,}", each["clusters"]),
+                *(f"{each['novel_rate']:.1%}", f"{each['rate']:,.1f}", _ago(each["last_arrival"])),
+            )
+            for each in found
+        )
+        print_table(console(), header, rows, left=[0, 1])
+
+
+def _ago(moment: float | None) -> str:
+    if moment is None:
+        return "never"
+    seconds = max(0.0, time.time() - moment)
+    units = (("d", 86_400), ("h", 3600), ("min", 60))
+    unit, size = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
+    return f"{seconds / size:.0f} {unit} ago"

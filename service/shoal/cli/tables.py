@@ -1,0 +1,111 @@
+"""Streams and clusters as tables for a terminal."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from shoal.cli.common import printable
+
+_MOST_CLUSTERS = 30
+_NAME_WIDTH = 28
+
+
+def console(to_errors: bool = False) -> Console:
+    """It takes no markup from users' text, and wraps no table that goes to a file."""
+    output = Console(stderr=to_errors, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if not output.is_terminal:
+        output.width = 200
+    return output
+
+
+def print_table(
+    output: Console,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    left: Sequence[int] = (),
+) -> None:
+    table = Table(box=None, pad_edge=False)
+    for column, name in enumerate(header):
+        table.add_column(
+            printable(name), justify="left" if column in left else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*map(printable, row))
+    output.print(table, soft_wrap=False)
+
+
+def figure(value: float | None) -> str:
+    """Four significant digits, with no exponent for everyday sizes."""
+    if value is None:
+        return "-"
+    if not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.4g}"
+    return f"{value:.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+
+
+def print_left_out(output: Console, left_out: Mapping[str, str]) -> None:
+    if left_out:
+        listed = ", ".join(f"{name} ({why})" for name, why in left_out.items())
+        output.print(printable(f"Left out: {listed}"))
+
+
+def print_clusters(output: Console, state: Mapping[str, Any], every: bool = False) -> None:
+    """The largest clusters' centres, in the features that differ most where not all fit."""
+    clusters = sorted(state["clusters"], key=lambda cluster: -cluster["count"])
+    shown = clusters if every else clusters[:_MOST_CLUSTERS]
+    output.print(
+        f"Clusters: {len(clusters):,}" + (", with their centres in raw units" if shown else "")
+    )
+    if not shown:
+        return
+    total = sum(cluster["count"] for cluster in clusters) or 1
+    columns = [
+        ["id", *(f"{c['id']}{'?' if c['provisional'] else ''}" for c in shown)],
+        ["label", *(c["label"] or "" for c in shown)],
+        ["samples", *(f"{c['count']:,}" for c in shown)],
+        ["share", *(f"{c['count'] / total:.1%}" for c in shown)],
+    ]
+    if not (named := any(columns[1][1:])):
+        del columns[1]
+    room = output.width - sum(map(_width, columns))
+    centres = {}
+    for feature in _by_contrast(shown, state["scale"]):
+        name = state["features"][feature]
+        short = name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 3]}..."
+        column = [short, *(figure(cluster["center"][feature]) for cluster in shown)]
+        if (room := room - _width(column)) < 0 and centres:
+            break
+        centres[feature] = column
+    header, *rows = zip(*columns, *(centres[feature] for feature in sorted(centres)), strict=True)
+    print_table(output, header, rows, left=[1] if named else [])
+
+    if any(cluster["provisional"] for cluster in shown):
+        output.print("A cluster with ? is provisional.")
+    if len(shown) < len(clusters):
+        output.print(f"These are the {len(shown)} largest; `shoal show --all` lists every one.")
+    if len(centres) < len(state["features"]):
+        output.print(
+            f"Of {len(state['features'])} features, these {len(centres)} differ most; "
+            "`shoal show --json` gives every one."
+        )
+
+
+def _width(column: Sequence[str]) -> int:
+    return max(map(len, column)) + 2
+
+
+def _by_contrast(clusters: Sequence[Mapping[str, Any]], scale: Sequence[float]) -> list[int]:
+    def contrast(feature: int) -> float:
+        known = [
+            (c["center"][feature], c["count"]) for c in clusters if c["center"][feature] is not None
+        ]
+        total = sum(count for _, count in known) or 1
+        mean = sum(value * count for value, count in known) / total
+        return float(
+            sum(abs(value - mean) * count for value, count in known) / total / scale[feature]
+        )
+
+    return sorted(range(len(scale)), key=contrast, reverse=True)

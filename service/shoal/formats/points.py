@@ -1,0 +1,114 @@
+"""Points as InfluxDB and Telegraf know them: fields at a time, in a series that tags name."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shoal.block import Block
+from shoal.errors import Invalid, ShoalError
+from shoal.formats.blocks import check_shape
+from shoal.formats.options import DEFAULT_OPTIONS, ReadOptions
+from shoal.formats.records import block_from_samples
+from shoal.formats.times import TimeReader
+from shoal.limits import MAX_NAME_LENGTH
+
+_UNFIT = re.compile(r"[^\w.:+-]")
+
+
+class Series(NamedTuple):
+    measurement: str
+    tags: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, measurement: str, tags: Iterable[tuple[str, str]]) -> "Series":
+        return cls(measurement, tuple(sorted(tags)))
+
+    def stream_name(self) -> str:
+        """As `cpu,host=a`. Where a name cannot spell it, a digest keeps it apart from others."""
+        parts = [(self.measurement,), *self.tags]
+        name = ",".join("=".join(_UNFIT.sub("_", word) for word in part) for part in parts)
+        name = re.sub(r"^\W", "_", name)
+        if name == ",".join(map("=".join, parts)) and len(name) <= MAX_NAME_LENGTH:
+            return name
+        digest = hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+        return f"{name[: MAX_NAME_LENGTH - 13]}@{digest}"
+
+
+class Point(NamedTuple):
+    series: Series
+    fields: dict[str, Any]
+    stamp: int | float | str | None
+    """The time as it was sent, which has more digits than `seconds` can hold."""
+    seconds: float
+
+
+class Parsed(NamedTuple):
+    points: list[Point]
+    faults: list[ShoalError]
+
+
+def is_metric(sample: Any) -> bool:
+    """Whether it is one of Telegraf's JSON objects."""
+    return type(sample) is dict and type(sample.get("fields")) is dict and "name" in sample
+
+
+def parse_metrics(metrics: list[Any]) -> Parsed:
+    check_shape(max(len(metrics), 1), 0)
+    parsed, clock = Parsed([], []), TimeReader("timestamp", DEFAULT_OPTIONS)
+    for row, metric in enumerate(metrics):
+        try:
+            if not is_metric(metric) or type(tags := metric.get("tags") or {}) is not dict:
+                raise Invalid("This is not a metric.", "Give it a name, fields and tags.")
+            series = Series.of(str(metric["name"]) or "_", ((k, str(v)) for k, v in tags.items()))
+            stamp = metric.get("timestamp")
+            parsed.points.append(Point(series, metric["fields"], stamp, clock.read([stamp])[0]))
+        except ShoalError as error:
+            error.row = row
+            parsed.faults.append(error)
+    return parsed
+
+
+def merged(points: Iterable[Point]) -> list[Point]:
+    """Points of one series and time are one point, unless they repeat a field."""
+    whole: list[Point] = []
+    open_at: dict[tuple[Series, object], dict[str, Any]] = {}
+    for point in points:
+        key = point.series, point.stamp
+        earlier = open_at.get(key)
+        if (
+            earlier is not None
+            and point.stamp is not None
+            and earlier.keys().isdisjoint(point.fields)
+        ):
+            earlier.update(point.fields)
+        else:
+            open_at[key] = point.fields
+            whole.append(point)
+    return whole
+
+
+def block_from_points(points: list[Point], options: ReadOptions) -> Block:
+    block = block_from_samples([point.fields for point in points], options)
+    stamped = np.array([point.seconds for point in points])
+    block.times = (
+        stamped if block.times is None else np.where(np.isnan(stamped), block.times, stamped)
+    )
+    return block
+
+
+def block_for_one_stream(parsed: Parsed, options: ReadOptions) -> Block:
+    """Where the sender names the stream, tags are text like any other and a fault refuses all."""
+    if parsed.faults:
+        raise parsed.faults[0]
+    points = merged(parsed.points)
+    block = block_from_points(points, options)
+    tags = {
+        tag[:MAX_NAME_LENGTH]: "text" for each in {p.series for p in points} for tag, _ in each.tags
+    }
+    block.left_out |= {
+        t: why for t, why in sorted(tags.items())[:64] if t not in (block.names or ())
+    }
+    return block

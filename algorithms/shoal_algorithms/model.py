@@ -10,12 +10,14 @@ import orjson
 from numpy.typing import ArrayLike
 
 from shoal_algorithms import snapshot
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.judging import Judge, check_critiques
 from shoal_algorithms.critic.review import choose
 from shoal_algorithms.critic.verdicts import Critique, Outcome, Question
 from shoal_algorithms.errors import Refused, UnknownCluster
+from shoal_algorithms.identity import Lineage, trace
+from shoal_algorithms.online.adoption import Adoption, check_labels, events_of, install
 from shoal_algorithms.online.answers import Answers, Found
 from shoal_algorithms.online.checking import check_samples, check_table, check_times
 from shoal_algorithms.online.clusters import Cluster, summarise
@@ -25,7 +27,9 @@ from shoal_algorithms.online.rows import record, skip
 from shoal_algorithms.online.scaling import next_review
 from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import (
+    BIRTH,
     LABEL,
+    NOBODY,
     RETIREMENT,
     Arrays,
     assemble,
@@ -35,7 +39,7 @@ from shoal_algorithms.online.table import (
 )
 from shoal_algorithms.settings import LIVE_SETTINGS, LearnerSettings
 
-__all__ = ["Answers", "Cluster", "Critique", "Event", "Model"]
+__all__ = ["Adoption", "Answers", "Cluster", "Critique", "Event", "Model"]
 
 MAX_CELLS = 2**20  # clusters times features, which bounds a model's memory
 
@@ -93,6 +97,11 @@ class Model:
     def scale(self) -> Floats:
         """What each feature is now divided by when distance is taken."""
         return 1 / self.learner.table.inverse_scale
+
+    @property
+    def whitening(self) -> Floats | None:
+        """W (d, d) such that the Mahalanobis distance is |((a - b) / scale) @ W|, if in use."""
+        return self.learner.table.whitening.T.copy() if len(self.learner.table.whitening) else None
 
     # Samples
 
@@ -224,7 +233,9 @@ class Model:
 
     def clusters(self) -> list[Cluster]:
         """Every living cluster, by rising id."""
-        clusters = summarise(self.learner.table, self.history.labels)
+        clusters = summarise(
+            self.learner.table, self.history.labels, self.learner.center_variances()
+        )
         return self.critic.describe(clusters, self.history.labels) if self.critic else clusters
 
     def prototypes(self) -> tuple[Floats, Ints, Floats]:
@@ -320,6 +331,106 @@ class Model:
             )
         self.learner.configure(LearnerSettings(**self.settings.model_dump() | live_settings))
         self._settle()
+
+    # Refits
+
+    def lineage(self, x: ArrayLike, labels: ArrayLike) -> Lineage:
+        """What `adopt` would do to the ids. Nothing changes."""
+        x, blank = check_samples(x, self.learner.n_features, self.settings.metric)
+        return self._trace(x, check_labels(labels, len(x), blank), x[:0])[0]
+
+    def adopt(
+        self,
+        x: ArrayLike,
+        labels: ArrayLike,
+        later: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+        sizes: ArrayLike | None = None,
+    ) -> Adoption:
+        """Take over a refit's partition of x (n, d), oldest first, with label -1 for noise.
+
+        `later` are the model's latest samples, with their `times`, which the refit did not see.
+        If x is a draw from a window, `sizes` says how many samples had each label.
+        """
+        x, blank = check_samples(x, self.learner.n_features, self.settings.metric)
+        groups = check_labels(labels, len(x), blank)
+        later, times = self._check_later(later, times)
+        counts = np.bincount(groups[groups >= 0])
+        sizes = counts if sizes is None else np.asarray(sizes, np.int64)[: len(counts)]
+        if sizes.shape != counts.shape or (sizes < counts).any():
+            raise Refused("sizes must give, for each label, at least its number of samples in x")
+        lineage, spared, missed = self._trace(x, groups, later)
+        install(self.learner, x, groups, sizes, lineage, spared)
+        self._resume(events_of(lineage), later[missed], times[missed])
+        members = groups >= 0
+        agrees = self.predict(x[members]).cluster == lineage.ids[groups[members]]
+        return Adoption(**vars(lineage), agreement=float(agrees.mean()))
+
+    def _trace(self, x: Floats, groups: Ints, later: Floats) -> tuple[Lineage, set[int], Bools]:
+        """The lineage, the clusters that stay as they are, and the later samples not in those.
+
+        A cluster that the refit did not see stays if it has a name or has had a sample since.
+        """
+        if not self.samples_seen:
+            raise Refused("the model has seen no samples, so there is nothing to refit")
+        before, since = self.predict(x), self.predict(later).cluster
+        old = np.where(before.novel, -1, before.cluster)
+        alive, named = set(living(self.learner.table)["cluster"].tolist()), self.history.labels
+        unseen = alive.difference(old[groups >= 0].tolist())
+        spared = unseen & (set(named) | set(since.tolist()).difference(old.tolist()))
+        next_id = int(self.learner.table.head["next_id"][0])
+        lineage = trace(old, groups, alive - spared, named, next_id)
+        lineage.survivals = sorted(spared.union(lineage.survivals))
+        return lineage, spared, ~np.isin(since, list(spared))
+
+    def roll_back(
+        self, saved: bytes, later: ArrayLike | None = None, times: ArrayLike | None = None
+    ) -> None:
+        """Return to the clusters of an earlier `to_bytes`, and learn the samples since again.
+
+        Settings, the count of samples and the names of lasting clusters stay as they are now.
+        """
+        past = Model.from_bytes(saved)
+        fixed = past.settings.model_dump(exclude=set(LIVE_SETTINGS))
+        if past.n_features != self.n_features or fixed != self.settings.model_dump(
+            exclude=set(LIVE_SETTINGS)
+        ):
+            raise Refused("the saved model has other features or settings than this one")
+        later, times = self._check_later(later, times)
+        now, then = living(self.learner.table)["cluster"], living(past.learner.table)["cluster"]
+        revived = np.setdiff1d(then, now)
+        past.learner.configure(self.settings)
+        head = past.learner.table.head
+        head["next_id"] = max(head["next_id"][0], self.learner.table.head["next_id"][0])
+        head["seen"] = self.samples_seen
+        self.learner = past.learner
+        self.history.revive(revived)
+        names = past.history.labels
+        self.history.labels |= {each: names[each] for each in revived.tolist() if each in names}
+        ended = [(RETIREMENT, each, NOBODY) for each in np.setdiff1d(now, then).tolist()]
+        self._resume(ended + [(BIRTH, each, NOBODY) for each in revived.tolist()], later, times)
+
+    def _check_later(
+        self, later: ArrayLike | None, times: ArrayLike | None
+    ) -> tuple[Floats, Floats]:
+        d = self.learner.n_features
+        if later is None or not np.size(later):
+            return np.empty((0, max(d, 1))), np.empty(0)
+        x, _ = check_samples(later, d, self.settings.metric)
+        return x, check_times(np.full(len(x), np.nan) if times is None else times, len(x))
+
+    def _resume(self, events: Iterable[tuple[int, int, int]], later: Floats, times: Floats) -> None:
+        """Log how the rows were replaced, and learn the latest samples again under their seqs."""
+        table = self.learner.table
+        table.head["seen"] = max(self.samples_seen - len(later), 0)
+        for event in events:
+            record(table, *event)
+            if 2 * table.rules["events"][0] >= len(table.events):
+                self._settle()
+        self._settle()
+        rows = living(self.learner.table)
+        rows["kept"] = np.isin(rows["cluster"], list(self.history.labels))
+        self.partial_fit(later, times)
 
     # Saving
 

@@ -18,9 +18,15 @@ def warm_up() -> None:
         model.critique([Critique(x[0], "right"), Critique(x[2], "wrong", seq=2)])
         model.partial_fit(x[:100])
         model.review(x[:100])
+        if algorithm == "mixture":
+            Model(algorithm=algorithm, means=[[0, 0]]).partial_fit(x[:1])
         ids = [cluster.id for cluster in model.clusters()]
         model.name(ids[0], "warm")
-        if len(ids) > 1:
+        if len(ids) > 2:
             model.merge(ids[:2])
-        model.retire(ids[0])
-        Model.from_bytes(model.to_bytes())
+            model.retire(ids[2])
+        saved = model.to_bytes()
+        model.learner.reinforce(x[0], 0)
+        model.learner.push_away(x[2], 0)
+        model.adopt(x, np.where(x[:, 0] > 30, 1, 0), x[-2:])
+        model.roll_back(saved, x[-2:])

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import BadSample, Refused
-from shoal_algorithms.online.table import BY_ROW, LANES, Table, lean
+from shoal_algorithms.online.table import BY_ROW, MIN_ROWS, Table, lean
 from shoal_algorithms.settings import MAX_MAGNITUDE
 
 NO_ROWS: Ints = np.empty(0, np.int64)
@@ -58,8 +58,7 @@ def check_table(table: Table) -> None:
     """Refuse a loaded table on which a kernel could run out of bounds or yield nonsense."""
     capacity, d = table.center.shape
     fits = (
-        capacity >= LANES
-        and capacity % LANES == 0
+        capacity >= MIN_ROWS
         and all(len(getattr(table, name)) == capacity for name in BY_ROW)
         and len(table.head) == 1
         and len(table.location) == len(table.inverse_scale) == d

@@ -25,8 +25,8 @@ class Cluster:
     uncertainty: Floats | None = None  # (d,), the standard deviation of the centre's estimate
 
 
-def summarise(table: Table, labels: dict[int, str]) -> list[Cluster]:
-    """Every living cluster, by rising id."""
+def summarise(table: Table, labels: dict[int, str], doubt: Floats | None = None) -> list[Cluster]:
+    """Every living cluster, by rising id. `doubt` is the variance of each row's centre."""
     rows = living(table)
     if not len(rows):
         return []
@@ -52,4 +52,9 @@ def summarise(table: Table, labels: dict[int, str]) -> list[Cluster]:
         sizes.tolist(),
         strict=True,
     )
-    return [Cluster(*fields) for fields in columns]
+    clusters = [Cluster(*fields) for fields in columns]
+    if doubt is not None:
+        pooled = np.sqrt(np.add.reduceat(share**2 * doubt[order], starts))
+        for cluster, uncertainty in zip(clusters, pooled, strict=True):
+            cluster.uncertainty = uncertainty
+    return clusters

@@ -54,6 +54,11 @@ class History:
         heirs = merges[merges[:, 0] == cluster, 1]
         return int(heirs[0]) if len(heirs) else None
 
+    def revive(self, clusters: Ints) -> None:
+        """Forget what became of ids that live again."""
+        merges = self.arrays["merges"]
+        merges[np.isin(merges[:, 0], clusters)] = -1
+
     def labels_of(self, clusters: Ints) -> list[str | None]:
         return list(map(self.labels.get, clusters.tolist()))
 

@@ -1,64 +1,70 @@
-"""Sequential k-means (MacQueen, 1967), with forgetting."""
+"""Sequential k-means (MacQueen, 1967), and competitive learning, which is its twin on a sphere.
+
+For the latter see Duda, Hart and Stork, Pattern Classification, section 10.11.
+"""
 
 import math
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.online.answers import Found
-from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.rows import (
-    advance,
-    found,
-    must_pause,
-    note_distance,
-    pull,
-    reach,
-    tally,
-)
-from shoal_algorithms.online.search import nearest
-from shoal_algorithms.online.table import Table, lean
-
-DEFAULT_K = 8
+from shoal_algorithms.online.following import answer, is_novel, winner
+from shoal_algorithms.online.reseeding import UnitLearner, heeds, seed
+from shoal_algorithms.online.rows import advance, must_pause, pull, tally
+from shoal_algorithms.online.table import LIFTED, Table, inlined, lean
 
 
-class KMeans(Learner):
+class KMeans(UnitLearner):
     """The first k distinct samples seed the centres; then the nearest follows each sample."""
 
     def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
-        k = self.settings.k or min(DEFAULT_K, self.settings.max_clusters)
-        return _learn(self.table, k, x, times, start, stop, found)
+        return _learn(self.table, self.arrays["trial"], self.k, x, times, start, stop, found)
 
-    def predict(self, x: Floats, found: Found) -> None:
-        _predict(self.table, x, found)
+
+class Competitive(KMeans):
+    """Samples and units get a leading 1 and unit length, and the largest dot product wins.
+
+    A unit is kept as the point in raw units that it is the direction of.
+    """
+
+    @property
+    def metric(self) -> int:
+        return LIFTED
+
+
+@inlined
+def _share_on_sphere(table: Table, row: int, x: Floats, weight: float) -> float:
+    """The pull that equals adding rate times the sample to the unit, and renormalising."""
+    unit = sample = 1.0
+    for j in range(len(x)):
+        center = table.center[row, j]
+        value = center if math.isnan(x[j]) else x[j]
+        unit += ((center - table.location[j]) * table.inverse_scale[j]) ** 2
+        sample += ((value - table.location[j]) * table.inverse_scale[j]) ** 2
+    rate = table.rules[0]["rate"]
+    inertia = 1 / rate if rate > 0 else weight - 1
+    return float(1 / (1 + inertia * math.sqrt(sample / unit)))
 
 
 @lean
 def _learn(
-    table: Table, k: int, x: Floats, times: Floats, start: int, stop: int, out: Found
+    table: Table, trial: Floats, k: int, x: Floats, times: Floats, start: int, stop: int, out: Found
 ) -> int:
     rules = table.rules[0]
     for i in range(start, stop):
         advance(table, times[i])
-        row, far = nearest(table, x[i])
-        novel = row < 0 or far > reach(table, row)
-        if novel and table.head[0]["size"] < k:
-            row = found(table, x[i])
+        row, far = winner(table, x[i])
+        novel = is_novel(table, 0.0, row, far)
+        seeded = seed(table, trial, k, x[i], far, novel)
+        if seeded >= 0:
+            row = seeded
         else:
             weight = tally(table, row)
-            note_distance(table, row, far)
-            if not rules["gated"]:
-                pull(table, row, x[i], rules["rate"] if rules["rate"] > 0 else 1 / weight)
-        out.cluster[i] = table.rows[row]["cluster"]
-        out.distance[i] = far if far < math.inf else 0.0
-        out.novel[i] = novel
+            share = rules["rate"] if rules["rate"] > 0 else 1 / weight
+            if rules["metric"] == LIFTED:
+                share = _share_on_sphere(table, row, x[i], weight)
+            if heeds(table, k, row, far, novel):
+                pull(table, row, x[i], share)
+        answer(table, out, i, row, far, novel)
         if must_pause(table):
             return i + 1
     return stop
-
-
-@lean
-def _predict(table: Table, x: Floats, out: Found) -> None:
-    for i in range(len(x)):
-        row, far = nearest(table, x[i])
-        out.cluster[i] = table.rows[row]["cluster"]
-        out.distance[i] = far if far < math.inf else math.nan
-        out.novel[i] = far > reach(table, row)

@@ -1,36 +1,51 @@
 """Leader-follower clustering (Duda, Hart and Stork, Pattern Classification, section 10.11)."""
 
-import math
-
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.following import answer, is_novel, winner
 from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.rows import advance, found, must_pause, pull, reach, tally
-from shoal_algorithms.online.search import nearest
-from shoal_algorithms.online.table import Table, inlined, lean
+from shoal_algorithms.online.rows import advance, found, is_free, join_rows, must_pause, pull, tally
+from shoal_algorithms.online.search import ALL, nearest_among
+from shoal_algorithms.online.table import Arrays, Table, lean
+from shoal_algorithms.online.threshold import natural_threshold
+from shoal_algorithms.settings import LearnerSettings
 
 RATE_FLOOR = 1e-3  # so that an old centre can still follow drift
+CROWDED = 0.6  # thresholds within which two centres are taken for one cluster
 
 
 class LeaderFollower(Learner):
     """The nearest centre within the threshold follows a sample; otherwise the sample leads."""
 
+    def blank_arrays(self) -> Arrays:
+        return super().blank_arrays() | {"threshold": np.zeros(1)}
+
     @property
     def threshold(self) -> float:
-        return self.settings.threshold or float(np.sqrt(self.n_features))
+        return self.settings.threshold or float(self.arrays["threshold"][0])
 
     def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
         return _learn(self.table, self.threshold, x, times, start, stop, found)
 
-    def predict(self, x: Floats, found: Found) -> None:
-        _predict(self.table, self.threshold, x, found)
+    def configure(self, settings: LearnerSettings) -> None:
+        was_given = self.settings.threshold is not None
+        super().configure(settings)
+        if was_given:
+            self._find_threshold()
 
+    def review(self) -> None:
+        super().review()
+        self._find_threshold()
+        # Early leaders were told apart on a scale or a threshold that has since proved too fine.
+        self_tuned = self.learns_scale or self.settings.threshold is None
+        if self_tuned and self.settings.critic != "gated":
+            _join_crowded(self.table, CROWDED * self.threshold)
 
-@inlined
-def _is_novel(table: Table, threshold: float, row: int, far: float) -> bool:
-    return row < 0 or (far > threshold and far > reach(table, row))
+    def _find_threshold(self) -> None:
+        if self.settings.threshold is None:
+            self.arrays["threshold"][0] = natural_threshold(self.table, self.arrays["reservoir"])
 
 
 @lean
@@ -40,8 +55,8 @@ def _learn(
     rules = table.rules[0]
     for i in range(start, stop):
         advance(table, times[i])
-        row, far = nearest(table, x[i])
-        novel = _is_novel(table, threshold, row, far)
+        row, far = winner(table, x[i])
+        novel = is_novel(table, threshold, row, far)
         leader = found(table, x[i]) if novel else -1
         if leader >= 0:
             row = leader
@@ -50,18 +65,17 @@ def _learn(
             if not (novel or rules["gated"]):
                 share = rules["rate"] if rules["rate"] > 0 else max(1 / weight, RATE_FLOOR)
                 pull(table, row, x[i], share)
-        out.cluster[i] = table.rows[row]["cluster"]
-        out.distance[i] = far if far < math.inf else 0.0
-        out.novel[i] = novel
+        answer(table, out, i, row, far, novel)
         if must_pause(table):
             return i + 1
     return stop
 
 
 @lean
-def _predict(table: Table, threshold: float, x: Floats, out: Found) -> None:
-    for i in range(len(x)):
-        row, far = nearest(table, x[i])
-        out.cluster[i] = table.rows[row]["cluster"]
-        out.distance[i] = far if far < math.inf else math.nan
-        out.novel[i] = _is_novel(table, threshold, row, far)
+def _join_crowded(table: Table, within: float) -> None:
+    row = table.head[0]["size"] - 1
+    while row >= 0:
+        other, far = nearest_among(table, table.center[row], row, ALL)
+        if far < within and is_free(table, row) and is_free(table, other):
+            join_rows(table, row, other)
+        row -= 1

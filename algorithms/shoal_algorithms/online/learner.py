@@ -1,4 +1,4 @@
-"""What a learner is: two methods to write, and hooks whose defaults suit a table of centres."""
+"""What a learner is: one method to write, and hooks whose defaults suit a table of centres."""
 
 from abc import ABC, abstractmethod
 
@@ -9,9 +9,10 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.online import scaling
 from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.following import locate_nearest
 from shoal_algorithms.online.rows import drop_row, record
 from shoal_algorithms.online.search import reindex
-from shoal_algorithms.online.table import MERGE, RULES, Arrays, Table, living
+from shoal_algorithms.online.table import LIFTED, MERGE, RULES, Arrays, Table, living
 from shoal_algorithms.settings import ANGULAR_METRICS, LearnerSettings
 
 SPARE_ROWS = 1024  # beyond one per cluster, for the shapes that refits and people teach
@@ -23,8 +24,6 @@ class Learner(ABC):
     `arrays` is saved with the model. Its entries may be replaced by longer or shorter ones, but
     keep the dtype and the other dimensions that `blank_arrays` gave them.
     """
-
-    has_memberships = False
 
     def __init__(self, settings: LearnerSettings, n_features: int) -> None:
         self.settings = settings
@@ -45,13 +44,31 @@ class Learner(ABC):
         returns before the next when `must_pause`. There is room for one more row on entry.
         """
 
-    @abstractmethod
     def predict(self, x: Floats, found: Found) -> None:
         """Answer all of x (n, d), changing nothing. The table is not empty."""
+        self.locate(x, found)
+        found.cluster[:] = self.table.rows["cluster"][found.cluster]
+
+    def locate(self, x: Floats, found: Found) -> None:
+        """The same, with each sample's row in place of its cluster."""
+        locate_nearest(self.table, self.threshold, x, found)
+
+    @property
+    def threshold(self) -> float:
+        """The distance within which no sample is novel."""
+        return 0.0
+
+    @property
+    def metric(self) -> int:
+        return int(getattr(tables, self.settings.metric.upper()))
 
     def memberships(self, x: Floats) -> Floats:
         """The probability (n, rows in use) that each sample came from each prototype."""
         raise Refused(f"{self.settings.algorithm} has no memberships; use the mixture algorithm")
+
+    def center_variances(self) -> Floats | None:
+        """The variance (rows in use, d) of each centre's estimate, if the learner knows it."""
+        return None
 
     # Set-up and saving
 
@@ -72,7 +89,7 @@ class Learner(ABC):
         seconds = settings.half_life_seconds
         samples = settings.half_life if isinstance(settings.half_life, float) else None
         self.table.rules[0] = (
-            getattr(tables, settings.metric.upper()),
+            self.metric,
             settings.p or 3.0,
             settings.rate or 0.0,
             min(1 / samples, 64.0) if samples else 0.0,
@@ -83,7 +100,7 @@ class Learner(ABC):
             settings.critic == "gated",
             False,
             False,
-            self.table.rules["gaps"][0],
+            self.table.rules["adopted"][0],
             0,
         )
 
@@ -105,7 +122,7 @@ class Learner(ABC):
     def reserve(self, rows: int) -> None:
         """Make the table hold at least this many rows. This may replace `table`."""
         if rows > len(self.table.rows):
-            self.table = tables.enlarged(self.table, rows)
+            self.table = tables.resized(self.table, rows)
             reindex(self.table)
 
     # Scale
@@ -119,14 +136,34 @@ class Learner(ABC):
         self.arrays["reservoir"] = scaling.keep_samples(self.arrays["reservoir"], x, first_seq)
 
     def review(self) -> None:
-        """Take the scale anew. Called whenever the stream has grown by a fifth."""
+        """Take the scale anew. Called whenever the stream has grown by a fifth.
+
+        Adopted shapes were drawn on one scale, which therefore holds until the next adoption.
+        """
+        if not self.table.rules["adopted"][0]:
+            self._rescale()
+
+    def thaw_scale(self) -> None:
+        """Before an adoption, let go of a held scale if the stream has left it far behind."""
+        if self.table.rules["adopted"][0] and self.learns_scale:
+            spread = scaling.robust_moments(self.arrays["reservoir"])[1]
+            if np.abs(np.log2(spread * self.table.inverse_scale)).max() > 1:
+                self._rescale()
+
+    def _rescale(self) -> None:
         table, sample = self.table, self.arrays["reservoir"]
         mean, spread = scaling.robust_moments(sample)
         if self.learns_scale or len(table.whitening):
+            before = table.variance @ table.inverse_scale**2
             table.inverse_scale[:] = 1 / spread
+            if not len(table.whitening):  # keep each row's usual distance in step
+                growth = (table.variance @ table.inverse_scale**2 + 1e-100) / (before + 1e-100)
+                table.rows["usual"] *= np.sqrt(growth)
+                table.rows["scatter"] *= growth
         if len(table.whitening):
             table.whitening[:] = scaling.whitening(sample, mean, spread)
-        if self.settings.scaling == "auto":
+        # Competitive learning sees directions from the location, which unscaled is the origin.
+        if self.learns_scale or self.metric != LIFTED:
             table.location[:] = mean
         reindex(table)
 
@@ -149,9 +186,17 @@ class Learner(ABC):
     def retire(self, cluster: int) -> None:
         for row in self.rows_of(cluster)[::-1]:
             drop_row(self.table, row)
+        reindex(self.table)
+
+    def adoption_budget(self) -> int:
+        """The most rows that the shapes of a refit may take."""
+        return SPARE_ROWS
 
     def adopted(self, x: Floats, rows: Ints) -> None:  # noqa: B027
-        """Called once a refit has replaced every row: sample x[i] is a member of row rows[i]."""
+        """Called once a refit has replaced the rows: sample x[i] is a member of row rows[i].
+
+        After the adopted rows may come old ones, of clusters that the refit did not see.
+        """
 
     def reinforce(self, x: Floats, row: int) -> None:
         """Learn an approved sample x (d,) into a row: the update that `gated` withholds."""

@@ -3,8 +3,17 @@
 import math
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.online.search import moved, reindex
-from shoal_algorithms.online.table import BIRTH, MERGE, NOBODY, RETIREMENT, Table, inlined, lean
+from shoal_algorithms.online.search import moved
+from shoal_algorithms.online.table import (
+    BIRTH,
+    MERGE,
+    NOBODY,
+    RETIREMENT,
+    Table,
+    inlined,
+    inner,
+    lean,
+)
 
 LONGEST_STEP = 64.0  # half-lives; after this many nothing is left, and the clock stays precise
 RECENT = 200  # samples over which a prototype's usual distance is taken
@@ -75,7 +84,8 @@ def add_row(table: Table, x: Floats, cluster: int) -> int:
     entry["stamp"], entry["last_time"] = head["clock"], head["time"]
     entry["last_seq"] = head["seen"] - 1
     entry["usual"] = entry["scatter"] = 0.0
-    entry["provisional"] = entry["kept"] = entry["pinned"] = entry["gappy"] = False
+    entry["provisional"] = entry["kept"] = entry["pinned"] = False
+    entry["gappy"] = entry["adopted"] = False
     for j in range(len(x)):
         missing = math.isnan(x[j])
         table.center[row, j] = table.location[j] if missing else x[j]
@@ -84,7 +94,6 @@ def add_row(table: Table, x: Floats, cluster: int) -> int:
         entry["gappy"] |= missing
     for j in range(table.extra.shape[1]):
         table.extra[row, j] = 0.0
-    table.rules[0]["gaps"] |= entry["gappy"]
     moved(table, row)
     return row
 
@@ -124,24 +133,20 @@ def pull(table: Table, row: int, x: Floats, share: float) -> None:
     moved(table, row)
 
 
-@lean
+@inner
 def _pull_with_gaps(table: Table, row: int, x: Floats, share: float) -> None:
     """Each feature is averaged over the samples that had it."""
     table.rows[row]["gappy"] = True
-    filled = False
     for j in range(len(x)):
         before = table.coverage[row, j]
         if math.isnan(x[j]):
             table.coverage[row, j] = max(before * (1 - share), min(before, 1e-9))
             continue
-        filled |= before == 0
         table.coverage[row, j] = before + share * (1 - before)
         own = share / table.coverage[row, j]
         gap = x[j] - table.center[row, j]
         table.center[row, j] += own * gap
         table.variance[row, j] = max(1 - own, 0.0) * (table.variance[row, j] + own * gap * gap)
-    if filled:
-        reindex(table)
 
 
 @inlined
@@ -181,11 +186,9 @@ def remove_row(table: Table, row: int) -> None:
     for j in range(table.extra.shape[1]):
         table.extra[row, j] = table.extra[last, j]
     moved(table, row)
-    if table.rules[0]["gaps"]:
-        reindex(table)
 
 
-@lean
+@inner
 def _release(table: Table, row: int, heir: int) -> None:
     """Remove a row. If it was its cluster's last, that merges into `heir`, or retires (-1)."""
     cluster = table.rows[row]["cluster"]
@@ -231,6 +234,21 @@ def fuse_rows(table: Table, keep: int, gone: int) -> None:
     _release(table, gone, a["cluster"])
 
 
+@inlined
+def is_free(table: Table, row: int) -> bool:
+    """Whether a learner may merge or drop a row as it sees fit."""
+    return not (table.rows[row]["kept"] or table.rows[row]["pinned"])
+
+
+@inlined
+def join_rows(table: Table, a: int, b: int) -> None:
+    """Fuse two rows under the id of the one with more samples, or else the older."""
+    first, second = table.rows[a], table.rows[b]
+    if (first["count"], second["cluster"]) < (second["count"], first["cluster"]):
+        a, b = b, a
+    fuse_rows(table, a, b)
+
+
 @lean
 def found(table: Table, x: Floats) -> int:
     """Start a cluster at x (d,) and return its row.
@@ -243,7 +261,7 @@ def found(table: Table, x: Floats) -> int:
         victim, least = -1, math.inf
         for row in range(head["size"]):
             entry = table.rows[row]
-            if entry["kept"] or entry["pinned"]:
+            if not is_free(table, row):
                 continue
             weight = weight_now(table, row)
             if (

@@ -8,7 +8,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Bools, Floats
 
 RESERVOIR = 128
 TRIM = 0.1  # the share at either end that cannot stretch a feature's range
@@ -58,6 +58,26 @@ def robust_moments(x: Floats) -> tuple[Floats, Floats]:
 
     A column that has not varied gets a tenth of its magnitude, or 1 if that is 0.
     """
+    usable, low = _usable(x)
+    count = np.maximum(usable.sum(axis=0), 1)
+    mean = low + np.where(usable, x - low, 0.0).sum(axis=0) / count
+    spread = np.sqrt((np.where(usable, x - mean, 0.0) ** 2).sum(axis=0) / count)
+    return mean, _positive(spread, mean)
+
+
+def robust_range(x: Floats) -> Floats:
+    """The largest less the smallest reading of each column, on the same terms."""
+    usable, low = _usable(x)
+    return _positive(np.ptp(np.where(usable, x, low), axis=0), low)
+
+
+def _positive(spread: Floats, typical: Floats) -> Floats:
+    fallback = np.where(np.abs(typical) > 1e-29, np.abs(typical) / 10, 1.0)
+    return np.where(spread > 1e-30, spread, fallback)
+
+
+def _usable(x: Floats) -> tuple[Bools, Floats]:
+    """Which readings are neither missing nor spikes, and one such of each column (else 0)."""
     ordered = np.sort(x, axis=0)
     last = np.maximum((ordered == ordered).sum(axis=0) - 1, 0)
     columns = np.arange(x.shape[1])
@@ -67,13 +87,7 @@ def robust_moments(x: Floats) -> tuple[Floats, Floats]:
     trim = np.where(ordered[trim, columns] == ordered[last - trim, columns], rare, trim)
     low, high = ordered[trim, columns], ordered[last - trim, columns]
     margin = FENCE * (high - low)
-    usable = (x >= low - margin) & (x <= high + margin)
-    count = np.maximum(usable.sum(axis=0), 1)
-    low = np.where(low == low, low, 0.0)
-    mean = low + np.where(usable, x - low, 0.0).sum(axis=0) / count
-    spread = np.sqrt((np.where(usable, x - mean, 0.0) ** 2).sum(axis=0) / count)
-    fallback = np.where(np.abs(mean) > 1e-29, np.abs(mean) / 10, 1.0)
-    return mean, np.where(spread > 1e-30, spread, fallback)
+    return (x >= low - margin) & (x <= high + margin), np.where(low == low, low, 0.0)
 
 
 def whitening(x: Floats, mean: Floats, spread: Floats) -> Floats:

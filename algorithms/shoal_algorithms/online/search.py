@@ -1,152 +1,186 @@
-"""Distances from a sample to the prototypes, under every metric, and the nearest of them."""
+"""The exact nearest prototype, found without measuring most of them.
+
+`table.index` holds each centre as 32-bit floats, in a space where plain Euclidean distance is a
+lower bound on the metric. Sixteen rows are screened at once, on their first few features, and
+only those that could beat the best so far are taken further. A NaN passes every screen, which is
+how missing readings get measured in full.
+"""
 
 import math
+from typing import cast
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.online.lanes import LANES, add_squared_gap, load, not_over, store, zeros
+from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.table import (
     CORRELATION,
     COSINE,
-    EUCLIDEAN,
-    LANES,
     LIFTED,
     MAHALANOBIS,
-    MANHATTAN,
     MINKOWSKI,
+    NOBODY,
     TANIMOTO,
     Table,
     inlined,
+    inner,
     lean,
 )
 
-
-@lean
-def distance(table: Table, x: Floats, row: int) -> float:
-    """The distance from x (d,) to a prototype, over the features that both have.
-
-    Sums are scaled up to all d features, so that a threshold means the same with readings
-    missing. With no feature in common the distance is infinite.
-    """
-    metric, p = table.rules[0]["metric"], table.rules[0]["p"]
-    d = len(x)
-    shared = 0
-    total = sum_u = sum_v = uu = vv = 0.0
-    for j in range(d):
-        if math.isnan(x[j]) or table.coverage[row, j] == 0:
-            continue
-        shared += 1
-        gap = abs(x[j] - table.center[row, j]) * table.inverse_scale[j]
-        if metric == MANHATTAN:
-            total += gap
-        elif metric == MINKOWSKI:
-            total += min(gap, 1e36) ** p
-        else:
-            total += gap * gap
-            origin = table.location[j] if metric == LIFTED else 0.0
-            u = (x[j] - origin) * table.inverse_scale[j]
-            v = (table.center[row, j] - origin) * table.inverse_scale[j]
-            sum_u, sum_v, uu, vv = sum_u + u, sum_v + v, uu + u * u, vv + v * v
-    if shared == 0:
-        return math.inf
-    if metric == MANHATTAN:
-        return total * d / shared
-    if metric == MINKOWSKI:
-        return float((total * d / shared) ** (1 / p))
-    if metric in (EUCLIDEAN, MAHALANOBIS):
-        return math.sqrt(total * d / shared)
-    if metric == TANIMOTO:
-        return 2 * total / (uu + vv + total) if total > 0 else 0.0
-    if metric == LIFTED:
-        uu, vv = uu + 1, vv + 1
-    elif metric == CORRELATION:
-        uu, vv = uu - sum_u * sum_u / shared, vv - sum_v * sum_v / shared
-        total -= (sum_u - sum_v) ** 2 / shared
-    if uu <= 0 or vv <= 0:
-        return 1.0
-    u, v = math.sqrt(uu), math.sqrt(vv)
-    chord_squared = min(max((total - (u - v) ** 2) / (u * v), 0.0), 4.0)
-    return math.sqrt(chord_squared) if metric == LIFTED else chord_squared / 2
+STAGE = 16  # features that are screened before looking at which rows are still in the race
+ROW_BITS = 2**14 - 1
+# Which rows a search is among. NumPy values, as Numba compiles a callee anew for each literal.
+ALL, ADOPTED = cast(list[bool], np.array([False, True]))
 
 
 @inlined
-def _embed(table: Table, x: Floats, out: Floats) -> bool:
-    """Map x to where the metric is plain Euclidean distance. False if a reading is missing."""
-    metric = table.rules[0]["metric"]
-    d = len(x)
+def nearest(table: Table, x: Floats) -> tuple[int, float]:
+    """The row nearest to x (d,), the first among equals, and its distance; or (-1, inf)."""
+    return _search(table, x, NOBODY, ALL)
+
+
+@inner
+def nearest_among(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, float]:
+    """The same among ALL or the ADOPTED rows, but one (or NOBODY). For what is seldom done."""
+    return _search(table, x, but, adopted)
+
+
+@inlined
+def _search(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, float]:
+    size, scores = table.head[0]["size"], table.scores
+    width, length = _embed(table, x)
+    blocks = (size + LANES - 1) // LANES
+    for block in range(blocks):
+        store(scores, block * LANES, _screen(table, block, 0, min(STAGE, width), zeros()))
+
+    # Positive floats order as their bits do, so one integer minimum yields a likely row.
+    key = np.uint32(0xFFFFFFFF)
+    for row in range(size):
+        bits = np.uint32(np.float32(scores[row]).view(np.uint32) & ~ROW_BITS | row)
+        key = min(key, bits if _is_among(table, row, but, adopted) else np.uint32(0xFFFFFFFF))
+    guess = np.int64(key) & ROW_BITS
+    if guess >= size:
+        return -1, math.inf
+    best, least = guess, distance(table, x, guess)
+
+    limit = _limit(table, least, length)
+    for block in range(blocks):
+        first = block * LANES
+        racing = (1 << min(size - first, LANES)) - 1
+        racing &= ~(np.int64(guess // LANES == block) << guess % LANES)
+        total = load(scores, first)
+        racing &= not_over(total, limit)
+        start = STAGE
+        while racing and start < width:
+            total = _screen(table, block, start, min(start + STAGE, width), total)
+            racing &= not_over(total, limit)
+            start += STAGE
+        while racing:
+            row = first + trailing_zeros(racing)
+            racing &= racing - 1
+            if _is_among(table, row, but, adopted):
+                far = distance(table, x, row)
+                if far < least or (far == least and row < best):
+                    best, least, limit = row, far, _limit(table, far, length)
+                    racing &= not_over(total, limit)
+    return int(best), least
+
+
+@inlined
+def _is_among(table: Table, row: int, but: int, adopted: bool) -> bool:
+    return bool(row != but and (not adopted or table.rows[row]["adopted"]))
+
+
+@inlined
+def _screen(table: Table, block: int, start: int, stop: int, total: object) -> object:
+    """Add the squared gaps of a block's features start to stop, which is padded to fours."""
+    index, point = table.index, table.point
+    for j in range(start, stop, 4):
+        at = (block * len(point) + j) * LANES
+        for step in range(4):
+            total = add_squared_gap(total, load(index, at + step * LANES), point[j + step])
+    return total
+
+
+@inlined
+def _limit(table: Table, far: float, length: float) -> float:
+    """The highest score that a row within `far` can have, allowing for rounding."""
+    rules = table.rules[0]
+    if rules["metric"] == TANIMOTO:
+        return math.inf
+    if rules["metric"] in (COSINE, CORRELATION):
+        far = math.sqrt(2 * far)
+    elif rules["metric"] == MINKOWSKI:
+        far *= len(table.location) ** max(0.5 - 1 / rules["p"], 0.0)
+    return (far * 1.001 + length * 1e-6 + 1e-18) ** 2
+
+
+@inlined
+def _embed(table: Table, x: Floats) -> tuple[int, float]:
+    """Put x into `table.point`, and return how many features it has there, and its length."""
+    metric, point, d = table.rules[0]["metric"], table.point, len(x)
+    if metric in (MAHALANOBIS, COSINE, CORRELATION, LIFTED):
+        return d + 1, _reshape(
+            metric, x, table.location, table.inverse_scale, table.whitening, point
+        )
     total = 0.0
     for j in range(d):
-        out[j] = (x[j] - table.location[j]) * table.inverse_scale[j]
-        total += out[j]
-    if metric != EUCLIDEAN:
-        _reshape(metric, x, table.inverse_scale, table.whitening, out)
-    return not math.isnan(total)
+        value = (x[j] - table.location[j]) * table.inverse_scale[j]
+        point[j] = value
+        total += value * value
+    return d, math.sqrt(total)
 
 
-@lean
-def _reshape(metric: int, x: Floats, inverse_scale: Floats, whitening: Floats, out: Floats) -> None:
-    d = len(x)
+@inner
+def _reshape(
+    metric: int,
+    x: Floats,
+    location: Floats,
+    inverse_scale: Floats,
+    whitening: Floats,
+    point: Floats,
+) -> float:
+    d, total = len(x), 0.0
     if metric == MAHALANOBIS:
-        for i in range(d - 1, -1, -1):  # lower triangular, so it can work in place
-            total = 0.0
+        for i in range(d):
+            value = 0.0
             for j in range(i + 1):
-                total += whitening[i, j] * out[j]
-            out[i] = total
-        return
-    out[d] = 1.0 if metric == LIFTED else 0.0
-    if metric != LIFTED:
-        total = 0.0
-        for j in range(d):
-            out[j] = x[j] * inverse_scale[j]
-            total += out[j]
-        if metric == CORRELATION:
-            for j in range(d):
-                out[j] -= total / d
-    total = 0.0
-    for j in range(d + 1):
-        total += out[j] * out[j]
-    shrink = 1 / math.sqrt(total) if total > 0 else 0.0
-    for j in range(d + 1):
-        out[j] *= shrink
+                value += whitening[i, j] * (x[j] - location[j]) * inverse_scale[j]
+            point[i] = value
+            total += value * value
+        return math.sqrt(total)
+    lift, mean = 1.0 if metric == LIFTED else 0.0, 0.0
+    for j in range(d if metric == CORRELATION else 0):
+        mean += x[j] * inverse_scale[j] / d
+    for j in range(d):
+        total += ((x[j] - lift * location[j]) * inverse_scale[j] - mean) ** 2
+    shrink = 1 / math.sqrt(total + lift)
+    for j in range(d):
+        point[j] = ((x[j] - lift * location[j]) * inverse_scale[j] - mean) * shrink
+    point[d] = lift * shrink
+    return 1.0
 
 
 @inlined
 def moved(table: Table, row: int) -> None:
     """Tell the search that a row's centre has changed."""
-    point = table.work[1]
-    _embed(table, table.center[row], point)
-    block, lane = row // LANES, row % LANES
-    for j in range(len(point)):
-        table.index[block, j, lane] = point[j]
+    width, _ = _embed(table, table.center[row])
+    if table.rows[row]["gappy"]:
+        for j in range(table.center.shape[1]):
+            if table.coverage[row, j] == 0:
+                table.point[0] = math.nan
+    column = table.index[row // LANES, :, row % LANES]
+    for j in range(width):
+        column[j] = table.point[j]
 
 
 @lean
 def reindex(table: Table) -> None:
     """Tell the search that any centre, or the scale, may have changed."""
-    gaps = False
+    adopted = False
     for row in range(table.head[0]["size"]):
         moved(table, row)
-        if table.rows[row]["gappy"]:
-            for j in range(table.center.shape[1]):
-                gaps |= table.coverage[row, j] == 0
-    table.rules[0]["gaps"] = gaps
-
-
-@inlined
-def nearest(table: Table, x: Floats) -> tuple[int, float]:
-    """The row nearest to x (d,) and its distance; (-1, inf) in an empty table."""
-    rules, size = table.rules[0], table.head[0]["size"]
-    metric = rules["metric"]
-    point = table.work[0]
-    best, least = min(size - 1, 0), math.inf
-    if metric <= LIFTED and not rules["gaps"] and _embed(table, x, point):
-        for row in range(size):
-            total = 0.0
-            for j in range(len(point)):
-                total += (table.index[row // LANES, j, row % LANES] - point[j]) ** 2
-            if total < least:
-                best, least = row, total
-        return best, least / 2 if metric in (COSINE, CORRELATION) else math.sqrt(least)
-    for row in range(size):
-        far = distance(table, x, row)
-        if far < least:
-            best, least = row, far
-    return best, least
+        adopted |= table.rows[row]["adopted"]
+    table.rules[0]["adopted"] = adopted

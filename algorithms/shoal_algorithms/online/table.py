@@ -7,27 +7,25 @@ from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import REORDER_SUMS, kernel
+from shoal_algorithms.online.lanes import LANES
 
 # Without Numba's runtime a kernel cannot allocate, and in return counts no references, which
 # would otherwise cost two atomic operations per array of the table on every call.
-lean = kernel(_nrt=False, fastmath=REORDER_SUMS)
-# The same for small steps of the per-sample loop. Only other kernels can call these.
-inlined = kernel(
-    _nrt=False,
-    fastmath=REORDER_SUMS,
-    forceinline=True,
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+lean = kernel(_nrt=False, fastmath=REORDER_SUMS, no_cfunc_wrapper=True)
+# The same for what only other kernels call, and for small steps of the per-sample loop.
+_UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inner = kernel(_nrt=False, fastmath=REORDER_SUMS, **_UNWRAPPED)
+inlined = kernel(_nrt=False, fastmath=REORDER_SUMS, forceinline=True, **_UNWRAPPED)
 
 Records = NDArray[Any]
+Singles = NDArray[np.float32]
 Arrays = dict[str, NDArray[Any]]
 
 EUCLIDEAN, MAHALANOBIS, COSINE, CORRELATION, LIFTED, MANHATTAN, MINKOWSKI, TANIMOTO = range(8)
 # NumPy integers, because Numba compiles a callee anew for each literal that it is passed.
 BIRTH, MERGE, SPLIT, RETIREMENT, LABEL, NOBODY = cast(list[int], np.array([0, 1, 2, 3, 4, -1]))
 
-LANES = 8  # prototypes that the search measures at once; capacity is a multiple of it
+MIN_ROWS = 8
 
 HEAD = np.dtype(
     [
@@ -54,7 +52,8 @@ ROW = np.dtype(
         ("kept", "?"),  # a person cares for it: never dropped to make room, never forgotten
         ("pinned", "?"),  # a person or a refit put it in its cluster: no learner may move it out
         ("gappy", "?"),  # some of its samples had missing readings
-        ("padding", "i4"),
+        ("adopted", "?"),  # a refit made it
+        ("padding", "S3"),
     ]
 )
 
@@ -72,7 +71,7 @@ RULES = np.dtype(
         ("gated", "?"),  # samples are counted but move nothing
         ("watchful", "?"),  # labels hang on ids, so learning pauses after an id has changed
         ("paused", "?"),
-        ("gaps", "?"),  # some prototype has never had a reading of some feature
+        ("adopted", "?"),  # some row is
         ("padding", "i4"),
     ]
 )
@@ -91,8 +90,9 @@ class Table(NamedTuple):
     inverse_scale: Floats  # (d,), what a difference is multiplied by when distance is taken
     whitening: Floats  # (d, d) for the Mahalanobis metric, else empty
     rules: Records  # (1,) of RULES
-    index: Floats  # (capacity / LANES, d + 1, LANES), the centres as the search wants them
-    work: Floats  # (2, d + 1), scratch for the search
+    index: Singles  # (blocks, width, LANES), the centres as the search wants them
+    point: Singles  # (width,), scratch for the search
+    scores: Singles  # (blocks * LANES,), likewise
     events: Ints  # (any, 4): seq, kind, cluster, other
 
 
@@ -104,11 +104,11 @@ def blank_arrays(d: int, extra_columns: int, whitened: bool) -> Arrays:
     """The saved arrays of a table that has seen nothing."""
     return {
         "head": np.array([(0, 0, 0, 0, 0.0, np.nan)], HEAD),
-        "rows": np.zeros(LANES, ROW),
-        "center": np.zeros((LANES, d)),
-        "variance": np.zeros((LANES, d)),
-        "coverage": np.zeros((LANES, d)),
-        "extra": np.zeros((LANES, extra_columns)),
+        "rows": np.zeros(MIN_ROWS, ROW),
+        "center": np.zeros((MIN_ROWS, d)),
+        "variance": np.zeros((MIN_ROWS, d)),
+        "coverage": np.zeros((MIN_ROWS, d)),
+        "extra": np.zeros((MIN_ROWS, extra_columns)),
         "location": np.zeros(d),
         "inverse_scale": np.ones(d),
         "whitening": np.eye(d if whitened else 0),
@@ -121,23 +121,31 @@ def assemble(saved: Arrays, rules: Records, events: Ints | None = None) -> Table
     # Room for every row to change hands twice in one step, and for a run of births.
     log = np.empty((4 * capacity + 64, 4), np.int64)
     if events is not None:
-        log[: len(events)] = events
-    index = np.zeros((capacity // LANES, d + 1, LANES))
-    return Table(**saved, rules=rules, index=index, work=np.zeros((2, d + 1)), events=log)
+        log[: rules["events"][0]] = events[: rules["events"][0]]
+    blocks, width = -(-capacity // LANES), d + 4 - d % 4
+    # A load that straddles two cache lines costs as much as two.
+    memory = np.zeros((blocks * width + 1) * LANES, np.float32)
+    index = memory[-memory.ctypes.data % 64 // 4 :][: blocks * width * LANES]
+    return Table(
+        **saved,
+        rules=rules,
+        index=index.reshape(blocks, width, LANES),
+        point=np.zeros(width, np.float32),
+        scores=np.zeros(blocks * LANES, np.float32),
+        events=log,
+    )
 
 
 def saved_arrays(table: Table) -> Arrays:
     return dict(zip(SAVED, table, strict=False))
 
 
-def enlarged(table: Table, rows: int) -> Table:
-    """A copy whose capacity has been doubled until it holds `rows`."""
-    capacity = len(table.rows)
-    while capacity < rows:
-        capacity *= 2
+def resized(table: Table, rows: int) -> Table:
+    """A copy whose capacity is the least power of two that holds `rows`."""
+    capacity = max(MIN_ROWS, 1 << (int(rows) - 1).bit_length())
     saved = saved_arrays(table)
     for name in BY_ROW:
-        old = saved[name]
+        old = saved[name][:capacity]
         saved[name] = np.zeros((capacity, *old.shape[1:]), old.dtype)
         saved[name][: len(old)] = old
     return assemble(saved, table.rules, table.events)

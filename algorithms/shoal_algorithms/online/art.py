@@ -1,0 +1,185 @@
+"""Fuzzy ART with complement coding (Carpenter, Grossberg and Rosen, 1991).
+
+A complement-coded weight is a box, and its choice and match values depend only on the lengths of
+the box's sides. Boxes are kept in raw units, so they mean the same when the bounds widen.
+
+While every reading has been 0 or 1, only the ones count, as in ART1: with their zeros counted as
+well, sparse patterns that have nothing in common would match.
+"""
+
+import math
+
+import numpy as np
+
+from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.following import answer
+from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.metrics import distance
+from shoal_algorithms.online.rows import advance, found, must_pause, pull, reach, tally
+from shoal_algorithms.online.scaling import robust_range
+from shoal_algorithms.online.search import ADOPTED, ALL, nearest_among
+from shoal_algorithms.online.table import NOBODY, Arrays, Table, inlined, lean
+
+DEFAULT_VIGILANCE = 0.75
+CHOICE = 1e-3  # alpha: near zero, so that of two boxes around a sample the smaller wins
+ROUNDING = 1e-12  # so that a match equal to the vigilance passes
+
+# A row of `table.extra` is the low corner (d), the high corner (d), and a vigilance of its own.
+# A corner is NaN where the category has had no reading.
+
+
+class Art(Learner):
+    """The best choice among the categories that pass the vigilance learns, or a new one does."""
+
+    def blank_arrays(self) -> Arrays:
+        bounds = np.array(self.settings.bounds or (0.0, 1.0))
+        if bounds.ndim == 2:
+            bounds = self.per_feature("bounds", bounds) if self.n_features else bounds[:0]
+        return super().blank_arrays() | {
+            "inverse_range": np.ones(self.n_features) / (bounds[..., 1] - bounds[..., 0]),
+            "binary": np.array([(bounds == (0, 1)).all()]),
+        }
+
+    def extra_columns(self) -> int:
+        return 2 * self.n_features + 1
+
+    def review(self) -> None:
+        super().review()
+        if self.settings.bounds is None:
+            self.arrays["inverse_range"][:] = 1 / robust_range(self.arrays["reservoir"])
+
+    def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
+        return _present(self.table, *self._terms(), True, x, times, start, stop, found)
+
+    def locate(self, x: Floats, found: Found) -> None:
+        _present(self.table, *self._terms(), False, x, found.distance, 0, len(x), found)
+
+    def _terms(self) -> tuple[Floats, Bools, float]:
+        vigilance = self.settings.vigilance
+        vigilance = DEFAULT_VIGILANCE if vigilance is None else vigilance
+        return self.arrays["inverse_range"], self.arrays["binary"], vigilance
+
+    def adopted(self, x: Floats, rows: Ints) -> None:
+        d, extra = self.n_features, self.table.extra
+        order = np.argsort(rows)
+        filled, starts = np.unique(rows[order], return_index=True)
+        extra[filled, :d] = np.fmin.reduceat(x[order], starts)
+        extra[filled, d:-1] = np.fmax.reduceat(x[order], starts)
+
+    def reinforce(self, x: Floats, row: int) -> None:
+        super().reinforce(x, row)
+        _stretch(self.table.extra[row], x, self.settings.rate or 1.0)
+
+    def push_away(self, x: Floats, row: int) -> None:
+        """Match tracking: cut the box back from x, and ask for a better match than x now has."""
+        d, box, inverse_range = self.n_features, self.table.extra[row], self._terms()[0]
+        low, high, center = box[:d], box[d:-1], self.table.center[row]
+        j = np.nan_to_num(np.abs(x - center) * inverse_range + 0 * low).argmax()
+        if not abs(x[j] - center[j] + 0 * low[j]) > 0:
+            return
+        cut = np.clip((x[j] + center[j]) / 2, low[j], high[j])
+        (high if x[j] > center[j] else low)[j] = cut
+        match = _compare(box, x, inverse_range, False)[1]
+        box[-1] = max(box[-1], min(match + 2 * ROUNDING, 1.0))
+        super().push_away(x, row)
+
+
+@lean
+def _compare(box: Floats, x: Floats, inverse_range: Floats, binary: bool) -> tuple[float, float]:
+    """The choice and match values of x (d,) for a category, over the features that both have."""
+    d = len(x)
+    low, high = box[:d], box[d : 2 * d]
+    shared = own = joint = 0.0
+    if binary:
+        for j in range(d):
+            known = x[j] + low[j] > -math.inf
+            shared += x[j] if known else 0.0
+            own += max(low[j], 0.0) if known else 0.0
+            joint += x[j] * max(low[j], 0.0) if known else 0.0
+        return joint / (1 + own), joint / shared if shared else 1.0 * (own == 0)
+    for j in range(d):
+        known = x[j] + low[j] > -math.inf
+        side = (high[j] - low[j]) * inverse_range[j]
+        stretched = (max(high[j], x[j]) - min(low[j], x[j])) * inverse_range[j]
+        shared += 1.0 if known else 0.0
+        own += 1 - min(side, 1.0) if known else 0.0
+        joint += 1 - min(stretched, 1.0) if known else 0.0
+    return joint / (CHOICE + own), joint / max(shared, 1.0)
+
+
+@lean
+def _stretch(box: Floats, x: Floats, rate: float) -> None:
+    d = len(x)
+    for j in range(d):
+        low, high = box[j], box[d + j]
+        if math.isnan(low):
+            box[j] = box[d + j] = x[j]
+        else:
+            box[j] = x[j] + (1 - rate) * (low - x[j]) if x[j] < low else low
+            box[d + j] = x[j] + (1 - rate) * (high - x[j]) if x[j] > high else high
+
+
+@inlined
+def _resonant(
+    table: Table, inverse_range: Floats, binary: bool, vigilance: float, x: Floats
+) -> int:
+    """The row that takes x (d,), or -1. What a refit has shaped is not a box, and goes first."""
+    if table.rules[0]["adopted"]:
+        row, far = nearest_among(table, x, NOBODY, ADOPTED)
+        if row >= 0 and far <= reach(table, row):
+            return row
+    best, highest = -1, -1.0
+    for row in range(table.head[0]["size"]):
+        box = table.extra[row]
+        choice, match = _compare(box, x, inverse_range, binary)
+        if choice > highest and match + ROUNDING >= max(vigilance, box[-1]):
+            best, highest = row, choice
+    return best
+
+
+@lean
+def _present(
+    table: Table,
+    inverse_range: Floats,
+    all_binary: Bools,
+    vigilance: float,
+    learning: bool,
+    x: Floats,
+    times: Floats,
+    start: int,
+    stop: int,
+    out: Found,
+) -> int:
+    """Answer x[start:stop]: with clusters while `learning`, and otherwise with rows."""
+    rules, d = table.rules[0], x.shape[1]
+    for i in range(start, stop):
+        binary = all_binary[0]
+        for j in range(d if binary else 0):
+            binary &= x[i, j] == 0 or x[i, j] == 1 or math.isnan(x[i, j])
+        row = _resonant(table, inverse_range, binary, vigilance, x[i])
+        novel = row < 0
+        if novel:
+            row, far = nearest_among(table, x[i], NOBODY, ALL)
+        else:
+            far = distance(table, x[i], row)
+        if not learning:
+            out.cluster[i], out.novel[i] = row, novel
+            out.distance[i] = far if far < math.inf else math.nan
+            continue
+        all_binary[0] = binary
+        advance(table, times[i])
+        recruit = found(table, x[i]) if novel else -1
+        if recruit >= 0:
+            row = recruit
+            for j in range(d):
+                table.extra[row, j] = table.extra[row, d + j] = x[i, j]
+        else:
+            weight = tally(table, row)
+            if not (novel or rules["gated"]):
+                pull(table, row, x[i], 1 / weight)
+                _stretch(table.extra[row], x[i], rules["rate"] if rules["rate"] > 0 else 1.0)
+        answer(table, out, i, row, far, novel)
+        if must_pause(table):
+            return i + 1
+    return stop

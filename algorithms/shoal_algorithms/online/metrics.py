@@ -1,0 +1,122 @@
+"""Distance under every metric, over the features that both sides have.
+
+Sums are scaled up to all d features, so that a threshold means the same with readings missing.
+With no feature in common the distance is infinite.
+"""
+
+import math
+
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.online.table import (
+    CORRELATION,
+    COSINE,
+    EUCLIDEAN,
+    LIFTED,
+    MAHALANOBIS,
+    MANHATTAN,
+    MINKOWSKI,
+    TANIMOTO,
+    Table,
+    inlined,
+    inner,
+)
+
+
+@inlined
+def distance(table: Table, x: Floats, row: int) -> float:
+    """From a sample x (d,) to a prototype."""
+    return _measure(table, x, table.center[row], table.coverage[row], table.rows[row]["gappy"])
+
+
+@inlined
+def between(table: Table, x: Floats, y: Floats) -> float:
+    """From one sample (d,) to another."""
+    return _measure(table, x, y, table.inverse_scale, False)  # never zero, so all is covered
+
+
+@inlined
+def _measure(table: Table, x: Floats, y: Floats, coverage: Floats, gappy: bool) -> float:
+    rules, inverse_scale = table.rules[0], table.inverse_scale
+    metric = rules["metric"]
+    if metric == EUCLIDEAN and not gappy:
+        total = 0.0
+        for j in range(len(x)):
+            total += ((x[j] - y[j]) * inverse_scale[j]) ** 2
+        if not math.isnan(total):
+            return math.sqrt(total)
+    if metric in (COSINE, CORRELATION, LIFTED, TANIMOTO):
+        return _angular(metric, x, y, coverage, inverse_scale, table.location)
+    return _norm(metric, rules["p"], x, y, coverage, inverse_scale, table.whitening)
+
+
+@inner
+def _norm(
+    metric: int,
+    p: float,
+    x: Floats,
+    y: Floats,
+    coverage: Floats,
+    inverse_scale: Floats,
+    whitening: Floats,
+) -> float:
+    d = len(x)
+    shared = sizes = squares = cubes = 0.0
+    for j in range(d):
+        gap = abs(x[j] - y[j]) * inverse_scale[j]
+        known = (gap >= 0) & (coverage[j] > 0)
+        gap = gap if known else 0.0
+        shared += 1.0 if known else 0.0
+        sizes, squares, cubes = sizes + gap, squares + gap * gap, cubes + gap * gap * gap
+    if shared == 0:
+        return math.inf
+    if metric == MANHATTAN:
+        return sizes * d / shared
+    if metric == MINKOWSKI:
+        powers = cubes
+        if p != 3:
+            powers = 0.0
+            for j in range(d):
+                gap = abs(x[j] - y[j]) * inverse_scale[j]
+                if gap >= 0 and coverage[j] > 0:
+                    powers += min(gap, 1e36) ** p
+        return float((powers * d / shared) ** (1 / p))
+    if metric == MAHALANOBIS and shared == d:
+        squares = 0.0
+        for i in range(d):
+            along = 0.0
+            for j in range(i + 1):
+                along += whitening[i, j] * (x[j] - y[j]) * inverse_scale[j]
+            squares += along * along
+    return math.sqrt(squares * d / shared)
+
+
+@inner
+def _angular(
+    metric: int, x: Floats, y: Floats, coverage: Floats, inverse_scale: Floats, location: Floats
+) -> float:
+    """Worked out from |u - v|, which stays precise at small angles as a dot product does not."""
+    shared = sum_u = sum_v = 0.0
+    if metric == CORRELATION:
+        for j in range(len(x)):
+            if not math.isnan(x[j] - y[j]) and coverage[j] > 0:
+                shared += 1
+                sum_u, sum_v = sum_u + x[j] * inverse_scale[j], sum_v + y[j] * inverse_scale[j]
+    mean_u, mean_v = sum_u / max(shared, 1), sum_v / max(shared, 1)
+    lift = 1.0 if metric == LIFTED else 0.0
+    shared, apart, uu, vv = 0.0, 0.0, lift, lift
+    for j in range(len(x)):
+        u = (x[j] - lift * location[j]) * inverse_scale[j] - mean_u
+        v = (y[j] - lift * location[j]) * inverse_scale[j] - mean_v
+        known = (abs(u - v) >= 0) & (coverage[j] > 0)
+        u, v = (u, v) if known else (0.0, 0.0)
+        shared += 1.0 if known else 0.0
+        apart, uu, vv = apart + (u - v) ** 2, uu + u * u, vv + v * v
+    if shared == 0:
+        return math.inf
+    if metric == TANIMOTO:
+        return 2 * apart / (uu + vv + apart) if apart > 0 else 0.0
+    if uu == 0 or vv == 0:
+        return 1.0
+    u, v = math.sqrt(uu), math.sqrt(vv)
+    chord_squared = min(max((apart - (u - v) ** 2) / (u * v), 0.0), 4.0)
+    return math.sqrt(chord_squared) if metric == LIFTED else chord_squared / 2

@@ -1,0 +1,290 @@
+"""A Gaussian mixture learned by recursive Bayes (Duda, Hart and Stork, section 10.5).
+
+Each component has a normal-inverse-gamma posterior per feature. A sample's true posterior is a
+mixture over who produced it; that is collapsed back by matching moments. So an ambiguous sample
+adds less certainty about a mean than its weight, and the stated uncertainty stays honest.
+"""
+
+import math
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.following import answer, is_novel, winner
+from shoal_algorithms.online.reseeding import UnitLearner, heeds, seed
+from shoal_algorithms.online.rows import (
+    advance,
+    found,
+    must_pause,
+    tally,
+    weight_now,
+)
+from shoal_algorithms.online.scaling import robust_moments
+from shoal_algorithms.online.search import moved
+from shoal_algorithms.online.table import Arrays, Table, inlined, inner, lean, living, weights
+from shoal_algorithms.settings import LearnerSettings
+
+PRIOR_SAMPLES = 3.0  # that the prior on a variance is worth
+FIRST_GUESS = 0.1  # of a component's variance, as a share of the whole stream's
+FLOOR = 0.02  # of the prior variance, so that a stuck reading cannot outvote all the others
+VAGUE = 0.98  # the loss of a seed among known components, which may have produced that sample
+NEGLIGIBLE = 1e-3  # membership
+
+# Columns of `table.extra`: the row's entry in `known` (0 for none), and for each feature the
+# share of its weight that was lost to ambiguity.
+SLOT, LOSS = 1, 2
+PRIOR, HAS_MEAN, VARIANCE = range(3)  # columns of `known`, which are 0 where there is no value
+WITHIN, OVERALL = range(2)  # rows of `arrays["variances"]`
+
+
+class Mixture(UnitLearner):
+    """Every component learns from a sample, as far as it is likely to have produced it."""
+
+    def __init__(self, settings: LearnerSettings, n_features: int) -> None:
+        super().__init__(settings, n_features)
+        given = settings.priors or settings.means or settings.variances or ()
+        self.known = np.zeros((len(given) + 1, VARIANCE + n_features))
+        self.means = {}
+        if settings.priors:
+            self.known[1:, PRIOR] = np.array(settings.priors) / sum(settings.priors)
+        for slot, mean in enumerate(settings.means or (), 1):
+            if mean is not None and n_features:
+                self.means[slot] = self.per_feature("a mean", mean)
+                self.known[slot, HAS_MEAN] = True
+        for slot, variance in enumerate(settings.variances or (), 1):
+            if isinstance(variance, float):
+                self.known[slot, VARIANCE:] = variance
+            elif variance is not None and n_features:
+                self.known[slot, VARIANCE:] = self.per_feature("a variance", variance)
+
+    @property
+    def k(self) -> int:
+        return len(self.known) - 1 or super().k
+
+    def blank_arrays(self) -> Arrays:
+        return super().blank_arrays() | {"variances": np.ones((2, self.n_features))}
+
+    def extra_columns(self) -> int:
+        return LOSS + self.n_features
+
+    def restored(self) -> None:
+        super().restored()
+        slots = self.table.extra[:, SLOT]
+        if not ((slots >= 0) & (slots < len(self.known))).all():
+            raise Refused("its components do not match its settings")
+
+    def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
+        if self.means and not self.table.head["next_id"][0]:
+            self._place_known_means()
+        trial, shares = self.arrays["trial"], np.empty(len(self.table.rows))
+        return _learn(*self._terms(), trial, shares, self.k, x, times, start, stop, found)
+
+    def locate(self, x: Floats, found: Found) -> None:
+        super().locate(x, found)
+        _classify(*self._terms(), x, found, np.empty((1, len(self.table.rows))))
+
+    def memberships(self, x: Floats) -> Floats:
+        size = len(living(self.table))
+        found, shares = Found.empty(len(x)), np.empty((len(x), size))
+        if size:
+            super().locate(x, found)
+            _classify(*self._terms(), x, found, shares)
+        return shares
+
+    def center_variances(self) -> Floats:
+        doubts = np.empty((len(living(self.table)), self.n_features))
+        _center_variances(*self._terms(), doubts)
+        return doubts
+
+    def review(self) -> None:
+        """Also take the prior on variances from the components at large (empirical Bayes)."""
+        super().review()
+        if self.table.rules["adopted"][0]:
+            return
+        weight = weights(self.table)
+        overall = robust_moments(self.arrays["reservoir"])[1] ** 2
+        scatter = weight @ np.minimum(self.table.variance[: len(weight)], overall)
+        within = (scatter + FIRST_GUESS * overall) / (np.maximum(weight - 1, 0).sum() + 1)
+        self.arrays["variances"][:] = within, overall
+        if len(self.known) > 1:
+            self._sort_slots(weight)
+
+    def shift(self, x: Floats, row: int, share: float) -> None:
+        if not self.known[int(self.table.extra[row, SLOT]), HAS_MEAN]:
+            super().shift(x, row, share)
+
+    def _terms(self) -> tuple[Table, Floats, Floats]:
+        return self.table, self.known, self.arrays["variances"]
+
+    def _place_known_means(self) -> None:
+        self.reserve(len(self.means) + 1)
+        for slot, mean in self.means.items():
+            row = found(self.table, mean)
+            self.table.extra[row, SLOT] = slot
+            entry = self.table.rows[row]
+            entry["count"], entry["weight"], entry["pinned"] = 0, 0.0, True
+
+    def _sort_slots(self, weight: Floats) -> None:
+        """Seeds come in any order: let two swap their known values if that fits both better."""
+        slots = self.table.extra[:, SLOT]
+        rows = np.flatnonzero((slots > 0) & (self.known[slots.astype(int), HAS_MEAN] == 0))
+        rows = rows[rows < len(weight)]
+        if len(rows) < 2:
+            return
+        known = self.known[slots[rows].astype(int)]
+        own = (self.table.variance[rows] + FLOOR * self.arrays["variances"][WITHIN])[:, None]
+        held = np.where(known[:, VARIANCE:] > 0, known[:, VARIANCE:], own)
+        fit = np.log(known[:, PRIOR] + 1e-300) - (np.log(held) + own / held).sum(axis=2) / 2
+        fit *= weight[rows, None]
+        for _ in rows:
+            gain = fit + fit.T - fit.diagonal() - fit.diagonal()[:, None]
+            a, b = np.unravel_index(gain.argmax(), gain.shape)
+            if gain[a, b] < 1:
+                break
+            slots[rows[[a, b]]], fit[:, [a, b]] = slots[rows[[b, a]]], fit[:, [b, a]]
+
+
+@inlined
+def _belief(
+    table: Table, known: Floats, variances: Floats, row: int, weight: float, j: int
+) -> tuple[float, float]:
+    """A component's variance in feature j, and the variance of its mean as a multiple of that."""
+    held, weight = known[int(table.extra[row, SLOT])], weight * table.coverage[row, j]
+    variance = held[VARIANCE + j]
+    if variance == 0:
+        scatter = weight * table.variance[row, j] + PRIOR_SAMPLES * variances[WITHIN, j]
+        variance = scatter / (max(weight - 1, 0.0) + PRIOR_SAMPLES)
+    certainty = max(weight * (1 - table.extra[row, LOSS + j]), 1e-6)
+    return variance, 0.0 if held[HAS_MEAN] else 1 / certainty
+
+
+@inner
+def _posterior(
+    table: Table, known: Floats, variances: Floats, x: Floats, nearest: int, shares: Floats
+) -> int:
+    """Fill `shares` with each row's probability for x (d,), and return the likeliest row."""
+    size, best = table.head[0]["size"], nearest
+    for row in range(size):
+        if table.rows[nearest]["adopted"] and not table.rows[row]["adopted"]:
+            shares[row] = -math.inf
+            continue
+        weight, slot = weight_now(table, row), int(table.extra[row, SLOT])
+        product, misfit = 1.0, 0.0
+        for j in range(len(x)):
+            if math.isnan(x[j]):
+                continue
+            variance, doubt = _belief(table, known, variances, row, weight, j)
+            if known[slot, VARIANCE + j] == 0:
+                variance = max(variance, FLOOR * variances[WITHIN, j])
+            variance = variance * (1 + doubt) if table.coverage[row, j] else variances[OVERALL, j]
+            misfit += (x[j] - table.center[row, j]) ** 2 / variance
+            product *= variance
+            if not 1e-150 < product < 1e150:  # logarithms are slow, so take few
+                product, misfit = 1.0, misfit + math.log(product)
+        prior = known[slot, PRIOR] if known[slot, PRIOR] else weight + 1
+        shares[row] = math.log(prior / math.sqrt(product)) - misfit / 2
+    for row in range(size):
+        best = row if shares[row] > shares[best] else best
+    highest, total = shares[best], 0.0
+    for row in range(size):
+        shares[row] = math.exp(shares[row] - highest) if shares[row] - highest > -40 else 0.0
+        total += shares[row]
+    for row in range(size):
+        shares[row] = shares[row] / total if total else 1.0 * (row == best)
+    return best
+
+
+@inlined
+def _update(
+    table: Table, known: Floats, variances: Floats, row: int, x: Floats, share: float
+) -> None:
+    """Learn x (d,) with the probability `share` that this row produced it."""
+    entry, before = table.rows[row], weight_now(table, row)
+    after = before + share
+    for j in range(len(x)):
+        had = before * table.coverage[row, j]
+        if math.isnan(x[j]):
+            entry["gappy"] = True
+            table.coverage[row, j] = max(had / after, min(table.coverage[row, j], 1e-9))
+            continue
+        variance, doubt = _belief(table, known, variances, row, before, j)
+        gap, gain = x[j] - table.center[row, j], doubt / (1 + doubt)
+        if table.coverage[row, j] == 0:
+            table.center[row, j] = x[j]
+        else:
+            table.center[row, j] += share * gain * gap
+            scatter = had * table.variance[row, j] + share * gap * gap * (1 - gain)
+            table.variance[row, j] = scatter / (had + share)
+            doubt += share * gain * ((1 - share) * gain * gap * gap / variance - doubt)
+            if doubt > 0:
+                table.extra[row, LOSS + j] = 1 - 1 / (doubt * (had + share))
+        table.coverage[row, j] = (had + share) / after
+    entry["weight"], entry["stamp"] = after, table.head[0]["clock"]
+    moved(table, row)
+
+
+@inlined
+def _take_free_slot(table: Table, known: Floats, row: int) -> None:
+    for slot in range(len(known) - 1, 0, -1):
+        free = known[slot, HAS_MEAN] == 0
+        for other in range(table.head[0]["size"]):
+            free &= table.extra[other, SLOT] != slot
+        if free and not table.rules[0]["adopted"]:
+            table.extra[row, SLOT] = slot
+        for j in range(table.center.shape[1] if known[slot, HAS_MEAN] else 0):
+            table.extra[row, LOSS + j] = VAGUE
+
+
+@lean
+def _learn(
+    table: Table,
+    known: Floats,
+    variances: Floats,
+    trial: Floats,
+    shares: Floats,
+    k: int,
+    x: Floats,
+    times: Floats,
+    start: int,
+    stop: int,
+    out: Found,
+) -> int:
+    for i in range(start, stop):
+        advance(table, times[i])
+        nearest, far = winner(table, x[i])
+        novel = is_novel(table, 0.0, nearest, far)
+        row = seed(table, trial, k, x[i], far, novel)
+        if row >= 0:
+            _take_free_slot(table, known, row)
+        else:
+            row = _posterior(table, known, variances, x[i], nearest, shares)
+            weight = weight_now(table, row)
+            tally(table, row)
+            table.rows[row]["weight"] = weight  # which each row gains by its share instead
+            for each in range(table.head[0]["size"] * heeds(table, k, nearest, far, novel)):
+                if shares[each] > NEGLIGIBLE:
+                    _update(table, known, variances, each, x[i], shares[each])
+        answer(table, out, i, row, far, novel)
+        if must_pause(table):
+            return i + 1
+    return stop
+
+
+@lean
+def _classify(
+    table: Table, known: Floats, variances: Floats, x: Floats, out: Found, shares: Floats
+) -> None:
+    """Replace each sample's nearest row by its likeliest. `shares` has n rows, or one to reuse."""
+    for i in range(len(x)):
+        at = min(i, len(shares) - 1)
+        out.cluster[i] = _posterior(table, known, variances, x[i], out.cluster[i], shares[at])
+
+
+@lean
+def _center_variances(table: Table, known: Floats, variances: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        for j in range(out.shape[1]):
+            variance, doubt = _belief(table, known, variances, row, weight_now(table, row), j)
+            out[row, j] = variance * doubt

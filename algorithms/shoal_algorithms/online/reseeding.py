@@ -1,0 +1,153 @@
+"""How a learner with k units seeds them, and moves one to where it is needed more.
+
+One extra centre is always on trial. It starts at a sample that is served badly, and follows those
+that are nearer to it than to any unit. Once it would save clearly more squared error than the two
+closest units would lose by merging, they merge and it takes the free place, under a new id.
+After an adoption nothing merges: places left free go to trials that novel samples support.
+"""
+
+import math
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.metrics import between
+from shoal_algorithms.online.rows import (
+    drop_row,
+    found,
+    is_free,
+    join_rows,
+    note_distance,
+    reach,
+    weight_now,
+)
+from shoal_algorithms.online.search import ALL, nearest_among
+from shoal_algorithms.online.table import NOBODY, Arrays, Table, inlined, inner
+
+DEFAULT_K = 8
+MARGIN = 2.0  # by which a trial must win, so that ids do not flap
+SUPPORT = 5  # samples that it takes to displace an established unit, which a spike cannot
+PATIENCE = 10  # samples per unit that a trial may go without a win
+IDLE = 50  # samples per unit after which a unit with next to no weight is dead
+STRAY = 10.0  # reaches past which a sample moves nothing
+
+WINS, STARTED, LAST_WIN, GAIN, CENTER = range(5)  # the layout of a trial
+MERGE_COST = 0  # column of `table.extra`: as last worked out, per unit of the row's weight
+
+
+class UnitLearner(Learner):
+    """A learner with k units."""
+
+    @property
+    def k(self) -> int:
+        return self.settings.k or min(DEFAULT_K, self.settings.max_clusters)
+
+    def blank_arrays(self) -> Arrays:
+        return super().blank_arrays() | {"trial": np.zeros(CENTER + self.n_features)}
+
+    def extra_columns(self) -> int:
+        return 1
+
+    def review(self) -> None:
+        super().review()
+        self.table.extra[:, MERGE_COST] = 0
+
+
+@inlined
+def heeds(table: Table, k: int, row: int, far: float, novel: bool) -> bool:
+    """Note a sample's distance from its row, and say whether it may move anything.
+
+    A stray may not, as it would wreck the row; if more come, they cease to be strays. Nor may
+    what could yet become a cluster of its own move an adopted row.
+    """
+    entry = table.rows[row]
+    if novel and entry["adopted"] and table.head[0]["clusters"] < k:
+        return False
+    stray = novel and entry["count"] > SUPPORT and far > STRAY * reach(table, row)
+    note_distance(table, row, far)
+    return not (stray or table.rules[0]["gated"])
+
+
+@inlined
+def seed(table: Table, trial: Floats, k: int, x: Floats, far: float, novel: bool) -> int:
+    """Show the trial a sample that is `far` from every unit. Return the row it founds, or -1."""
+    head, rules = table.head[0], table.rules[0]
+    if rules["adopted"]:
+        if not (novel and head["clusters"] < k):
+            return -1
+    elif novel and head["size"] < k:
+        return found(table, x)
+    if k < 2 or rules["gated"] or far == math.inf:
+        return -1
+    center, seen = trial[CENTER:], head["seen"]
+    if seen - trial[LAST_WIN] > PATIENCE * k:
+        trial[WINS] = trial[GAIN] = 0
+    if trial[WINS] and between(table, x, center) < far:
+        trial[WINS] += 1
+    elif far * far > trial[GAIN]:
+        trial[WINS], trial[STARTED], trial[GAIN] = 1, seen, far * far
+    else:
+        return -1
+    trial[LAST_WIN] = seen
+    for j in range(len(x)):
+        if trial[WINS] == 1 or math.isnan(center[j]):
+            center[j] = x[j]
+        elif not math.isnan(x[j]):
+            center[j] += (x[j] - center[j]) / trial[WINS]
+    return _judge(table, trial, k) if novel or trial[WINS] >= SUPPORT else -1
+
+
+@inner
+def _judge(table: Table, trial: Floats, k: int) -> int:
+    """Give the trial a unit's place, or end it if it never will earn one at this pace."""
+    head, center = table.head[0], trial[CENTER:]
+    if table.rules[0]["adopted"]:
+        if trial[WINS] < SUPPORT:
+            return -1
+        trial[WINS] = trial[GAIN] = 0
+        return found(table, center)
+    trial[GAIN] = trial[WINS] * nearest_among(table, center, NOBODY, ALL)[1] ** 2
+    row, other, cost = _cheapest(table, k, trial[WINS], trial[GAIN] / MARGIN)
+    if MARGIN * cost < trial[GAIN]:
+        if other < 0:
+            drop_row(table, row)
+        else:
+            join_rows(table, row, other)
+        trial[WINS] = trial[GAIN] = 0
+        return found(table, center)
+    age, total = head["seen"] - trial[STARTED], 0.0
+    if age > PATIENCE * k and trial[WINS] >= SUPPORT:
+        for each in range(head["size"]):
+            total += weight_now(table, each)
+        if trial[GAIN] * total / age <= MARGIN * cost:
+            trial[WINS] = trial[GAIN] = 0
+    return -1
+
+
+@inlined
+def _cheapest(table: Table, k: int, support: float, offer: float) -> tuple[int, int, float]:
+    """The row that costs least to give up, the row it would join (-1 if it is dead), and the cost.
+
+    Costs mostly rise, so a stored one is worked out anew only when it is least and under `offer`.
+    """
+    head, fresh, other = table.head[0], -1, -1
+    for _ in range(2 * head["size"]):
+        best, least = -1, math.inf
+        for row in range(head["size"]):
+            entry, weight = table.rows[row], weight_now(table, row)
+            if is_free(table, row) and support >= min(entry["count"], SUPPORT):
+                faint = entry["count"] < SUPPORT or weight < 1
+                if faint and support >= SUPPORT and head["seen"] - entry["last_seq"] > IDLE * k:
+                    return row, -1, 0.0
+                if weight * table.extra[row, MERGE_COST] < least:
+                    best, least = row, weight * table.extra[row, MERGE_COST]
+        if best == fresh or least >= offer:
+            return best, other, least
+        fresh = best
+        other, far = nearest_among(table, table.center[best], best, ALL)
+        table.extra[best, MERGE_COST] = math.inf
+        if other >= 0 and is_free(table, other):
+            weight = weight_now(table, other) + 1e-300
+            table.extra[best, MERGE_COST] = far * far * weight / (weight + weight_now(table, best))
+    return -1, -1, math.inf

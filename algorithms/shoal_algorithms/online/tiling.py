@@ -1,0 +1,122 @@
+"""Cover the groups of a refit with prototypes, as few as will reproduce its boundaries.
+
+Each prototype is the mean of the samples that it wins, all of one group. That is where online
+learning would leave it, so later samples from the same source keep the structure.
+"""
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.following import locate_nearest
+from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.rows import add_row, pull, tally
+from shoal_algorithms.online.search import reindex
+from shoal_algorithms.online.table import Table, lean, living
+
+FINE = 128  # prototypes given at once to shapes that their means cannot stand for
+COMPACT = 0.8  # the share of samples nearest to their own group's mean, in groups that are blobs
+SETTLING_ROUNDS = 3
+MAX_ROUNDS = 30
+
+
+def tile(learner: Learner, x: Floats, clusters: Ints, budget: int) -> Ints:
+    """Replace the learner's rows, so that x (n, d) falls in `clusters` (n,). Return each one's row.
+
+    A sample that is still won by another cluster in the end has row -1.
+    """
+    groups = np.unique(clusters, return_inverse=True)[1]
+    rows = _install(learner, x, clusters, groups)
+    found = Found.empty(len(x))
+    # A mixture can tell nested rings apart by their variances, but would not go on doing so.
+    locate_nearest(learner.table, 0.0, x, found)
+    compact = np.mean(found.cluster == rows) >= COMPACT
+    learner.locate(x, found)
+    if not (compact and _is_faithful(learner.table, found.cluster, clusters, groups)):
+        while 2 * (size := len(living(learner.table))) <= min(FINE, budget):
+            rows = _install(learner, x, clusters, _halved(learner.table, x, rows))
+            if len(living(learner.table)) == size:
+                break
+        for done in range(MAX_ROUNDS):
+            learner.locate(x, found)
+            settled = done >= SETTLING_ROUNDS
+            if settled and _is_faithful(learner.table, found.cluster, clusters, groups):
+                break
+            if done < MAX_ROUNDS - 1:
+                cells = _mended(learner.table, found.cluster, clusters, groups, budget)
+                rows = _install(learner, x, clusters, cells)
+    _note_distances(learner.table, found)
+    return rows
+
+
+def _is_faithful(table: Table, rows: Ints, clusters: Ints, groups: Ints) -> bool:
+    """The more prototypes there are already, the less one more right answer is worth."""
+    wrong = table.rows["cluster"][rows] != clusters
+    tolerated = np.clip(len(living(table)) / 10_000, 0.01, 0.02)
+    worst = (np.bincount(groups, wrong) / np.bincount(groups)).max()
+    return bool(wrong.mean() <= tolerated and worst <= 0.1)
+
+
+def _halved(table: Table, x: Floats, rows: Ints) -> Ints:
+    """Cut each row's samples in two across their widest feature."""
+    widest = (table.variance * table.inverse_scale**2).argmax(axis=1)[rows]
+    above = x[np.arange(len(x)), widest] > table.center[rows, widest]
+    cells: Ints = 2 * rows + (above & (table.rows["count"][rows] >= 8))
+    return cells
+
+
+def _mended(table: Table, rows: Ints, clusters: Ints, groups: Ints, budget: int) -> Ints:
+    """Each sample's next cell: the row that rightly won it, or a new one for the worst losses."""
+    wrong = table.rows["cluster"][rows] != clusters
+    size, sizes = len(table.rows), np.bincount(groups)
+    pairs, pair_of, losses = np.unique(
+        groups[wrong] * size + rows[wrong], return_inverse=True, return_counts=True
+    )
+    losers = pairs // size
+    lost = np.bincount(groups, wrong) / sizes
+    # A group that has lost everything comes first: none may be left without a prototype.
+    order = np.argsort(-losses / np.sqrt(sizes[losers]), kind="stable")
+    firsts = order[np.unique(losers[order], return_index=True)[1]]
+    urgent = firsts[lost[losers[firsts]] == 1]
+    in_use = len(np.unique(rows[~wrong]))
+    room = max(min(budget - in_use, in_use // 3 + 1), len(urgent))
+    chosen = np.concatenate([urgent, order[~np.isin(order, urgent)]])[:room]
+    cells = rows.copy()
+    cells[wrong] = np.where(np.isin(pair_of, chosen), size + pair_of, -1)
+    return cells
+
+
+def _install(learner: Learner, x: Floats, clusters: Ints, cells: Ints) -> Ints:
+    """Make one row of each cell's samples, leaving out cell -1. Return each sample's row."""
+    learner.reserve(np.count_nonzero(np.bincount(cells[cells >= 0])))
+    learner.table.head["size"] = 0
+    row_of = np.full(cells.max() + 2, -1)
+    _gather(learner.table, x, clusters, cells, row_of)
+    rows = living(learner.table)
+    rows["adopted"] = rows["pinned"] = True
+    rows["usual"] = np.inf  # nothing is out of reach until the rows have settled
+    reindex(learner.table)
+    return row_of[cells]
+
+
+@lean
+def _gather(table: Table, x: Floats, clusters: Ints, cells: Ints, row_of: Ints) -> None:
+    for i in range(len(x)):
+        cell = cells[i]
+        if cell >= 0 and row_of[cell] < 0:
+            row_of[cell] = add_row(table, x[i], clusters[i])
+        elif cell >= 0:
+            pull(table, row_of[cell], x[i], 1 / tally(table, row_of[cell]))
+
+
+def _note_distances(table: Table, found: Found) -> None:
+    """Set each row's usual distance: its own samples', or its whole cluster's if that is more."""
+    rows, far = living(table), np.nan_to_num(found.distance)
+    rows["usual"] = 0
+    for keys in (np.arange(len(rows)), np.unique(rows["cluster"], return_inverse=True)[1]):
+        key = keys[found.cluster]
+        count = np.maximum(np.bincount(key, minlength=len(rows)), 1)
+        usual = np.bincount(key, far, len(rows)) / count
+        scatter = np.bincount(key, (far - usual[key]) ** 2, len(rows)) / count
+        rows["usual"] = np.maximum(rows["usual"], usual[keys])
+        rows["scatter"] = np.maximum(rows["scatter"], scatter[keys])

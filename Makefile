@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint check-wheel bench-setup redis
+.PHONY: run test test-cluster test-faults lint check-wheel bench-setup redis
 
 run: .venv/installed redis
 	$(BIN)/shoal serve --demo
@@ -11,6 +11,12 @@ test: .venv/installed-test redis
 	@sh scripts/install-program.sh chromium
 	$(BIN)/python -m tests.warm_up
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-cluster: .venv/installed-test redis
+	$(BIN)/pytest -q --cluster tests/service tests/faults/test_cluster.py
+
+test-faults: .venv/installed-test redis
+	$(BIN)/python -m tests.faults.run --kills 200
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

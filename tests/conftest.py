@@ -1,10 +1,16 @@
+import itertools
 import json
 import uuid
 from pathlib import Path
 
 import pytest
 
+from tests.redis_servers import RedisCluster
 from tests.servers import Service
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="two instances on a Redis Cluster")
 
 
 @pytest.fixture(scope="session")
@@ -14,15 +20,36 @@ def textbook():
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory):
-    """One server for every test that leaves it running. Keep to streams of your own."""
-    with Service(tmp_path_factory.mktemp("service")) as running:
-        yield running
+def instances(tmp_path_factory, request):
+    folder = tmp_path_factory.mktemp("service")
+    if not request.config.getoption("cluster"):
+        with Service(folder) as only:
+            yield [only]
+        return
+    with (
+        RedisCluster(folder) as cluster,
+        Service(folder / "first", "--redis-url", cluster.url) as first,
+        Service(folder / "second", "--redis-url", cluster.url) as second,
+    ):
+        first.redis_url = cluster.url
+        yield [first, second]
 
 
 @pytest.fixture(scope="session")
-def http(service):
-    with service.client() as client:
+def service(instances):
+    """One server for every test that leaves it running. Keep to streams of your own."""
+    return instances[0]
+
+
+@pytest.fixture(scope="session")
+def http(service, instances):
+    ports = itertools.cycle(instance.port for instance in instances)
+
+    def take_turns(request):
+        if request.url.port == service.port:
+            request.url = request.url.copy_with(port=next(ports))
+
+    with service.client(event_hooks={"request": [take_turns]}) as client:
         yield client
 
 

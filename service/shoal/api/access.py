@@ -1,5 +1,7 @@
 """Who may call a route."""
 
+from base64 import b64decode
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -12,8 +14,6 @@ from shoal.errors import Forbidden
 SECURITY_SCHEMES = {
     "key": {"type": "http", "scheme": "bearer", "description": "From `shoal keys create`."}
 }
-
-_SCHEMES = (b"bearer", b"token")  # InfluxDB's clients say Token
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,13 @@ def grant_of(request: Request) -> Grant:
 
 
 def _secret(request: Request) -> str:
-    for name, value in request.scope["headers"]:
-        if name == b"authorization":
-            scheme, _, secret = value.partition(b" ")
-            return str(secret.strip(), "latin-1") if scheme.lower() in _SCHEMES else ""
+    """InfluxDB's clients send it as a Token, or as the password of Basic."""
+    header = dict(request.scope["headers"]).get(b"authorization", b"")
+    scheme, _, secret = header.partition(b" ")
+    match scheme.lower():
+        case b"bearer" | b"token":
+            return str(secret.strip(), "latin-1")
+        case b"basic":
+            with suppress(ValueError):
+                return b64decode(secret).partition(b":")[2].decode()
     return ""

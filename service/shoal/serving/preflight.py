@@ -2,13 +2,22 @@
 
 import asyncio
 
+from pydantic import SecretStr
+
 from shoal.errors import Invalid
 from shoal.settings import ServerSettings
-from shoal.store import api_keys
+from shoal.store import api_keys, fitness
 from shoal.store.connection import connect
 
 _SHORTEST_ADMIN_KEY = 12
 _MAKE_A_KEY = "Set one with `export SHOAL_ADMIN_KEY=$(openssl rand -hex 24)`, and start again."
+
+
+def check_redis(settings: ServerSettings) -> None:
+    """For an outside Redis. Adds what it finds there to the URL, for the workers."""
+    assert settings.redis_url is not None
+    url = settings.redis_url.get_secret_value()
+    settings.redis_url = SecretStr(asyncio.run(fitness.checked(url, settings.accept_data_loss)))
 
 
 def require_key(settings: ServerSettings) -> None:

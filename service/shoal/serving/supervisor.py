@@ -62,6 +62,8 @@ class Supervisor:
             data_dir = self._settings.data_dir.resolve()
             self._redis.append(Child("redis", partial(managed.start, data_dir)))
             self._settings.redis_url = SecretStr(managed.socket_url(data_dir))
+        else:
+            preflight.check_redis(self._settings)
         if not is_loopback(self._settings.host):
             while not (self._settings.admin_key or self._redis_answers()):
                 if self._stopping:

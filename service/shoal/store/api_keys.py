@@ -17,11 +17,11 @@ def digest_of(secret: str) -> str:
 
 
 async def add(redis: Redis, digest: str, record: Record) -> None:
-    await redis.hset(API_KEYS, digest, orjson.dumps(record | {"format": FORMAT}))
+    await redis.durable.hset(API_KEYS, digest, orjson.dumps(record | {"format": FORMAT}))
 
 
 async def remove(redis: Redis, digest: str) -> None:
-    await redis.hdel(API_KEYS, digest)
+    await redis.durable.hdel(API_KEYS, digest)
 
 
 async def count(redis: Redis) -> int:

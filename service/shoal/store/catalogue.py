@@ -23,7 +23,7 @@ async def check_room(redis: Redis, stream: str, most: int) -> None:
 
 
 async def enter(redis: Redis, stream: str) -> None:
-    await redis.zadd(STREAM_INDEX, {stream: 0})
+    await redis.durable.zadd(STREAM_INDEX, {stream: 0})
 
 
 async def confirm(redis: Redis, stream: str) -> None:
@@ -34,7 +34,7 @@ async def confirm(redis: Redis, stream: str) -> None:
 
 async def remove(redis: Redis, stream: str) -> bool:
     """Delete every key of a stream, and say whether it existed."""
-    removed = await redis.unlink(*(key(stream, part) for part in Part))
+    removed = await redis.durable.unlink(*(key(stream, part) for part in Part))
     await redis.zrem(STREAM_INDEX, stream)
     if await redis.exists(key(stream, Part.HEAD)):  # made again meanwhile
         await enter(redis, stream)
@@ -49,9 +49,7 @@ async def page(
     high = b"(" + prefix.encode() + b"\xff"
     found = await redis.zrangebylex(STREAM_INDEX, low, high, start=0, num=limit + 1)
     names = [name.decode() for name in found[:limit]]
-    pipeline = redis.pipeline(transaction=False)
-    for name in names:
-        pipeline.hmget(key(name, Part.HEAD), ["token", "definition", "vitals"])
-    heads = zip(names, await pipeline.execute(), strict=True)
+    reads = [("HMGET", key(name, Part.HEAD), "token", "definition", "vitals") for name in names]
+    heads = zip(names, await redis.read_many(reads), strict=True)
     streams = {name: Snapshot(*head) for name, head in heads if head[0]}
     return streams, names[-1] if len(found) > limit else None

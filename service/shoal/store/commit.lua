@@ -22,11 +22,20 @@ local function finish(outcome)
   return outcome
 end
 
+-- An answer that writes nothing still rests on an earlier write, which a replica may lack. WAIT
+-- covers that only after a write on this connection, so make one that changes nothing.
+local function confirm(outcome)
+  redis.set_repl(redis.REPL_REPLICA)
+  redis.call('EXPIRE', head, 2 ^ 30)
+  redis.call('PERSIST', head)
+  return finish(outcome)
+end
+
 if current ~= expected then
-  if current == token or redis.call('LPOS', handovers, token) then return finish({'done'}) end
+  if current == token or redis.call('LPOS', handovers, token) then return confirm({'done'}) end
   return finish({redis.call('LPOS', handovers, expected) and 'stale' or 'unsure'})
 end
-if holder and holder ~= writer then return {'stale'} end
+if holder and holder ~= writer then return {'unsure'} end -- a first copy may yet land
 
 local repeats = {'repeats'}
 for at = first_receipt, first_write - 1, 3 do
@@ -35,8 +44,8 @@ for at = first_receipt, first_write - 1, 3 do
     repeats[#repeats + 1] = {ARGV[at], fingerprint, redis.call('HGET', replies, ARGV[at])}
   end
 end
-if #repeats > 1 then return finish(repeats) end
-if token == expected then return finish({'done'}) end
+if #repeats > 1 then return confirm(repeats) end
+if token == expected then return confirm({'done'}) end
 
 redis.call('HSET', head, 'token', token, 'writer', writer)
 if last_writer and last_writer ~= writer then

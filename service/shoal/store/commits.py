@@ -40,7 +40,7 @@ class Commits:
     def __init__(self, redis: Redis) -> None:
         scripts = files("shoal.store")
         self._load = redis.register_script((scripts / "load.lua").read_text())
-        self._commit = redis.register_script((scripts / "commit.lua").read_text())
+        self._commit = redis.durable.register_script((scripts / "commit.lua").read_text())
         self._writer = new_token()
 
     async def load(self, stream: str, known: Snapshot, lease: float = 0) -> Snapshot:

@@ -1,30 +1,66 @@
-"""Reaching Redis, and what to say when that fails."""
+"""Reaching Redis, and what to say when that fails.
+
+A URL's fragment says what is behind it: `#managed`, `#server` or `#cluster=HOST:PORT,...`. With
+one, a process can start while Redis is away, or after the URL's own node has died.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import urlsplit
 
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool
-from redis.asyncio import Redis as Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
+from redis.asyncio.connection import parse_url
 
-from shoal.errors import Unavailable
+from shoal.errors import Invalid, Unavailable
+from shoal.store.cluster import Cluster
+from shoal.store.commands import NO_REPLY as NO_REPLY
+from shoal.store.commands import Redis as Redis
+from shoal.store.node import Node
 
 RedisError = exceptions.RedisError
 
-NO_REPLY = (exceptions.ConnectionError, exceptions.TimeoutError)
+
+@asynccontextmanager
+async def connect(url: str) -> AsyncIterator[Redis]:
+    redis = _client(await located(url))
+    try:
+        yield redis
+    finally:
+        await redis.close()
 
 
-def connect(url: str) -> Redis:
-    pool = BlockingConnectionPool.from_url(
-        url,
-        max_connections=64,
-        timeout=5,
-        socket_timeout=5,
-        socket_connect_timeout=1,
-        protocol=2,
-        # Only the caller knows whether a command is safe to send again.
-        retry=Retry(NoBackoff(), 0),
-    )
-    return Redis.from_pool(pool)
+async def located(url: str) -> str:
+    """The URL with its fragment, for which the server is asked if it has none."""
+    if "#" in url:
+        return url
+    async with connect(f"{url}#server") as server:
+        if not (await server.info("cluster")).get("cluster_enabled"):
+            return f"{url}#server"
+    given = urlsplit(url)
+    async with connect(f"{url}#cluster={given.hostname}:{given.port or 6379}") as cluster:
+        assert isinstance(cluster, Cluster)
+        await cluster.primaries()
+        return f"{url}#cluster=" + ",".join(f"{host}:{port}" for host, port in cluster.addresses)
+
+
+def _client(url: str) -> Redis:
+    try:
+        options: dict[str, Any] = dict(parse_url(url))
+        parts = urlsplit(url)
+        kind, _, nodes = parts.fragment.partition("=")
+        if "path" not in options and "@" in parts.path + parts.query + parts.fragment:
+            raise ValueError
+        if kind == "cluster":
+            addresses = (node.rpartition(":") for node in nodes.split(","))
+            return Cluster(options, [(host, int(port)) for host, _, port in addresses])
+        return Node(options, may_have_replicas=kind != "managed")
+    except (ValueError, TypeError, RedisError):
+        raise Invalid(  # without the cause, which may quote the password
+            "the Redis URL is not valid",
+            "Write redis://USER:PASSWORD@HOST:PORT, rediss://... for TLS or unix:///PATH, with "
+            "any / ? # @ in the password percent-encoded and only redis-py's options after a ?.",
+        ) from None
 
 
 def as_unavailable(error: Exception) -> Unavailable:
@@ -34,6 +70,6 @@ def as_unavailable(error: Exception) -> Unavailable:
             "Delete a stream or raise Redis's maxmemory, then send the request again.",
         )
     return Unavailable(
-        f"Redis is not available ({type(error).__name__}), so nothing was changed",
-        "Send the request again in a moment.",
+        f"Redis is not available ({type(error).__name__})",
+        "Send the request again in a moment, with the same Idempotency-Key if it had one.",
     )

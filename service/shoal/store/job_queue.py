@@ -10,10 +10,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
-from redis.asyncio import RedisCluster, SSLConnection
+from redis.asyncio import SSLConnection
 from redis.asyncio.connection import parse_url
 from streaq import Worker
 
+from shoal.store.cluster import Cluster
 from shoal.store.connection import Redis
 from shoal.store.jobs import LEASE_SECONDS
 from shoal.store.keys import JOB_INDEX, JOB_QUEUE
@@ -38,12 +39,11 @@ def open_queue(redis: Redis, url: str) -> Worker[None]:
     if given.get("connection_class") is SSLConnection:
         tls = {name: value for name, value in given.items() if name.startswith("ssl_")}
         options["ssl_context"] = SSLConnection(**tls).ssl_context.get()
-    client: object = redis
-    nodes = client.get_nodes() if isinstance(client, RedisCluster) else []
+    nodes = redis.addresses if isinstance(redis, Cluster) else []
     worker: Worker[None] = Worker(
-        url,
+        url if "path" in given else url.partition("?")[0],  # its options are redis-py's
         redis_kwargs=options if nodes else options | {"decode_components": True},
-        cluster_nodes=[(node.host, int(node.port)) for node in nodes],
+        cluster_nodes=nodes,
         queue_name=JOB_QUEUE,
         concurrency=1,
         serializer=lambda message: orjson.dumps(message, default=str),
@@ -67,7 +67,7 @@ async def length(redis: Redis) -> int:
 
 
 async def enter(redis: Redis, ticket: Ticket) -> None:
-    await redis.zadd(JOB_INDEX, {ticket.member: time.time()})
+    await redis.durable.zadd(JOB_INDEX, {ticket.member: time.time()})
 
 
 async def leave(redis: Redis, ticket: Ticket) -> None:

@@ -4,7 +4,9 @@ import contextlib
 import ctypes
 import fcntl
 import hashlib
+import itertools
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +19,7 @@ from urllib.parse import quote
 import redis
 
 from shoal.errors import Unavailable
+from shoal.store.commands import OLDEST_VERSION
 
 _LONGEST_SOCKET_PATH = 100
 _PR_SET_PDEATHSIG = 1
@@ -36,10 +39,19 @@ _OPTIONS = {
 
 
 def find_server() -> str:
-    path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
-    for name in ("redis-server", "valkey-server"):
+    too_old = None
+    paths = os.environ.get("PATH", ""), str(Path(sys.executable).parent)
+    for name, path in itertools.product(("redis-server", "valkey-server"), paths):
         if found := shutil.which(name, path=path):
-            return found
+            version = re.search(rb" v=(\d+)", subprocess.check_output([found, "--version"]))
+            if not version or int(version[1]) >= OLDEST_VERSION:
+                return found
+            too_old = found
+    if too_old:
+        raise Unavailable(
+            f"{too_old} is older than Redis {OLDEST_VERSION}",
+            "Install a newer one, such as conda-forge's redis-server, or pass --redis-url.",
+        )
     install = "brew install redis" if sys.platform == "darwin" else "sudo apt install redis-server"
     if shutil.which("dnf"):
         install = "sudo dnf install valkey"
@@ -50,7 +62,7 @@ def find_server() -> str:
 
 
 def socket_url(data_dir: Path) -> str:
-    return f"unix://{quote(str(_socket_path(data_dir)))}"
+    return f"unix://{quote(str(_socket_path(data_dir)))}#managed"
 
 
 def start(data_dir: Path) -> subprocess.Popen[bytes]:
@@ -59,6 +71,7 @@ def start(data_dir: Path) -> subprocess.Popen[bytes]:
     arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
     with (data_dir / "redis.lock").open("w") as lock:
         _take_over(lock.fileno(), data_dir)
+        _cut_zeroed_tail(data_dir)
         # Redis inherits the lock and so holds it for exactly as long as it lives. Its own
         # session keeps Ctrl-C from it until the web workers have finished their commits.
         return subprocess.Popen(
@@ -85,6 +98,20 @@ def _take_over(lock: int, data_dir: Path) -> None:
             orphan.shutdown()
         time.sleep(0.05)
     raise Unavailable(f"an earlier Redis still holds {data_dir}", "Stop it, then start again.")
+
+
+def _cut_zeroed_tail(data_dir: Path) -> None:
+    """A power cut can leave zeros in place of a write. Redis may refuse to load them."""
+    for path in data_dir.glob("appendonlydir/*.incr.aof"):
+        with path.open("r+b") as file:
+            size = end = file.seek(0, os.SEEK_END)
+            while end:
+                start = file.seek(max(0, end - 2**16))
+                end = start + len(file.read(end - start).rstrip(b"\0"))
+                if end > start:
+                    break
+            if end < size:
+                file.truncate(end)
 
 
 def _socket_path(data_dir: Path) -> Path:

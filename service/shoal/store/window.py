@@ -119,10 +119,9 @@ async def pick(
     while len(seqs):
         # Far apart, since one entry may well bring the seqs between them.
         probed = seqs[:: -(-len(seqs) // probes)]
-        pipeline = redis.pipeline(transaction=False)
-        for seq in probed.tolist():
-            pipeline.xrange(key(stream, Part.WINDOW), seq + 1, "+", 1)
-        entries = list(dict(found[0] for found in await pipeline.execute() if found).items())
+        window = key(stream, Part.WINDOW)
+        reads = [("XRANGE", window, seq + 1, "+", "COUNT", 1) for seq in probed.tolist()]
+        entries = list(dict(found[0] for found in await redis.read_many(reads) if found).items())
         if not entries:
             break
         samples, arrivals = _unpack(stream, entries, dtype)

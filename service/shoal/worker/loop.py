@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from contextlib import suppress
 
+from pydantic import SecretStr
 from streaq import StreaqRetry
 
 from shoal import limits
@@ -14,7 +15,7 @@ from shoal.logs import log
 from shoal.settings import ServerSettings
 from shoal.store import job_queue
 from shoal.store import jobs as stored_jobs
-from shoal.store.connection import RedisError, connect
+from shoal.store.connection import RedisError, connect, located
 from shoal.store.job_queue import Ticket
 from shoal.store.jobs import ENDED, HELD_ELSEWHERE, hold
 from shoal.worker.kinds import KINDS
@@ -29,6 +30,7 @@ async def work(settings: ServerSettings) -> None:
     """Until SIGINT or SIGTERM. A job under way is then left for the next worker."""
     assert settings.redis_url is not None
     try:
+        settings.redis_url = SecretStr(await located(settings.redis_url.get_secret_value()))
         async with connect(settings.redis_url.get_secret_value()) as redis:
             await job_queue.length(redis)
             await Worker(Streams(redis, settings), settings).run()

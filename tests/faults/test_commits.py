@@ -1,0 +1,129 @@
+"""Faults at exact moments of a commit."""
+
+import asyncio
+import signal
+from contextlib import asynccontextmanager, suppress
+
+import numpy as np
+import orjson
+import pytest
+
+from shoal.block import Block
+from shoal.engine.ingest import Push
+from shoal.engine.streams import Streams
+from shoal.errors import Unavailable
+from shoal.settings import ServerSettings
+from shoal.store.connection import connect
+from shoal.store.keys import Part, key
+from shoal.store.receipts import Receipt
+from tests.redis_servers import RedisServer
+from tests.servers import wait_for
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def server(tmp_path):
+    with RedisServer(tmp_path) as running:
+        yield running
+
+
+@asynccontextmanager
+async def writer(url):
+    async with connect(url) as redis:
+        yield Streams(redis, ServerSettings())
+
+
+@asynccontextmanager
+async def lossy_line(server, losses):
+    """The URL of a relay, which awaits each of `losses` and then drops a commit's reply."""
+
+    async def pipe(source, sink, is_reply):
+        with suppress(ConnectionError):
+            while data := await source.read(2**16):
+                if is_reply and losses and b"\r\ndone\r\n" in data:
+                    await losses.pop()
+                    break
+                sink.write(data)
+        sink.close()
+
+    async def relay(requests, client):
+        replies, store = await asyncio.open_connection("127.0.0.1", server.port)
+        await asyncio.gather(pipe(requests, store, False), pipe(replies, client, True))
+
+    async with await asyncio.start_server(relay, "127.0.0.1") as listener:
+        yield f"redis://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+
+
+async def push(streams, receipt=None):
+    """The seq that one more sample gets."""
+    reply = await streams.push("s", Push(Block(np.ones((1, 2)), None, None), 0.0), receipt)
+    return orjson.loads(reply)["first_seq"]
+
+
+async def seen(streams):
+    return (await streams.read("s")).vitals.samples_seen
+
+
+async def test_a_writer_that_stalls_past_its_turn_is_refused_and_does_it_again(server):
+    async with writer(server.url) as stalling, writer(server.url) as other:
+        await push(stalling)
+        met = []
+
+        async def stall(draft):
+            met.append(draft.stream.vitals.samples_seen)
+            if len(met) < 3:  # the second time it holds the turn, until that runs out
+                await push(other)
+            draft.record("mark")
+
+        await stalling.change("s", stall)
+        assert met == [1, 2, 3]
+        assert await seen(other) == 3
+        events = server.client.xrange(key("s", Part.EVENTS))
+        assert str(events).count("mark") == 1
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+async def test_a_commit_whose_reply_is_lost_counts_once_even_without_a_key(server, overtaken):
+    losses = []
+    async with lossy_line(server, losses) as url, writer(url) as lossy, writer(server.url) as other:
+        await push(lossy)
+        losses.append(push(other) if overtaken else asyncio.sleep(0))
+        assert await push(lossy) == 1
+        assert not losses
+        assert await seen(other) == 2 + overtaken
+
+
+async def test_a_stream_made_again_in_mid_request_gets_nothing_of_the_old_one(server):
+    async with writer(server.url) as first, writer(server.url) as other:
+        await push(first)
+        await push(first)
+        await other.delete("s")
+        await push(other)
+        assert await push(first) == 1
+        assert server.client.xlen(key("s", Part.WINDOW)) == 2
+
+
+async def test_no_answer_leaves_before_a_replica_has_it_not_even_a_repeat(tmp_path, server):
+    receipt = Receipt.of(b"key", b"request")
+    with RedisServer(tmp_path / "replica", replicaof=f"127.0.0.1 {server.port}") as replica:
+        wait_for(server.has_replica)
+        async with writer(server.url) as first, writer(server.url) as other:
+            await push(first)
+            replica.process.send_signal(signal.SIGSTOP)
+            with pytest.raises(Unavailable, match="may or may not"):
+                await push(first, receipt)
+            assert await seen(other) == 2  # the primary has it
+            with pytest.raises(Unavailable):
+                await push(other, receipt)
+            replica.process.send_signal(signal.SIGCONT)
+            assert await push(other, receipt) == 1
+        server.kill()
+        replica.client.replicaof("NO", "ONE")
+        async with writer(replica.url) as promoted:
+            assert (await push(promoted, receipt), await seen(promoted)) == (1, 2)

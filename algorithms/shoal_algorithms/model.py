@@ -375,7 +375,7 @@ class Model:
             raise Refused("the model has seen no samples, so there is nothing to refit")
         before, since = self.predict(x), self.predict(later).cluster
         old = np.where(before.novel, -1, before.cluster)
-        alive, named = set(living(self.learner.table)["cluster"].tolist()), self.history.labels
+        alive, named = set(self.prototypes()[1].tolist()), self.history.labels
         unseen = alive.difference(old[groups >= 0].tolist())
         spared = unseen & (set(named) | set(since.tolist()).difference(old.tolist()))
         next_id = int(self.learner.table.head["next_id"][0])
@@ -406,7 +406,9 @@ class Model:
         self.learner = past.learner
         self.history.revive(revived)
         names = past.history.labels
-        self.history.labels |= {each: names[each] for each in revived.tolist() if each in names}
+        for each in set(revived.tolist()) & names.keys():
+            if names[each] not in self.history.labels.values():
+                self.history.labels.setdefault(each, names[each])
         ended = [(RETIREMENT, each, NOBODY) for each in np.setdiff1d(now, then).tolist()]
         self._resume(ended + [(BIRTH, each, NOBODY) for each in revived.tolist()], later, times)
 
@@ -423,6 +425,8 @@ class Model:
         """Log how the rows were replaced, and learn the latest samples again under their seqs."""
         table = self.learner.table
         table.head["seen"] = max(self.samples_seen - len(later), 0)
+        if self.critic:
+            self.critic.rebuilt(self.learner)
         for event in events:
             record(table, *event)
             if 2 * table.rules["events"][0] >= len(table.events):
@@ -430,6 +434,8 @@ class Model:
         self._settle()
         rows = living(self.learner.table)
         rows["kept"] = np.isin(rows["cluster"], list(self.history.labels))
+        if self.critic:
+            self.critic.renew()
         self.partial_fit(later, times)
 
     # Saving

@@ -190,6 +190,19 @@ class Critic:
         """Follow a merge that a person asked for, which no verdict forbids."""
         for other in others:
             self.fold(other, survivor)
+        self._recount()
+
+    def rebuilt(self, learner: Learner) -> None:
+        """Follow an adoption or a rollback, which has replaced every prototype and its count."""
+        self.learner = learner
+        self._recount()
+        self.rebase()
+        counted = np.isin(self.ledger["cluster"], living(learner.table)["cluster"])
+        for name in ("gained", "lost", "answered"):
+            self.ledger[name][counted] = 0
+
+    def _recount(self) -> None:
+        """The learner counts only clusters of which it has a prototype."""
         table = self.learner.table
         table.head["clusters"] = len(np.unique(living(table)["cluster"]))
 

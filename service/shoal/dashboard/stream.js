@@ -2,7 +2,7 @@
 
 import { get, getIfChanged, streamPath } from "./common/api.js";
 import { fill, h } from "./common/dom.js";
-import { ago, count, number, percent, plural, rate } from "./common/format.js";
+import { ago, count, percent, plural, rate } from "./common/format.js";
 import { NO_LOOK, looksOf, swatch } from "./common/looks.js";
 import { empty, figure } from "./common/parts.js";
 import { liveTab } from "./live/tab.js";
@@ -53,7 +53,7 @@ function gauges(state, perSecond) {
     figure("Samples", count(state.samples_seen)),
     figure("Clusters", [settled, provisional > 0 && h("small", ` +${count(provisional)} new`)]),
     figure("Novel", percent(state.novel_rate), "The share of about the last 200 samples"),
-    figure("Drift", number(state.drift), "How far clusters have lately moved, in their spreads"),
+    figure("Drift", state.drift.toFixed(2), "How far clusters have lately moved, in their spreads"),
     figure("Last arrival", ago(state.last_arrival)),
   ];
 }

@@ -45,6 +45,19 @@ export function lines(paths, line) {
   return { x: column(0), y: column(1), mode: "lines", line, hoverinfo: "skip" };
 }
 
+/** `z` is a list of rows; `colours` are names, evenly spaced over its range. */
+export function matrix(z, colours, more) {
+  const colorscale = colours.map((name, i) => [i / (colours.length - 1), colour(name)]);
+  // With no gap, or with a colour bar, plotly.js writes style attributes that the policy forbids.
+  return { type: "heatmap", z, colorscale, ygap: 0.01, showscale: false, ...more };
+}
+
+/** A cluster's name, just over a point. */
+export function nameTag(x, y, text) {
+  const font = { size: 12, color: colour("--text") };
+  return { x, y, text, font, showarrow: false, yanchor: "bottom", yshift: 8, bgcolor: colour("--veil") };
+}
+
 /** The indices of `keys`, by key. */
 export const indicesBy = (keys) => Map.groupBy(keys.keys(), (i) => keys[i]);
 

@@ -12,7 +12,7 @@ export function command(text) {
     target.textContent = "Copied";
   };
   const button = navigator.clipboard && h("button", { type: "button", onclick: copy }, "Copy");
-  return h("div.command", h("pre", { tabindex: 0 }, text), button);
+  return h("div.command", h("pre", text), button);
 }
 
 export function curl(method, path, body) {

@@ -32,7 +32,7 @@ export function looksOf(stream, clusters) {
   const stored = localStorage.getItem(item);
   const known = new Map(JSON.parse(stored));
   const looks = new Map(clusters.map(({ id }) => [id, known.get(id)]));
-  const settledFirst = clusters.toSorted((a, b) => a.provisional - b.provisional);
+  const settledFirst = clusters.toSorted((a, b) => a.provisional - b.provisional || b.count - a.count);
   for (const { id, provisional } of settledFirst) {
     if (looks.get(id) !== undefined) continue;
     const rivals = provisional ? clusters : clusters.filter((other) => !other.provisional);

@@ -1,6 +1,6 @@
 // The map: recent samples as small marks, prototypes as large ones, and the clusters' names.
 
-import { chart, colour, dots, indicesBy, markerOf, pick, plain } from "../common/chart.js";
+import { chart, colour, dots, indicesBy, markerOf, matrix, nameTag, pick, plain } from "../common/chart.js";
 import { fill, h } from "../common/dom.js";
 import { clock, count, number, percent, plural, shorten } from "../common/format.js";
 import { NO_LOOK } from "../common/looks.js";
@@ -28,10 +28,10 @@ export function streamMap(stream) {
       frame[axis] = steadyRange(frame[axis], [...at.samples[axis], ...at.prototypes[axis]]);
     }
     const lookOf = (id) => (selected.size && !selected.has(id) ? NO_LOOK : stream.lookOf(id));
-    const hearts = heartsOf(plane.prototypes, at.prototypes);
+    const hearts = heartsOf(plane, at);
     await plot.draw((width, height) => ({
       traces: [
-        ...(plane.unit_distances ? [unitMatrix(plane.unit_distances)] : []),
+        ...(plane.unit_distances ? [matrix(plane.unit_distances, ["--card", "--faint"], { hoverinfo: "skip" })] : []),
         ...sampleTraces(stream, plane.samples, at.samples, lookOf),
         ...prototypeTraces(stream, plane.prototypes, at.prototypes, hearts, lookOf),
       ],
@@ -74,14 +74,17 @@ function sampleTraces(stream, { seq, time, cluster, novel }, { x, y }, lookOf) {
 }
 
 /** For each cluster, the prototype nearest its middle: the middle of a ring is no part of it. */
-function heartsOf({ cluster, weight }, { x, y }) {
+function heartsOf({ prototypes: { cluster, weight }, samples }, at) {
+  const { x, y } = at.prototypes;
+  const members = indicesBy(samples.cluster);
   return [...indicesBy(cluster)].map(([id, rows]) => {
     const total = rows.reduce((sum, i) => sum + weight[i], 0);
     const mean = (values) => rows.reduce((sum, i) => sum + values[i] * weight[i], 0) / total;
     const [midX, midY] = [mean(x), mean(y)];
     const off = (i) => Math.hypot(x[i] - midX, y[i] - midY);
     const row = rows.reduce((best, i) => (off(i) < off(best) ? i : best));
-    return { id, row, total, x: x[row], y: y[row] };
+    const top = Math.max(y[row], ...pick(at.samples.y, members.get(id) ?? []));
+    return { id, row, total, top, x: x[row], y: y[row] };
   });
 }
 
@@ -107,28 +110,12 @@ function names(stream, hearts, selected, frame, width, height) {
     const crowded = shown.some((other) => near(heart, other, "x", width) && near(heart, other, "y", height));
     if (worthy && !crowded && shown.length < MOST_NAMES) shown.push(heart);
   }
-  return shown.map(({ id, x, y }) => ({
-    x,
-    y,
-    text: plain(shorten(stream.nameOf(id), 20)),
-    showarrow: false,
-    yshift: 22,
-    borderpad: 2,
-    bgcolor: colour("--veil"),
-    font: { size: 12, color: colour("--text") },
-  }));
+  const reach = (NAME_ROOM.y * (frame.y[1] - frame.y[0])) / height;
+  return shown.map(({ id, x, y, top }) => nameTag(x, Math.min(top, y + reach), plain(shorten(stream.nameOf(id), 20))));
 }
 
 /** Samples that share a unit of a self-organising map would hide each other. */
 function spreadInCells({ x, y }, seq) {
   const moved = (values, step) => values.map((value, i) => value + 0.7 * (((seq[i] * step) % 1) - 0.5));
   return { x: moved(x, 0.7548776662), y: moved(y, 0.569840291) };
-}
-
-function unitMatrix(z) {
-  const colorscale = [
-    [0, colour("--page")],
-    [1, colour("--faint")],
-  ];
-  return { type: "heatmap", z, colorscale, showscale: false, hoverinfo: "skip" };
 }

@@ -20,7 +20,7 @@ function typeOf(description, schema) {
   const one = (each) => {
     const choices = each.enum ?? (each.const && [each.const]);
     if (choices) return choices.map((choice) => JSON.stringify(choice)).join(" | ");
-    if (each.type !== "array") return each.name ?? each.type ?? "any";
+    if (each.type !== "array") return each.name ?? [each.type ?? "any"].flat().join(" | ");
     const items = each.prefixItems ?? [each.items ?? {}];
     return `[${items.map((item) => typeOf(description, item)).join(", ")}]`;
   };

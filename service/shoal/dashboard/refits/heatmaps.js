@@ -1,23 +1,20 @@
 // A refit's matrices, with samples grouped by cluster: their readings, and their consensus.
 
-import { colour, dots, indicesBy, markerOf, plain } from "../common/chart.js";
+import { dots, indicesBy, markerOf, matrix, plain } from "../common/chart.js";
 import { shorten } from "../common/format.js";
 
 const MOST_TICKS = 16;
 
-const scaleOf = (...names) => names.map((name, i) => [i / (names.length - 1), colour(name)]);
-
 /** A matrix with a column for each sample, over a strip that shows the sample's cluster. */
-function byCluster(own, cluster, matrix, yaxis) {
+function byCluster(own, cluster, cells, yaxis) {
   const groups = [...indicesBy(cluster)];
   const named = groups.filter(([, columns]) => columns.length >= cluster.length / 25);
   const strip = groups.map(([id, columns]) => {
     const marker = markerOf(own.lookOf(id), { symbol: "square", size: 7 });
     return { ...dots(columns, columns.map(() => 0), marker, own.nameOf(id)), yaxis: "y2" };
   });
-  const colorbar = { thickness: 8, outlinewidth: 0, len: 0.9 };
   return {
-    traces: [{ type: "heatmap", colorbar, hoverinfo: "z", ...matrix }, ...strip],
+    traces: [cells, ...strip],
     layout: {
       xaxis: {
         anchor: "y2",
@@ -37,20 +34,19 @@ export function heatmap({ drawings, features: names }, own) {
   const z = features.map((_, j) => values.map((row) => row[j]));
   const tickvals = [...features.keys()].filter((j) => j % Math.ceil(features.length / MOST_TICKS) === 0);
   const nameOf = (j) => plain(shorten(names[features[j]], 18));
-  const hovertext = z.map((row, j) => row.map((value) => `${nameOf(j)}: ${value}`));
+  const hovertext = z.map((row, j) => row.map((value) => `${nameOf(j)}: ${value} standard deviations`));
   const compose = () => {
-    const colorscale = scaleOf("--low", "--grid", "--high");
-    const matrix = { z, zmin: -2.5, zmax: 2.5, colorscale, hovertext, hoverinfo: "text" };
-    return byCluster(own, cluster, matrix, { tickvals, ticktext: tickvals.map(nameOf), ticklabelstandoff: 4 });
+    const cells = matrix(z, ["--low", "--grid", "--high"], { zmin: -2.5, zmax: 2.5, hovertext, hoverinfo: "text" });
+    return byCluster(own, cluster, cells, { tickvals, ticktext: tickvals.map(nameOf), ticklabelstandoff: 4 });
   };
-  return { title: "Heatmap", note: "Readings of a sample, in standard deviations from their mean.", compose };
+  return { title: "Heatmap", note: "Samples by cluster. Blue readings are below their feature's mean, orange ones above.", compose };
 }
 
 export function consensusMatrix({ drawings: { consensus } }, own) {
   if (!consensus) return null;
   const compose = () => {
-    const matrix = { z: consensus.values, zmin: 0, zmax: 1, colorscale: scaleOf("--grid", "--accent") };
-    return byCluster(own, consensus.cluster, matrix, { showticklabels: false });
+    const cells = matrix(consensus.values, ["--grid", "--accent"], { zmin: 0, zmax: 1, hoverinfo: "z" });
+    return byCluster(own, consensus.cluster, cells, { showticklabels: false });
   };
   return { title: "Consensus", note: "How often two samples shared a cluster. Crisp squares are stable.", compose };
 }

@@ -3,7 +3,7 @@
 import { chart, loadPlotly } from "../common/chart.js";
 import { h } from "../common/dom.js";
 import { count, number, percent, plural } from "../common/format.js";
-import { NO_LOOK, freeLook, swatch } from "../common/looks.js";
+import { NO_LOOK, colourName, freeLook, swatch } from "../common/looks.js";
 import { card, figure, table } from "../common/parts.js";
 import { traitFinder } from "../live/traits.js";
 import { choiceCurves, likelihoods, silhouettes } from "./curves.js";
@@ -22,9 +22,9 @@ function refitClusters(stream, { clusters, live }) {
   const claimed = new Set();
   for (const overlap of live.overlaps.toSorted((a, b) => b.count - a.count)) {
     const look = stream.lookOf(overlap.live);
-    if (overlap.refit < 0 || look === NO_LOOK || looks.has(overlap.refit) || claimed.has(look)) continue;
+    if (overlap.refit < 0 || look === NO_LOOK || looks.has(overlap.refit) || claimed.has(colourName(look))) continue;
     looks.set(overlap.refit, look);
-    claimed.add(look);
+    claimed.add(colourName(look));
   }
   for (const { id } of clusters) if (!looks.has(id)) looks.set(id, freeLook(looks.values()));
   return { lookOf: (id) => looks.get(id) ?? NO_LOOK, nameOf: (id) => (id < 0 ? "Noise" : `R${id}`) };

@@ -1,6 +1,6 @@
 // A refit's samples on a plane, with its spanning tree or its mixture's ellipses.
 
-import { colour, colourOf, dots, indicesBy, lines, markerOf, pick } from "../common/chart.js";
+import { colour, colourOf, dots, indicesBy, lines, markerOf, nameTag, pick } from "../common/chart.js";
 
 const SIGMAS = 2;
 const STEPS = 48;
@@ -32,8 +32,7 @@ export function scatter({ drawings: { points, components } }, own) {
   const groups = [...indicesBy(cluster)].sort(([, a], [, b]) => b.length - a.length);
   const name = ([id, rows]) => {
     const middle = rows.toSorted((i, j) => x[i] - x[j])[rows.length >> 1];
-    const font = { size: 12, color: colour("--text") };
-    return { x: x[middle], y: y[middle], text: own.nameOf(id), showarrow: false, yshift: 18, bgcolor: colour("--veil"), font };
+    return nameTag(x[middle], y[middle], own.nameOf(id));
   };
   const compose = () => ({
     traces: [

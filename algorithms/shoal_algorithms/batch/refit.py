@@ -112,8 +112,7 @@ def _space(x: Floats, model: "Model | None", rng: np.random.Generator) -> Space:
     # Centring keeps the digits that a huge offset would cost, but it would change angles.
     angular = metric in SPHERICAL or metric == "tanimoto"
     origin = np.zeros(x.shape[1]) if angular else typical_row(x, rng)
-    whitening = model.whitening if metric == "mahalanobis" else None
-    return Space(origin, model.scale, metric, model.settings.p or 3, whitening)
+    return Space(origin, model.scale, metric, model.settings.p or 3, model.whitening)
 
 
 def _notes(method: Method, fit: Fit, k: int, incomplete: int) -> list[str]:

@@ -32,13 +32,7 @@ class Replay(BaseModel):
     past_window: int = Field(description="Those of them that had already left the window.")
 
 
-class Adoption(Replay):
-    ids: list[int] = Field(description="The cluster id that each cluster of the refit got.")
-    survivals: list[int]
-    splits: list[tuple[int, list[int]]] = Field(description="A parent and its children.")
-    merges: list[tuple[int, list[int]]] = Field(description="A survivor and those that it took in.")
-    births: list[int]
-    retirements: list[int]
+class Adoption(Replay, refits.Changes):
     agreement: float = Field(description="The share of the refit's rows that the model agrees on.")
 
 

@@ -1,7 +1,7 @@
 """Making a refit the live model, and going back. Each is one commit, between two pushes."""
 
 import asyncio
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -15,7 +15,7 @@ from shoal.errors import Conflict
 from shoal.store import jobs as stored_jobs
 from shoal.store import undo
 from shoal.store.connection import Redis
-from shoal.store.jobs import Job, pack, unpack
+from shoal.store.jobs import Job, unpack
 from shoal.store.receipts import Receipt
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
@@ -25,11 +25,19 @@ _EXEMPLAR_BYTES = 2 * 2**20
 _EXEMPLARS = 2000, 20_000
 
 
-def keep_exemplars(x: Floats, labels: Ints, samples_seen: int) -> bytes:
+class Exemplars(NamedTuple):
     """What adoption learns from, kept with the refit since the window moves on."""
-    count = int(np.clip(_EXEMPLAR_BYTES // x[0].nbytes, *_EXEMPLARS))
-    rows = sample_by_cluster(labels, count, np.random.default_rng(0))
-    return pack(x=x[rows], labels=labels[rows], sizes=sizes_of(labels), samples_seen=samples_seen)
+
+    x: Floats
+    labels: Ints
+    sizes: Ints
+    samples_seen: int
+
+    @classmethod
+    def of(cls, x: Floats, labels: Ints, samples_seen: int) -> Self:
+        count = int(np.clip(_EXEMPLAR_BYTES // x[0].nbytes, *_EXEMPLARS))
+        rows = sample_by_cluster(labels, count, np.random.default_rng(0))
+        return cls(x[rows], labels[rows], sizes_of(labels), samples_seen)
 
 
 async def adopt(streams: Streams, name: str, job_id: str, receipt: Receipt | None) -> Job:
@@ -75,21 +83,21 @@ async def roll_back(streams: Streams, name: str, receipt: Receipt | None) -> byt
 
 async def _adopt(redis: Redis, draft: Draft, job: Job) -> None:
     stream, model = draft.stream, draft.stream.require_model()
-    kept = unpack(await jobs.output_of(redis, stream.name, job, "exemplars"))
-    if not len(kept["sizes"]):
+    kept = Exemplars(**unpack(await jobs.output_of(redis, stream.name, job, "exemplars")))
+    if not len(kept.sizes):
         raise Conflict(
             "this refit found only noise, so it cannot be adopted",
             "Refit with a larger eps, a smaller min_samples or another method.",
         )
-    later, times, counts = await _arrivals(redis, draft, int(kept["samples_seen"]))
+    later, times, counts = await _arrivals(redis, draft, int(kept.samples_seen))
     before = undo.Undo(job.id, stream.vitals.samples_seen, model.to_bytes())
     try:
         adoption = await asyncio.to_thread(
-            model.adopt, kept["x"], kept["labels"], later, times, sizes=kept["sizes"]
+            model.adopt, kept.x, kept.labels, later, times, kept.sizes
         )
     except Refused as error:
         raise Conflict(f"this refit cannot be adopted: {error}") from None
-    job.adoption = adoption._asdict() | {"ids": adoption.ids.tolist()} | counts
+    job.adoption = vars(adoption) | {"ids": adoption.ids.tolist()} | counts
     job.not_adopted = None
     draft.writes.append(undo.save(before))
     draft.record("adoption", refit=job.id)

@@ -1,29 +1,44 @@
 """Refits as jobs: checking one before it is queued, and running it in a worker."""
 
 import time
+from functools import cache
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from shoal.engine import jobs
-from shoal.engine.adoption import keep_exemplars
+from shoal.engine.adoption import Exemplars
 from shoal.engine.history import read_window, scan_window
 from shoal.engine.jobs import REFIT, Outcome, Work
 from shoal.engine.refit_request import RefitRequest, parse_request
 from shoal.engine.streams import Streams
+from shoal.store import critiques
 from shoal.store.jobs import Job, Output, pack
 from shoal.store.receipts import Receipt
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.refit import Refit, refit
 from shoal_algorithms.batch.report import Report
+from shoal_algorithms.validity.agreement import Verdict
 
 _READING = 0.05  # the share of the progress bar
+
+
+class Changes(BaseModel):
+    """What becomes of the stream's cluster ids."""
+
+    ids: list[int] = Field(description="The id of each cluster of the refit.")
+    survivals: list[int]
+    splits: list[tuple[int, list[int]]] = Field(description="A parent and its children.")
+    merges: list[tuple[int, list[int]]] = Field(description="A survivor and those that it took in.")
+    births: list[int] = Field(description="Those from splits too.")
+    retirements: list[int]
 
 
 class Result(Report):
     features: tuple[str, ...]
     from_seq: int
     to_seq: int
+    changes: Changes | None = Field(description="What adopting it would have done, as it ended.")
     seconds: float = Field(description="From reading the window to the end of this report.")
 
 
@@ -43,18 +58,23 @@ async def run(work: Work) -> Outcome:
     seen = work.job.samples_seen or stream.vitals.samples_seen
     seq, x = await _read_rows(work, request, seen)
     work.progress(_READING)
+    model = stream.require_model()
     found = refit(
         x,
         request,
-        stream.require_model(),
+        model,
+        await _read_verdicts(work, seq),
         progress=lambda done: work.progress(_READING + done * (1 - 2 * _READING)),
     )
-    outputs = _outputs(seq, found) | {"exemplars": keep_exemplars(x, found.labels, seen)}
+    exemplars = Exemplars.of(x, found.labels, seen)
+    lineage = model.lineage(exemplars.x, exemplars.labels) if found.report.k else None
+    outputs = _outputs(seq, found) | {"exemplars": pack(**exemplars._asdict())}
     result = Result(
         **dict(found.report),
         features=stream.features,
         from_seq=seq[0],
         to_seq=seq[-1],
+        changes=Changes(**vars(lineage)) if lineage else None,
         seconds=time.monotonic() - started,
     )
     summary = result.model_dump(include={"k", "rows", "noise", "silhouette"})
@@ -73,6 +93,24 @@ async def _read_rows(work: Work, request: RefitRequest, seen: int) -> tuple[Ints
         seq[n : n + len(samples)], x[n : n + len(samples)] = samples.seq, samples.rows["values"]
         n += len(samples)
     return seq[:n], x[:n]
+
+
+async def _read_verdicts(work: Work, seq: Ints) -> list[Verdict]:
+    """The latest verdict on each critiqued sample of the window."""
+    model, verdicts = work.stream.require_model(), []
+    heir, names = cache(model.resolve), {each.id: each.label for each in model.clusters()}
+    async for page in critiques.scan(work.redis, work.stream.name):
+        for judged in page:
+            row = len(seq) if judged.seq is None else int(np.searchsorted(seq, judged.seq))
+            if row == len(seq) or seq[row] != judged.seq or not judged.verdicts:
+                continue
+            latest = judged.verdicts[-1]
+            cluster = None if judged.cluster is None else heir(judged.cluster)
+            cluster = -1 if cluster is None else cluster
+            right = latest.verdict == "right"
+            approved = (judged.label or names.get(cluster)) if right else None
+            verdicts.append(Verdict(row, cluster, right, latest.label or approved))
+    return verdicts
 
 
 def _outputs(seq: Ints, found: Refit) -> dict[Output, bytes]:

@@ -11,7 +11,6 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from shoal.store.connection import Redis
@@ -112,7 +111,7 @@ def pack(compress: bool = False, **arrays: Any) -> bytes:
     return packed.getvalue()
 
 
-def unpack(packed: bytes) -> dict[str, NDArray[Any]]:
+def unpack(packed: bytes) -> dict[str, Any]:
     return dict(np.load(io.BytesIO(packed), allow_pickle=False))
 
 

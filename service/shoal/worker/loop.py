@@ -84,8 +84,10 @@ class Worker:
             await job_queue.leave(self._redis, ticket)
         except StreaqRetry:
             raise
-        except Exception:
-            log.exception("a job was interrupted", extra={"fields": ticket._asdict()})
+        except Exception as error:
+            fields = ticket._asdict() | {"error": repr(error)}
+            foreseen = isinstance(error, RedisError | Unavailable)
+            log.warning("a job was interrupted", exc_info=not foreseen, extra={"fields": fields})
             raise StreaqRetry(delay=_RETRY_SECONDS) from None
 
     async def _attempt(self, ticket: Ticket) -> bool:
@@ -99,7 +101,7 @@ class Worker:
         if attempt in (ENDED, HELD_ELSEWHERE):
             return attempt == ENDED
         if attempt > limits.MAX_JOB_ATTEMPTS:
-            error = f"its worker stopped or lost Redis in each of {attempt - 1} attempts"
+            error = f"each of {attempt - 1} attempts lost its worker or Redis; see the worker's log"
             await jobs.end(self._streams, ticket, "failed", error=error)
             return True
 

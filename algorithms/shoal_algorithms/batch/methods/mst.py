@@ -64,9 +64,6 @@ class _SpanningTree(Method):
         self, tree: Tree, linkage: Floats, least: int, weights: Floats | None, d: int
     ) -> tuple[Ints, Choice]:
         """Cut between sizeable parts wherever the edge dwarfs those that hold each together."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         n = len(linkage) + 1
         gap = 1.25 + 3 / d**1.5  # chance gaps shrink as features are added
         steps = tree.lengths[tree.lengths > 0]
@@ -88,13 +85,11 @@ class _SpanningTree(Method):
             held_at.append(held_at[a] if only_strays else max(length, grain))
             divided.append(divided[a] or gaps[-1:] == [edge])
 
-        kept = np.delete(tree.ends, gaps[1 - self.k_max :], axis=0)
-        k, labels = connected_components(coo_array((np.ones(len(kept)), kept.T), (n, n)), False)
+        labels = cuts.cut_edges(tree, np.isin(np.arange(n - 1), gaps[1 - self.k_max :]))
+        k = int(labels.max()) + 1
         curve = [None, *joins[::-1]][: min(self.k_max, max(USUAL_K, 2 * k))]
         ks = list(range(1, len(curve) + 1))
-        return labels.astype(np.int64), Choice(
-            k=k, by="edge_length", ks=ks, curves={"edge_length": curve}
-        )
+        return labels, Choice(k=k, by="edge_length", ks=ks, curves={"edge_length": curve})
 
 
 class Mst(_SpanningTree):

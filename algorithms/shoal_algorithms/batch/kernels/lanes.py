@@ -142,7 +142,12 @@ def greater(builder: Any, a: Any, b: Any) -> Any:
 
 
 @_operation(*[_LanesType] * 2, gives=lambda _: types.int64)
-def count_less(builder: Any, a: Any, b: Any) -> Any:
-    """In how many lanes a < b."""
+def where_less(builder: Any, a: Any, b: Any) -> Any:
+    """An integer with a bit set for each lane in which a < b."""
     bits = builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(WIDTH))
-    return _call(builder, "llvm.ctpop.i64", builder.zext(bits, ir.IntType(64)))
+    return builder.zext(bits, ir.IntType(64))
+
+
+@_operation(*[_LanesType] * 2, gives=lambda _: types.int64)
+def count_less(builder: Any, a: Any, b: Any) -> Any:
+    return _call(builder, "llvm.ctpop.i64", where_less(builder, a, b))

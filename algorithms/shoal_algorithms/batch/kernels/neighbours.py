@@ -34,13 +34,13 @@ from shoal_algorithms.batch.kernels.lanes import (
     spread,
     spread_at,
     store,
+    where_less,
 )
 from shoal_algorithms.batch.kernels.screen import (
-    BATCH,
     Screen,
     Singles,
     aim,
-    any_passes,
+    passing,
     screen_of,
     sketch_packet,
 )
@@ -49,6 +49,7 @@ from shoal_algorithms.compiling import kernel
 GROUP, LIGHTNESS = range(2)
 MIXED = -1.0
 _BEST, _FOUND = 2, 3
+_TILE_BITS = 2**TILE - 1
 _NO_LIMITS = np.empty(0)
 
 
@@ -62,26 +63,35 @@ class Askers(NamedTuple):
     """Written by a search: squared distance over the two lightnesses' sum."""
 
 
-class Search:
-    """A tree whose points have tags. Unless they are weighted, cost is squared distance."""
+class Index(NamedTuple):
+    """A tree whose points have tags, as askers do."""
 
-    def __init__(self, tree: KdTree, groups: Ints, weights: Floats | None = None) -> None:
-        self.tree = tree
-        self.weighted = weights is not None
-        self.tags = np.full((len(tree.points), 2), 0.5)
-        self.tags[: len(groups), GROUP] = groups
-        if weights is not None:
-            self.tags[: len(weights), LIGHTNESS] = 1 / weights
+    points: Floats
+    nodes: Ints
+    boxes: Floats
+    tags: Floats
+    node_tags: Floats
+    weighted: bool
+    """If not, cost is plain squared distance."""
+    screen: Screen
+
+    @classmethod
+    def of(cls, tree: KdTree, groups: Ints, weights: Floats | None = None) -> "Index":
         n = len(groups)
-        self.screen = screen_of(tree.points, n, tree.boxes[0], self.tags[:n, LIGHTNESS].copy())
-        self._node_tags = np.empty((len(tree.nodes), 2))
-        self.retag()
+        lightness = np.full(n, 0.5) if weights is None else 1 / weights
+        tags = np.ones((len(tree.points), 2))
+        tags[:n, GROUP], tags[:n, LIGHTNESS] = groups, lightness
+        node_tags = np.empty((len(tree.nodes), 2))
+        screen = screen_of(tree.points, tree.boxes[0], lightness)
+        index = cls(*tree, tags, node_tags, weights is not None, screen)
+        index.retag()
+        return index
 
     def retag(self) -> None:
         """Call after changing groups. Points may grow heavier without it."""
-        _tag_nodes(self.tree.nodes, self.tags, self._node_tags)
+        _tag_nodes(self.nodes, self.tags, self.node_tags)
 
-    def run(
+    def search(
         self, askers: Askers, rows: Ints, progress: Progress, limits: Floats = _NO_LIMITS
     ) -> None:
         """Find the nearest point for each of `rows`: fastest if those close together are adjacent.
@@ -92,16 +102,7 @@ class Search:
         d = askers.points.shape[1]
 
         def work(part: slice) -> None:
-            _search(
-                *self.tree,
-                self.screen,
-                self.tags,
-                self._node_tags,
-                self.weighted,
-                *askers,
-                rows[part],
-                limits.copy(),
-            )
+            _search(self, askers, rows[part], limits.copy())
 
         in_parts(work, len(rows), WIDTH * max(2, 512 // d), progress)
 
@@ -113,7 +114,7 @@ def nearest_centres(
     n = len(x)
     tree, order = build(centres, np.arange(len(centres)))
     askers = Askers(x, np.full((n, 2), 0.5), np.empty(n, np.int64), np.empty(n))
-    Search(tree, order).run(askers, np.arange(n), progress)
+    Index.of(tree, order).search(askers, np.arange(n), progress)
     return order[askers.nearest], askers.cost
 
 
@@ -146,25 +147,13 @@ def _cost(
 
 
 @kernel()
-def _search(
-    points: Floats,
-    nodes: Ints,
-    boxes: Floats,
-    screen: Screen,
-    tags: Floats,
-    node_tags: Floats,
-    weighted: bool,
-    askers: Floats,
-    asker_tags: Floats,
-    nearest: Ints,
-    cost: Floats,
-    rows: Ints,
-    limits: Floats,
-) -> None:
+def _search(index: Index, askers: Askers, rows: Ints, limits: Floats) -> None:
+    points, tags, nearest, cost = askers
     d = points.shape[1]
     packet, state = np.zeros((d, WIDTH)), np.zeros((4, WIDTH))
-    sketch, floors = np.empty((d + 3, WIDTH), np.float32), np.empty((MAX_DEPTH, WIDTH))
-    stack, row_of = np.empty(MAX_DEPTH, np.int64), np.empty(WIDTH, np.int64)
+    sketch = np.empty((d + 3, WIDTH), np.float32)
+    stack, gaps = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, WIDTH))
+    row_of = np.empty(WIDTH, np.int64)
     taken = 0
     while taken < len(rows):
         store(state, _BEST * WIDTH, spread(0.0))  # an empty lane then wants nothing
@@ -174,31 +163,17 @@ def _search(
             taken += 1
             limit = np.inf
             if len(limits):
-                limit = limits[int(asker_tags[row, GROUP])]
+                limit = limits[int(tags[row, GROUP])]
                 if cost[row] >= limit:
                     continue
             for f in range(d):
-                packet[f, lanes] = askers[row, f]
-            state[GROUP, lanes] = asker_tags[row, GROUP]
-            state[LIGHTNESS, lanes] = asker_tags[row, LIGHTNESS]
+                packet[f, lanes] = points[row, f]
+            state[GROUP, lanes] = tags[row, GROUP]
+            state[LIGHTNESS, lanes] = tags[row, LIGHTNESS]
             state[_BEST, lanes], row_of[lanes] = limit, row
             lanes += 1
 
-        _walk(
-            points,
-            nodes,
-            boxes,
-            screen,
-            tags,
-            node_tags,
-            weighted,
-            packet,
-            sketch,
-            state,
-            stack,
-            floors,
-        )
-
+        _walk(index, packet, lanes, state, sketch, stack, gaps)
         for lane in range(lanes):
             row = row_of[lane]
             nearest[row], cost[row] = int(state[_FOUND, lane]), state[_BEST, lane]
@@ -209,20 +184,16 @@ def _search(
 
 @kernel()
 def _walk(
-    points: Floats,
-    nodes: Ints,
-    boxes: Floats,
-    screen: Screen,
-    tags: Floats,
-    node_tags: Floats,
-    weighted: bool,
+    index: Index,
     packet: Floats,
-    sketch: Singles,
+    lanes: int,
     state: Floats,
+    sketch: Singles,
     stack: Ints,
-    floors: Floats,
+    gaps: Floats,
 ) -> None:
     """Take one packet through the tree, into every node where some lane could do better."""
+    points, nodes, boxes, tags, node_tags, weighted, screen = index
     d = points.shape[1]
     group, lightness = load(state, GROUP * WIDTH), load(state, LIGHTNESS * WIDTH)
     best, found = load(state, _BEST * WIDTH), spread(-1.0)
@@ -231,10 +202,10 @@ def _walk(
     half_square = sketch_packet(screen, packet, sketch)
     aim(screen, sketch, half_square, best, lightness)
     stack[0], depth = 0, 1
-    store(floors, 0, zero)
+    store(gaps, 0, zero)
     while depth:
         depth -= 1
-        if not count_less(load(floors, depth * WIDTH), best):
+        if not where_less(load(gaps, depth * WIDTH), best):
             continue
         node = stack[depth]
         child = nodes[node, CHILD]
@@ -249,14 +220,15 @@ def _walk(
             # The child that more lanes are nearer to goes on top.
             left_on_top = int(count_less(left, right) >= count_less(right, left))
             stack[depth + left_on_top], stack[depth + 1 - left_on_top] = child, child + 1
-            store(floors, (depth + left_on_top) * WIDTH, left)
-            store(floors, (depth + 1 - left_on_top) * WIDTH, right)
+            store(gaps, (depth + left_on_top) * WIDTH, left)
+            store(gaps, (depth + 1 - left_on_top) * WIDTH, right)
             depth += 2
             continue
-        slot, stop = nodes[node, START], nodes[node, STOP]
-        while slot < stop:
-            if len(sketches) and not slot % BATCH and not any_passes(sketches, slot, sketch):
-                slot += BATCH
+        passed = -1
+        for slot in range(nodes[node, START], nodes[node, STOP], TILE):
+            if len(sketches) and not slot % WIDTH:
+                passed = passing(sketches, slot // WIDTH, sketch, lanes)
+            if not passed & (_TILE_BITS << slot % WIDTH):
                 continue
             a = b = c = e = zero
             for f in range(d):
@@ -279,7 +251,6 @@ def _walk(
             least = lesser(first, second)
             found = if_less(least, best, place + spread(float(slot)), found)
             best = lesser(least, best)
-            slot += TILE
             if len(sketches):
                 aim(screen, sketch, half_square, best, lightness)
     store(state, _BEST * WIDTH, best)

@@ -20,13 +20,13 @@ from shoal_algorithms.batch.kernels.lanes import (
     Lanes,
     add_product,
     add_square,
-    count_less,
     greater,
     lesser,
     load,
     spread,
     spread_at,
     store,
+    where_less,
 )
 from shoal_algorithms.batch.kernels.rows import typical_row
 from shoal_algorithms.compiling import kernel
@@ -34,32 +34,32 @@ from shoal_algorithms.compiling import kernel
 Singles = NDArray[np.float32]
 
 _SCREENED_FROM = 6  # features; with fewer, measuring exactly costs no more
-BATCH = 8  # points screened at once
 
 # Sketches are scaled and clamped so that single precision neither overflows nor loses a term.
 _EXTENT = 2.0**40
 _LARGEST_REACH = 2.0**120
+_ABSENT = -(2.0**125)
 _LEAST_LIGHTNESS = 2.0**-20
 _UNDERFLOW = 2.0**-100
 
 
 class Screen(NamedTuple):
     sketches: Singles
-    """Shape (slots, d + 2), or empty if points are not screened."""
+    """Shape (slots / WIDTH, d + 2, WIDTH), or empty if points are not screened."""
     origin: Floats
     scale: float
     lightest: float
 
 
-def screen_of(points: Floats, n: int, corners: Floats, lightness: Floats) -> Screen:
-    """For the first n points, which lie between the two `corners` wherever they move."""
-    d = points.shape[1]
+def screen_of(points: Floats, corners: Floats, lightness: Floats) -> Screen:
+    """For points that lie between the two `corners` wherever they move."""
+    n, d = len(lightness), points.shape[1]
     if d < _SCREENED_FROM:
-        return Screen(np.empty((0, 0), np.float32), np.empty(0), 1.0, 1.0)
+        return Screen(np.empty((0, 0, 0), np.float32), np.empty(0), 1.0, 1.0)
     origin = typical_row(points[:n])
     scale = math.ldexp(_EXTENT, -max(math.frexp(abs(corners - origin).max())[1], -400))
-    sketches = np.zeros((n + -n % BATCH, d + 2), np.float32)
-    sketches[n:, d] = -np.inf
+    sketches = np.zeros((-(-n // WIDTH), d + 2, WIDTH), np.float32)
+    sketches[-1, d] = _ABSENT
     screen = Screen(sketches, origin, scale, float(lightness.max()))
     _sketch_points(screen, points, lightness)
     return screen
@@ -75,17 +75,18 @@ def _slack(d: int) -> float:
 def sketch_point(screen: Screen, points: Floats, slot: int, lightness: float) -> None:
     sketches, origin, scale, lightest = screen
     d, squared = len(origin), 0.0
+    block, lane = slot // WIDTH, slot % WIDTH
     for f in range(d):
         value = (points[slot, f] - origin[f]) * scale
-        sketches[slot, f] = value
+        sketches[block, f, lane] = value
         squared += value * value
-    sketches[slot, d] = -squared * (1 - _slack(d)) / 2
-    sketches[slot, d + 1] = max(lightness / lightest, _LEAST_LIGHTNESS)
+    sketches[block, d, lane] = -squared * (1 - _slack(d)) / 2
+    sketches[block, d + 1, lane] = max(lightness / lightest, _LEAST_LIGHTNESS)
 
 
 @kernel(inline="always")
 def erase_point(screen: Screen, slot: int) -> None:
-    screen.sketches[slot, len(screen.origin)] = -np.inf
+    screen.sketches[slot // WIDTH, len(screen.origin), slot % WIDTH] = _ABSENT
 
 
 @kernel()
@@ -114,24 +115,30 @@ def aim(screen: Screen, sketch: Singles, half_square: Lanes, best: Lanes, lightn
     d = len(screen.origin)
     reach = best * spread(screen.scale**2 * (1 + _slack(d)) / 2)
     store(sketch, (d + 1) * WIDTH, lesser(reach * spread(screen.lightest), spread(_LARGEST_REACH)))
-    store(sketch, (d + 2) * WIDTH, half_square - reach * lightness)
+    store(sketch, (d + 2) * WIDTH, reach * lightness - half_square)
 
 
 @kernel(inline="always")
-def any_passes(sketches: Singles, slot: int, sketch: Singles) -> bool:
-    """Whether any of the BATCH points from `slot` on might beat any lane's best."""
+def passing(sketches: Singles, block: int, sketch: Singles, askers: int) -> int:
+    """A bit for each of a block's WIDTH points that might beat some asker's best."""
     terms = sketches.shape[1]
-    at = slot * terms
-    a = b = c = e = g = h = i = j = spread(np.float32(0))
-    for f in range(terms):
-        value = load(sketch, f * WIDTH)
-        a = add_product(a, value, spread_at(sketches, at + f))
-        b = add_product(b, value, spread_at(sketches, at + terms + f))
-        c = add_product(c, value, spread_at(sketches, at + 2 * terms + f))
-        e = add_product(e, value, spread_at(sketches, at + 3 * terms + f))
-        g = add_product(g, value, spread_at(sketches, at + 4 * terms + f))
-        h = add_product(h, value, spread_at(sketches, at + 5 * terms + f))
-        i = add_product(i, value, spread_at(sketches, at + 6 * terms + f))
-        j = add_product(j, value, spread_at(sketches, at + 7 * terms + f))
-    most = greater(greater(greater(a, b), greater(c, e)), greater(greater(g, h), greater(i, j)))
-    return bool(count_less(load(sketch, terms * WIDTH), most))
+    most = zero = spread(np.float32(0))
+    for first in range(0, askers, 8):
+        at = terms * WIDTH + first
+        a, b = spread_at(sketch, at), spread_at(sketch, at + 1)
+        c, e = spread_at(sketch, at + 2), spread_at(sketch, at + 3)
+        g, h = spread_at(sketch, at + 4), spread_at(sketch, at + 5)
+        i, j = spread_at(sketch, at + 6), spread_at(sketch, at + 7)
+        for f in range(terms):
+            value, at = load(sketches, (block * terms + f) * WIDTH), f * WIDTH + first
+            a = add_product(a, value, spread_at(sketch, at))
+            b = add_product(b, value, spread_at(sketch, at + 1))
+            c = add_product(c, value, spread_at(sketch, at + 2))
+            e = add_product(e, value, spread_at(sketch, at + 3))
+            g = add_product(g, value, spread_at(sketch, at + 4))
+            h = add_product(h, value, spread_at(sketch, at + 5))
+            i = add_product(i, value, spread_at(sketch, at + 6))
+            j = add_product(j, value, spread_at(sketch, at + 7))
+        most = greater(most, greater(greater(a, b), greater(c, e)))
+        most = greater(most, greater(greater(g, h), greater(i, j)))
+    return int(where_less(zero, most))

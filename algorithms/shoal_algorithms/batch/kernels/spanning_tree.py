@@ -9,11 +9,12 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.kernels.cores import Progress, during, unwatched
 from shoal_algorithms.batch.kernels.kd_tree import build
 from shoal_algorithms.batch.kernels.linkage import root_of
-from shoal_algorithms.batch.kernels.neighbours import GROUP, Askers, Search
+from shoal_algorithms.batch.kernels.neighbours import GROUP, Askers, Index
 from shoal_algorithms.batch.kernels.rows import distinct, rescaled
 from shoal_algorithms.compiling import kernel
 
-_SCOUTS_FROM = 12  # features
+
+_SCOUTS_FROM = 24  # features
 
 
 class Tree(NamedTuple):
@@ -35,8 +36,8 @@ def spanning_tree(x: Floats, progress: Progress = unwatched) -> Tree:
     tree, row_of = build(x, values.firsts)
     n = len(row_of)
     parent, sizes = np.arange(n), np.ones(n, np.int64)
-    search = Search(tree, parent)
-    askers = Askers(tree.points, search.tags, np.full(n, -1), np.zeros(n))
+    index = Index.of(tree, parent)
+    askers = Askers(tree.points, index.tags, np.full(n, -1), np.zeros(n))
     ends, squares = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
     asking, limits, closest = np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64)
     # With many features a component's best way out is mostly from its most central point, so
@@ -46,9 +47,9 @@ def spanning_tree(x: Floats, progress: Progress = unwatched) -> Tree:
     while edges < n - 1:
         for scouting in passes if edges else (False,):
             count = _choose_askers(*askers[1:], parent, sizes, closest, limits, asking, scouting)
-            search.retag()
+            index.retag()
             step = during(progress, 1 - left, 1 - left * (1 if scouting else 0.5))
-            search.run(askers, asking[:count], step, limits)
+            index.search(askers, asking[:count], step, limits)
         edges = _join(*askers[1:], parent, sizes, closest, ends, squares, edges)
         left *= 0.5
     rising = np.argsort(squares)

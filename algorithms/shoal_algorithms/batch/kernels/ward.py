@@ -12,9 +12,9 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.kernels.cores import Progress, during, unwatched
 from shoal_algorithms.batch.kernels.kd_tree import KdTree, build, move
 from shoal_algorithms.batch.kernels.linkage import linkage_of
-from shoal_algorithms.batch.kernels.neighbours import LIGHTNESS, Askers, Search
+from shoal_algorithms.batch.kernels.neighbours import LIGHTNESS, Askers, Index
 from shoal_algorithms.batch.kernels.rows import distinct, rescaled, typical_row
-from shoal_algorithms.batch.kernels.screen import Screen, erase_point, sketch_point
+from shoal_algorithms.batch.kernels.screen import erase_point, sketch_point
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
 
@@ -72,15 +72,15 @@ def _merges(centres: Floats, weights: Floats, progress: Progress) -> tuple[Ints,
         centres, cost = tree.points, cost[old]
         marks, sizes = marks.take(old, axis=0), sizes.take(old, axis=0)
 
-        search = Search(tree, slots, sizes[:, _WEIGHT])
-        askers = Askers(centres, search.tags, nearest, cost)
+        index = Index.of(tree, slots, sizes[:, _WEIGHT])
+        askers = Askers(centres, index.tags, nearest, cost)
         asking = np.flatnonzero(nearest < 0)
         while n - merged > max(1, _REBUILD_AT * len(old)):
             done = 1 - (1 - _FIRST_SEARCH) * (1 - merged / n) ** 2
-            search.run(askers, asking, during(progress, done if merged else 0, done))
+            index.search(askers, asking, during(progress, done if merged else 0, done))
             now += 1
             merged, count = _follow_chains(
-                *tree, search.screen, *askers[1:], marks, sizes, asking, ends, costs, merged, now
+                index, nearest, cost, marks, sizes, asking, ends, costs, merged, now
             )
             asking = asking[:count]
             asking.sort()
@@ -89,11 +89,7 @@ def _merges(centres: Floats, weights: Floats, progress: Progress) -> tuple[Ints,
 
 @kernel()
 def _follow_chains(
-    centres: Floats,
-    nodes: Ints,
-    boxes: Floats,
-    screen: Screen,
-    tags: Floats,
+    index: Index,
     nearest: Ints,
     cost: Floats,
     marks: Ints,
@@ -108,6 +104,7 @@ def _follow_chains(
 
     Those that must ask replace `asking`. Returns the merges so far, and how many must ask.
     """
+    centres, tags, screen = index.points, index.tags, index.screen
     for a in asking:
         marks[a, _SEARCHED] = now
     count = 0
@@ -131,7 +128,7 @@ def _follow_chains(
                 for f in range(centres.shape[1]):
                     centres[a, f] += share * (centres[b, f] - centres[a, f])
                     centres[b, f] = np.inf
-                move(KdTree(centres, nodes, boxes), a)
+                move(KdTree(centres, index.nodes, index.boxes), a)
                 sizes[a, _WEIGHT], sizes[b, _WEIGHT] = weight, 0.0
                 sizes[a, _HEIGHT] = cost[a] = height
                 tags[a, LIGHTNESS] = 1 / weight

@@ -63,10 +63,7 @@ class RedisServer:
         return self.process.poll() is None and self.client.info("replication")["role"] == "master"
 
     def has_replica(self):
-        """One that has caught up."""
-        with self.client.pipeline(transaction=False) as asked:
-            info, replicas = asked.info("replication").wait(1, 100).execute()
-        return replicas and info["slave0"]["state"] == "online"
+        return self.client.info("replication").get("slave0", {}).get("state") == "online"
 
     def _answers(self):
         assert self.process.poll() is None, (self.folder / "redis.log").read_text()
@@ -119,7 +116,7 @@ class RedisCluster(ExitStack):
         )
 
     def is_settled(self):
-        """Every node knows every replica, and each of those has caught up."""
+        """Every node knows every replica, and each of those is online."""
         replicas = len(self.nodes) - 3
         return (
             self.is_whole()

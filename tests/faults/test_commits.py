@@ -11,9 +11,10 @@ import pytest
 from shoal.block import Block
 from shoal.engine.ingest import Push
 from shoal.engine.streams import Streams
-from shoal.errors import Unavailable
+from shoal.errors import Conflict, Unavailable
 from shoal.settings import ServerSettings
-from shoal.store.connection import connect
+from shoal.store import managed
+from shoal.store.connection import RedisError, connect
 from shoal.store.keys import Part, key
 from shoal.store.receipts import Receipt
 from tests.redis_servers import RedisServer
@@ -97,6 +98,39 @@ async def test_a_commit_whose_reply_is_lost_counts_once_even_without_a_key(serve
         assert await push(lossy) == 1
         assert not losses
         assert await seen(other) == 2 + overtaken
+
+
+async def test_a_refusal_that_rests_on_an_outdated_state_is_thought_over(server):
+    async def need_two(draft):
+        if draft.stream.vitals.samples_seen < 2:
+            raise Conflict("too few")
+        return "enough"
+
+    async with writer(server.url) as first, writer(server.url) as other:
+        await push(first)
+        await push(other)
+        assert await first.change("s", need_two) == "enough"
+
+
+@pytest.mark.parametrize("zeros", [0, 5000])
+@pytest.mark.parametrize("lacking", [1, 14, 30, 500])
+async def test_half_a_commit_on_disk_is_dropped_for_good(tmp_path, lacking, zeros):
+    async def restart_and_push():
+        with managed.start(tmp_path) as process:
+            try:
+                async with writer(managed.socket_url(tmp_path)) as streams:
+                    while True:
+                        with suppress(RedisError):
+                            return await push(streams)
+                        assert process.poll() is None
+                        await asyncio.sleep(0.005)
+            finally:
+                process.kill()
+
+    assert [await restart_and_push(), await restart_and_push()] == [0, 1]
+    (log,) = tmp_path.glob("appendonlydir/*.incr.aof")
+    log.write_bytes(log.read_bytes()[:-lacking] + bytes(zeros))
+    assert [await restart_and_push(), await restart_and_push()] == [1, 2]
 
 
 async def test_a_stream_made_again_in_mid_request_gets_nothing_of_the_old_one(server):

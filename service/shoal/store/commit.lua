@@ -32,7 +32,8 @@ local function confirm(outcome)
 end
 
 if current ~= expected then
-  if current == token or redis.call('LPOS', handovers, token) then return confirm({'done'}) end
+  local landed = token ~= expected and (current == token or redis.call('LPOS', handovers, token))
+  if landed then return confirm({'done'}) end
   return finish({redis.call('LPOS', handovers, expected) and 'stale' or 'unsure'})
 end
 if holder and holder ~= writer then return {'unsure'} end -- a first copy may yet land

@@ -20,6 +20,7 @@ import redis
 
 from shoal.errors import Unavailable
 from shoal.store.commands import OLDEST_VERSION
+from shoal.store.torn_tail import cut_torn_tail
 
 _LONGEST_SOCKET_PATH = 100
 _PR_SET_PDEATHSIG = 1
@@ -71,11 +72,12 @@ def start(data_dir: Path) -> subprocess.Popen[bytes]:
     arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
     with (data_dir / "redis.lock").open("w") as lock:
         _take_over(lock.fileno(), data_dir)
-        _cut_zeroed_tail(data_dir)
+        server = find_server()
+        cut_torn_tail(server, data_dir)
         # Redis inherits the lock and so holds it for exactly as long as it lives. Its own
         # session keeps Ctrl-C from it until the web workers have finished their commits.
         return subprocess.Popen(
-            [find_server(), *arguments],
+            [server, *arguments],
             pass_fds=[lock.fileno()],
             start_new_session=True,
             preexec_fn=_stop_with_parent if sys.platform == "linux" else None,
@@ -98,20 +100,6 @@ def _take_over(lock: int, data_dir: Path) -> None:
             orphan.shutdown()
         time.sleep(0.05)
     raise Unavailable(f"an earlier Redis still holds {data_dir}", "Stop it, then start again.")
-
-
-def _cut_zeroed_tail(data_dir: Path) -> None:
-    """A power cut can leave zeros in place of a write. Redis may refuse to load them."""
-    for path in data_dir.glob("appendonlydir/*.incr.aof"):
-        with path.open("r+b") as file:
-            size = end = file.seek(0, os.SEEK_END)
-            while end:
-                start = file.seek(max(0, end - 2**16))
-                end = start + len(file.read(end - start).rstrip(b"\0"))
-                if end > start:
-                    break
-            if end < size:
-                file.truncate(end)
 
 
 def _socket_path(data_dir: Path) -> Path:

@@ -40,9 +40,11 @@ def open_queue(redis: Redis, url: str) -> Worker[None]:
         tls = {name: value for name, value in given.items() if name.startswith("ssl_")}
         options["ssl_context"] = SSLConnection(**tls).ssl_context.get()
     nodes = redis.addresses if isinstance(redis, Cluster) else []
+    if not nodes:
+        options |= {"db": given.get("db", 0), "decode_components": True}
     worker: Worker[None] = Worker(
         url if "path" in given else url.partition("?")[0],  # its options are redis-py's
-        redis_kwargs=options if nodes else options | {"decode_components": True},
+        redis_kwargs=options,
         cluster_nodes=nodes,
         queue_name=JOB_QUEUE,
         concurrency=1,

@@ -1,4 +1,7 @@
-"""The process that computes. It reads one job a line, and answers with lines of JSON."""
+"""The process that computes. It reads one job a line, and answers with lines of JSON.
+
+An empty line stops the job at its next report of progress.
+"""
 
 import asyncio
 import os
@@ -24,6 +27,12 @@ from shoal_algorithms.errors import Refused
 
 _PROGRESS_STEP = 0.005
 
+_stop = threading.Event()
+
+
+class _Stopped(Exception):
+    pass
+
 
 def main() -> None:
     settings = ServerSettings()
@@ -45,7 +54,11 @@ def main() -> None:
 
 def _listen(orders: queue.SimpleQueue[bytes]) -> None:
     for line in sys.stdin.buffer:
-        orders.put(line)
+        if line.isspace():
+            _stop.set()
+        else:
+            _stop.clear()
+            orders.put(line)
     os._exit(0)  # the worker is gone
 
 
@@ -57,6 +70,8 @@ def _attempt(
 
     def progress(done: float) -> None:
         nonlocal reported
+        if _stop.is_set():
+            raise _Stopped
         if done >= reported + _PROGRESS_STEP:
             reported = float(done)
             say(progress=round(reported, 3))
@@ -64,7 +79,7 @@ def _attempt(
     name, job_id, owner = order
     try:
         details = asyncio.run(_run(settings, name, job_id, owner, progress))
-    except RedisError:
+    except (_Stopped, RedisError):
         return {"status": None}
     except ShoalError as error:
         return {"status": "failed", "error": ". ".join(filter(None, [error.detail, error.remedy]))}

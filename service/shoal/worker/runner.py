@@ -1,4 +1,4 @@
-"""A worker's hold on its job process, which stays warm between jobs and is killed to stop one."""
+"""A worker's hold on its job process, which stays warm between jobs and can be killed."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ from shoal.settings import ServerSettings
 
 _NICENESS = 5  # pushes on the same machine come first
 _WATCH_SECONDS = 0.05
+_STOP_SECONDS = 1.0
 
 
 class Runner:
@@ -40,7 +41,7 @@ class Runner:
     async def stop(self) -> None:
         with suppress(ProcessLookupError):
             self._process.kill()
-        await self._process.communicate()
+        await self._process.wait()
 
     async def revive(self) -> None:
         if self._process.returncode is not None:
@@ -59,19 +60,24 @@ class Runner:
         assert self._process.stdin is not None
         self._process.stdin.write(orjson.dumps(order) + b"\n")
         outcome = asyncio.create_task(self._outcome())
-        reason = asyncio.create_task(self._watch_memory())
+        watching = asyncio.create_task(self._until_too_large())
         try:
-            await asyncio.wait([outcome, reason], timeout=seconds, return_when="FIRST_COMPLETED")
+            await asyncio.wait([outcome, watching], timeout=seconds, return_when="FIRST_COMPLETED")
             if outcome.done():
                 return outcome.result()
-            slow = f"it passed its time limit of {seconds:g} s; use a smaller window or give k"
-            return {"status": "failed", "error": reason.result() if reason.done() else slow}
+            limit = f"its time limit of {seconds:g} s; use a smaller window, or give k"
+            if watching.done():
+                most = self._settings.job_memory_mb
+                limit = f"SHOAL_JOB_MEMORY_MB, the limit of {most:,} MiB; use a smaller window"
+            return {"status": "failed", "error": f"it passed {limit}"}
         finally:
-            reason.cancel()
-            if outcome.cancel():
-                with suppress(ProcessLookupError):
-                    self._process.kill()
-                await self._process.wait()
+            if not outcome.done() and not watching.done():
+                self._process.stdin.write(b"\n")  # asking saves warming up a new process
+                await asyncio.wait([outcome], timeout=_STOP_SECONDS)
+            watching.cancel()
+            if not outcome.done():
+                await self.stop()
+                await outcome
 
     async def _outcome(self) -> dict[str, Any]:
         while message := await self._hear():
@@ -89,14 +95,10 @@ class Runner:
         await self._process.wait()
         return None
 
-    async def _watch_memory(self) -> str:
-        """Returns once the limit is passed."""
-        most = self._settings.job_memory_mb
+    async def _until_too_large(self) -> None:
+        most = self._settings.job_memory_mb * 2**20
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             with suppress(psutil.Error):
-                if psutil.Process(self._process.pid).memory_info().rss > most * 2**20:
-                    return (
-                        f"it passed the memory limit of {most:,} MiB; use a smaller window or "
-                        "raise SHOAL_JOB_MEMORY_MB"
-                    )
+                if psutil.Process(self._process.pid).memory_info().rss > most:
+                    return

@@ -12,7 +12,7 @@ from tests.service.refits.helpers import ENDLESS, Refitting
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("worker"), env={"SHOAL_JOB_MEMORY_MB": "600"}) as service:
+    with Service(tmp_path_factory.mktemp("worker"), env={"SHOAL_JOB_MEMORY_MB": "800"}) as service:
         yield service
 
 
@@ -37,23 +37,9 @@ def test_a_job_outlives_its_worker_and_its_queue_until_it_is_cancelled(own, pump
         wait_for(lambda: pump.call("GET", f"/refits/{refit}")["attempts"] == 2)
         assert not computing.is_running() or computing.status() == "zombie"
 
-        (computing,) = own.children("job_process")
         assert pump.call("DELETE", f"/refits/{refit}")["status"] == "cancelled"
-        wait_for(lambda: not computing.is_running() and not store.exists(JOB_INDEX))
-
-
-def test_a_job_past_a_limit_fails_with_the_reason(pump):
-    pump.push(np.random.default_rng(0).normal(size=(10_000, 2)))
-    slow = pump.wait(pump.start(**ENDLESS, time_limit=0.1))
-    assert slow["status"] == "failed"
-    assert "time limit of 0.1 s" in slow["error"]
-    assert "memory limit of 600 MiB" in pump.wait(pump.start(method="average", k=2))["error"]
-
-
-def test_a_killed_job_fails_with_the_reason(own, pump):
-    refit = pump.start_endless()
-    own.children("job_process")[0].kill()
-    assert "was killed" in pump.wait(refit)["error"]
+        assert pump.refit(k=2)["result"]["k"] == 2
+        wait_for(lambda: not store.exists(JOB_INDEX))
 
 
 def test_deleting_a_stream_stops_its_job_and_leaves_no_key(own, pump):
@@ -62,3 +48,17 @@ def test_deleting_a_stream_stops_its_job_and_leaves_no_key(own, pump):
     with redis.Redis.from_url(own.redis_url) as store:
         wait_for(lambda: not store.exists(JOB_INDEX))
         assert store.keys(f"*{pump.name}*") == []
+
+
+def test_a_job_past_a_limit_fails_with_the_reason(pump):
+    pump.push(np.random.default_rng(0).normal(size=(10_000, 2)))
+    slow = pump.wait(pump.start(**ENDLESS, time_limit=0.1))
+    assert slow["status"] == "failed"
+    assert "time limit of 0.1 s" in slow["error"]
+    assert "limit of 800 MiB" in pump.wait(pump.start(method="average", k=2))["error"]
+
+
+def test_a_killed_job_fails_with_the_reason(own, pump):
+    refit = pump.start_endless()
+    own.children("job_process")[0].kill()
+    assert "was killed" in pump.wait(refit)["error"]

@@ -5,6 +5,9 @@ the box's sides. Boxes are kept in raw units, so they mean the same when the bou
 
 While every reading has been 0 or 1, only the ones count, as in ART1: with their zeros counted as
 well, sparse patterns that have nothing in common would match.
+
+Noise in many features soon fills a box, and then recruits a category for every other sample. So
+with neither vigilance nor bounds given, a sample close to a category's centre resonates too.
 """
 
 import math
@@ -14,12 +17,12 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.following import answer
-from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.rows import advance, found, must_pause, pull, reach, tally
 from shoal_algorithms.online.scaling import robust_range
 from shoal_algorithms.online.search import ADOPTED, ALL, nearest_among
 from shoal_algorithms.online.table import NOBODY, Arrays, Table, inlined, lean
+from shoal_algorithms.online.threshold import ThresholdLearner
 
 DEFAULT_VIGILANCE = 0.75
 CHOICE = 1e-3  # alpha: near zero, so that of two boxes around a sample the smaller wins
@@ -29,8 +32,12 @@ ROUNDING = 1e-12  # so that a match equal to the vigilance passes
 # A corner is NaN where the category has had no reading.
 
 
-class Art(Learner):
+class Art(ThresholdLearner):
     """The best choice among the categories that pass the vigilance learns, or a new one does."""
+
+    @property
+    def finds_threshold(self) -> bool:
+        return self.settings.vigilance is None and self.settings.bounds is None
 
     def blank_arrays(self) -> Arrays:
         bounds = np.array(self.settings.bounds or (0.0, 1.0))
@@ -55,10 +62,10 @@ class Art(Learner):
     def locate(self, x: Floats, found: Found) -> None:
         _present(self.table, *self._terms(), False, x, found.distance, 0, len(x), found)
 
-    def _terms(self) -> tuple[Floats, Bools, float]:
+    def _terms(self) -> tuple[Floats, Bools, float, float]:
         vigilance = self.settings.vigilance
         vigilance = DEFAULT_VIGILANCE if vigilance is None else vigilance
-        return self.arrays["inverse_range"], self.arrays["binary"], vigilance
+        return self.arrays["inverse_range"], self.arrays["binary"], vigilance, self.threshold
 
     def adopted(self, x: Floats, rows: Ints) -> None:
         d, extra = self.n_features, self.table.extra
@@ -144,6 +151,7 @@ def _present(
     inverse_range: Floats,
     all_binary: Bools,
     vigilance: float,
+    threshold: float,
     learning: bool,
     x: Floats,
     times: Floats,
@@ -161,6 +169,7 @@ def _present(
         novel = row < 0
         if novel:
             row, far = nearest_among(table, x[i], NOBODY, ALL)
+            novel = binary or not far < threshold
         else:
             far = distance(table, x[i], row)
         if not learning:

@@ -1,51 +1,32 @@
 """Leader-follower clustering (Duda, Hart and Stork, Pattern Classification, section 10.11)."""
 
-import numpy as np
-
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.following import answer, is_novel, winner
-from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.rows import advance, found, is_free, join_rows, must_pause, pull, tally
 from shoal_algorithms.online.search import ALL, nearest_among
-from shoal_algorithms.online.table import Arrays, Table, lean
-from shoal_algorithms.online.threshold import natural_threshold
-from shoal_algorithms.settings import LearnerSettings
+from shoal_algorithms.online.table import Table, lean
+from shoal_algorithms.online.threshold import ThresholdLearner
 
 RATE_FLOOR = 1e-3  # so that an old centre can still follow drift
 CROWDED = 0.6  # thresholds within which two centres are taken for one cluster
 
 
-class LeaderFollower(Learner):
+class LeaderFollower(ThresholdLearner):
     """The nearest centre within the threshold follows a sample; otherwise the sample leads."""
 
-    def blank_arrays(self) -> Arrays:
-        return super().blank_arrays() | {"threshold": np.zeros(1)}
-
     @property
-    def threshold(self) -> float:
-        return self.settings.threshold or float(self.arrays["threshold"][0])
+    def finds_threshold(self) -> bool:
+        return self.settings.threshold is None
 
     def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
         return _learn(self.table, self.threshold, x, times, start, stop, found)
 
-    def configure(self, settings: LearnerSettings) -> None:
-        was_given = self.settings.threshold is not None
-        super().configure(settings)
-        if was_given:
-            self._find_threshold()
-
     def review(self) -> None:
         super().review()
-        self._find_threshold()
         # Early leaders were told apart on a scale or a threshold that has since proved too fine.
-        self_tuned = self.learns_scale or self.settings.threshold is None
-        if self_tuned and self.settings.critic != "gated":
+        if (self.learns_scale or self.finds_threshold) and self.settings.critic != "gated":
             _join_crowded(self.table, CROWDED * self.threshold)
-
-    def _find_threshold(self) -> None:
-        if self.settings.threshold is None:
-            self.arrays["threshold"][0] = natural_threshold(self.table, self.arrays["reservoir"])
 
 
 @lean

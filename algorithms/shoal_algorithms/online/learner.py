@@ -16,6 +16,7 @@ from shoal_algorithms.online.table import LIFTED, MERGE, RULES, Arrays, Table, l
 from shoal_algorithms.settings import ANGULAR_METRICS, LearnerSettings
 
 SPARE_ROWS = 1024  # beyond one per cluster, for the shapes that refits and people teach
+MAX_APPROVALS = 1000
 
 
 class Learner(ABC):
@@ -201,6 +202,8 @@ class Learner(ABC):
     def reinforce(self, x: Floats, row: int) -> None:
         """Learn an approved sample x (d,) into a row: the update that `gated` withholds."""
         self.shift(x, row, self.share(row))
+        approvals = self.table.rows["approvals"]
+        approvals[row] += approvals[row] < MAX_APPROVALS
 
     def push_away(self, x: Floats, row: int) -> None:
         """Take back about the pull that x (d,) had on a row, by at most a quarter of their gap."""
@@ -208,7 +211,10 @@ class Learner(ABC):
 
     def share(self, row: int) -> float:
         """How far one more sample would pull a row."""
-        return self.settings.rate or 1 / max(float(tables.weights(self.table)[row]), 2.0)
+        weight, entry = float(tables.weights(self.table)[row]), self.table.rows[row]
+        if self.settings.critic == "gated" and not entry["adopted"]:
+            weight = min(weight, entry["approvals"] + 2.0)  # the others have moved nothing
+        return self.settings.rate or 1 / max(weight, 2.0)
 
     def shift(self, x: Floats, row: int, share: float) -> None:
         center = self.table.center[row]

@@ -255,7 +255,9 @@ def _learn(
         advance(table, times[i])
         nearest, far = winner(table, x[i])
         novel = is_novel(table, 0.0, nearest, far)
-        row = seed(table, trial, k, x[i], far, novel)
+        # Squared error is not what a mixture lowers, so it gets only so many moves on its account.
+        restless = novel or table.head[0]["next_id"] < 4 * k
+        row = seed(table, trial, k, x[i], far, novel) if restless else -1
         if row >= 0:
             _take_free_slot(table, known, row)
         else:

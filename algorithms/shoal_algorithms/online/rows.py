@@ -86,6 +86,7 @@ def add_row(table: Table, x: Floats, cluster: int) -> int:
     entry["usual"] = entry["scatter"] = 0.0
     entry["provisional"] = entry["kept"] = entry["pinned"] = False
     entry["gappy"] = entry["adopted"] = False
+    entry["approvals"] = 0
     for j in range(len(x)):
         missing = math.isnan(x[j])
         table.center[row, j] = table.location[j] if missing else x[j]

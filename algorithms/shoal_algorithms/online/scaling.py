@@ -4,11 +4,13 @@ Which samples are kept, and when the scale is taken anew, depends on their numbe
 neither depends on how the stream is cut into blocks.
 """
 
+import math
 from bisect import bisect_left
 
 import numpy as np
 
-from shoal_algorithms.arrays import Bools, Floats
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.online.table import lean
 
 RESERVOIR = 128
 TRIM = 0.1  # the share at either end that cannot stretch a feature's range
@@ -58,36 +60,49 @@ def robust_moments(x: Floats) -> tuple[Floats, Floats]:
 
     A column that has not varied gets a tenth of its magnitude, or 1 if that is 0.
     """
-    usable, low = _usable(x)
-    count = np.maximum(usable.sum(axis=0), 1)
-    mean = low + np.where(usable, x - low, 0.0).sum(axis=0) / count
-    spread = np.sqrt((np.where(usable, x - mean, 0.0) ** 2).sum(axis=0) / count)
-    return mean, _positive(spread, mean)
+    mean, spread, _ = _describe(x)
+    return mean, spread
 
 
 def robust_range(x: Floats) -> Floats:
     """The largest less the smallest reading of each column, on the same terms."""
-    usable, low = _usable(x)
-    return _positive(np.ptp(np.where(usable, x, low), axis=0), low)
+    extent: Floats = _describe(x)[2]
+    return extent
 
 
-def _positive(spread: Floats, typical: Floats) -> Floats:
-    fallback = np.where(np.abs(typical) > 1e-29, np.abs(typical) / 10, 1.0)
-    return np.where(spread > 1e-30, spread, fallback)
+def _describe(x: Floats) -> Floats:
+    ordered, out = np.array(x.T, np.float64, order="C"), np.empty((3, x.shape[1]))
+    ordered.sort()
+    _describe_ordered(ordered, out)
+    return out
 
 
-def _usable(x: Floats) -> tuple[Bools, Floats]:
-    """Which readings are neither missing nor spikes, and one such of each column (else 0)."""
-    ordered = np.sort(x, axis=0)
-    last = np.maximum((ordered == ordered).sum(axis=0) - 1, 0)
-    columns = np.arange(x.shape[1])
-    rare = (last >= 4).astype(np.int64)
-    trim = np.maximum((last * TRIM).astype(np.int64), rare)
-    # A reading that is nearly always the same, such as a switch, is scaled by its exceptions.
-    trim = np.where(ordered[trim, columns] == ordered[last - trim, columns], rare, trim)
-    low, high = ordered[trim, columns], ordered[last - trim, columns]
-    margin = FENCE * (high - low)
-    return (x >= low - margin) & (x <= high + margin), np.where(low == low, low, 0.0)
+@lean
+def _describe_ordered(columns: Floats, out: Floats) -> None:
+    for j in range(len(columns)):
+        values, start, stop = columns[j], 0, columns.shape[1]
+        while stop and math.isnan(values[stop - 1]):
+            stop -= 1
+        mean = spread = extent = 0.0
+        if stop:
+            rare = 1 if stop > 4 else 0
+            trim = max(int((stop - 1) * TRIM), rare)
+            # A reading that seldom changes, such as a switch, is scaled by its exceptions.
+            trim = rare if values[trim] == values[stop - 1 - trim] else trim
+            low, high = values[trim], values[stop - 1 - trim]
+            while values[start] < low - FENCE * (high - low):
+                start += 1
+            while values[stop - 1] > high + FENCE * (high - low):
+                stop -= 1
+            for i in range(start, stop):
+                mean += values[i] - low
+            mean = low + mean / (stop - start)
+            for i in range(start, stop):
+                spread += (values[i] - mean) ** 2
+            spread, extent = math.sqrt(spread / (stop - start)), values[stop - 1] - values[start]
+        if not (spread > 1e-30 and extent > 0):
+            spread = extent = abs(mean) / 10 if abs(mean) > 1e-29 else 1.0
+        out[0, j], out[1, j], out[2, j] = mean, spread, extent
 
 
 def whitening(x: Floats, mean: Floats, spread: Floats) -> Floats:

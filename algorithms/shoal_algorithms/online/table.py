@@ -53,7 +53,8 @@ ROW = np.dtype(
         ("pinned", "?"),  # a person or a refit put it in its cluster: no learner may move it out
         ("gappy", "?"),  # some of its samples had missing readings
         ("adopted", "?"),  # a refit made it
-        ("padding", "S3"),
+        ("padding", "u1"),
+        ("approvals", "u2"),  # samples that a critic let it learn
     ]
 )
 

@@ -1,41 +1,106 @@
-"""A threshold for leader-follower clustering, read off the distances within a small sample."""
+"""How far a cluster reaches, read off the distances within a small sample of the stream."""
+
+from abc import abstractmethod
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import between
-from shoal_algorithms.online.table import Table, lean
+from shoal_algorithms.online.scaling import RESERVOIR, robust_moments
+from shoal_algorithms.online.table import Arrays, Table, lean
+from shoal_algorithms.settings import LearnerSettings
 
-ENOUGH = 12  # samples before their nearest neighbours say anything about a cluster's width
+ENOUGH = 12  # samples before their distances say anything about the width of a cluster
 BAND = 1.25  # a valley is a band of distances, from t / BAND to t * BAND,
-SPARSE = 0.12  # that holds under this share of the pairs nearer than its far edge
-_CANDIDATES = np.geomspace(0.08, 1.0, 24)  # as shares of the typical distance
-_NO_VALLEY = 0.6
+SPARSE = 0.3  # that holds under this share of the pairs nearer than its far edge
+LUMPY = 1.12  # close pairs in clusters are nearer than those in one blob, raised to this power
+NO_VALLEY = 0.6  # the threshold without a valley, as a share of the typical distance
+
+_CANDIDATES = np.geomspace(0.08, 0.8, 24)  # likewise
+_NORMAL = np.random.default_rng(0).normal(size=(RESERVOIR, RESERVOIR))
+
+
+class ThresholdLearner(Learner):
+    """A learner that finds its own threshold, unless its settings say how wide a cluster is."""
+
+    @property
+    @abstractmethod
+    def finds_threshold(self) -> bool: ...
+
+    @property
+    def threshold(self) -> float:
+        found = float(self.arrays["threshold"][0]) if self.finds_threshold else 0.0
+        return self.settings.threshold or found
+
+    def blank_arrays(self) -> Arrays:
+        return super().blank_arrays() | {"threshold": np.zeros(1)}
+
+    def configure(self, settings: LearnerSettings) -> None:
+        was_given = not self.finds_threshold
+        super().configure(settings)
+        if was_given:
+            self._find_threshold()
+
+    def review(self) -> None:
+        super().review()
+        self._find_threshold()
+
+    def _find_threshold(self) -> None:
+        if self.finds_threshold:
+            self.arrays["threshold"][0] = natural_threshold(self.table, self.arrays["reservoir"])
 
 
 def natural_threshold(table: Table, sample: Floats) -> float:
-    """The first valley between the distances within groups and those across them.
+    """The first deep valley between the distances within groups and those across them.
 
-    Without one it is a share of the typical distance between two samples. Either way nearly
-    every sample has a neighbour within it, or noise in many features would found clusters.
+    Without one, it spans the sample if that is one blob, and otherwise is a share of the typical
+    distance. Nearly every sample has a neighbour within it, or mere noise would found clusters.
     """
     sample = sample[~np.isnan(sample).all(axis=1)]
-    n = len(sample)
-    pairs, neighbour = np.empty(n * (n - 1) // 2), np.full(n, np.inf)
-    _measure_pairs(table, sample, pairs, neighbour)
-    pairs.sort()
-    pairs = pairs[: np.searchsorted(pairs, np.inf)]
-    apart = pairs[np.searchsorted(pairs, 0, "right") :]
+    n, (pairs, neighbour) = len(sample), _distances(table, sample)
+    apart = pairs[pairs.searchsorted(0, "right") :]
     if not len(apart):
         return 0.0
     typical = apart[len(apart) * 2 // 3]
     if n < ENOUGH:
-        return float(_NO_VALLEY * typical)
+        return float(NO_VALLEY * typical)
     floor = min(BAND * np.sort(neighbour)[n * 9 // 10], 2 * typical)
     candidates = np.maximum(typical * _CANDIDATES, floor)
-    near, far = np.searchsorted(pairs, [candidates / BAND, candidates * BAND])
-    valleys = candidates[far - near < SPARSE * far]
-    return float(valleys[0] if len(valleys) else max(_NO_VALLEY * typical, floor))
+    near, far = pairs.searchsorted([candidates / BAND, candidates * BAND])
+    filled = 1 - near / (far + 1)
+    if filled.min() < SPARSE:
+        return float(candidates[np.argmax(filled < filled.min() + SPARSE / 10)])
+    if n >= RESERVOIR // 2:
+        blob, blob_neighbour = _distances(table, _one_blob_like(sample))
+        own, expected = _close_pairs(pairs, neighbour), _close_pairs(blob, blob_neighbour)
+        if (own > expected**LUMPY).all():
+            return float(0.8 * blob[-1])
+    return float(max(NO_VALLEY * typical, floor))
+
+
+def _close_pairs(pairs: Floats, neighbour: Floats) -> Floats:
+    """How near neighbours and the closest tenth of pairs are, as shares of the median distance."""
+    near = [np.sort(neighbour)[len(neighbour) // 2], pairs[len(pairs) // 10]]
+    return np.array(near) / max(float(pairs[len(pairs) // 2]), 1e-300)
+
+
+def _one_blob_like(sample: Floats) -> Floats:
+    """As many Gaussian samples, with the same mean and covariance."""
+    n, (mean, spread) = len(sample), robust_moments(sample)
+    centered = np.where(np.isnan(sample), 0, (sample - mean).clip(-4 * spread, 4 * spread))
+    # Not a matrix product, which would leave BLAS threads spinning beside the server.
+    blob: Floats = mean + np.einsum("ij,jk", _NORMAL[:n, :n], centered) / np.sqrt(n)
+    return blob
+
+
+def _distances(table: Table, sample: Floats) -> tuple[Floats, Floats]:
+    """Those between all pairs that share a feature, rising, and each sample's least."""
+    n = len(sample)
+    pairs, neighbour = np.empty(n * (n - 1) // 2), np.full(n, np.inf)
+    _measure_pairs(table, sample, pairs, neighbour)
+    pairs.sort()
+    return pairs[: pairs.searchsorted(np.inf)], neighbour
 
 
 @lean

@@ -21,7 +21,7 @@ def single_linkage(tree: Tree) -> Floats:
 def cut_linkage(linkage: Floats, k: int) -> Ints:
     """Undo the last k - 1 merges."""
     n = len(linkage) + 1
-    kept = max(n - max(k, 1), np.count_nonzero(linkage[:, 2] == 0))
+    kept = max(n - max(k, 1), int(np.count_nonzero(linkage[:, 2] == 0)))
     parent = np.arange(2 * n - 1)
     parent[linkage[:kept, :2].astype(np.int64)] = np.arange(n, n + kept)[:, None]
     return _labels(parent, n, np.ones(len(parent), np.bool_))

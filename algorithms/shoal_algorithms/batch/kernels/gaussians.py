@@ -210,16 +210,16 @@ def _add_moments(
         for f in range(d):
             wide[row, f] = x[row, f]
     for part in range(k):
-        count, total = np.uint64(0), 0.0
+        count, total = 0, 0.0
         for row in range(n):
             rows[count], weights[count] = row, shares[part, row]
             total += shares[part, row]
-            count += np.uint64(shares[part, row] > 0)
+            count += int(shares[part, row] > 0)
         counts[part] += total
         for f in range(d):
             anchor[f] = anchors[part, f]
-        for start in range(0, np.int64(count), _BATCH):
-            batch = min(_BATCH, np.int64(count) - start)
+        for start in range(0, count, _BATCH):
+            batch = min(_BATCH, count - start)
             # Backwards, since these features pair with themselves and with all later ones.
             for f in range(padded - WIDTH, -1, -WIDTH):
                 first, second, origin = spread(0.0), spread(0.0), load(anchor, f)

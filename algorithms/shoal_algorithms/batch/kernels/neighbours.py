@@ -36,6 +36,7 @@ from shoal_algorithms.batch.kernels.lanes import (
     store,
     where_less,
 )
+from shoal_algorithms.batch.kernels.rows import checked
 from shoal_algorithms.batch.kernels.screen import (
     Screen,
     Singles,
@@ -45,6 +46,7 @@ from shoal_algorithms.batch.kernels.screen import (
     sketch_packet,
 )
 from shoal_algorithms.compiling import kernel
+from shoal_algorithms.errors import Refused
 
 GROUP, LIGHTNESS = range(2)
 MIXED = -1.0
@@ -111,6 +113,9 @@ def nearest_centres(
     x: Floats, centres: Floats, progress: Progress = unwatched
 ) -> tuple[Ints, Floats]:
     """Each row's nearest centre, and the squared distance to it."""
+    x, centres = np.require(x, np.float64, ("C", "W", "A")), checked(centres)[0]
+    if x.shape[1:] != centres.shape[1:]:
+        raise Refused(f"rows of shape {x.shape} do not fit centres of {centres.shape[1]} features")
     n = len(x)
     tree, order = build(centres, np.arange(len(centres)))
     askers = Askers(x, np.full((n, 2), 0.5), np.empty(n, np.int64), np.empty(n))

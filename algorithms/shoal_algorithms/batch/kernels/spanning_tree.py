@@ -13,8 +13,7 @@ from shoal_algorithms.batch.kernels.neighbours import GROUP, Askers, Index
 from shoal_algorithms.batch.kernels.rows import distinct, rescaled
 from shoal_algorithms.compiling import kernel
 
-
-_SCOUTS_FROM = 24  # features
+_SCOUTS_FROM = 24  # points per node; the tree's leaves are large where boxes rule out little
 
 
 class Tree(NamedTuple):
@@ -25,7 +24,7 @@ class Tree(NamedTuple):
 
 
 def row_limit(d: int) -> int:
-    """The most rows for which a tree takes under half a minute, even if no box rules out any."""
+    """The most rows for which a tree takes about half a minute if no box rules out any."""
     return min(250_000, 1000 * math.isqrt(640_000 // d))
 
 
@@ -40,9 +39,9 @@ def spanning_tree(x: Floats, progress: Progress = unwatched) -> Tree:
     askers = Askers(tree.points, index.tags, np.full(n, -1), np.zeros(n))
     ends, squares = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
     asking, limits, closest = np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64)
-    # With many features a component's best way out is mostly from its most central point, so
+    # In many dimensions a component's best way out is mostly from its most central point, so
     # asking that one first spares most of the others.
-    passes = (True, False) if x.shape[1] >= _SCOUTS_FROM else (False,)
+    passes = (True, False) if n >= _SCOUTS_FROM * len(tree.nodes) else (False,)
     edges, left = 0, 1.0
     while edges < n - 1:
         for scouting in passes if edges else (False,):

@@ -27,7 +27,7 @@ _QUEUED = -1
 
 
 def row_limit(d: int) -> int:
-    """The most rows for which a tree takes under half a minute, even if no box rules out any."""
+    """The most rows for which a tree takes under about a minute if no box rules out any."""
     return min(250_000, 1000 * math.isqrt(640_000 // d))
 
 

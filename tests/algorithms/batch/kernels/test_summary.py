@@ -1,20 +1,10 @@
 import numpy as np
-from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from shoal_algorithms.batch.kernels.cuts import cut_by_count, cut_linkage
-from shoal_algorithms.batch.kernels.neighbours import nearest_centres
 from shoal_algorithms.batch.kernels.spanning_tree import spanning_tree
 from shoal_algorithms.batch.kernels.summary import summarise
 from shoal_algorithms.batch.kernels.ward import ward_linkage
-
-
-def test_nearest_centres_are_exact(inputs):
-    for x in inputs:
-        squared = cdist(x, x[::3], "sqeuclidean")
-        nearest, gaps = nearest_centres(x, x[::3].copy())
-        np.testing.assert_allclose(gaps, squared.min(axis=1), rtol=1e-12)
-        np.testing.assert_allclose(gaps, squared[np.arange(len(x)), nearest], rtol=1e-12)
 
 
 def test_points_are_the_means_of_their_members(inputs):

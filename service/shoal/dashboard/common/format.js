@@ -22,7 +22,7 @@ export function percent(share) {
   return `${(100 * share).toFixed(share >= 0.0005 && share < 0.0995 ? 1 : 0)}%`;
 }
 
-export const rate = (perSecond) => `${perSecond < 0.005 ? 0 : number(perSecond)}/s`;
+export const rate = (perSecond) => `${perSecond < 1 ? Number(perSecond.toFixed(2)) : number(perSecond)}/s`;
 
 const UNITS = [
   [86400, "d"],

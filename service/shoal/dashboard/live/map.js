@@ -6,7 +6,7 @@ import { clock, count, number, percent, plural, shorten } from "../common/format
 import { NO_LOOK } from "../common/looks.js";
 import { place, steadyRange } from "./axes.js";
 
-const MOST_NAMES = 12;
+const MOST_NAMES = 10;
 const NAME_ROOM = { x: 90, y: 24 }; // pixels
 
 export const novelMarker = () => ({ symbol: "x-thin", size: 6, line: { width: 1.3, color: colour("--text") } });
@@ -89,11 +89,12 @@ function heartsOf({ prototypes: { cluster, weight }, samples }, at) {
 }
 
 function prototypeTraces(stream, { cluster }, { x, y }, hearts, lookOf) {
-  const large = new Set(hearts.filter(({ id }) => !stream.clusters.get(id)?.provisional).map(({ row }) => row));
+  const heaviest = Math.max(...hearts.map(({ total }) => total));
+  const growth = hearts.length > 40 ? 4 : 8;
+  const sizes = new Map(hearts.map(({ row, total }) => [row, 6 + growth * Math.sqrt(total / heaviest)]));
   const hover = (i) => `${plain(stream.nameOf(cluster[i]))}<br>Prototype`;
-  const heartSize = large.size > 40 ? 8 : 13;
   return [...indicesBy(cluster.map(lookOf))].map(([look, rows]) => {
-    const size = rows.map((i) => (large.has(i) ? heartSize : 6));
+    const size = rows.map((i) => sizes.get(i) ?? 5);
     const line = { width: 1, color: colour(look === NO_LOOK ? "--faint" : "--text") };
     return dots(pick(x, rows), pick(y, rows), markerOf(look, { size, line, opacity: 1 }), rows.map(hover));
   });
@@ -104,9 +105,10 @@ function names(stream, hearts, selected, frame, width, height) {
   const rank = ({ id }) => 2 * selected.has(id) + Boolean(stream.clusters.get(id)?.label);
   const near = (a, b, axis, pixels) =>
     (Math.abs(a[axis] - b[axis]) / (frame[axis][1] - frame[axis][0])) * pixels < NAME_ROOM[axis];
+  const heaviest = Math.max(...hearts.map(({ total }) => total));
   const shown = [];
   for (const heart of hearts.toSorted((a, b) => rank(b) - rank(a) || b.total - a.total)) {
-    const worthy = rank(heart) || stream.clusters.get(heart.id)?.provisional === false;
+    const worthy = rank(heart) || hearts.length <= MOST_NAMES || heart.total >= heaviest / 10;
     const crowded = shown.some((other) => near(heart, other, "x", width) && near(heart, other, "y", height));
     if (worthy && !crowded && shown.length < MOST_NAMES) shown.push(heart);
   }

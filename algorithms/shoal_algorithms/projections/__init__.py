@@ -35,7 +35,7 @@ def project(
     """Place raw rows (n, d) on a plane. NaN is a missing reading.
 
     Features are divided by `scale` (d,), such as a model's, or else by their robust spread.
-    `weights` (n,) say how much each row counts in PCA and in telling spikes from the rest.
+    `weights` (n,) say how much each row counts in `pca` and `nlca`, and in finding spikes.
     """
     if method not in METHODS:
         raise Refused(f"method must be one of {', '.join(METHODS)}")

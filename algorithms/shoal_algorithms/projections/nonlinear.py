@@ -30,7 +30,7 @@ def autoencoder(cloud: Cloud, seed: int) -> Projection:
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # `explained` says how far it got
-        network.fit(z, z)
+        network.fit(z, z, sample_weight=len(z) * cloud.shares)
     middle = z
     for weights, bias in zip(network.coefs_[:2], network.intercepts_[:2], strict=True):
         middle = np.tanh(middle @ weights + bias)

@@ -53,6 +53,7 @@ function explain({ status, message }) {
     open.locked = true;
     main.replaceChildren(keyForm(storedKey() ? message : "This service needs a key."));
   } else if (lasting) {
+    open.view = open.make(); // what the old one remembers may be the cause
     fill(main, empty("Nothing here", h("p", message), h("a", { href: "#/" }, "See all streams")));
   }
 }

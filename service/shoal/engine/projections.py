@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from threadpoolctl import threadpool_limits
 
 from shoal.engine import jobs, scene
 from shoal.engine.jobs import Outcome, Work
@@ -109,9 +110,10 @@ async def run(work: Work) -> Outcome:
     asked = ProjectionRequest.model_validate(work.job.request)
     shown = await scene.gather(work.redis, work.stream, asked.window.span(), asked.limit)
     work.progress(0.1)
-    found = project(
-        shown.rows, asked.method, scale=shown.scale, weights=shown.weights, seed=asked.seed
-    )
+    with threadpool_limits(1):  # on matrices this small, threads only wait for each other
+        found = project(
+            shown.rows, asked.method, scale=shown.scale, weights=shown.weights, seed=asked.seed
+        )
     described = shown.describe(asked.method, found)
     return Outcome(orjson.dumps(described, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY))
 

@@ -67,6 +67,8 @@ function themed({ xaxis, yaxis, ...layout }) {
   const axis = ({ title, ...rest } = {}) => ({
     gridcolor: colour("--grid"),
     zeroline: false,
+    ticks: "",
+    tickangle: 0,
     automargin: true,
     title: { text: title, standoff: 8, font: { size: 12 } },
     ...rest,

@@ -1,6 +1,7 @@
 // Numbers and times as people read them.
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const abridged = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const NOTHING = "–";
 
 export const count = (value) => whole.format(value);
@@ -16,6 +17,9 @@ export function number(value, resolution) {
   if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(digits - 1);
   return size >= 10 ** (digits - 1) || !size ? count(value) : value.toPrecision(digits);
 }
+
+/** As in 481M, where the size matters and the digits do not. */
+export const compact = (value) => (value >= 1e5 && value < 1e15 ? abridged.format(value) : number(value));
 
 export function percent(share) {
   if (share == null) return NOTHING;

@@ -26,20 +26,27 @@ export function freeLook(taken) {
   return costs.indexOf(Math.min(...costs));
 }
 
-/** The looks of a stream's clusters by id. The browser remembers them for as long as they live. */
+/**
+ * The looks of a stream's clusters, by id. A new cluster gets a free look, or among very many the
+ * look of its id. The browser remembers the former, and the newest id that it has seen.
+ */
 export function looksOf(stream, clusters) {
   const item = `shoal.looks.${stream}`;
   const stored = localStorage.getItem(item);
-  const known = new Map(JSON.parse(stored));
-  const looks = new Map(clusters.map(({ id }) => [id, known.get(id)]));
-  const settledFirst = clusters.toSorted((a, b) => a.provisional - b.provisional || b.count - a.count);
-  for (const { id, provisional } of settledFirst) {
-    if (looks.get(id) !== undefined) continue;
-    const rivals = provisional ? clusters : clusters.filter((other) => !other.provisional);
-    const taken = rivals.map((other) => looks.get(other.id)).filter((look) => look !== undefined);
-    looks.set(id, taken.length < 2 * LOOKS ? freeLook(taken) : id % LOOKS);
+  const { newest = -1, chosen = {} } = JSON.parse(stored) ?? {};
+  const looks = new Map(clusters.map(({ id }) => [id, chosen[id] ?? id % LOOKS]));
+  const known = clusters.filter(({ id }) => id <= newest);
+  const fresh = clusters.filter(({ id }) => id > newest);
+  fresh.sort((a, b) => a.provisional - b.provisional || b.count - a.count);
+  for (const cluster of fresh.slice(0, LOOKS)) {
+    const rivals = known.filter(({ provisional }) => cluster.provisional || !provisional);
+    if (rivals.length < LOOKS) looks.set(cluster.id, freeLook(rivals.map(({ id }) => looks.get(id))));
+    known.push(cluster);
   }
-  const text = JSON.stringify([...looks]);
+  const text = JSON.stringify({
+    newest: clusters.at(-1)?.id,
+    chosen: Object.fromEntries([...looks].filter(([id, look]) => look !== id % LOOKS)),
+  });
   if (text !== stored) localStorage.setItem(item, text);
   return looks;
 }

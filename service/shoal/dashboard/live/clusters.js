@@ -59,11 +59,18 @@ export function clusterTable(stream, { onselect, onchange }) {
     };
     const box = h("input", { type: "checkbox", "aria-label": `Select cluster ${id}`, onchange: toggle });
     const name = h("input.name", { placeholder: "Name it…", maxlength: 200, "aria-label": `Name of cluster ${id}` });
-    name.onkeydown = ({ key }) => key === "Escape" && (name.value = label);
-    name.onchange = action(async () => {
-      await call("PATCH", `${path}/${id}`, { label: name.value.trim() || null });
+    const rename = action(async () => {
+      const wanted = name.value.trim();
+      if (wanted === label) return;
+      await call("PATCH", `${path}/${id}`, { label: wanted || null });
+      label = wanted;
       onchange();
     });
+    name.onchange = rename;
+    name.onkeydown = ({ key }) => {
+      if (key === "Escape") name.value = label;
+      if (key === "Enter") rename();
+    };
     const [mark, traits] = [h("span.id"), h("td.traits")];
     const [size, approval, seen] = ["Size", "Approval", "Last seen"].map((title) => h("td.number", { "data-title": title }));
     const head = h("th", { scope: "row" }, h("div.identity", h("label.check", box, mark), name));

@@ -10,11 +10,11 @@ import { refresh } from "../polling.js";
 const METHODS = [
   ["pca", "PCA, live"],
   ["ica", "ICA"],
-  ["nlca", "Nonlinear components"],
+  ["nlca", "Autoencoder"],
   ["kernel_pca", "Kernel PCA"],
   ["classical_mds", "Classical MDS"],
   ["mds", "Stress MDS"],
-  ["som", "Self-organising map"],
+  ["som", "Self-organising"],
 ];
 
 export function projectionPicker(stream, selection) {

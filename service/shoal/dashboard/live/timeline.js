@@ -59,7 +59,7 @@ function compose(stream, { seq, time, answered, novel }, events, width) {
     ],
     layout: {
       dragmode: false,
-      xaxis: { range: [first - margin, end + margin], tickvals: pick(seq, rows), ticktext: rows.map(tickText), showgrid: false, tickangle: 0 },
+      xaxis: { range: [first - margin, end + margin], tickvals: pick(seq, rows), ticktext: rows.map(tickText), showgrid: false },
       yaxis: {
         range: [names.length - 0.4, -1.6],
         tickvals: [-1, ...names.keys()],

@@ -24,10 +24,13 @@ export function choiceCurves({ choice }) {
   return Object.entries(choice?.curves ?? {}).map(([name, values]) => {
     const [title, advice] = CURVES[name] ?? [name, ""];
     const elbow = name === "squared_error" && choice.elbow ? ` It is at ${choice.elbow}.` : "";
+    const verdict = choice.split_test?.one_cluster
+      ? " The split test found no more than one cluster."
+      : ` This curve chose k = ${choice.k}.`;
     const line = () => ({ width: 1.2, dash: "dash", color: colour("--text") });
     return {
       title: `Choosing k: ${title}`,
-      note: `${advice}${elbow}${name === choice.by ? ` This curve chose k = ${choice.k}.` : ""}`,
+      note: `${advice}${elbow}${name === choice.by ? verdict : ""}`,
       compose: () => ({
         traces: [curve(choice.ks, values)],
         layout: {

@@ -3,7 +3,7 @@
 import { colour, colourOf, plain } from "../common/chart.js";
 import { shorten } from "../common/format.js";
 
-const MOST_EACH_SIDE = 12;
+const MOST_EACH_SIDE = 9;
 const OTHERS = "Others";
 
 /** A function from an id to itself, or to OTHERS if it is not among the side's largest. */
@@ -40,7 +40,7 @@ export function flows({ live: { overlaps } }, own, stream) {
           color: [...nodes.values()].map(({ look }) => colourOf(look)),
           line: { width: 0 },
           thickness: 12,
-          pad: 11,
+          pad: 13,
           hovertemplate: "%{value} samples<extra></extra>",
         },
         link: {

@@ -2,7 +2,7 @@
 
 import { chart, loadPlotly } from "../common/chart.js";
 import { h } from "../common/dom.js";
-import { count, number, percent, plural } from "../common/format.js";
+import { compact, count, percent, plural } from "../common/format.js";
 import { NO_LOOK, colourName, freeLook, swatch } from "../common/looks.js";
 import { card, figure, table } from "../common/parts.js";
 import { traitFinder } from "../live/traits.js";
@@ -36,7 +36,7 @@ function figures({ k, noise, rows, silhouette, criteria, live, critiques, cophen
     "dl.figures",
     figure("Clusters", against(count(k), count(live.k))),
     figure("Silhouette", against(score(silhouette), score(live.silhouette)), "From −1 to 1; higher is better"),
-    criteria && figure("Squared error", against(number(criteria.squared_error), number(live.squared_error)), "Lower is better, but more clusters always lower it"),
+    criteria && figure("Squared error", against(compact(criteria.squared_error), compact(live.squared_error)), "Lower is better, but more clusters always lower it"),
     figure("Agreement", score(live.adjusted_rand), "Adjusted Rand index with the live model: 1 is the same, 0 is chance"),
     critiques && figure(`Of ${plural(critiques.total, "verdict")}`, against(count(critiques.refit), count(critiques.live)), "How many each clustering honours"),
     cophenetic_correlation != null && figure("Cophenetic", score(cophenetic_correlation), "How well the tree keeps the distances; 1 is best"),

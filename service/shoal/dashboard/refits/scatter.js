@@ -1,6 +1,7 @@
 // A refit's samples on a plane, with its spanning tree or its mixture's ellipses.
 
 import { colour, colourOf, dots, indicesBy, lines, markerOf, nameTag, pick } from "../common/chart.js";
+import { steadyRange } from "../live/axes.js";
 
 const SIGMAS = 2;
 const STEPS = 48;
@@ -43,9 +44,9 @@ export function scatter({ drawings: { points, components } }, own) {
       ...(components ?? []).map((each) => lines([ellipse(each)], { width: 1.5, color: colourOf(own.lookOf(each.cluster)) })),
     ],
     layout: {
-      xaxis: { showticklabels: false },
-      yaxis: { showticklabels: false },
-      annotations: groups.filter(([id]) => id >= 0).slice(0, MOST_NAMES).map(name),
+      xaxis: { showticklabels: false, range: steadyRange(null, x) },
+      yaxis: { showticklabels: false, range: steadyRange(null, y) },
+      annotations: groups.filter(([id, rows]) => id >= 0 && rows.length > 2).slice(0, MOST_NAMES).map(name),
     },
   });
   if (edges) return { title: "Spanning tree", note: "Of a sample, on its principal axes. Dotted edges are cut.", compose };

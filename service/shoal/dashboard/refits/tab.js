@@ -27,6 +27,7 @@ export function refitsTab(stream, wanted) {
   function openRefit(id) {
     wanted = id;
     history.replaceState(null, "", stream.link("refits", id));
+    head.scrollIntoView({ block: "nearest" });
     refresh();
   }
 

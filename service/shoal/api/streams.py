@@ -52,7 +52,7 @@ async def create_stream(
 ) -> Response:
     """Create a stream. The same settings again are fine; different ones are 409."""
     new = await configure.create(streams, name, settings or StreamSettings())
-    return _state(await streams.read(name), 201 if new else 200)
+    return state_response(await streams.read(name), 201 if new else 200)
 
 
 @router.get(
@@ -68,7 +68,7 @@ async def read_stream(
     stream = await streams.read(name)
     if etag(stream) in if_none_match or if_none_match == "*":
         return Response(status_code=304, headers={"ETag": etag(stream)})
-    return _state(stream)
+    return state_response(stream)
 
 
 @router.patch("/{stream}", dependencies=[needs(Role.ADMIN)], response_model=StreamState)
@@ -85,7 +85,7 @@ async def change_stream(
 ) -> Response:
     """Change settings on a running stream."""
     await configure.change_settings(streams, name, changes)
-    return _state(await streams.read(name))
+    return state_response(await streams.read(name))
 
 
 @router.delete("/{stream}", dependencies=[needs(Role.ADMIN)], status_code=204)
@@ -98,7 +98,7 @@ def etag(stream: Stream) -> str:
     return f'"{stream.token.decode()}"'
 
 
-def _state(stream: Stream, status: int = 200) -> Response:
+def state_response(stream: Stream, status: int = 200) -> Response:
     state = {
         "name": stream.name,
         "settings": stream.settings.model_dump(),

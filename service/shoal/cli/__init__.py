@@ -10,6 +10,7 @@ import typer
 
 from shoal.cli.common import print_error
 from shoal.cli.critique import critique
+from shoal.cli.export import export, import_
 from shoal.cli.keys import keys
 from shoal.cli.push import push
 from shoal.cli.refit import refit
@@ -40,6 +41,8 @@ app.command()(streams)
 app.command()(show)
 app.command()(critique)
 app.command()(refit)
+app.command()(export)
+app.command("import")(import_)
 app.add_typer(keys, name="keys")
 
 

@@ -21,7 +21,8 @@ class AnsweredRows:
         if path.exists() and os.path.samestat(path.stat(), os.fstat(source.fileno())):
             raise Invalid("--out names the file that is being read.", "Name another.")
         self._file = sys.stdout.buffer if str(path) == "-" else path.open("wb")
-        self._table = writing.TableWriter(self._file, writing.format_of(path.name) or "csv")
+        is_parquet = path.suffix.lower() == ".parquet"
+        self._table = writing.TableWriter(self._file, "parquet" if is_parquet else "csv")
         self._fields = fields
         self._is_reading: dict[str, bool] = {}
         self._with_time = False

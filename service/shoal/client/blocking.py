@@ -86,3 +86,7 @@ class Client:
     cancel_refit = _blocking(AsyncClient.cancel_refit)
     rollback = _blocking(AsyncClient.rollback)
     events = _blocking(AsyncClient.events)
+    export_samples = _blocking(AsyncClient.export_samples)
+    export_critiques = _blocking(AsyncClient.export_critiques)
+    export_stream = _blocking(AsyncClient.export_stream)
+    import_stream = _blocking(AsyncClient.import_stream)

@@ -1,9 +1,13 @@
 """A method for each route. This is the one implementation: `Client` runs it without a loop."""
 
 import math
+import secrets
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, Self, TypedDict, Unpack
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -12,29 +16,30 @@ import orjson
 from shoal.client.answers import Answers
 from shoal.client.batches import Samples, bodies, encode, frame_block
 from shoal.client.link import Link, explained
-from shoal.errors import Conflict, Invalid, ShoalError
+from shoal.errors import Conflict, Invalid, ShoalError, Unavailable
 
 Json = dict[str, Any]
+File = str | PathLike[str]
 
 
 class Reading(TypedDict, total=False):
     """How samples are read; see docs/formats.md."""
 
     ignore: Sequence[str]
-    missing: Sequence[float]
+    missing: Sequence[float | str]
     time_field: str | None
     timezone: str | None
     date_order: Literal["dmy", "mdy", "ymd"] | None
 
 
 class Span(TypedDict, total=False):
-    """A part of the window. Times are seconds since 1970, and every bound is inclusive."""
+    """A part of the window. Times are ISO 8601 or epoch seconds, and bounds are inclusive."""
 
     from_seq: int | None
     to_seq: int | None
     last: int | None
-    since: float | None
-    until: float | None
+    since: float | str | None
+    until: float | str | None
 
 
 class AsyncClient:
@@ -290,6 +295,37 @@ class AsyncClient:
                 await self._link.release(response)
             await self._link.pause(0.2)
 
+    # Taking data out
+
+    async def export_samples(self, stream: str, file: File, **span: Unpack[Span]) -> None:
+        """Write the stored samples with their answers: as Parquet if so named, else as CSV."""
+        await self._download(_path(stream, f"samples.{_table_format(file)}"), file, span)
+
+    async def export_critiques(self, stream: str, file: File) -> None:
+        await self._download(_path(stream, f"critiques.{_table_format(file)}"), file, {})
+
+    async def export_stream(self, stream: str, file: File, **span: Unpack[Span]) -> None:
+        """Write the whole stream, for `import_stream` or `shoal.archive.load_model`."""
+        await self._download(_path(stream, "export"), file, span)
+
+    async def import_stream(self, stream: str, file: File) -> Json:
+        content, headers = Path(file).read_bytes(), {"Content-Type": "application/zip"}
+        return _json(
+            await self._link.request("POST", _path(stream, "import"), headers, content=content)
+        )
+
+    async def _download(self, path: str, file: File, query: Mapping[str, Any]) -> None:
+        response = await self._link.request("GET", path, {}, True, params=_given(query))
+        try:
+            with _replacing(Path(file)) as target:
+                async for chunk in self._link.chunks(response):
+                    target.write(chunk)
+        except httpx.TransportError as cause:
+            detail = f"The download broke off: {cause or type(cause).__name__}."
+            raise explained(Unavailable(detail, "Export it again.")) from None
+        finally:
+            await self._link.release(response)
+
     async def _every_page(self, path: str, items: str, **query: Any) -> list[Json]:
         found: list[Json] = []
         while True:
@@ -306,6 +342,26 @@ def _path(*parts: str | int) -> str:
             remedy = "Use letters, digits, dashes and underscores."
             raise explained(Invalid(f"{part!r} cannot be a name.", remedy))
     return "/v1/streams/" + "/".join(quote(str(part), safe="") for part in parts)
+
+
+def _table_format(file: File) -> str:
+    return "parquet" if Path(file).suffix.lower() == ".parquet" else "csv"
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of an earlier one only once it is whole."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+        with path.open("wb") as file:
+            yield file
+        return
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.part")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _given(query: Mapping[str, Any]) -> Json:

@@ -23,6 +23,7 @@ class Vitals(msgspec.Struct):
     drift: float = 0.0
     next_drift_check: int = 100
     last_scheduled: int = 0  # the count at which a refit was last due
+    latest_point_ms: int = 0  # of any point from an InfluxDB write
 
     def record(self, novel: Bools, now: float) -> None:
         self.rate = self.rate_at(now) + len(novel) / _RATE_SECONDS

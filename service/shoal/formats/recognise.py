@@ -9,7 +9,7 @@ from shoal.formats.line_protocol import is_line_protocol
 
 Format = Literal["csv", "ndjson", "json", "influx"]
 
-_FIRST_LINE = re.compile(r"^[ \t\ufeff]*+([^#\s].*)", re.MULTILINE)
+_FIRST_LINE = re.compile(r"^[ \t\ufeff]*+(?!#|//|```)(\S.*)", re.MULTILINE)
 _JSON_START = re.compile(r"\{|\[\s*(?:[\[{\]]|$|(?:-?\d|null|true)[^\]]*(?:\]\s*)?$)")
 _LOOKED_AT = 2**20
 

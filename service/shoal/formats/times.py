@@ -31,7 +31,7 @@ _ZONE_NAMES = (
     | {"awst": 8, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
 )
 _SHORT_DATE = re.compile(r"\D{0,12}(\d\d?)([-/. ]) ?(\d\d?)[-/., ] ?(\d{1,4})", re.ASCII)
-_CTIME = re.compile(r"[A-Za-z]{3} (\w{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: [A-Z]{3,4})?) (\d{4})")
+CTIME = re.compile(r"[A-Za-z]{3} (\w{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: [A-Z]{3,4})?) (\d{4})")
 _INTO_HOUR = {f"{second // 60:02}:{second % 60:02}": second for second in range(3600)}
 CLOCK = re.compile(_CLOCK + _ZONE, re.IGNORECASE | re.ASCII)
 MOMENT = re.compile(f"{_DATE}(?:[ t_,]{{1,3}}{_CLOCK}{_ZONE})?", re.IGNORECASE | re.ASCII)
@@ -122,7 +122,7 @@ class TimeReader:
             return self._moment(match)
         if text.lower() in MISSING_WORDS:
             return math.nan
-        if match := _CTIME.fullmatch(text):
+        if match := CTIME.fullmatch(text):
             return self._seconds(match.expand(r"\2 \1 \4 \3"))
         if text != (spaced := " ".join(text.split())):
             return self._seconds(spaced)

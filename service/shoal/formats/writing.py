@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from shoal.formats.blocks import Cells, Floats
+from shoal.formats.blocks import Cells
 
 TableFormat = Literal["csv", "parquet"]
 
@@ -54,17 +54,6 @@ def beside(
     )
 
 
-def format_of(file_name: str) -> TableFormat | None:
-    name = file_name.lower()
-    return (
-        "parquet"
-        if name.endswith((".parquet", ".pq"))
-        else "csv"
-        if name.endswith(".csv")
-        else None
-    )
-
-
 def answer_columns(cluster: Cells, label: Cells, distance: Cells, novel: Cells) -> dict[str, Any]:
     return {
         "cluster": ids(cluster),
@@ -91,8 +80,10 @@ def texts(cells: Cells) -> Any:
         return pa.array([None if c is None or c != c else str(c) for c in cells], pa.string())
 
 
-def moments(seconds: Floats) -> Any:
-    microseconds = pa.array(np.round(seconds * 1e6), from_pandas=True).cast(pa.int64(), safe=False)
+def moments(seconds: Cells) -> Any:
+    microseconds = pa.array(np.round(np.array(seconds, np.float64) * 1e6), from_pandas=True).cast(
+        pa.int64(), safe=False
+    )
     return microseconds.cast(pa.timestamp("us", "UTC"))
 
 

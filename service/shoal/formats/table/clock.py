@@ -11,7 +11,7 @@ import numpy as np
 
 from shoal.formats.blocks import Cells, Floats
 from shoal.formats.options import MISSING_WORDS, ReadOptions
-from shoal.formats.times import CLOCK, MOMENT, TimeReader, is_time_field
+from shoal.formats.times import CLOCK, CTIME, MOMENT, TimeReader, is_time_field
 
 
 class Tells(Enum):
@@ -76,7 +76,7 @@ def _shape(text: str, named: bool, named_date: bool) -> Tells | None:
     if (":" in text or dotted) and CLOCK.fullmatch(text):
         return Tells.CLOCK
     if not (match := MOMENT.fullmatch(text)):
-        return None
+        return Tells.MOMENT if CTIME.fullmatch(text) else None
     if match[4]:
         return Tells.MOMENT
     # Not a version or a part number, such as 1.10.12.

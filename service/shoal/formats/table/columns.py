@@ -154,7 +154,7 @@ def _is_counter_name(name: str) -> bool:
 
 
 def _is_counter(name: str, values: Floats) -> bool:
-    if values[0] % 1:
+    if not values[0].is_integer() or not np.isfinite(values[~np.isnan(values)]).all():
         return False
     if _is_counter_name(name):
         steps = np.diff(values)

@@ -11,11 +11,12 @@ from shoal.formats.blocks import check_shape
 from shoal.formats.options import MISSING_WORDS
 from shoal.formats.table.clock import is_time_name
 from shoal.formats.table.numbers import UNIT, is_number
-from shoal.formats.times import CLOCK, MOMENT
+from shoal.formats.times import CLOCK, CTIME, MOMENT
 
 HEAD_LINES = 500  # a title, notes and the header come within these
 
 _SEPARATORS = "\t;|, "
+_SCORED_CELLS = 32
 _GAP, _NUMBER, _TIME, _WORD = range(4)
 _VALUES = (_NUMBER, _TIME)
 _DIGIT = re.compile(r"\d")
@@ -57,7 +58,8 @@ def find_layout(lines: list[str]) -> Layout | None:
     below: list[tuple[int, Row]] = []
     for line, row in rows:
         check_shape(1, len(row))
-        if _is_sample(row, kinds):
+        under_header = bool(above) and _could_be_header(above[-1][1], kinds, model)
+        if _share_of_values(row, kinds) > (0 if under_header and len(row) == len(model) else 0.5):
             below = [(line, row), *islice(rows, 3)]
             break
         above.append((line, row))
@@ -92,16 +94,23 @@ def _separator(lines: list[str], last: list[str]) -> str:
         if one_column and all(map(_DIGIT.search, filter(None, lines[1:3]))):
             return ";"  # under one name, with decimal commas
 
-    def understood(separator: str) -> int:
-        rows = (_stripped(row) for line in last[:3] for _, row in rows_in([line], separator))
-        cells = (cell for row in rows if len(row) > 1 for cell in row[:64])
-        return sum(len(cell) for cell in cells if _kind(cell) in _VALUES)
-
     if len(present) == 1 and present != [" "]:
         return present[0]
-    if last and _kind(last[0].strip()) in _VALUES and present == [" "]:
-        return ","  # one column, such as 21.5 °C
-    return max(present, key=understood, default=",")
+    scores = {separator: _understood(last[:3], separator) for separator in present}
+    by_spaces = scores.pop(" ", 0)
+    best = max(scores, key=scores.__getitem__, default=",")
+    if not by_spaces or _kind(last[0].strip()) in _VALUES:  # one value, such as 21.5 °C
+        return best
+    # Titles and text hold spaces too, so they must explain more than another separator need.
+    total = sum(len(word) for line in last[:3] for word in line.split()[:_SCORED_CELLS])
+    needed = 1 if scores.get(best) or len(last) == 1 else 0.25
+    return " " if by_spaces >= needed * total else best
+
+
+def _understood(lines: list[str], separator: str) -> int:
+    rows = (_stripped(row) for line in lines for _, row in rows_in([line], separator))
+    cells = (cell for row in rows if len(row) > 1 for cell in row[:_SCORED_CELLS])
+    return sum(len(cell) for cell in cells if _kind(cell) in _VALUES)
 
 
 def _stripped(row: Row) -> Row:
@@ -109,11 +118,13 @@ def _stripped(row: Row) -> Row:
 
 
 def _kind(cell: str) -> int:
-    if not _DIGIT.search(cell):
-        return _GAP if cell.lower() in MISSING_WORDS else _NUMBER if is_number(cell) else _WORD
     if is_number(cell):
         return _NUMBER
-    return _TIME if MOMENT.fullmatch(cell) or CLOCK.fullmatch(cell) else _WORD
+    if cell.lower() in MISSING_WORDS:
+        return _GAP
+    return (
+        _TIME if MOMENT.fullmatch(cell) or CLOCK.fullmatch(cell) or CTIME.fullmatch(cell) else _WORD
+    )
 
 
 def _fullest(samples: list[Row]) -> tuple[list[int], Row]:
@@ -133,13 +144,14 @@ def _under_values(row: Row, kinds: list[int]) -> Iterator[tuple[int, int]]:
     return ((_kind(cell), kind) for cell, kind in zip(row, kinds, strict=False) if kind in _VALUES)
 
 
-def _is_sample(row: Row, kinds: list[int]) -> bool:
+def _share_of_values(row: Row, kinds: list[int]) -> float:
+    """How many of a sample's values the row has, or 0 if it has something else in their place."""
     alike = 0
     for found, expected in _under_values(row, kinds):
         if found not in (expected, _GAP):
-            return False
+            return 0
         alike += found == expected
-    return 2 * alike > sum(kind in _VALUES for kind in kinds)
+    return alike / sum(kind in _VALUES for kind in kinds)
 
 
 def _is_title(row: Row, model: Row) -> bool:
@@ -179,7 +191,8 @@ def _names(header: Row, samples: list[Row], separator: str, quoted: bool) -> lis
         header = header[1:]
     header = [header[0].removeprefix("# "), *header[1:]]
     if all(len(row) == len(header) + 1 for row in samples):
-        if not any(row[-1] for row in samples):
+        unnamed = len(header) - next(at for at, cell in enumerate([*reversed(header), "x"]) if cell)
+        if not any(row[unnamed] for row in samples):
             header.append("")
         elif quoted or _are_row_names([row[0] for row in samples]):
             header.insert(0, "")  # as R writes them

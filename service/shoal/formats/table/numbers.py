@@ -24,9 +24,9 @@ _SPELLINGS = {
     mark: re.compile(
         rf"([-+\u2212\u2013(]?) ?"
         rf"((?=[{point}]?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group}'\u2019\s]\d{{3}})+))"
-        rf"([{point}]\d*)?([eE][-+]?\d+)?([-)]?)"
+        rf"([{point}]\d{least})?([eE][-+]?\d+)?([-)]?)"
     )
-    for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
+    for mark, point, group, least in (("point", ".", ",", "*"), ("comma", ",", ".", "+"))
 }
 _WITH_UNIT = re.compile(rf"(.{{0,40}}\d)\s?({UNIT})")
 _TRUTHS = {"true": 1.0, "false": 0.0}

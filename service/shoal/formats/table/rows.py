@@ -193,6 +193,6 @@ def _event_rows(columns: Columns, cells: list[Sequence[str]], block: Block) -> N
     """Rows with no reading, and a word in a column that the samples leave empty."""
     events = np.zeros(len(block.values), np.bool_)
     for name, column in zip(columns.names, cells, strict=True):
-        if columns.roles[name] == TEXT and "" in column:
+        if columns.roles[name] == TEXT and not all(map(str.strip, column)):
             events |= np.array([bool(cell.strip()) for cell in column])
     return events & np.isnan(block.values).all(axis=1) if events.any() else events

@@ -1,0 +1,128 @@
+"""Taking data out: tables of samples and of critiques, and whole streams."""
+
+import asyncio
+import hashlib
+import io
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Annotated, Any, BinaryIO, Literal, cast
+from urllib.parse import quote
+
+from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from shoal import archive
+from shoal.api.access import Role, needs
+from shoal.api.dependencies import IDEMPOTENT, StreamName, StreamsDep, receipt_of
+from shoal.api.routing import stream_router
+from shoal.api.streams import StreamState, state_response
+from shoal.api.window import WindowPart
+from shoal.engine import tables, transfer
+from shoal.errors import Malformed, Overloaded
+from shoal.limits import MAX_ARCHIVE_BYTES, MAX_IMPORT_SECONDS
+
+router = stream_router("export")
+
+Format = Literal["csv", "parquet"]
+
+_ZIP = "application/zip"
+_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet", "shoal": _ZIP}
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+
+_importing = asyncio.Lock()
+
+
+def _download_of(*suffixes: str) -> dict[str, Any]:
+    content = {_TYPES[suffix]: _BINARY for suffix in suffixes}
+    return {
+        "dependencies": [needs(Role.READ)],
+        "response_class": StreamingResponse,
+        "responses": {200: {"content": content}},
+    }
+
+
+@router.get("/samples.{format}", **_download_of("csv", "parquet"))
+async def export_samples(
+    name: StreamName, streams: StreamsDep, format: Format, part: Annotated[WindowPart, Query()]
+) -> Response:
+    """The stored window with its answers, as one table."""
+    write = partial(
+        tables.write_samples, streams.redis, await streams.read(name), part.span(), format
+    )
+    return _download(write, f"{name}-samples", format)
+
+
+@router.get("/critiques.{format}", **_download_of("csv", "parquet"))
+async def export_critiques(name: StreamName, streams: StreamsDep, format: Format) -> Response:
+    """Every standing verdict with its sample, as one table."""
+    write = partial(tables.write_critiques, streams.redis, await streams.read(name), format)
+    return _download(write, f"{name}-critiques", format)
+
+
+@router.get("/export", **_download_of("shoal"))
+async def export_stream(
+    name: StreamName, streams: StreamsDep, part: Annotated[WindowPart, Query()]
+) -> Response:
+    """The whole stream, for `import` or the library. The parameters choose the stored samples."""
+    write = partial(transfer.export, streams, await transfer.hold(streams, name), part.span())
+    return _download(write, name, "shoal")
+
+
+@router.post(
+    "/import",
+    dependencies=[needs(Role.ADMIN), IDEMPOTENT],
+    status_code=201,
+    response_model=StreamState,
+    openapi_extra={"requestBody": {"required": True, "content": {_ZIP: _BINARY}}},
+)
+async def import_stream(request: Request, name: StreamName, streams: StreamsDep) -> Response:
+    """Make a stream from what `export` gave. A stream of this name must not exist."""
+    if _importing.locked():  # each takes several times its size in memory
+        raise Overloaded("another import is under way", "Send it again in a moment.")
+    async with _importing:
+        with tempfile.SpooledTemporaryFile(2**20) as file:
+            digest = await _receive(request, cast(BinaryIO, file))
+            await transfer.restore(streams, name, cast(BinaryIO, file), receipt_of(request, digest))
+    return state_response(await streams.read(name), 201)
+
+
+async def _receive(request: Request, file: BinaryIO) -> bytes:
+    digest = hashlib.sha256()
+    if int(request.headers.get("content-length", 0)) > MAX_ARCHIVE_BYTES:
+        raise archive.too_large()
+    try:
+        async with asyncio.timeout(MAX_IMPORT_SECONDS):
+            async for chunk in request.stream():
+                digest.update(chunk)
+                file.write(chunk)
+                if file.tell() > MAX_ARCHIVE_BYTES:
+                    raise archive.too_large()
+    except TimeoutError:
+        raise Malformed(f"the file did not arrive within {MAX_IMPORT_SECONDS} s") from None
+    return digest.digest()
+
+
+class _Outlet(io.RawIOBase):
+    """A file whose bytes are taken away as they are written."""
+
+    def __init__(self) -> None:
+        self.written: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.written.append(bytes(data))
+        return len(self.written[-1])
+
+
+def _download(write: Callable[[BinaryIO], AsyncIterator[None]], stem: str, suffix: str) -> Response:
+    async def parts() -> AsyncIterator[bytes]:
+        outlet = _Outlet()
+        async for _ in write(cast(BinaryIO, outlet)):
+            written, outlet.written = outlet.written, []
+            yield b"".join(written)
+
+    disposition = f"attachment; filename*=UTF-8''{quote(f'{stem}.{suffix}')}"
+    return StreamingResponse(parts(), 200, {"Content-Disposition": disposition}, _TYPES[suffix])

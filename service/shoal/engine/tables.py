@@ -1,0 +1,86 @@
+"""A stream's stored samples, and its critiques, as tables in constant memory."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Any, BinaryIO, Literal, TypeVar
+
+import numpy as np
+
+from shoal.engine.history import Span, scan_window
+from shoal.engine.stream import Stream
+from shoal.store import critiques
+from shoal.store.connection import Redis
+from shoal.store.critiques import Judged
+from shoal.store.window import Samples
+
+Page = TypeVar("Page")
+Format = Literal["csv", "parquet"]
+
+
+def write_samples(
+    redis: Redis, stream: Stream, span: Span, table_format: Format, file: BinaryIO
+) -> AsyncIterator[None]:
+    pages, none = scan_window(redis, stream, span), Samples.join([], len(stream.features))
+    return _write(pages, none, partial(_sample_columns, stream.features), table_format, file)
+
+
+def write_critiques(
+    redis: Redis, stream: Stream, table_format: Format, file: BinaryIO
+) -> AsyncIterator[None]:
+    pages = critiques.scan(redis, stream.name)
+    return _write(pages, [], partial(_critique_columns, stream.features), table_format, file)
+
+
+async def _write(
+    pages: AsyncIterator[Page],
+    none: Page,
+    columns_of: Callable[[Page], dict[str, Any]],
+    table_format: Format,
+    file: BinaryIO,
+) -> AsyncIterator[None]:
+    """Yields after each page. The header comes from `none`, so an empty table has one too."""
+
+    def start() -> Any:
+        from shoal.formats.writing import TableWriter  # few servers need Arrow, which is large
+
+        table = TableWriter(file, table_format)
+        table.write(columns_of(none))
+        return table
+
+    table = await asyncio.to_thread(start)
+    async for page in pages:
+        await asyncio.to_thread(lambda each: table.write(columns_of(each)), page)
+        yield
+    table.close()
+    yield
+
+
+def _sample_columns(features: tuple[str, ...], samples: Samples) -> dict[str, Any]:
+    from shoal.formats.writing import answer_columns, beside, ids, moments, numbers
+
+    answers = {name: samples.rows[name].copy() for name in ("cluster", "distance", "novel")}
+    return beside(
+        dict(zip(features, map(numbers, samples.values.T), strict=True)),
+        {"seq": ids(samples.seq), "time": moments(samples.times)},
+        answer_columns(label=samples.label, **answers),
+    )
+
+
+def _critique_columns(features: tuple[str, ...], judged: list[Judged]) -> dict[str, Any]:
+    from shoal.formats.writing import beside, ids, moments, numbers, texts
+
+    rows = [row for sample in judged for row in sample.rows()]
+
+    def column(name: str) -> list[Any]:
+        return [row[name] for row in rows]
+
+    values = np.array(column("values"), np.float64).reshape(len(rows), len(features))
+    words = ("answered_label", "verdict", "label", "labeller")
+    return beside(
+        dict(zip(features, map(numbers, values.T), strict=True)),
+        {"seq": ids(column("seq")), "time": moments(column("time"))},
+        {"cluster": ids(column("cluster"))}
+        | {name: texts(column(name)) for name in words}
+        | {"judged_at": moments(column("judged_at"))},
+    )

@@ -1,0 +1,128 @@
+"""Moving a whole stream out to an archive, and in from one."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from itertools import pairwise
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+import numpy as np
+
+from shoal import archive
+from shoal.engine.history import Span, scan_window
+from shoal.engine.stream import Draft, Stream
+from shoal.engine.stream_settings import StreamSettings
+from shoal.engine.streams import Streams
+from shoal.engine.vitals import Vitals
+from shoal.errors import Conflict
+from shoal.store import critiques, events, window
+from shoal.store.critiques import Judged
+from shoal.store.receipts import Receipt
+from shoal.store.snapshot import Write
+from shoal_algorithms.model import Model
+
+
+class Held(NamedTuple):
+    """A stream with its events and critiques, all as of one commit."""
+
+    stream: Stream
+    events: list[dict[str, Any]]
+    judged: list[Judged]
+
+
+async def hold(streams: Streams, name: str) -> Held:
+    async def read(draft: Draft) -> Held:  # as a change, so that no commit comes between
+        happened = await events.read(streams.redis, name, 0, 2 * events.KEPT_EVENTS)
+        judged = [each async for page in critiques.scan(streams.redis, name) for each in page]
+        return Held(Stream.restore(name, draft.stream.snapshot()), happened, judged)
+
+    return await streams.change(name, read)
+
+
+async def export(streams: Streams, held: Held, span: Span, file: BinaryIO) -> AsyncIterator[None]:
+    """Writes the archive, and yields after each part of it."""
+    stream = held.stream
+    contents = archive.Contents(
+        name=stream.name,
+        features=stream.features,
+        left_out=stream.definition.left_out,
+        settings=stream.settings.model_dump(mode="json"),
+        vitals=msgspec.structs.asdict(stream.vitals),
+        anchors=stream.anchors,
+        events=held.events,
+    )
+    writer = archive.Writer(file, contents, stream.snapshot().model, critiques.encode(held.judged))
+    yield
+    async for samples in scan_window(streams.redis, stream, span):
+        gaps = np.flatnonzero(np.diff(samples.seq) != 1) + 1
+        for start, stop in pairwise([0, *gaps.tolist(), len(samples)]):
+            run = samples[start:stop]
+            writer.add_samples(int(run.seq[0]), run.rows, run.label.tolist())
+        yield
+    writer.close()
+    yield
+
+
+async def restore(streams: Streams, name: str, file: BinaryIO, receipt: Receipt | None) -> None:
+    """Make a stream from an archive, in one commit."""
+    imported, writes = await asyncio.to_thread(_unpack, name, file)
+
+    async def apply(draft: Draft) -> bytes:
+        if draft.stream.token:
+            raise Conflict(f"stream {name!r} exists", "Import under another name, or delete it.")
+        draft.stream = imported.copy()
+        draft.writes += writes
+        return b"{}"
+
+    await streams.change(name, apply, receipt, imported.settings)
+
+
+def _unpack(name: str, file: BinaryIO) -> tuple[Stream, list[Write]]:
+    """Redis cannot undo half a commit, so whatever could make a write fail is checked here."""
+    with archive.reading(file) as source:
+        contents = source.contents
+        stream = Stream.new(name, StreamSettings(**contents.settings))
+        stream.definition = stream.definition.replace(
+            features=contents.features, left_out=contents.left_out
+        )
+        stream.model = Model.from_bytes(saved) if (saved := source.model()) else None
+        stream.vitals = vitals = msgspec.convert(contents.vitals, Vitals)
+        stream.anchors = contents.anchors
+        width, model = len(stream.features), stream.model
+        _require(
+            (width, vitals.samples_seen)
+            == ((model.n_features, model.samples_seen) if model else (0, 0))
+            and all(0 <= (number or 0) < 2**62 for number in msgspec.structs.astuple(vitals))
+            and len(stream.anchors) % (8 * (width + 2)) == 0,
+            "its model and its counters disagree",
+        )
+
+        numbers = [0, *(event["id"] for event in contents.events), vitals.events + 1]
+        _require(
+            all(type(b) is int and a < b for a, b in pairwise(numbers)), "events are out of order"
+        )
+        writes = events.append(contents.events) if contents.events else []
+
+        judged = msgspec.json.decode(source.critiques(), type=list[Judged])
+        _require(all(len(each.values) == width for each in judged), "a critique has other features")
+        writes += critiques.put(judged)
+
+        end, now = 0, time.time()
+        for seq, rows, labels in source.samples():
+            _require(
+                rows.dtype == window.row_type(width)
+                and rows.shape == (len(labels),)
+                and end <= seq <= vitals.samples_seen - len(rows)
+                and np.isfinite(rows["time"]).all(),
+                "its stored samples do not fit it",
+            )
+            stream.require_model().check(rows["values"])
+            writes += window.append(seq, rows, labels, now)
+            end = seq + len(rows)
+        return stream, writes
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)

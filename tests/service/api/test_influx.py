@@ -1,0 +1,67 @@
+import pytest
+from influxdb_client import InfluxDBClient, Point
+from influxdb_client.client.write_api import SYNCHRONOUS
+
+START = 1_700_000_000
+
+
+@pytest.fixture
+def write(http, stream):
+    def write(*lines, path="/api/v2/write?precision=s"):
+        response = http.post(path, content="\n".join(lines).replace("M", stream))
+        assert response.status_code == 204, response.text
+        return response.headers
+
+    return write
+
+
+@pytest.fixture
+def stored(http, url):
+    return lambda tags="": [s["values"] for s in http.get(f"{url}{tags}/samples").json()["samples"]]
+
+
+@pytest.mark.parametrize("enable_gzip", [False, True])
+def test_influxdatas_own_client(service, http, stream, url, stored, enable_gzip):
+    points = [
+        Point(stream).tag("site", site).field("temp", 20.5 + n).field("rpm", n).field("s", "a b")
+        for n, site in enumerate(["north", "south", "north"])
+    ]
+    with InfluxDBClient(service.url, "any", org="any", enable_gzip=enable_gzip) as influx:
+        assert influx.ping()
+        timed = [point.time((START + n) * 1000, "ms") for n, point in enumerate(points)]
+        influx.write_api(SYNCHRONOUS).write("any", record=timed)
+    assert (stored(",site=north"), stored(",site=south")) == ([[0, 20.5], [2, 22.5]], [[1, 21.5]])
+    assert http.get(f"{url},site=south/samples").json()["samples"][0]["time"] == START + 1
+    assert http.get(f"{url},site=south").json()["left_out"] == {"s": "text"}
+
+
+def test_a_resent_batch_counts_once_even_when_it_has_grown(write, stored):
+    batch = [f"M a=1 {START}", f"M a=1 {START}", f"M a=2 {START + 1}"]
+    write(*batch)
+    write(*batch)
+    write(*batch, f"M a=3 {START + 1}", f"M a=1 {START + 2}", path="/write?db=x&precision=s")
+    write(f"M a=4 {START - 500}", batch[2])
+    assert stored() == [[1], [1], [2], [3], [1], [4]]
+
+
+def test_points_without_a_time_are_all_new(write, stored):
+    write("M a=1")
+    write("M a=1")
+    assert stored() == [[1], [1]]
+
+
+def test_no_fault_stalls_the_rest(http, url, write, stored):
+    http.put(url, json={"algorithm": "leader_follower", "metric": "cosine"})
+    headers = write("M a=1,b=2", "M oops", "M a=1e99", 'M a="x"', "M a=0,b=0", 'M,t=1 s="x"')
+    assert headers["Shoal-Skipped"] == "5" and "Line 2" in headers["Shoal-Skipped-Reason"]
+    assert write("M a=3,b=4,c=5", "M c=6")["Shoal-Skipped"] == "1"
+    assert stored() == [[1, 2], [3, 4]]
+    assert http.get(url).json()["left_out"] == {"c": "not a feature"}
+
+
+def test_telegrafs_json_batched_or_not(write, stored):
+    metric = '{"name": "M", "tags": {"host": "a"}, "fields": {"a": %d}, "timestamp": 170000000%d}'
+    batch = f'{{"metrics": [{metric % (1, 1)}, {metric % (1, 1)}, 7]}}'
+    assert write(batch)["Shoal-Skipped"] == write(batch)["Shoal-Skipped"] == "1"
+    write(metric % (2, 2), "{broken", metric % (3, 3))
+    assert stored(",host=a") == [[1], [1], [2], [3]]

@@ -1,0 +1,100 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from shoal.cli import main
+
+LOG = "Title\nid;Date;Time;temp;Label\n" + "".join(
+    f"{n};17.05.2024;10:{n:02}:00;{20 + 60 * (n % 2)},5;={n % 2}\n" for n in range(40)
+)
+
+
+@pytest.fixture
+def shoal(service, tmp_path, monkeypatch, capfd):
+    """Runs a command in this process, and gives its status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SHOAL_URL", service.url)
+    Path("log.csv").write_text(LOG)
+
+    def shoal(*arguments):
+        monkeypatch.setattr(sys, "argv", ["shoal", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capfd.readouterr())
+
+    return shoal
+
+
+def test_push_reports_clusters_in_raw_units_and_writes_the_rows(shoal, http, stream):
+    http.put(f"/v1/streams/{stream}", json={"algorithm": "kmeans", "k": 2})
+    status, printed = shoal("push", stream, "log.csv", "--ignore", "label", "--out", "out.csv")
+    assert status == 0
+    for said in "Pushed 40 samples", "id (row counter)", "20.50", "80.50":
+        assert said in printed
+    with Path("out.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [rows[1][name] for name in ("Time", "temp", "Label")] == ["10:01:00", "80.5", "'=1"]
+    assert [row["cluster"] for row in rows] == ["0", "1"] * 20
+
+    http.patch(f"/v1/streams/{stream}/clusters/0", json={"label": "[red]\x1b[2J"})
+    assert "[red]\ufffd[2J" in shoal("show", stream)[1]
+    assert json.loads(shoal("show", stream, "--json")[1])["features"] == ["temp"]
+    assert shoal("streams", "--prefix", stream)[1].splitlines()[1].split()[1:4] == [
+        "kmeans",
+        "40",
+        "2",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "said"),
+    [
+        (LOG + "40;17.05.2024;11:00:00;hot;x\n", [], "Line 43"),
+        (LOG.replace("17.05.", "01/05/"), [], "--date-order"),
+        (LOG, ["--ignore", "lable"], "no column 'lable'"),
+        (LOG, ["--out", "log.csv"], "being read"),
+        (LOG, ["--timezone", "Mars"], "no such time zone"),
+        ("", [], "no samples"),
+    ],
+    ids=range(6),
+)
+def test_a_refused_file_changes_nothing(shoal, http, stream, content, options, said):
+    Path("log.csv").write_text(content)
+    status, printed = shoal("push", stream, "log.csv", *options)
+    assert status and said in printed
+    assert http.get(f"/v1/streams/{stream}").status_code == 404
+    assert Path("log.csv").read_text() == content
+
+
+def test_standard_input_is_answered_as_it_arrives(service, stream):
+    command = [sys.executable, "-m", "shoal", "push", stream, "-", "--url", service.url]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*command, "--out", "-"], text=True, bufsize=1, **pipes) as bridge:
+        bridge.stdin.write('{"temp": 21.5}\n')
+        assert bridge.stdout.readline().startswith('"temp","seq","cluster"')
+        assert bridge.stdout.readline().startswith("21.5,0,")
+        bridge.stdin.write('offline\n{"other": 1}\n{"temp": 22}\n')
+        assert bridge.stdout.readline().startswith("22,1,")
+        _, errors = bridge.communicate()
+    assert bridge.returncode == 1 and errors.count("Skipped") == 2 and "Pushed 2" in errors
+
+
+def test_export_and_import(shoal, stream):
+    shoal("push", stream, "log.csv")
+    assert shoal("export", stream)[0] == 0
+    assert "40 samples" in shoal("import", f"{stream}-2", f"{stream}.shoal")[1]
+    shoal("export", f"{stream}-2", "window.parquet", "--last", "3")
+    assert pd.read_parquet("window.parquet")["temp"].tolist() == [80.5, 20.5, 80.5]
+    assert shoal("export", f"{stream}-3", "log.csv")[0] == 1
+    assert Path("log.csv").read_text() == LOG
+
+
+def test_help_loads_nothing_heavy():
+    heavy = "{'httpx', 'numpy', 'pydantic', 'rich'}"
+    code = f"import sys, shoal.cli; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

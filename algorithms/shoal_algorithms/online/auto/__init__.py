@@ -1,0 +1,1 @@
+"""The default learner, which finds the scale, the threshold and the clusters by itself."""

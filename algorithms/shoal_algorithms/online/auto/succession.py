@@ -1,0 +1,193 @@
+"""New prototypes take over from the old: their ids, their counts, and what people made of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.identity import match
+from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.auto.arrival import BREADTH, EDGE, ESTABLISHED, INERTIA, PROVEN
+from shoal_algorithms.online.auto.cells import Cells
+from shoal_algorithms.online.auto.joining import FEWEST, FREE, NAMED, PINNED, Past
+from shoal_algorithms.online.auto.vectors import moments
+from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.rows import drop_row, new_cluster, record
+from shoal_algorithms.online.search import reindex
+from shoal_algorithms.online.table import (
+    BY_ROW,
+    MERGE,
+    ROW,
+    SPLIT,
+    Records,
+    Table,
+    living,
+    weights,
+)
+
+BROAD = 2.0  # a cluster's standard deviations, within which of its rows no cluster is founded
+
+
+class Estate(NamedTuple):
+    """The clusters that have samples in memory, by rising id, as they were before regrouping."""
+
+    ids: Ints
+    past: Past
+    provisional: Bools
+    count: Floats  # of their rows, but the adopted ones
+    mass: Floats  # the same after forgetting
+    of_row: Ints  # which of them each row belongs to, or -1
+    bystanders: int  # clusters that have no samples in memory, but stay
+
+
+class Heirs(NamedTuple):
+    """The result of a regrouping. All but the last two have one entry per remembered sample."""
+
+    cells: Cells
+    group: Ints
+    old: Ints  # its place in the estate
+    slots: Records
+    x: Floats  # in raw units, without gaps
+    z: Floats  # as it was grouped
+    weight: Floats
+    lead: Floats  # (old clusters, d), how far ahead of their samples to put prototypes
+    read: Bools  # (d,), whether a feature has had any reading
+
+
+def take_stock(table: Table, clusters: Ints) -> tuple[Estate, Ints]:
+    """The estate, and the place in it of each remembered sample's cluster.
+
+    A cluster that has faded from memory retires here, unless a person or a refit has fixed it.
+    """
+    ids, old = np.unique(clusters, return_inverse=True)
+    while True:
+        rows = living(table)
+        of_row = np.minimum(np.searchsorted(ids, rows["cluster"]), len(ids) - 1)
+        of_row[ids[of_row] != rows["cluster"]] = -1
+        faded = np.flatnonzero((of_row < 0) & ~(rows["kept"] | rows["pinned"]))
+        if not len(faded):
+            break
+        for row in faded[::-1]:
+            drop_row(table, row)
+
+    def total(values: Floats | Bools) -> Floats:
+        return np.bincount(of_row + 1, values, len(ids) + 1)[1:].astype(np.float64)
+
+    hold = np.where(total(rows["pinned"]), PINNED, np.where(total(rows["kept"]), NAMED, FREE))
+    past = Past(hold, total(table.extra[: len(rows), PROVEN]) > 0)
+    own = ~rows["adopted"]
+    count, mass = total(rows["count"] * own), total(weights(table) * own)
+    bystanders = int(table.head["clusters"][0]) - len(ids)
+    return Estate(ids, past, total(rows["provisional"]) > 0, count, mass, of_row, bystanders), old
+
+
+def succeed(learner: Learner, estate: Estate, heirs: Heirs) -> tuple[Ints, Floats]:
+    """Replace the rows by one for each cell. Returns each group's id and weight."""
+    table, cells, group, old, weight = (
+        learner.table,
+        heirs.cells,
+        heirs.group,
+        heirs.old,
+        heirs.weight,
+    )
+    used = np.bincount(cells.of, minlength=len(cells.size)) > 0
+    of, m, g = (np.cumsum(used) - 1)[cells.of], np.count_nonzero(used), group.max() + 1
+    owner = np.empty(m, np.int64)
+    owner[of] = group
+    share = weight / np.bincount(old, weight)[old]
+    carried = share * np.maximum(estate.count, 1)[old]
+    flow = np.bincount(old * g + group, carried, len(estate.ids) * g).reshape(-1, g)
+    ids, hold = _carry_ids(table, estate, flow)
+
+    rows = np.zeros(m, ROW)
+    rows["cluster"], rows["stamp"], rows["gappy"] = (
+        ids[owner],
+        table.head["clock"],
+        not heirs.read.all(),
+    )
+    rows["count"] = np.diff(
+        np.rint(np.cumsum(np.bincount(of, share * estate.count[old]))), prepend=0
+    )
+    rows["weight"] = np.bincount(of, share * estate.mass[old])
+    rows["kept"], rows["pinned"] = hold[owner] > FREE, hold[owner] == PINNED
+    rows["provisional"] = ((flow.sum(axis=0) < ESTABLISHED) & (hold == FREE) & (g > 1))[owner]
+    _carry_last_use(table, estate, heirs, of, rows)
+    center, variance = moments(of, heirs.x, weight, m)
+    center += heirs.lead[cells.origin[used]]
+    # Samples that are all the same still leave room for rounding.
+    floor = 1e-3 * np.sqrt(
+        np.median((((center - table.location) * table.inverse_scale) ** 2).sum(axis=1))
+    )
+    rows["usual"], rows["scatter"] = (
+        np.maximum(cells.usual[used], floor + 1e-9),
+        cells.deviation[used] ** 2,
+    )
+    extra = np.zeros((m, table.extra.shape[1]))
+    extra[:, INERTIA] = np.bincount(of, weight)
+    extra[:, BREADTH] = BROAD * np.sqrt(moments(group, heirs.z, weight, g)[1].mean(axis=1))[owner]
+    extra[:, PROVEN] = (np.bincount(group) >= FEWEST)[owner]
+    coverage = np.broadcast_to(heirs.read, center.shape)
+    _install(
+        learner, estate, dict(zip(BY_ROW, (rows, center, variance, coverage, extra), strict=True))
+    )
+    learner.table.head["clusters"] = g + estate.bystanders
+    return ids, np.bincount(owner, rows["weight"])
+
+
+def _carry_ids(table: Table, estate: Estate, flow: Floats) -> tuple[Ints, Ints]:
+    """Each group's id and hold, from the samples that flow (old, new). Logs splits and merges."""
+    hold, home = estate.past.hold, flow.argmax(axis=1)
+    claims = flow.copy()
+    claims[np.arange(len(flow)), home] += hold * flow.sum()
+    parents = match(claims)
+    ids = estate.ids[parents]
+    for born in np.flatnonzero(parents < 0).tolist():
+        ids[born] = new_cluster(table, SPLIT, estate.ids[flow[:, born].argmax()])
+    ended = set(range(len(flow))).difference(parents.tolist())
+    for gone in sorted(ended, key=lambda each: (home[each], each)):
+        record(table, MERGE, ids[home[gone]], estate.ids[gone])
+    return ids, np.where(parents < 0, FREE, hold[parents])
+
+
+def _carry_last_use(table: Table, estate: Estate, heirs: Heirs, of: Ints, rows: Records) -> None:
+    """A row was last used by its newest sample, or if that is its cluster's newest, as that was."""
+    seq, time = heirs.slots["seq"].copy(), heirs.slots["time"].copy()
+    newest = np.empty(len(estate.ids), np.int64)
+    newest[heirs.old] = np.arange(len(of))
+    before = living(table)
+    order = np.argsort(before["last_seq"], kind="stable")
+    order = order[estate.of_row[order] >= 0]
+    at = newest[estate.of_row[order]]
+    seq[at], time[at] = before["last_seq"][order], before["last_time"][order]
+    order = np.argsort(seq, kind="stable")
+    rows["last_seq"][of[order]], rows["last_time"][of[order]] = seq[order], time[order]
+
+
+def _install(learner: Learner, estate: Estate, new: dict[str, Records]) -> None:
+    """Keep the adopted rows and those of bystanders, and put the new rows after them."""
+    table = learner.table
+    staying = np.flatnonzero(living(table)["adopted"] | (estate.of_row < 0))
+    table.head["size"] = kept = len(staying)
+    if kept:
+        for name in BY_ROW:
+            getattr(table, name)[:kept] = getattr(table, name)[staying]
+        reindex(table)
+        new = _without_covered(learner, new)
+    size = kept + len(new["rows"])
+    learner.reserve(size + 1)
+    for name in BY_ROW:
+        getattr(learner.table, name)[kept:size] = new[name]
+    learner.table.head["size"] = size
+    reindex(learner.table)
+
+
+def _without_covered(learner: Learner, new: dict[str, Records]) -> dict[str, Records]:
+    """Leave to the adopted rows the ground of their clusters that they cover, with its counts."""
+    rows, found = learner.table.rows, Found.empty(len(new["rows"]))
+    learner.locate(new["center"], found)
+    near = rows[found.cluster]
+    covered = np.isin(new["rows"]["cluster"], living(learner.table)["cluster"])
+    covered &= found.distance <= near["usual"] + EDGE * np.sqrt(near["scatter"])
+    for field in ("count", "weight"):
+        np.add.at(rows[field], found.cluster[covered], new["rows"][field][covered])
+    return {name: values[~covered] for name, values in new.items()}

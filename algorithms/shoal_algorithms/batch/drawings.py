@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.kernels.spanning_tree import spanning_tree
 from shoal_algorithms.batch.method import Data, Fit, Gaussians, Hierarchy
+from shoal_algorithms.projections.cloud import Cloud
 from shoal_algorithms.validity.hierarchy import Layout
 from shoal_algorithms.validity.partition import sample_by_cluster
 
@@ -17,7 +18,7 @@ _COVARIANCE_VALUES = 100_000
 
 
 class Points(BaseModel):
-    """A sample of the window on its first two principal axes."""
+    """A sample of the window on its first two principal axes, with spikes drawn in."""
 
     x: list[float]
     y: list[float]
@@ -66,8 +67,8 @@ def draw(data: Data, raw: Floats, fit: Fit, renumbered: Ints, layout: Layout | N
     """`fit.labels` are final; `renumbered` holds the method's own label for each."""
     rows = sample_by_cluster(fit.labels, _POINTS, data.rng)
     x, labels = data.x[rows], fit.labels[rows]
-    axes = _principal_axes(x)
-    across, up = (x @ axes).T
+    cloud = Cloud(x, np.ones(x.shape[1]))
+    across, up = cloud.principal @ cloud.z.T
     edges = spanning_tree(x).ends.tolist() if fit.has_spanning_tree else None
     drawings = Drawings(
         points=Points(x=across.tolist(), y=up.tolist(), cluster=labels.tolist(), edges=edges),
@@ -77,7 +78,7 @@ def draw(data: Data, raw: Floats, fit: Fit, renumbered: Ints, layout: Layout | N
     if fit.hierarchy and layout:
         drawings.dendrogram = _dendrogram(fit.hierarchy, layout, fit.labels)
     if fit.gaussians:
-        drawings.components = _components(fit.gaussians, data, axes, final)
+        drawings.components = _components(fit.gaussians, data, cloud, final)
         drawings.log_likelihoods = fit.gaussians.trace
     if fit.consensus:
         matrix, own = fit.consensus
@@ -86,13 +87,6 @@ def draw(data: Data, raw: Floats, fit: Fit, renumbered: Ints, layout: Layout | N
         values = matrix[np.ix_(shown, shown)].round(2).tolist()
         drawings.consensus = Heatmap(cluster=labels[shown].tolist(), values=values)
     return drawings
-
-
-def _principal_axes(x: Floats) -> Floats:
-    """Shape (d, 2); the second is zero for one feature."""
-    centred = x - x.mean(axis=0)
-    leading = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :2]
-    return np.pad(leading, ((0, 0), (0, 2 - leading.shape[1])))
 
 
 def _grouped(labels: Ints, within: Floats) -> Ints:
@@ -137,9 +131,9 @@ def _dendrogram(hierarchy: Hierarchy, layout: Layout, labels: Ints) -> Dendrogra
 
 
 def _components(
-    found: Gaussians, data: Data, axes: Floats, final: dict[int, int]
+    found: Gaussians, data: Data, cloud: Cloud, final: dict[int, int]
 ) -> list[Component]:
-    to_raw = data.space.to_raw
+    to_raw, axes = data.space.to_raw, cloud.principal.T
     small = found.covariances.size <= _COVARIANCE_VALUES
     return [
         Component(
@@ -147,7 +141,7 @@ def _components(
             prior=found.priors[i],
             mean=(data.space.origin + mean @ to_raw).tolist(),
             covariance=(to_raw.T @ covariance @ to_raw).tolist() if small else None,
-            plane_mean=(mean @ axes).tolist(),
+            plane_mean=((mean - cloud.origin) @ axes).tolist(),
             plane_covariance=(axes.T @ covariance @ axes).tolist(),
         )
         for i, (mean, covariance) in enumerate(zip(found.means, found.covariances, strict=True))

@@ -5,13 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.batch.space import fill_missing
-from shoal_algorithms.errors import Refused
-from shoal_algorithms.online.checking import as_floats, check_samples
-from shoal_algorithms.online.scaling import robust_moments
 
 _TAIL = 0.02  # the share of the weight at either end that cannot stretch a feature's range
 _FENCE = 2.0  # ranges past that range at which a reading is a spike
@@ -44,15 +40,9 @@ class Projection:
 class Cloud:
     """Rows made ready as `z`: gaps filled, spikes drawn in to a fence, scaled and centred."""
 
-    def __init__(
-        self, x: ArrayLike, scale: ArrayLike | None = None, weights: ArrayLike | None = None
-    ) -> None:
-        x, _ = check_samples(x, 0, "euclidean")
-        n, d = x.shape
-        if not n:
-            raise Refused("a projection needs at least one sample")
-        self.scale = robust_moments(x)[1] if scale is None else _positive(scale, "scale", d)
-        mass = np.ones(n) if weights is None else _positive(weights, "weights", n)
+    def __init__(self, x: Floats, scale: Floats, weights: Floats | None = None) -> None:
+        mass = np.ones(len(x)) if weights is None else weights
+        self.scale = scale
         self.shares = mass / mass.sum()
         x, _ = fill_missing(x, self.scale, np.random.default_rng(0))
         low, high = np.quantile(
@@ -95,10 +85,3 @@ class Cloud:
         """The share of the variance in the plane of two directions, of any length and angle."""
         kept = self.variance_of(self.z @ np.linalg.qr(directions.T)[0])
         return min(1.0, kept / self.variance) if self.variance else 1.0
-
-
-def _positive(values: ArrayLike, name: str, size: int) -> Floats:
-    array = as_floats(values, name)
-    if array.shape != (size,) or not (np.isfinite(array) & (array > 0)).all():
-        raise Refused(f"{name} must be {size} positive numbers")
-    return array

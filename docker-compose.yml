@@ -18,7 +18,10 @@ services:
 
   redis:
     image: redis:8
-    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --save, ""]
+    # After a power cut it may ask for `redis-check-aof --fix`; docs/redis.md says why.
+    command: >-
+      redis-server --appendonly yes --appendfsync always --aof-load-truncated no
+      --maxmemory-policy noeviction --save ""
     volumes:
       - redis-data:/data
     networks: [storage]

@@ -11,7 +11,8 @@ import pytest
 from shoal.block import Block
 from shoal.engine.ingest import Push
 from shoal.engine.streams import Streams
-from shoal.errors import Conflict, Unavailable
+from shoal.errors import Conflict, Overloaded, Unavailable
+from shoal.limits import MAX_WAITING_PER_STREAM
 from shoal.settings import ServerSettings
 from shoal.store import managed
 from shoal.store.connection import RedisError, connect
@@ -61,9 +62,9 @@ async def lossy_line(server, losses):
         yield f"redis://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
 
 
-async def push(streams, receipt=None):
+async def push(streams, receipt=None, stream="s"):
     """The seq that one more sample gets."""
-    reply = await streams.push("s", Push(Block(np.ones((1, 2)), None, None), 0.0), receipt)
+    reply = await streams.push(stream, Push(Block(np.ones((1, 2)), None, None), 0.0), receipt)
     return orjson.loads(reply)["first_seq"]
 
 
@@ -161,3 +162,23 @@ async def test_no_answer_leaves_before_a_replica_has_it_not_even_a_repeat(tmp_pa
         replica.client.replicaof("NO", "ONE")
         async with writer(replica.url) as promoted:
             assert (await push(promoted, receipt), await seen(promoted)) == (1, 2)
+
+
+async def test_a_stream_that_cannot_keep_up_refuses_more_and_holds_up_no_other(server):
+    async with writer(server.url) as streams:
+        await push(streams)
+        stalled, resumed = asyncio.Event(), asyncio.Event()
+
+        async def stall(_):
+            stalled.set()
+            await resumed.wait()
+
+        stalling = asyncio.create_task(streams.change("s", stall))
+        await stalled.wait()
+        waiting = [asyncio.create_task(push(streams)) for _ in range(MAX_WAITING_PER_STREAM)]
+        with pytest.raises(Overloaded):
+            await asyncio.create_task(push(streams))
+        assert await push(streams, stream="other") == 0
+        resumed.set()
+        await stalling
+        assert await asyncio.gather(*waiting) == list(range(1, MAX_WAITING_PER_STREAM + 1))

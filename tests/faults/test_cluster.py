@@ -1,0 +1,40 @@
+"""Two instances, each with a refit worker, on three primaries that each have a replica."""
+
+import signal
+
+from tests.faults.checker import check
+from tests.faults.traffic import Traffic
+from tests.redis_servers import RedisCluster
+from tests.servers import Service, wait_for
+
+
+def test_resharding_and_failovers_lose_nothing(tmp_path, request):
+    thorough = request.config.getoption("cluster")
+    # With no log on disk, only the replicas stand between a kill and a loss.
+    with (
+        RedisCluster(tmp_path, replicas=True, appendonly="no") as cluster,
+        Service(tmp_path / "first", "--redis-url", cluster.url) as first,
+        Service(tmp_path / "second", "--redis-url", cluster.url) as second,
+    ):
+        with Traffic([first.url, second.url], seed=0) as traffic:
+            for stream in ["hot", "ordered", "busy"] * (10 if thorough else 1):
+                traffic.wait_for_progress()
+                cluster.move(stream)
+            for stream in ["hot", "ordered", "busy"] * 2 if thorough else ["hot"]:
+                wait_for(cluster.is_settled)
+                traffic.wait_for_progress()
+                primary = cluster.owner(stream)
+                if stream == "ordered":
+                    primary.process.send_signal(signal.SIGSTOP)
+                else:
+                    primary.kill()
+                traffic.wait_for_progress()
+                traffic.wait_for_progress()
+                if thorough:
+                    primary.kill()
+                    primary.start()
+        tally = check(traffic)
+        print(tally, traffic.refusals)
+        assert tally["samples"] and tally["critiques"] and tally["refits done"]
+        listed = traffic.http.get(f"{second.url}/v1/streams").json()["streams"]
+        assert {stream["name"] for stream in listed} >= set(traffic.pushes)

@@ -35,7 +35,7 @@ class Mixture:
     """The log-likelihood of all rows at the start and after each iteration."""
     converged: bool
     bic: float
-    """Lower is better. Parameters held known are not counted."""
+    """Lower is better. Known parameters cost nothing, and collapsed components gain nothing."""
 
     @property
     def log_likelihood(self) -> float:
@@ -116,8 +116,8 @@ def fit_mixture(
     if covariances is not None:
         _check_covariances(covariances)
 
-    floor = np.maximum(max(ridge, _ROUNDING) * _typical_variances(x), 1e-300)
-    em = _Em(x, covariance, known, floor)
+    ridge = max(ridge, _ROUNDING)
+    em = _Em(x, covariance, known, ridge, np.maximum(ridge * _typical_variances(x), 1e-300))
     rng = np.random.default_rng(seed)
     runs = restarts if means is None else 1
 
@@ -180,6 +180,7 @@ class _Em:
     x: Floats
     covariance: Covariance
     known: Collection[Parameter]
+    ridge: float
     floor: Floats
 
     def start(
@@ -215,7 +216,8 @@ class _Em:
             trace.append(float(likelihoods.sum()))
             converged = len(trace) > 1 and abs(trace[-1] - trace[-2]) < tol * n
             if converged or len(trace) > max_iter:
-                bic = self._free_parameters(len(means)) * math.log(n) - 2 * trace[-1]
+                earned = trace[-1] - self._gain_from_collapse(moments.counts)
+                bic = self._free_parameters(len(means)) * math.log(n) - 2 * earned
                 return Mixture(priors, means, spreads, trace, converged, bic)
             counts = np.maximum(moments.counts, _STARVED)
             if "covariances" not in self.known:
@@ -277,6 +279,14 @@ class _Em:
         if self.covariance == "spherical":
             variances[:] = variances.mean(axis=1, keepdims=True)
         return spreads
+
+    def _gain_from_collapse(self, counts: Floats) -> float:
+        """The log-likelihood owed to directions in which a component has too few rows to vary."""
+        if self.covariance == "tied" or "covariances" in self.known:
+            return 0.0
+        d, rows = self.x.shape[1], counts.round()
+        flat = np.maximum(d + 1 - rows, 0) if self.covariance == "full" else d * (rows == 1)
+        return float((rows * flat).sum()) * -math.log(min(self.ridge, 1)) / 2
 
     def _free_parameters(self, k: int) -> int:
         d = self.x.shape[1]

@@ -177,6 +177,12 @@ def test_bic_is_least_at_the_true_count():
     assert min(range(1, 9), key=lambda k: fit_mixture(x, k).bic) == 5
 
 
+@pytest.mark.parametrize("seed", [1, 3])
+def test_collapsed_components_do_not_win_bic(seed):
+    x = np.random.default_rng(seed).normal(size=(30, 2))
+    assert min(range(1, 8), key=lambda k: fit_mixture(x, k, restarts=2, seed=seed).bic) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

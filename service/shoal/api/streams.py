@@ -1,5 +1,7 @@
 """Streams: list, create, read, change, delete."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any
 
 from fastapi import Body, Header, Query, Request, Response
@@ -11,6 +13,7 @@ from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import api_router, json_response
 from shoal.engine import configure, overview
 from shoal.engine.overview import Gauges, StreamList
+from shoal.engine.sharing import MaxAge, shared
 from shoal.engine.stream import Stream
 from shoal.engine.stream_settings import LIVE_SETTINGS, StreamSettings
 from shoal.limits import MAX_NAME_LENGTH
@@ -62,13 +65,21 @@ async def create_stream(
     responses={304: {"description": "Unchanged since the given ETag"}},
 )
 async def read_stream(
-    name: StreamName, streams: StreamsDep, if_none_match: Annotated[str, Header()] = ""
+    name: StreamName,
+    streams: StreamsDep,
+    if_none_match: Annotated[str, Header()] = "",
+    max_age: MaxAge = 0,
 ) -> Response:
     """A stream's settings, gauges and clusters, with an ETag."""
-    stream = await streams.read(name)
-    if etag(stream) in if_none_match or if_none_match == "*":
-        return Response(status_code=304, headers={"ETag": etag(stream)})
-    return state_response(stream)
+
+    async def read() -> tuple[str, Callable[[], Response]]:
+        stream = await streams.read(name)
+        return etag(stream), cache(lambda: state_response(stream))
+
+    version, respond = await shared(name, max_age, read)
+    if version in if_none_match or if_none_match == "*":
+        return Response(status_code=304, headers={"ETag": version})
+    return respond()
 
 
 @router.patch("/{stream}", dependencies=[needs(Role.ADMIN)], response_model=StreamState)

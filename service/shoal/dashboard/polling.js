@@ -5,7 +5,7 @@ import { fill, h } from "./common/dom.js";
 import { keyForm, storedKey } from "./common/key.js";
 import { empty } from "./common/parts.js";
 
-export const POLL_SECONDS = 2;
+const POLL_SECONDS = 2;
 
 const main = document.querySelector("main");
 const trouble = document.getElementById("trouble");
@@ -19,22 +19,25 @@ export function show(make) {
   refresh();
 }
 
-/** Refresh now, or as soon as the refresh that is under way ends. */
-export async function refresh() {
+/**
+ * Refresh now, or as soon as the refresh that is under way ends. A routine poll makes do with what
+ * the service has read for other viewers; one after the user's own action must not.
+ */
+export async function refresh(maxAge = 0) {
   const turn = open;
   clearTimeout(turn.timer);
   if (turn.busy) return void (turn.again = true);
   Object.assign(turn, { busy: true, again: false });
   let seconds = POLL_SECONDS;
   try {
-    seconds = (await turn.view.refresh()) ?? seconds;
+    seconds = (await turn.view.refresh(maxAge)) ?? seconds;
     if (turn === open) recover();
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     if (turn === open) explain(error);
   } finally {
     turn.busy = false;
-    const next = () => document.hidden || refresh();
+    const next = () => document.hidden || refresh(turn.again ? 0 : POLL_SECONDS);
     if (turn === open && !turn.locked) turn.timer = setTimeout(next, turn.again ? 0 : 1000 * seconds);
   }
 }

@@ -10,6 +10,7 @@ import { refitsTab } from "./refits/tab.js";
 import { reviewTab } from "./review/tab.js";
 import { pulse, pushCommand, streamLink } from "./streams.js";
 
+const RATE_SECONDS = 10;
 const TABS = { live: ["Live", liveTab], review: ["Review", reviewTab], refits: ["Refits", refitsTab] };
 
 /** What the tabs know of their stream. */
@@ -19,13 +20,12 @@ class Stream {
     this.path = streamPath(name);
   }
 
-  async read() {
-    const state = await getIfChanged(this.path, this.state);
-    if (state === this.state) return false;
+  async read(maxAge) {
+    const state = await getIfChanged(`${this.path}?max_age=${maxAge}`, this.state);
+    if (state === this.state) return;
     this.state = state;
     this.clusters = new Map(state.clusters.map((cluster) => [cluster.id, cluster]));
     this.looks = looksOf(this.name, state.clusters);
-    return true;
   }
 
   link(...rest) {
@@ -43,6 +43,24 @@ class Stream {
   chip(id) {
     return h("span.chip", swatch(this.lookOf(id)), h("bdi", this.nameOf(id)));
   }
+}
+
+/** Asks for the rate once, then carries its average on from the count, which costs no request. */
+function rateMeter(name) {
+  let last;
+  return async ({ samples_seen }) => {
+    const now = performance.now() / 1000;
+    let rate;
+    if (last && samples_seen >= last.samples_seen) {
+      const seconds = now - last.now;
+      const latest = (samples_seen - last.samples_seen) / seconds;
+      rate = latest + (last.rate - latest) * Math.exp(-seconds / RATE_SECONDS);
+    } else {
+      rate = (await get("/v1/streams", { prefix: name, limit: 1 })).streams[0]?.rate ?? 0;
+    }
+    last = { now, samples_seen, rate };
+    return rate;
+  };
 }
 
 function gauges(state, perSecond) {
@@ -77,26 +95,23 @@ export function streamView(name, wanted, item) {
     h("a", { href: stream.link(key), "aria-current": key === open && "page" }, title),
   );
   const heading = h("div.heading", h("h1", sign, name), tags, h("nav.tabs", { "aria-label": "Views" }, links));
-  let perSecond = 0;
+  const meter = rateMeter(name);
   tab.element.hidden = true;
 
   return {
     element: h("div.stack", heading, open === "live" && figures, waiting, tab.element),
-    async refresh() {
-      const changed = await stream.read();
+    async refresh(maxAge) {
+      await stream.read(maxAge);
       const { state } = stream;
-      if (open === "live" && (changed || perSecond > 0.005)) {
-        perSecond = (await get("/v1/streams", { prefix: name, limit: 1 })).streams[0]?.rate ?? 0;
-      }
       fill(sign, pulse(state));
       fill(tags, about(state));
-      fill(figures, gauges(state, perSecond));
+      if (open === "live") fill(figures, gauges(state, await meter(state)));
       tab.element.hidden = !state.samples_seen;
       if (tab.element.hidden) {
         return fill(waiting, empty("Waiting for the first sample", pushCommand(name, state.features)));
       }
       fill(waiting);
-      return tab.refresh();
+      return tab.refresh(maxAge);
     },
   };
 }

@@ -1,8 +1,6 @@
 """Projections of a stream: the live map at once, and the slow methods as jobs."""
 
-import asyncio
-import time
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 import orjson
@@ -14,6 +12,7 @@ from shoal.engine.jobs import Outcome, Work
 from shoal.engine.offload import offload
 from shoal.engine.refit_request import RefitWindow
 from shoal.engine.scene import Scene
+from shoal.engine.sharing import MaxAge, shared
 from shoal.engine.span import Span
 from shoal.engine.streams import Streams
 from shoal.limits import MAX_FEATURES
@@ -24,9 +23,6 @@ from shoal_algorithms.projections.cloud import Cloud
 from shoal_algorithms.projections.linear import principal_components
 
 PROJECTION = "projection"
-
-_LONGEST_SHARED_SECONDS = 5
-_MAX_SHARED = 32
 
 if TYPE_CHECKING:
     MethodName = str
@@ -63,12 +59,7 @@ class MapRequest(Selection):
     axes: RawAxes | None = Field(
         None, description="Those of the last answer. Sent back, they keep the map still."
     )
-    max_age: float = Field(
-        0,
-        ge=0,
-        le=_LONGEST_SHARED_SECONDS,
-        description="Samples that were read for another viewer up to so many seconds ago will do.",
-    )
+    max_age: MaxAge = 0
 
 
 class ProjectionRequest(Selection):
@@ -76,25 +67,10 @@ class ProjectionRequest(Selection):
     seed: int = Field(0, ge=0, lt=2**32)
 
 
-class _Shared(NamedTuple):
-    read_at: float
-    reading: asyncio.Task[tuple[Scene, Cloud]]
-
-
-_shared: dict[tuple[str, Span, int], _Shared] = {}
-
-
 async def live_map(streams: Streams, name: str, asked: MapRequest) -> dict[str, Any]:
     """Reading and fitting are shared between viewers; only their axes are their own."""
     key = name, asked.window.span(), asked.limit
-    shared = _shared.get(key)
-    if shared is None or time.monotonic() - shared.read_at >= asked.max_age:
-        shared = _Shared(time.monotonic(), asyncio.create_task(_read(streams, *key)))
-        if key in _shared or (asked.max_age and len(_shared) < _MAX_SHARED):
-            _shared[key] = shared
-            expiry = asyncio.get_running_loop().call_later
-            expiry(_LONGEST_SHARED_SECONDS, _forget, key, shared.read_at)
-    shown, cloud = await asyncio.shield(shared.reading)
+    shown, cloud = await shared(key, asked.max_age, lambda: _read(streams, *key))
     previous = asked.axes.arrays() if asked.axes else None
     return shown.describe("pca", principal_components(cloud, previous))
 
@@ -127,8 +103,3 @@ async def _read(streams: Streams, name: str, span: Span, limit: int) -> tuple[Sc
         return cloud
 
     return shown, await offload(shown.rows.nbytes, fit)
-
-
-def _forget(key: tuple[str, Span, int], read_at: float) -> None:
-    if key in _shared and _shared[key].read_at == read_at:
-        del _shared[key]

@@ -39,12 +39,15 @@ def test_old_answers_follow_a_merge(http, plain, push, draw):
     assert set(draw()["samples"]["answered"]) == {0, 1}
 
 
-def test_only_a_viewer_who_asks_for_it_gets_a_shared_reading(push, draw):
+def test_only_a_viewer_who_asks_for_it_gets_a_shared_reading(http, plain, push, draw):
+    def counts(**age):
+        return draw(**age)["spanned"], http.get(plain, params=age).json()["samples_seen"]
+
     push(*ROWS)
-    draw(max_age=5)
+    counts(max_age=5)
     push(*ROWS[:5])
-    assert draw(max_age=5)["spanned"] == 300
-    assert draw()["spanned"] == 305
+    assert counts(max_age=5) == (300, 300)
+    assert counts() == counts(max_age=5) == (305, 305)
 
 
 def test_a_slow_projection_is_a_job_and_no_refit(http, plain, push):

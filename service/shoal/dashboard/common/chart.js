@@ -101,6 +101,7 @@ export function chart(description) {
     drawnSize = `${width} ${height}`;
     const { traces, layout } = compose(width, height);
     await plotly.react(element, traces, themed({ width, height, ...layout }), CONFIG);
+    await new Promise((resolve) => setTimeout(resolve)); // let the page paint and answer
   }
 
   const observer = new ResizeObserver(() => {

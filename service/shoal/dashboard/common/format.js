@@ -2,6 +2,8 @@
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const abridged = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const timeOfDay = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const dateAndTime = new Intl.DateTimeFormat([], { dateStyle: "short", timeStyle: "medium", hourCycle: "h23" });
 const NOTHING = "–";
 
 export const count = (value) => whole.format(value);
@@ -47,9 +49,9 @@ export function ago(seconds) {
 /** The time of day, after the date unless that is today. */
 export function clock(seconds) {
   const moment = new Date(seconds * 1000);
-  const time = moment.toLocaleTimeString([], { hourCycle: "h23" });
+  if (Number.isNaN(moment.valueOf())) return NOTHING;
   const today = moment.toDateString() === new Date().toDateString();
-  return today ? time : `${moment.toLocaleDateString()} ${time}`;
+  return (today ? timeOfDay : dateAndTime).format(moment);
 }
 
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

@@ -11,8 +11,9 @@ export function place(plane, { features, scale }) {
   const { samples, prototypes, axes } = plane;
   const names = features.map((name) => plain(shorten(name, 24)));
   if (plane.method !== "pca" || features.length > 2) {
-    const axis = (i) => ({ showticklabels: false, title: axes && leading(axes.weights[i], scale, names) });
-    return { samples, prototypes, xaxis: axis(0), yaxis: axis(1) };
+    const axis = (i) => ({ showticklabels: false, automargin: false, title: axes && leading(axes.weights[i], scale, names) });
+    // Fixed margins spare plotly.js a second pass over every point.
+    return { samples, prototypes, xaxis: axis(0), yaxis: axis(1), margin: { l: 26, r: 4, t: 4, b: 26 } };
   }
   // With one or two features, undo the rotation and show the readings themselves.
   const reading = ({ x, y }, j) => {

@@ -37,6 +37,7 @@ export function streamMap(stream) {
       ],
       layout: {
         uirevision: kind,
+        ...(at.margin && { margin: at.margin }),
         xaxis: { ...at.xaxis, range: [...frame.x], showgrid: !plane.unit_distances },
         yaxis: { ...at.yaxis, range: [...frame.y], showgrid: !plane.unit_distances },
         annotations: names(stream, hearts, selected, frame, width, height),

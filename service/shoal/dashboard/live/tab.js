@@ -5,7 +5,7 @@ import { loadPlotly } from "../common/chart.js";
 import { h } from "../common/dom.js";
 import { count } from "../common/format.js";
 import { card, select } from "../common/parts.js";
-import { POLL_SECONDS, refresh } from "../polling.js";
+import { refresh } from "../polling.js";
 import { clusterTable } from "./clusters.js";
 import { eventLog } from "./events.js";
 import { streamMap } from "./map.js";
@@ -16,6 +16,7 @@ const SPANS = [300, 2000, 10_000, 100_000];
 
 export function liveTab(stream) {
   let plane; // the latest answer of /map
+  let drawnState;
   let paused = false;
   let outdated = true;
 
@@ -38,6 +39,7 @@ export function liveTab(stream) {
     refresh();
   };
 
+  loadPlotly().catch(() => {}); // an early start; `refresh` tries again and reports
   const map = streamMap(stream);
   const picker = projectionPicker(stream, selection);
   const table = clusterTable(stream, { onselect: drawMap, onchange: reread });
@@ -46,11 +48,10 @@ export function liveTab(stream) {
   const mapCard = card("Map", [picker.control, span, pause], picker.note, map.element);
   mapCard.classList.add("map");
 
-  async function readPlane() {
+  async function readPlane(max_age) {
     // Two features are drawn as they are, so their axes need no steadying.
     const wide = stream.state.features.length > 2;
     const axes = wide && plane?.axes.origin.length === stream.state.features.length ? plane.axes : null;
-    const max_age = outdated ? 0 : POLL_SECONDS;
     outdated = false;
     try {
       plane = await call("POST", `${stream.path}/map`, { ...selection(), axes, max_age });
@@ -62,13 +63,14 @@ export function liveTab(stream) {
 
   return {
     element: h("div.live", mapCard, table.element, lanes.element, events.element),
-    async refresh() {
+    async refresh(maxAge) {
       table.update();
-      const behind = plane?.version !== stream.state.version || plane.turning;
+      const behind = stream.state !== drawnState || plane?.version !== stream.state.version || plane.turning;
       const reading = outdated || (behind && !paused);
-      const [arrived] = await Promise.all([picker.check(), reading && readPlane(), events.read(), loadPlotly()]);
+      const [arrived] = await Promise.all([picker.check(), reading && readPlane(maxAge), events.read(), loadPlotly()]);
       if (arrived || (reading && !picker.plane)) await drawMap();
       if (reading) await lanes.draw(plane, events.all);
+      if (reading) drawnState = stream.state;
       return picker.waiting ? 0.4 : undefined;
     },
   };

@@ -68,10 +68,7 @@ export async function refitReport(parent, stream, result) {
   parent.replaceChildren(figures(result), ...notes, h("div.drawings", cards));
   if (result.k) parent.append(clusterTable(result, own));
   await loadPlotly();
-  for (const [i, { compose }] of drawings.entries()) {
-    await plots[i].draw(compose);
-    await new Promise((resolve) => setTimeout(resolve)); // let the page answer between charts
-  }
+  for (const [i, { compose }] of drawings.entries()) await plots[i].draw(compose);
 }
 
 export function describeAdoption({ survivals, splits, merges, births, retirements, agreement }) {

@@ -5,56 +5,56 @@ from collections.abc import Iterator
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 
-from shoal.cli.common import printable
+from shoal.cli.tables import console, figure, print_table
 
 Json = dict[str, Any]
 
-_CLUSTERS, _FEATURES = 30, 6
+_CLUSTERS = 30
+_COLUMN = 14  # about the width of a feature's
 
 
 def print_report(stream: str, job: Json) -> None:
-    result, console = job["result"], Console(markup=False, emoji=False, highlight=False)
+    result, output = job["result"], console()
     noise = f", {result['noise']:,} of them noise" if result["noise"] else ""
-    console.print(
+    output.print(
         f"Refit {job['id']}: {result['method']} found {result['k']} "
         f"cluster{'s' * (result['k'] != 1)} in {result['rows']:,} samples{noise} "
-        f"(seq {result['from_seq']} to {result['to_seq']}, {result['seconds']:.1f} s).",
-        soft_wrap=True,
+        f"(seq {result['from_seq']} to {result['to_seq']}, {result['seconds']:.1f} s).\n"
     )
     if result["k"]:
-        console.print("", _clusters(result, job["adoption"]), "", _comparison(result), "")
+        _print_clusters(output, result, job["adoption"])
+        output.print()
+        print_table(output, ["", "refit", "live"], _comparison(result), left=[0])
+        output.print()
     for line in (*_findings(result), *result["notes"], *_sequel(stream, job)):
-        console.print(line, soft_wrap=True)
+        output.print(line)
 
 
-def _clusters(result: Json, adoption: Json | None) -> Table:
-    features = result["features"][:_FEATURES]
-    table = _table("id" if adoption else "cluster", "size", "silhouette", *map(printable, features))
+def _print_clusters(output: Console, result: Json, adoption: Json | None) -> None:
+    features = result["features"][: max(1, output.width // _COLUMN - 2)]
     largest = sorted(result["clusters"], key=lambda cluster: -cluster["size"])[:_CLUSTERS]
-    for cluster in largest:
-        table.add_row(
-            str(adoption["ids"][cluster["id"]] if adoption else cluster["id"]),
+    rows = (
+        [
+            adoption["ids"][cluster["id"]] if adoption else cluster["id"],
             f"{cluster['size']:,}",
-            _number(cluster["silhouette"], ".2f"),
-            *(_number(value, ".5g") for value in cluster["center"][:_FEATURES]),
-        )
-    if result["k"] > len(largest) or len(result["features"]) > _FEATURES:
-        table.caption = "--json shows more clusters and features"
-    return table
+            _score(cluster["silhouette"]),
+            *map(figure, cluster["center"][: len(features)]),
+        ]
+        for cluster in largest
+    )
+    print_table(output, ["id" if adoption else "cluster", "size", "silhouette", *features], rows)
+    if result["k"] > len(largest) or len(result["features"]) > len(features):
+        output.print("--json gives more clusters and features.")
 
 
-def _comparison(result: Json) -> Table:
-    live, table = result["live"], _table("", "refit", "live")
-    errors = result["criteria"]["squared_error"], live["squared_error"]
-    table.add_row("clusters", str(result["k"]), str(live["k"]))
-    table.add_row("silhouette", *(_number(each["silhouette"], ".3f") for each in (result, live)))
-    table.add_row("squared error", *(_number(error, ".5g") for error in errors))
+def _comparison(result: Json) -> Iterator[list[object]]:
+    live, errors = result["live"], result["criteria"]["squared_error"]
+    yield ["clusters", result["k"], live["k"]]
+    yield ["silhouette", _score(result["silhouette"]), _score(live["silhouette"])]
+    yield ["squared error", figure(errors), figure(live["squared_error"])]
     if held := result["critiques"]:
-        counts = (f"{held[whose]}/{held['total']}" for whose in ("refit", "live"))
-        table.add_row("critiques held", *counts)
-    return table
+        yield ["critiques held", *(f"{held[whose]}/{held['total']}" for whose in ("refit", "live"))]
 
 
 def _findings(result: Json) -> Iterator[str]:
@@ -66,28 +66,23 @@ def _findings(result: Json) -> Iterator[str]:
     if (cophenetic := result["cophenetic_correlation"]) is not None:
         yield f"Cophenetic correlation: {cophenetic:.2f}."
     if details := result["details"].items():
-        yield ", ".join(f"{n} {_number(v, '.6g') if type(v) is float else v}" for n, v in details)
+        yield ", ".join(f"{n} {figure(v) if type(v) is float else v}" for n, v in details)
 
 
 def _sequel(stream: str, job: Json) -> Iterator[str]:
     command = f"shoal refit {shlex.quote(stream)}"
     if adoption := job["adoption"]:
-        counts = (
-            f"{name} {len(adoption[name])}"
-            for name in ("survivals", "splits", "merges", "births", "retirements")
-        )
-        yield f"Adopted at seq {adoption['seq']}: {', '.join(counts)}."
+        yield f"Adopted at seq {adoption['seq']}: {_counts(adoption)}."
         yield f"To undo it: {command} --rollback"
-    elif not job["not_adopted"] and job["result"]["k"]:
+    elif (changes := job["result"]["changes"]) and not job["not_adopted"]:
+        yield f"Adopting it would bring: {_counts(changes)}."
         yield f"To adopt it: {command} --id {job['id']} --adopt"
 
 
-def _table(*headings: str) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, justify="right" if heading else "left", overflow="fold")
-    return table
+def _counts(changes: Json) -> str:
+    names = "survivals", "splits", "merges", "births", "retirements"
+    return ", ".join(f"{name} {len(changes[name])}" for name in names)
 
 
-def _number(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
+def _score(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"

@@ -25,6 +25,7 @@ from shoal_algorithms import warm_up as online
 from shoal_algorithms.batch import refit as batch
 from shoal_algorithms.errors import Refused
 
+_NICENESS = 5  # pushes on the same machine come first
 _PROGRESS_STEP = 0.005
 
 _stop = threading.Event()
@@ -47,6 +48,7 @@ def main() -> None:
     threading.Thread(target=_listen, args=[orders], daemon=True).start()
     batch.warm_up()
     online.warm_up()
+    os.nice(_NICENESS)
     say(ready=True)
     while True:
         say(**_attempt(settings, orjson.loads(orders.get()), say))

@@ -13,7 +13,6 @@ import psutil
 from shoal.errors import Unavailable
 from shoal.settings import ServerSettings
 
-_NICENESS = 5  # pushes on the same machine come first
 _WATCH_SECONDS = 0.05
 _STOP_SECONDS = 1.0
 
@@ -35,8 +34,6 @@ class Runner:
             env=os.environ | self._settings.environment(),
             process_group=0,  # Ctrl-C is for the worker, which then stops it
         )
-        # Before it has threads, each of which would keep a priority of its own.
-        os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + _NICENESS)
 
     async def stop(self) -> None:
         with suppress(ProcessLookupError):

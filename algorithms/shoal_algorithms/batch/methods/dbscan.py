@@ -13,6 +13,7 @@ from shoal_algorithms.validity.partition import NOISE, sample_rows
 ROW_LIMIT = 100_000
 _NEIGHBOURS = 40_000_000  # scikit-learn holds every neighbourhood at once
 _PROBES = 1000
+_LEAST_EPS = 1e-150  # for rows so close that their squared distances vanish
 
 
 class Dbscan(Method):
@@ -43,7 +44,7 @@ class Dbscan(Method):
         every, which, counts = distinct_rows(data.x)
         limit = data.nearest_limit(ROW_LIMIT)
         rows = sample_rows(len(every), limit, data.rng)
-        suggested = _suggest_eps(data, every[rows], counts[rows], least)
+        suggested = _suggest_eps(data, every[rows], counts[rows], least) or _LEAST_EPS
         eps = suggested if self.eps is None else data.space.embed_length(self.eps)
         data.progress(0.2)
 

@@ -21,7 +21,7 @@ class Hdbscan(Method):
     metrics: ClassVar[frozenset[Metric]] = MINKOWSKI
     finds_k: ClassVar[bool] = True
 
-    min_size: int | None = Field(
+    min_cluster_size: int | None = Field(
         None, ge=2, le=10**9, description="The smallest cluster; 1% of the rows by default."
     )
     min_samples: int | None = Field(
@@ -37,12 +37,15 @@ class Hdbscan(Method):
         n, d = data.x.shape
         p = data.space.exponent
         x, reduction = data.sampled(data.nearest_limit(row_limit(d if p in (1, 2) else 20 * d)))
-        min_size = self.min_size or min(n, max(5, n // 100))
-        size = max(2, min_size * len(x) // n)
+        min_cluster_size = self.min_cluster_size or min(n, max(5, n // 100))
+        size = max(2, min_cluster_size * len(x) // n)
         min_samples = min(self.min_samples or min(size, 10), len(x))
-        details: dict[str, bool | int | float] = {"min_size": min_size, "min_samples": min_samples}
-        if min_size > n or at_most_distinct(x, 2) == 1:
-            return Fit(np.full(n, 0 if min_size <= n else -1), details=details)
+        details: dict[str, bool | int | float] = {
+            "min_cluster_size": min_cluster_size,
+            "min_samples": min_samples,
+        }
+        if min_cluster_size > n or at_most_distinct(x, 2) == 1:
+            return Fit(np.full(n, 0 if min_cluster_size <= n else -1), details=details)
         metric = {1.0: "manhattan", 2.0: "euclidean"}.get(p, "minkowski")
         labels = HDBSCAN(
             size,

@@ -45,6 +45,11 @@ def check_shape(rows: int, fields: int, most_fields: int = MAX_FIELDS) -> None:
         raise TooLarge(f"There are more than {MAX_VALUES:,} readings.", SEND_LESS)
 
 
+def check_names(names: Sequence[str]) -> None:
+    if max(map(len, names), default=0) > MAX_NAME_LENGTH:
+        raise Invalid(f"A field's name is over {MAX_NAME_LENGTH} characters.", "Shorten it.")
+
+
 def not_finite(shown: object, row: int | None, field: str | None) -> Invalid:
     return Invalid(
         f"{shown} is not a finite number within ±{MAX_MAGNITUDE:g}.",
@@ -75,8 +80,7 @@ def checked_block(
             "There are no readings." + (f" Left out: {reasons}." if reasons else ""),
             "Send at least one numeric field; in JSON, numbers have no quotes.",
         )
-    if max(map(len, (*(names or ("",)), *left_out))) > MAX_NAME_LENGTH:
-        raise Invalid(f"A field's name is over {MAX_NAME_LENGTH} characters.", "Shorten it.")
+    check_names((*(names or ("",)), *left_out))
     if options.missing:
         values[np.isin(values, options.sentinels)] = np.nan
     if np.fmax.reduce(np.abs(values), axis=None) > MAX_MAGNITUDE:

@@ -34,18 +34,16 @@ class Piece(NamedTuple):
     text: str
     start: int
     """How many lines came before."""
-    last: bool
+    closed: bool
+    """No row of it goes on in the next piece."""
 
     def halves(self) -> list["Piece"]:
-        middle = len(self.text) // 2
-        cut = self.text.rfind("\n", 0, middle) + 1 or self.text.find("\n", middle, -1) + 1
-        first, second = self.text[:cut], self.text[cut:]
-        if not first:
-            return []
-        return [
-            Piece(first, self.start, False),
-            Piece(second, self.start + first.count("\n"), self.last),
-        ]
+        text, middle = self.text, len(self.text) // 2
+        cut = text.rfind("\n", 0, middle) + 1 or text.find("\n", middle, -1) + 1
+        if text.count('"', 0, cut) % 2:  # better not inside a quoted cell
+            cut = text.find("\n", text.find('"', cut), -1) + 1 or cut
+        second = Piece(text[cut:], self.start + text.count("\n", 0, cut), self.closed)
+        return [Piece(text[:cut], self.start, True), second] if cut else []
 
 
 class SampleFile:
@@ -143,35 +141,28 @@ class SampleFile:
                 start, held = start + held.count("\n", 0, end), held[end:]
                 try:
                     while pending:
-                        yield from self._take(pending, send)
+                        yield from self._take(pending, send, live=bool(send) and not last)
                 except Unfinished:
-                    start = pending[-1].start
-                    held = "".join(piece.text for piece in reversed(pending)) + held
+                    start, held = pending[0].start, pending[0].text + held
 
     def _take(
-        self, pending: list[Piece], send: Callable[[Block], None] | None
+        self, pending: list[Piece], send: Callable[[Block], None] | None, live: bool
     ) -> Iterator[Block | ShoalError]:
         """Read the last of `pending`, or put its halves in its place."""
         piece = pending[-1]
         try:
-            block = self._read(piece, live=send is not None and not piece.last)
+            block = self._read(piece, live)
             if block is not None and send:
                 send(block)
         except (Invalid, Malformed, TooLarge) as error:
-            worth_halving = isinstance(error, TooLarge) or (
-                send and not isinstance(error, Ambiguous)
-            )
-            halves = piece.halves() if worth_halving else []
+            divisible = isinstance(error, TooLarge) or (send and not isinstance(error, Ambiguous))
+            halves = piece.halves() if divisible else []
             pending[-1:] = reversed(halves)
             if not halves:
                 if send and not error.detail.startswith("Line "):
                     on_line(error, piece.start)
                 error.row = None  # it counts within the piece, and the line says more
                 yield error
-        except Unfinished:
-            if len(pending) == 1:
-                raise
-            pending[-2:] = [Piece(piece.text + pending[-2].text, piece.start, pending[-2].last)]
         else:
             pending.pop()
             if block is not None:
@@ -179,7 +170,7 @@ class SampleFile:
 
     def _read(self, piece: Piece, live: bool) -> Block | None:
         if self._format == "csv":
-            return self._table.read(piece.text, piece.start, piece.last, live)
+            return self._table.read(piece.text, piece.start, piece.closed, live)
         if recognised(piece.text) is None:
             return None
         read = read_ndjson if self._format == "ndjson" else read_line_protocol

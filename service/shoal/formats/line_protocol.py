@@ -2,7 +2,6 @@
 
 import math
 import re
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -57,7 +56,7 @@ def parse_lines(body: bytes, per_second: float | None = None, start: int = 0) ->
             remedy = "Write it as measurement,tag=value field=1.5 1700000000000000000."
             error = Invalid(f"{cause}.", remedy, row=len(parsed.points) + len(parsed.faults))
             parsed.faults.append(on_line(error, number))
-        if len(parsed.points) + len(parsed.faults) > MAX_ROWS:
+        if number >= MAX_ROWS and len(parsed.points) + len(parsed.faults) > MAX_ROWS:
             raise TooLarge(f"There are more than {MAX_ROWS:,} lines.", SEND_LESS)
     return parsed
 
@@ -70,8 +69,10 @@ def _parts(line: str) -> tuple[str, dict[str, Any], int | None]:
     if not ("\\" in line or '"' in rest or "[" in fields or "{" in fields):
         # Fields that are plain numbers are JSON but for their punctuation, which is far quicker.
         as_json = f"{fields},".replace("i,", ",")[:-1].replace("=", '":').replace(",", ',"')
-        with suppress(ValueError):
+        try:
             return key, orjson.loads(f'{{"{as_json}}}'), int(stamp) if stamp else None
+        except ValueError:
+            pass
     if not (match := _LINE.fullmatch(line)):
         raise ValueError("It is not line protocol")
     values = {_unescaped(name): _value(text) for name, text in _FIELD.findall(match[2])}

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from contextlib import suppress
-from itertools import repeat
+from itertools import count
 from typing import Annotated, Any
 
 import msgspec
@@ -42,6 +42,27 @@ class Record(msgspec.Struct, gc=False):
     bver: int | None = None
 
 
+class Bases:
+    """The base fields of a pack. Each holds until a later record gives it anew."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self._length = len(records)
+        self.given = {
+            row: r
+            for row, r in enumerate(records)
+            if not (r.bn is r.bt is r.bu is r.bv is r.bs is r.bver is None)
+        }
+
+    def carried(self, label: str, default: Any) -> Any:
+        """A list with each record's, or one value if it never changes."""
+        given = {row: getattr(record, label) for row, record in self.given.items()}
+        changes = {0: default} | {row: base for row, base in given.items() if base is not None}
+        if len(changes) == 1:
+            return changes[0]
+        lengths = np.diff([*changes, self._length])
+        return np.array(list(changes.values()), object).repeat(lengths).tolist()
+
+
 _LABELS = {*Record.__struct_fields__, "ut"}
 _decode = msgspec.json.Decoder(list[Record]).decode
 
@@ -55,7 +76,7 @@ def is_senml(samples: list[Any]) -> bool:
 
 def read_senml(body: bytes, options: ReadOptions) -> Block:
     check_json_size(body)
-    if b'_"' not in body:  # so there is no extension that must be understood
+    if b"_" not in body or b'_"' not in body:  # so there is no field that must be understood
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return _block(_decode(body), options)
     return block_from_senml(parse_json(body), options)
@@ -76,11 +97,13 @@ def block_from_senml(pack: Any, options: ReadOptions) -> Block:
 
 def _block(records: list[Record], options: ReadOptions) -> Block:
     check_shape(min(len(records), 1), 0)
-    if not {record.bver or 0 for record in records} <= _VERSIONS:
+    bases = Bases(records)
+    if not {record.bver or 0 for record in bases.given.values()} <= _VERSIONS:
         raise Invalid("This version of SenML is not known.", "Send version 10.", field="bver")
-    names, columns = _names(records)
-    moments = np.array([r.t for r in records]) + _carried([r.bt for r in records], 0.0)
-    readings = _readings(records)
+    names, columns = _names(records, bases)
+    with np.errstate(all="ignore"):  # what overflows is refused as no time
+        moments = _column([r.t for r in records]) + bases.carried("bt", 0.0)
+    readings = _readings(records, bases)
     present = ~np.isnan(readings)
 
     left_out = {
@@ -90,7 +113,8 @@ def _block(records: list[Record], options: ReadOptions) -> Block:
     }
     if options.ignore:
         present &= ~np.isin(columns, [at for at, n in enumerate(names) if n in options.ignore])
-    used, columns = np.unique(columns[present], return_inverse=True)
+    used = np.flatnonzero(np.bincount(columns := columns[present]))
+    columns = used.searchsorted(columns)
     moments, rows = np.unique(moments[present], return_inverse=True)
     check_shape(max(len(moments), 1), len(used))
     names = [names[column] for column in used]
@@ -111,40 +135,41 @@ def _block(records: list[Record], options: ReadOptions) -> Block:
     return checked_block(values, options, names, times, left_out)
 
 
-def _carried(bases: list[Any], default: Any) -> Any:
-    """A base field for each record: each holds until the next. One value, if it never changes."""
-    if bases.count(None) - (bases[0] is None) == len(bases) - 1:
-        return default if bases[0] is None else bases[0]
-    return [default := default if base is None else base for base in bases]
-
-
-def _names(records: list[Record]) -> tuple[list[str], NDArray[np.intp]]:
+def _names(records: list[Record], bases: Bases) -> tuple[list[str], NDArray[np.intp]]:
     """The names, and each record's. The unit is part of a name that does not do without it."""
-    base_names = _carried([record.bn for record in records], "")
-    base_units = _carried([record.bu for record in records], "")
-    parts = [base_names, [r.n for r in records], base_units, [r.u for r in records]]
-    keys = list(zip(*(repeat(p) if isinstance(p, str) else p for p in parts), strict=False))
-    distinct = dict.fromkeys(keys)
-    check_shape(1, len(distinct) // 4)
-    resolved = {key: (key[0] + key[1], key[3] or key[2]) for key in distinct}
+    own_units = [record.u for record in records]
+    parts = [bases.carried("bn", ""), [r.n for r in records], bases.carried("bu", "")]
+    parts.append(own_units if any(own_units) else "")
+    varying = [part for part in parts if isinstance(part, list)]
+    keys = varying[0] if len(varying) == 1 else list(zip(*varying, strict=True))
+    first_rows: dict[object, int] = {}
+    rows = np.fromiter(map(first_rows.setdefault, keys, count()), np.intp, len(keys))
+    check_shape(1, len(first_rows) // 4)
+
+    resolved = {}
+    for row in first_rows.values():
+        base_name, name, base_unit, unit = (p[row] if isinstance(p, list) else p for p in parts)
+        resolved[row] = base_name + name, unit or base_unit
     units = Counter(name for name, _ in set(resolved.values()))
-    numbers: dict[str, int] = {}
-    column_of = {}
-    for key, (name, unit) in resolved.items():
-        if unit and (not key[1] or units[name] > 1):
+    columns: dict[str, int] = {}
+    column_of = np.zeros(len(keys), np.intp)
+    for row, (name, unit) in resolved.items():
+        if unit and (not records[row].n or units[name] > 1):
             name = f"{name} [{unit}]".lstrip()
-        column_of[key] = numbers.setdefault(name or "v", len(numbers))
-    return list(numbers), np.fromiter(map(column_of.__getitem__, keys), np.intp, len(keys))
+        column_of[row] = columns.setdefault(name or "v", len(columns))
+    return list(columns), column_of[rows]
 
 
-def _readings(records: list[Record]) -> Floats:
+def _readings(records: list[Record], bases: Bases) -> Floats:
     """Each record's value, else its truth or its sum, else NaN."""
-    readings: Floats = np.array([r.v for r in records], np.float64)
     with np.errstate(all="ignore"):  # what overflows is refused by row
-        readings += _carried([r.bv for r in records], 0.0)
+        readings: Floats = _column([r.v for r in records]) + bases.carried("bv", 0.0)
         if (absent := np.isnan(readings)).any():
-            sums = np.array([r.s for r in records], np.float64)
-            sums += _carried([r.bs for r in records], 0.0)
-            truths = np.array([r.vb for r in records], np.float64)
+            sums = _column([r.s for r in records]) + bases.carried("bs", 0.0)
+            truths = _column([r.vb for r in records])
             readings[absent] = np.where(np.isnan(truths), sums, truths)[absent]
     return readings
+
+
+def _column(numbers: list[Any]) -> Floats:
+    return np.fromiter(numbers, np.float64, len(numbers))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
@@ -15,7 +16,9 @@ from shoal.formats.options import MISSING_WORDS, ReadOptions
 
 TIME_NAMES = frozenset({"time", "timestamp", "ts"})
 
-LAST_SECOND = 1e11  # the year 5138: a larger number counts milli-, micro- or nanoseconds
+LAST_SECOND = 10**11  # the year 5138: a larger number counts milli-, micro- or nanoseconds
+_PER_SECOND = (1, 10**3, 10**6, 10**9)
+_UNIT_ENDS = [LAST_SECOND * per_second for per_second in _PER_SECOND]
 _EPOCH = np.datetime64(0, "us")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = (
@@ -43,10 +46,7 @@ def is_time_field(name: str, options: ReadOptions) -> bool:
 
 def epoch_seconds(number: float) -> float:
     """Seconds from a count of seconds, milli-, micro- or nanoseconds, told apart by size."""
-    for per_second in (1, 10**3, 10**6, 10**9):
-        if abs(number) < LAST_SECOND * per_second:
-            return number / per_second
-    raise ValueError("out of range")
+    return number / _PER_SECOND[bisect(_UNIT_ENDS, abs(number))]
 
 
 class TimeReader:
@@ -62,8 +62,11 @@ class TimeReader:
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind == "M":
                 return (cells.astype("M8[us]") - _EPOCH) / np.timedelta64(1, "s")
-            if cells.dtype.kind in "fi" and not (np.abs(cells) >= LAST_SECOND).any():
-                return cells.astype(np.float64)
+            if cells.dtype.kind in "fi":
+                with np.errstate(all="ignore"):
+                    numbers = cells.astype(np.float64)
+                if not (np.abs(numbers) >= LAST_SECOND).any():
+                    return numbers
             return self.read(cells.tolist())
         seconds = []
         hours: dict[tuple[str, str], float] = {}  # so that an hour is parsed once
@@ -86,7 +89,7 @@ class TimeReader:
             except _ZoneUnknown as name:
                 detail, remedy = f"The zone {name} is not known.", "Set the option `timezone`."
                 raise Ambiguous(detail, remedy, row=row, field=self.field) from None
-            except (ValueError, OverflowError):
+            except (ValueError, OverflowError, IndexError):
                 raise Invalid(
                     f"{str(cell)[:60]!r} is not a time.",
                     "Write it as 2024-05-17T09:30:00Z or as seconds since 1970, "

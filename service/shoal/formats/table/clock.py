@@ -11,6 +11,7 @@ import numpy as np
 
 from shoal.formats.blocks import Cells, Floats
 from shoal.formats.options import MISSING_WORDS, ReadOptions
+from shoal.formats.table.numbers import is_number
 from shoal.formats.times import CLOCK, CTIME, MOMENT, TimeReader, is_time_field
 
 
@@ -54,18 +55,22 @@ def words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
+@lru_cache(maxsize=4096)
+def _has_time_word(name: str) -> bool:
+    return bool(_TIME_WORD.search(words_of(name)))
+
+
 def is_time_name(name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(words_of(name)))
 
 
 def written_time(name: str, cells: Cells) -> Tells | None:
     """What most of a column's first cells tell, if they are written as dates or times."""
-    words = words_of(name)
-    named = bool(_TIME_WORD.search(words))
-    if isinstance(cells, np.ndarray) and not named:
+    named = _has_time_word(name)
+    if not named and (isinstance(cells, np.ndarray) or is_number(cells[0])):
         return None
     filled = (text for cell in cells if (text := str(cell).strip()).lower() not in MISSING_WORDS)
-    shapes = [_shape(text, named, "dat" in words) for text in islice(filled, 3)]
+    shapes = [_shape(text, named, "dat" in words_of(name)) for text in islice(filled, 3)]
     return max(shapes, key=shapes.count, default=None)
 
 
@@ -85,8 +90,8 @@ def _shape(text: str, named: bool, named_date: bool) -> Tells | None:
 
 def counted_time(name: str, values: Floats, options: ReadOptions) -> Tells | None:
     """What a column of numbers tells. A reading such as `cycle time` rises and falls."""
-    words, certain = words_of(name), is_time_field(name, options)
-    if not (certain or name in ("t", "0") or _TIME_WORD.search(words)):
+    certain = is_time_field(name, options)
+    if not (certain or name in ("t", "0") or _has_time_word(name)):
         return None
     known = values[~np.isnan(values)]
     if not len(known):
@@ -97,7 +102,7 @@ def counted_time(name: str, values: Floats, options: ReadOptions) -> Tells | Non
         return Tells.EPOCH
     if not (certain or is_time_name(name)):
         return Tells.ELAPSED if name == "t" and rising and len(set(known[:20])) == 20 else None
-    days = "dat" in words or "created" in words or (known != known.round(3)).any()
+    days = re.search("dat|created", words_of(name)) or (known != known.round(3)).any()
     if low > _SERIAL_OF_1970 and high < 3 * _SERIAL_OF_1970 and days:
         return Tells.SERIAL
     return Tells.ELAPSED if certain or rising else None

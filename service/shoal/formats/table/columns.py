@@ -7,7 +7,7 @@ import numpy as np
 
 from shoal.block import Block
 from shoal.errors import Invalid
-from shoal.formats.blocks import Ambiguous, Cells, Floats, checked_block
+from shoal.formats.blocks import Ambiguous, Cells, Floats, check_names, checked_block
 from shoal.formats.options import ReadOptions
 from shoal.formats.table.clock import Clock, Tells, counted_time, time_parts, words_of, written_time
 from shoal.formats.table.numbers import Mark, is_number, proven_mark, read_numbers
@@ -33,6 +33,7 @@ class Columns:
     """
 
     def __init__(self, names: Sequence[str], named: bool, options: ReadOptions) -> None:
+        check_names(names)
         self.names, self._named = names, named
         self._options = options.model_copy(
             update={"ignore": (), "time_field": _spelt(options.time_field, names)}

@@ -4,6 +4,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ HEAD_LINES = 500  # a title, notes and the header come within these
 
 _SEPARATORS = "\t;|, "
 _SCORED_CELLS = 32
+_LONGEST_VALUE = 100
 _GAP, _NUMBER, _TIME, _WORD = range(4)
 _VALUES = (_NUMBER, _TIME)
 _DIGIT = re.compile(r"\d")
@@ -66,7 +68,9 @@ def find_layout(lines: list[str]) -> Layout | None:
 
     headings = [at for at, (_, row) in enumerate(above) if _could_be_header(row, kinds, model)]
     if headings:
-        at = max(headings, key=lambda at: (*_rank(above[at][1], len(model)), at))
+        at = headings[0]
+        if len(headings) > 1:
+            at = max(headings, key=lambda at: (*_rank(above[at][1], len(model)), at))
         header, rest = above[at][1], above[at + 1 :] + below
         while len(rest) > 1 and _is_units(rest[0][1], kinds):
             del rest[0]
@@ -118,6 +122,11 @@ def _stripped(row: Row) -> Row:
 
 
 def _kind(cell: str) -> int:
+    return _short_kind(cell) if len(cell) < _LONGEST_VALUE else _WORD
+
+
+@lru_cache(maxsize=4096)  # a sensor sends the same header with every row
+def _short_kind(cell: str) -> int:
     if is_number(cell):
         return _NUMBER
     if cell.lower() in MISSING_WORDS:
@@ -141,7 +150,8 @@ def _fullest(samples: list[Row]) -> tuple[list[int], Row]:
 
 def _under_values(row: Row, kinds: list[int]) -> Iterator[tuple[int, int]]:
     """The kind of each cell where samples have a value, with the kind of that value."""
-    return ((_kind(cell), kind) for cell, kind in zip(row, kinds, strict=False) if kind in _VALUES)
+    pairs = zip(row, kinds, strict=False)
+    return islice(((_kind(cell), kind) for cell, kind in pairs if kind in _VALUES), _SCORED_CELLS)
 
 
 def _share_of_values(row: Row, kinds: list[int]) -> float:
@@ -151,7 +161,7 @@ def _share_of_values(row: Row, kinds: list[int]) -> float:
         if found not in (expected, _GAP):
             return 0
         alike += found == expected
-    return alike / sum(kind in _VALUES for kind in kinds)
+    return alike / min(sum(map(kinds.count, _VALUES)), _SCORED_CELLS)
 
 
 def _is_title(row: Row, model: Row) -> bool:
@@ -167,7 +177,9 @@ def _could_be_header(row: Row, kinds: list[int], model: Row) -> bool:
 
 def _rank(row: Row, width: int) -> tuple[int, bool, bool]:
     """Against titles and units, a header has more different names, and often a time's."""
-    names = {cell for cell in row[:width] if cell and _kind(cell) not in _VALUES}
+    names = {
+        cell for cell in row[: min(width, _SCORED_CELLS)] if cell and _kind(cell) not in _VALUES
+    }
     units = sum(bool(_UNIT_CELL.fullmatch(name)) for name in names)
     return len(names), any(map(is_time_name, names)), 2 * units <= len(names)
 

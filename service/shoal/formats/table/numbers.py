@@ -4,7 +4,6 @@ import math
 import re
 import struct
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -28,6 +27,7 @@ _SPELLINGS = {
     )
     for mark, point, group, least in (("point", ".", ",", "*"), ("comma", ",", ".", "+"))
 }
+_PLAIN = re.compile(r"-?\d++(?:[.,]\d++)?")
 _WITH_UNIT = re.compile(rf"(.{{0,40}}\d)\s?({UNIT})")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _INFINITE = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
@@ -48,8 +48,10 @@ def number_in(cell: str, mark: Mark) -> float | None:
 
 
 def is_number(cell: str) -> bool:
-    if _SPELLINGS["point"].fullmatch(cell[:_LONGEST]):
+    if _PLAIN.fullmatch(cell):
         return True
+    if cell[:1].isalpha() and cell[0] not in "tfiTFI":
+        return False
     cell = cell.removesuffix(unit_of(cell)).rstrip()
     return any(number_in(cell, mark) is not None for mark in MARKS)
 
@@ -79,9 +81,13 @@ def read_numbers(
         listed = ",".join(cells)
     else:
         listed = "\n".join(cells).replace(".", "?").replace(",", ".").replace("\n", ",")
-    with suppress(orjson.JSONDecodeError, struct.error):
+    try:
         return np.frombuffer(struct.pack(f"{len(cells)}d", *orjson.loads(f"[{listed}]"))), []
+    except (orjson.JSONDecodeError, struct.error):
+        return _spelt_out(cells, mark, gaps)
 
+
+def _spelt_out(cells: Sequence[str], mark: Mark, gaps: frozenset[str]) -> tuple[Floats, list[int]]:
     values: dict[str, float | None] = {}
     unit = None
     for cell in dict.fromkeys(cells):

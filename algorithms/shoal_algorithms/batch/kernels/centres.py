@@ -18,6 +18,7 @@ from shoal_algorithms.compiling import kernel
 
 _SAMPLE = 20_000
 _LLOYD_STEPS = 10
+_TRIALS = 8  # for each centre, whatever the WIDTH, so that a seed means the same on any processor
 
 
 def starting_centres(x: Floats, k: int, rng: np.random.Generator, progress: Progress) -> Floats:
@@ -56,7 +57,7 @@ def _spread_out(x: Floats, k: int, rng: np.random.Generator, progress: Progress)
         chosen.append(trials[best])
         gaps = trial_gaps[:, best].copy()
         odds = gaps.cumsum()
-        trials = odds.searchsorted(rng.random(WIDTH) * odds[-1])
+        trials = odds.searchsorted(np.resize(rng.random(_TRIALS), WIDTH) * odds[-1])
     return x[chosen]
 
 

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.batch.kernels.lanes import WIDTH
 from shoal_algorithms.compiling import kernel
 
 TILE = 4  # points that a search measures at once
 MAX_DEPTH = 160  # a split leaves at most 7/8 on one side
 START, STOP, CHILD = range(3)
-_LEAF = 2 * WIDTH
+_LEAF = 32  # a multiple of every WIDTH
 _LARGEST_LEAF = 4 * _LEAF
 _WORTH_SPLITTING = 0.8  # of the variance two splits earlier
 _PROBES = 32  # points that choose a node's split

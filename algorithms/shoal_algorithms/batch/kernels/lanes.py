@@ -11,11 +11,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-WIDTH = 16
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# A tile of eight sums must fit in the registers, and only AVX-512 has room for 16 lanes each.
+WIDTH = 16 if "+avx512f" in _FEATURES else 8
 
 Lanes = Any
 

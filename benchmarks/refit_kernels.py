@@ -26,7 +26,7 @@ from shoal_algorithms.batch.kernels.warm_up import warm_up
 
 K = 10
 ITERATIONS = 20
-KINDS = ("separated", "overlapping", "cloud", "uniform", "duplicates")
+KINDS = ("separated", "overlapping", "cloud", "uniform", "duplicates", "heavy-tailed")
 
 
 def make_rows(kind: str, n: int, d: int, seed: int = 0) -> Floats:
@@ -35,6 +35,8 @@ def make_rows(kind: str, n: int, d: int, seed: int = 0) -> Floats:
         return rng.random((n, d))
     if kind == "duplicates":
         return make_rows("overlapping", n // 10, d, seed)[rng.integers(n // 10, size=n)]
+    if kind == "heavy-tailed":  # Student's t with 5 degrees of freedom
+        return rng.normal(size=(n, d)) / np.sqrt(rng.chisquare(5, (n, 1)) / 5)
     apart = {"separated": 6, "overlapping": 2.5 / d**0.5, "cloud": 0}[kind]
     return rng.normal(size=(n, d)) + apart * rng.normal(size=(K, d))[rng.integers(K, size=n)]
 

@@ -17,6 +17,7 @@ MAX_WAITING_BYTES = 512 * 2**20
 MAX_DOCUMENT_BYTES = 8 * 2**20  # a JSON body that is not samples: settings, critiques, a refit
 MAX_ARCHIVE_BYTES = 320 * 2**20  # an import: a full default window, with its model and critiques
 MAX_IMPORT_SECONDS = 600
+MAX_DOCUMENT_ENTRIES = 20_000
 MAX_BODY_SECONDS = 120
 MAX_BODY_BYTES_AT_ONCE = 256 * 2**20  # in a process
 MAX_KEY_LENGTH = 255  # of an Idempotency-Key

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import orjson
@@ -40,6 +41,24 @@ class BoundedRequest(Request):
     async def json(self) -> Any:
         """Strict JSON: no NaN, no broken Unicode, and no nesting without end."""
         return orjson.loads((await self.body()).removeprefix(b"\xef\xbb\xbf"))
+
+    async def check_document(self) -> None:
+        """Validation lists every fault, which for millions of entries takes gigabytes."""
+        self.most, room = limits.MAX_DOCUMENT_BYTES, limits.MAX_DOCUMENT_ENTRIES
+        unread = []
+        if (await self.body()).count(b",") >= room:
+            with suppress(orjson.JSONDecodeError):  # FastAPI reports that
+                unread.append(await self.json())
+        while unread:
+            if isinstance(part := unread.pop(), dict):
+                part.pop("values", None)  # a critique's readings, which are read as samples are
+                part = list(part.values())
+            if isinstance(part, list):
+                if (room := room - len(part)) < 0:
+                    raise TooLarge(
+                        f"the body has over {limits.MAX_DOCUMENT_ENTRIES:,} entries", "Send less."
+                    )
+                unread += part
 
     def release(self) -> None:
         BoundedRequest._held_by_all -= self._held
@@ -86,8 +105,7 @@ class Route(APIRoute):
             try:
                 await self.rule(request)
                 if self.body_field:
-                    request.most = limits.MAX_DOCUMENT_BYTES
-                    await request.body()  # here, as FastAPI would hide why it failed
+                    await request.check_document()  # here, as FastAPI would hide why it failed
                 return await answer(request)
             finally:
                 request.release()

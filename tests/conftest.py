@@ -4,6 +4,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+import redis
 
 from tests.redis_servers import RedisCluster
 from tests.servers import Service
@@ -31,7 +32,7 @@ def instances(tmp_path_factory, request):
         Service(folder / "first", "--redis-url", cluster.url) as first,
         Service(folder / "second", "--redis-url", cluster.url) as second,
     ):
-        first.redis_url = cluster.url
+        first.store = lambda stream: redis.Redis.from_url(cluster.owner(stream).url)
         yield [first, second]
 
 

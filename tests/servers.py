@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+import redis
 
 from shoal.store import managed
 
@@ -61,6 +62,10 @@ class Service:
 
     def client(self, **options):
         return httpx.Client(base_url=self.url, timeout=60, trust_env=False, **options)
+
+    def store(self, stream):
+        """A client of the Redis server that holds the stream."""
+        return redis.Redis.from_url(self.redis_url)
 
     def children(self, word=""):
         """Its processes whose command holds `word`: "redis", "serving.web" or "shoal worker"."""

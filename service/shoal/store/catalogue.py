@@ -10,7 +10,7 @@ from contextlib import suppress
 from shoal.errors import Conflict
 from shoal.store.connection import Redis, RedisError
 from shoal.store.keys import STREAM_INDEX, Part, key
-from shoal.store.snapshot import Snapshot
+from shoal.store.snapshot import Snapshot, check_format
 
 
 async def check_room(redis: Redis, stream: str, most: int) -> None:
@@ -47,9 +47,15 @@ async def page(
     """Streams by name, without their models, and the name that the next page comes after."""
     low = f"({after}" if after and after >= prefix else f"[{prefix}"
     high = b"(" + prefix.encode() + b"\xff"
-    found = await redis.zrangebylex(STREAM_INDEX, low, high, start=0, num=limit + 1)
+    found = await redis.execute_command(
+        "ZRANGEBYLEX", STREAM_INDEX, low, high, "LIMIT", 0, limit + 1
+    )
     names = [name.decode() for name in found[:limit]]
-    reads = [("HMGET", key(name, Part.HEAD), "token", "definition", "vitals") for name in names]
-    heads = zip(names, await redis.read_many(reads), strict=True)
-    streams = {name: Snapshot(*head) for name, head in heads if head[0]}
+    fields = "format", "token", "definition", "vitals"
+    heads = await redis.read_many([("HMGET", key(name, Part.HEAD), *fields) for name in names])
+    streams = {}
+    for name, (version, *head) in zip(names, heads, strict=True):
+        if version:
+            check_format(name, version)
+            streams[name] = Snapshot(*head)
     return streams, names[-1] if len(found) > limit else None

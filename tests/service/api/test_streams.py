@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import redis
 
 
 def test_creating_again_needs_the_same_settings(http, url):
@@ -79,7 +78,7 @@ def test_deleting_leaves_no_key(service, http, stream, plain, push):
     push(1, 5, headers={"Idempotency-Key": "k"})
     assert http.delete(plain).status_code == 204
     assert http.get(plain).status_code == http.delete(plain).status_code == 404
-    with redis.Redis.from_url(service.redis_url) as store:
+    with service.store(stream) as store:
         assert store.keys(f"*{stream}*") == []
     assert push([1, 2], headers={"Idempotency-Key": "k"})["first_seq"] == 0
 

@@ -1,5 +1,4 @@
 import numpy as np
-import redis
 
 from tests.servers import wait_for
 
@@ -41,7 +40,7 @@ def test_the_window_is_read_by_sequence_time_and_page(http, plain, push):
 
 def test_the_window_keeps_to_its_size(service, http, stream, url, push):
     http.put(url, json={"algorithm": "kmeans", "window_size": 1500})
-    with redis.Redis.from_url(service.redis_url) as store:
+    with service.store(stream) as store:
         sizes = []
         for block in np.random.default_rng(0).normal(size=(12, 500, 2)):
             push(*block.tolist())

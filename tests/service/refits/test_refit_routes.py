@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-import redis
 from scipy.cluster.hierarchy import linkage
 
 from shoal import limits
@@ -48,7 +47,7 @@ def test_every_method_runs_and_only_recent_refits_are_kept(pump, service):
     kept = [job["id"] for job in pump.call("GET", "/refits")["refits"]]
     assert kept == [job["id"] for job in jobs[:0:-1]]
     assert pump.refused("GET", f"/refits/{jobs[0]['id']}")["status"] == 404
-    with redis.Redis.from_url(service.redis_url) as store:
+    with service.store(pump.name) as store:
         outputs = store.hkeys(key(pump.name, Part.JOB_OUTPUTS))
         assert {field.decode().split(":")[0] for field in outputs} == set(kept)
         pump.call("DELETE")

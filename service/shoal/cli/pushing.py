@@ -5,11 +5,13 @@ import os
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+import numpy as np
 import typer
 from pydantic import ValidationError
 from rich.console import Console
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 _FILE_RETRIES = 12  # most of a minute, which outlasts a restart
 _BRIDGE_RETRIES = sys.maxsize
+_USUAL_SENTINELS = (-99, -99.9, -127, -200, -999, -999.9, -9999, -32768, -99999)
 
 
 def read_options(**given: Any) -> ReadOptions:
@@ -81,6 +84,14 @@ def _progress() -> Progress:
     return Progress(*columns, console=errors, transient=True, disable=hidden, redirect_stdout=False)
 
 
+def _likely_sentinels(block: Block) -> Iterator[float]:
+    lowest = np.fmin.reduce(block.values)
+    for column in np.flatnonzero(np.isin(lowest, _USUAL_SENTINELS)):
+        readings, low = block.values[:, column], float(lowest[column])
+        if not ((readings > low) & (readings < low / 2)).any() and (readings > low).any():
+            yield low
+
+
 class Pusher:
     def __init__(self, client: Client, stream: str, options: ReadOptions, bar: Progress) -> None:
         self._client, self._stream, self._options, self._bar = client, stream, options, bar
@@ -89,6 +100,7 @@ class Pusher:
         self._readings: set[str] = set()
         self._left_out: dict[str, str] = {}
         self._skipped: Counter[str] = Counter()
+        self._suspects: set[float] = set()
         self._novel = self._refused = 0
         self.sent = 0
         self.fields: dict[str, None] = {}
@@ -99,6 +111,7 @@ class Pusher:
 
         def note(block: Block) -> None:
             self._note_fields(block)
+            self._suspects.update(_likely_sentinels(block))
             self._bar.update(self._task, description="Checking", completed=file.tell(), total=size)
 
         self._bar.reset(self._task, total=source.check(note))
@@ -160,6 +173,11 @@ class Pusher:
         if self._skipped:
             counts = ", ".join(f"{why} ({count:,})" for why, count in self._skipped.items())
             output.print(f"Rows passed over: {counts}")
+        for value in sorted(self._suspects):
+            output.print(
+                f"{value:g} lies far below the other readings, and was taken as one. If it marks "
+                f"a gap, push to a new stream with --missing {value:g}."
+            )
         with suppress(Forbidden):  # a key may push and not read
             print_clusters(output, self._client.state(self._stream))
         if self._refused:

@@ -136,11 +136,19 @@ class Pusher:
 
     def send_while_reading(self, source: SampleFile) -> None:
         """One request at a time keeps the order; the next block is read meanwhile."""
+
+        def send(block: Block) -> None:
+            try:
+                self.send(block)
+            except ShoalError as error:
+                error.row = None if error.row is None else self.sent + error.row
+                raise
+
         with ThreadPoolExecutor(1) as thread:
             sending = thread.submit(lambda: None)
             for block in source.blocks():
                 sending.result()
-                sending = thread.submit(self.send, block)
+                sending = thread.submit(send, block)
             sending.result()
 
     def send(self, block: Block) -> None:
@@ -180,5 +188,6 @@ class Pusher:
             )
         with suppress(Forbidden):  # a key may push and not read
             print_clusters(output, self._client.state(self._stream))
+        self._check_options()  # a pipe could not be checked ahead
         if self._refused:
             raise Invalid(f"{self._refused:,} lines were skipped, and the others were pushed.")

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,9 +27,35 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
         # function. With the digest in the name, a change in an imported kernel recompiles too.
         function.__qualname__ += "_" + _digest(function.__module__.partition(".")[2])
         defaults = {"cache": True, "nogil": True, "error_model": "numpy"}
+        if options.get("no_cpython_wrapper"):
+            defaults |= {"cache": False, "pipeline_class": _ForLinkingOnly}
         return cast(Function, numba.njit(**defaults | options)(function))
 
     return compile_lazily
+
+
+class _ForLinkingOnly(Compiler):  # type: ignore[misc]
+    """For a kernel that only kernels call: each of those optimises and builds its own copy.
+
+    Left to itself Numba would also do so at every level of nesting, which doubles compile time.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx
+        self.state.flags.no_compile = True
+        self.state.library = _Unbuilt(context.codegen(), function.__qualname__)
+        # Numba files a kernel under its entry point, which can be any built-in method.
+        result = super().compile_extra(function)._replace(entry_point=object().__sizeof__)
+        context.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        return result
+
+
+class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 @cache

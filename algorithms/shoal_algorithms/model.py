@@ -10,14 +10,14 @@ import orjson
 from numpy.typing import ArrayLike
 
 from shoal_algorithms import snapshot
-from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.judging import Judge, check_critiques
 from shoal_algorithms.critic.review import choose
 from shoal_algorithms.critic.verdicts import Critique, Outcome, Question
 from shoal_algorithms.errors import Refused, UnknownCluster
-from shoal_algorithms.identity import Lineage, trace
-from shoal_algorithms.online.adoption import Adoption, check_labels, events_of, install
+from shoal_algorithms.handover import Adoption, Handover
+from shoal_algorithms.identity import Lineage
 from shoal_algorithms.online.answers import Answers, Found
 from shoal_algorithms.online.checking import check_samples, check_table, check_times
 from shoal_algorithms.online.clusters import Cluster, summarise
@@ -27,9 +27,7 @@ from shoal_algorithms.online.rows import record, skip
 from shoal_algorithms.online.scaling import next_review
 from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import (
-    BIRTH,
     LABEL,
-    NOBODY,
     RETIREMENT,
     Arrays,
     assemble,
@@ -336,8 +334,7 @@ class Model:
 
     def lineage(self, x: ArrayLike, labels: ArrayLike) -> Lineage:
         """What `adopt` would do to the ids. Nothing changes."""
-        x, blank = check_samples(x, self.learner.n_features, self.settings.metric)
-        return self._trace(x, check_labels(labels, len(x), blank), x[:0])[0]
+        return Handover(self, self._settle).lineage(x, labels)
 
     def adopt(
         self,
@@ -352,36 +349,7 @@ class Model:
         `later` are the model's latest samples, with their `times`, which the refit did not see.
         If x is a draw from a window, `sizes` says how many samples had each label.
         """
-        x, blank = check_samples(x, self.learner.n_features, self.settings.metric)
-        groups = check_labels(labels, len(x), blank)
-        later, times = self._check_later(later, times)
-        counts = np.bincount(groups[groups >= 0])
-        sizes = counts if sizes is None else np.asarray(sizes, np.int64)[: len(counts)]
-        if sizes.shape != counts.shape or (sizes < counts).any():
-            raise Refused("sizes must give, for each label, at least its number of samples in x")
-        lineage, spared, missed = self._trace(x, groups, later)
-        install(self.learner, x, groups, sizes, lineage, spared)
-        self._resume(events_of(lineage), later[missed], times[missed])
-        members = groups >= 0
-        agrees = self.predict(x[members]).cluster == lineage.ids[groups[members]]
-        return Adoption(**vars(lineage), agreement=float(agrees.mean()))
-
-    def _trace(self, x: Floats, groups: Ints, later: Floats) -> tuple[Lineage, set[int], Bools]:
-        """The lineage, the clusters that stay as they are, and the later samples not in those.
-
-        A cluster that the refit did not see stays if it has a name or has had a sample since.
-        """
-        if not self.samples_seen:
-            raise Refused("the model has seen no samples, so there is nothing to refit")
-        before, since = self.predict(x), self.predict(later).cluster
-        old = np.where(before.novel, -1, before.cluster)
-        alive, named = set(self.prototypes()[1].tolist()), self.history.labels
-        unseen = alive.difference(old[groups >= 0].tolist())
-        spared = unseen & (set(named) | set(since.tolist()).difference(old.tolist()))
-        next_id = int(self.learner.table.head["next_id"][0])
-        lineage = trace(old, groups, alive - spared, named, next_id)
-        lineage.survivals = sorted(spared.union(lineage.survivals))
-        return lineage, spared, ~np.isin(since, list(spared))
+        return Handover(self, self._settle, later, times).adopt(x, labels, sizes)
 
     def roll_back(
         self, saved: bytes, later: ArrayLike | None = None, times: ArrayLike | None = None
@@ -390,53 +358,7 @@ class Model:
 
         Settings, the count of samples and the names of lasting clusters stay as they are now.
         """
-        past = Model.from_bytes(saved)
-        fixed = past.settings.model_dump(exclude=set(LIVE_SETTINGS))
-        if past.n_features != self.n_features or fixed != self.settings.model_dump(
-            exclude=set(LIVE_SETTINGS)
-        ):
-            raise Refused("the saved model has other features or settings than this one")
-        later, times = self._check_later(later, times)
-        now, then = living(self.learner.table)["cluster"], living(past.learner.table)["cluster"]
-        revived = np.setdiff1d(then, now)
-        past.learner.configure(self.settings)
-        head = past.learner.table.head
-        head["next_id"] = max(head["next_id"][0], self.learner.table.head["next_id"][0])
-        head["seen"] = self.samples_seen
-        self.learner = past.learner
-        self.history.revive(revived)
-        names = past.history.labels
-        for each in set(revived.tolist()) & names.keys():
-            if names[each] not in self.history.labels.values():
-                self.history.labels.setdefault(each, names[each])
-        ended = [(RETIREMENT, each, NOBODY) for each in np.setdiff1d(now, then).tolist()]
-        self._resume(ended + [(BIRTH, each, NOBODY) for each in revived.tolist()], later, times)
-
-    def _check_later(
-        self, later: ArrayLike | None, times: ArrayLike | None
-    ) -> tuple[Floats, Floats]:
-        d = self.learner.n_features
-        if later is None or not np.size(later):
-            return np.empty((0, max(d, 1))), np.empty(0)
-        x, _ = check_samples(later, d, self.settings.metric)
-        return x, check_times(np.full(len(x), np.nan) if times is None else times, len(x))
-
-    def _resume(self, events: Iterable[tuple[int, int, int]], later: Floats, times: Floats) -> None:
-        """Log how the rows were replaced, and learn the latest samples again under their seqs."""
-        table = self.learner.table
-        table.head["seen"] = max(self.samples_seen - len(later), 0)
-        if self.critic:
-            self.critic.rebuilt(self.learner)
-        for event in events:
-            record(table, *event)
-            if 2 * table.rules["events"][0] >= len(table.events):
-                self._settle()
-        self._settle()
-        rows = living(self.learner.table)
-        rows["kept"] = np.isin(rows["cluster"], list(self.history.labels))
-        if self.critic:
-            self.critic.renew()
-        self.partial_fit(later, times)
+        Handover(self, self._settle, later, times).roll_back(Model.from_bytes(saved))
 
     # Saving
 

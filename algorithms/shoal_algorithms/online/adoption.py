@@ -1,7 +1,6 @@
 """Replace a learner's clusters by those of a refit, carrying the ids over."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +8,8 @@ from numpy.typing import ArrayLike
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.identity import Lineage
+from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.following import locate_nearest
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import (
@@ -27,11 +28,6 @@ from shoal_algorithms.online.tiling import tile
 
 MAX_TILED = 50_000  # samples that shape the prototypes, beyond the first few of each group
 FIRST_FEW = 32
-
-
-@dataclass
-class Adoption(Lineage):
-    agreement: float  # the share of the refit's samples that the model now puts where it did
 
 
 def check_labels(labels: ArrayLike, n: int, blank: Ints) -> Ints:
@@ -55,10 +51,12 @@ def install(
     sizes: Ints,
     lineage: Lineage,
     spared: Collection[int],
-) -> None:
+    named: Collection[int],
+) -> dict[int, int]:
     """Rebuild the table from x (n, d) and its groups (n,), keeping the rows of `spared` clusters.
 
-    `sizes` is the number of samples that each group stands for.
+    `sizes` is the number of samples that each group stands for. A spared cluster without a name
+    that turns out to lie within an adopted one is given up: each such id is returned with its heir.
     """
     old, old_weight = living(learner.table).copy(), weights(learner.table).sum()
     keep = np.flatnonzero(np.isin(old["cluster"], list(spared)))
@@ -81,16 +79,24 @@ def install(
         _stand_for(new, np.flatnonzero(new["cluster"] == cluster), size, old)
     if learner.settings.half_life:
         new["weight"] *= min(1.0, max(old_weight, 1.0) / new["weight"].sum())
-    size = len(new)
+    found = Found.empty(len(keep))
+    locate_nearest(learner.table, 0.0, kept["center"], found)
+    owners = kept["rows"]["cluster"]
+    stay = np.isin(owners, [*owners[found.novel], *named])
+    heirs = dict(
+        zip(owners[~stay].tolist(), new["cluster"][found.cluster[~stay]].tolist(), strict=True)
+    )
+    size, keep = len(new), keep[stay]
     learner.reserve(size + len(keep))
     for name, values in kept.items():
-        getattr(learner.table, name)[size : size + len(keep)] = values
+        getattr(learner.table, name)[size : size + len(keep)] = values[stay]
     head = learner.table.head
-    head["size"], head["clusters"] = size + len(keep), len(ids) + len(spared)
+    head["size"], head["clusters"] = size + len(keep), len(ids) + len(spared) - len(heirs)
     head["next_id"] += len(lineage.births)
     learner.table = resized(learner.table, size + len(keep))
     reindex(learner.table)
     learner.adopted(x[rows >= 0], rows[rows >= 0])
+    return heirs
 
 
 def events_of(lineage: Lineage) -> Iterator[tuple[int, int, int]]:

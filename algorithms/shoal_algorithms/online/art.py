@@ -82,17 +82,23 @@ class Art(ThresholdLearner):
         """Match tracking: cut the box back from x, and ask for a better match than x now has."""
         d, box, inverse_range = self.n_features, self.table.extra[row], self._terms()[0]
         low, high, center = box[:d], box[d:-1], self.table.center[row]
-        j = np.nan_to_num(np.abs(x - center) * inverse_range + 0 * low).argmax()
-        if not abs(x[j] - center[j] + 0 * low[j]) > 0:
+        gaps = np.where(np.isnan(x + low), 0.0, np.abs(x - center) * inverse_range)
+        j = gaps.argmax()
+        if not gaps[j]:
             return
         cut = np.clip((x[j] + center[j]) / 2, low[j], high[j])
         (high if x[j] > center[j] else low)[j] = cut
-        match = _compare(box, x, inverse_range, False)[1]
+        match = _match(box, x, inverse_range)
         box[-1] = max(box[-1], min(match + 2 * ROUNDING, 1.0))
         super().push_away(x, row)
 
 
 @lean
+def _match(box: Floats, x: Floats, inverse_range: Floats) -> float:
+    return _compare(box, x, inverse_range, False)[1]
+
+
+@inlined
 def _compare(box: Floats, x: Floats, inverse_range: Floats, binary: bool) -> tuple[float, float]:
     """The choice and match values of x (d,) for a category, over the features that both have."""
     d = len(x)

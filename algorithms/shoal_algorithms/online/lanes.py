@@ -45,10 +45,14 @@ def _store(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), emit
 
 
+def _add(typing: Any, first: Any, second: Any) -> Any:
+    return _LANES(first, second), lambda _, builder, __, args: builder.fadd(*args)
+
+
 def _add_squared_gap(typing: Any, total: Any, lanes: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         gap = builder.fsub(args[1], _repeated(builder, args[2]))
-        flags = ["contract", "reassoc"]
+        flags = ["contract"]
         return builder.fadd(args[0], builder.fmul(gap, gap, flags=flags), flags=flags)
 
     return _LANES(total, lanes, types.float32), emit
@@ -64,6 +68,6 @@ def _not_over(typing: Any, lanes: Any, limit: Any) -> Any:
     return types.int64(lanes, types.float32), emit
 
 
-zeros, load, store, add_squared_gap, not_over = map(
-    intrinsic, (_zeros, _load, _store, _add_squared_gap, _not_over)
+zeros, load, store, add, add_squared_gap, not_over = map(
+    intrinsic, (_zeros, _load, _store, _add, _add_squared_gap, _not_over)
 )

@@ -5,6 +5,9 @@ With no feature in common the distance is infinite.
 """
 
 import math
+from typing import cast
+
+import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.online.table import (
@@ -21,23 +24,36 @@ from shoal_algorithms.online.table import (
     inner,
 )
 
+_STRAIGHT = cast(int, np.int64(EUCLIDEAN))  # not a literal, for which `_norm` would compile anew
+
 
 @inlined
 def distance(table: Table, x: Floats, row: int) -> float:
     """From a sample x (d,) to a prototype."""
-    return _measure(table, x, table.center[row], table.coverage[row], table.rows[row]["gappy"])
+    metric, gappy = table.rules[0]["metric"], table.rows[row]["gappy"]
+    return _measure(table, metric, x, table.center[row], table.coverage[row], gappy)
+
+
+@inlined
+def straight_distance(table: Table, x: Floats, row: int) -> float:
+    """The same, but Euclidean whatever the metric."""
+    center, coverage = table.center[row], table.coverage[row]
+    return _norm(_STRAIGHT, 2.0, x, center, coverage, table.inverse_scale, table.whitening)
 
 
 @inlined
 def between(table: Table, x: Floats, y: Floats) -> float:
     """From one sample (d,) to another."""
-    return _measure(table, x, y, table.inverse_scale, False)  # never zero, so all is covered
+    metric = table.rules[0]["metric"]
+    covered = table.inverse_scale  # which is never zero
+    return _measure(table, EUCLIDEAN if metric == LIFTED else metric, x, y, covered, False)
 
 
 @inlined
-def _measure(table: Table, x: Floats, y: Floats, coverage: Floats, gappy: bool) -> float:
+def _measure(
+    table: Table, metric: int, x: Floats, y: Floats, coverage: Floats, gappy: bool
+) -> float:
     rules, inverse_scale = table.rules[0], table.inverse_scale
-    metric = rules["metric"]
     if metric == EUCLIDEAN and not gappy:
         total = 0.0
         for j in range(len(x)):

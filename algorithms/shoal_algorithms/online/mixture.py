@@ -13,6 +13,7 @@ from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.following import answer, is_novel, winner
+from shoal_algorithms.online.metrics import straight_distance
 from shoal_algorithms.online.reseeding import UnitLearner, heeds, seed
 from shoal_algorithms.online.rows import (
     advance,
@@ -30,7 +31,8 @@ PRIOR_SAMPLES = 3.0  # that the prior on a variance is worth
 FIRST_GUESS = 0.1  # of a component's variance, as a share of the whole stream's
 FLOOR = 0.02  # of the prior variance, so that a stuck reading cannot outvote all the others
 VAGUE = 0.98  # the loss of a seed among known components, which may have produced that sample
-NEGLIGIBLE = 1e-3  # membership
+NEGLIGIBLE = 1e-3  # a membership that teaches nothing
+UNLIKELY = 40.0  # the log odds against a component at which its membership is 0
 
 # Columns of `table.extra`: the row's entry in `known` (0 for none), and for each feature the
 # share of its weight that was lost to ambiguity.
@@ -121,7 +123,7 @@ class Mixture(UnitLearner):
     def _place_known_means(self) -> None:
         self.reserve(len(self.means) + 1)
         for slot, mean in self.means.items():
-            row = found(self.table, mean)
+            row = _found_at(self.table, mean)
             self.table.extra[row, SLOT] = slot
             entry = self.table.rows[row]
             entry["count"], entry["weight"], entry["pinned"] = 0, 0.0, True
@@ -146,6 +148,11 @@ class Mixture(UnitLearner):
             slots[rows[[a, b]]], fit[:, [a, b]] = slots[rows[[b, a]]], fit[:, [b, a]]
 
 
+@lean
+def _found_at(table: Table, mean: Floats) -> int:
+    return found(table, mean)
+
+
 @inlined
 def _belief(
     table: Table, known: Floats, variances: Floats, row: int, weight: float, j: int
@@ -165,31 +172,41 @@ def _posterior(
     table: Table, known: Floats, variances: Floats, x: Floats, nearest: int, shares: Floats
 ) -> int:
     """Fill `shares` with each row's probability for x (d,), and return the likeliest row."""
-    size, best = table.head[0]["size"], nearest
-    for row in range(size):
+    size, best, hopeless = table.head[0]["size"], nearest, math.inf
+    for step in range(size):
+        row = nearest if step == 0 else step - (step <= nearest)
+        shares[row] = -math.inf
         if table.rows[nearest]["adopted"] and not table.rows[row]["adopted"]:
-            shares[row] = -math.inf
+            continue
+        if table.rows[nearest]["tile"]:
+            # Tiles have too few samples for variances of their own, and the nearest one wins.
+            width = table.rows[nearest]["usual"] + 1e-100
+            shares[row] = -len(x) * (straight_distance(table, x, row) / width) ** 2 / 2
             continue
         weight, slot = weight_now(table, row), int(table.extra[row, SLOT])
-        product, misfit = 1.0, 0.0
+        floor = FLOOR if known[slot, VARIANCE] == 0 else 0.0
+        product, logs, misfit = 1.0, 0.0, 0.0
         for j in range(len(x)):
             if math.isnan(x[j]):
                 continue
             variance, doubt = _belief(table, known, variances, row, weight, j)
-            if known[slot, VARIANCE + j] == 0:
-                variance = max(variance, FLOOR * variances[WITHIN, j])
-            variance = variance * (1 + doubt) if table.coverage[row, j] else variances[OVERALL, j]
+            variance = max(variance, floor * variances[WITHIN, j]) * (1 + doubt)
+            variance = variance if table.coverage[row, j] else variances[OVERALL, j]
             misfit += (x[j] - table.center[row, j]) ** 2 / variance
-            product *= variance
+            if floor and misfit > hopeless:
+                break
+            product *= variance / variances[WITHIN, j]
             if not 1e-150 < product < 1e150:  # logarithms are slow, so take few
-                product, misfit = 1.0, misfit + math.log(product)
-        prior = known[slot, PRIOR] if known[slot, PRIOR] else weight + 1
-        shares[row] = math.log(prior / math.sqrt(product)) - misfit / 2
-    for row in range(size):
-        best = row if shares[row] > shares[best] else best
+                product, logs = 1.0, logs + math.log(product)
+        else:
+            prior = known[slot, PRIOR] if known[slot, PRIOR] else weight + 1
+            shares[row] = math.log(prior / math.sqrt(product)) - (logs + misfit) / 2
+            best = row if shares[row] > shares[best] else best
+            # Past this no prior, and no variance at its floor, can bring a row back.
+            hopeless = 4 * UNLIKELY - 2 * shares[best] - len(x) * math.log(FLOOR)
     highest, total = shares[best], 0.0
     for row in range(size):
-        shares[row] = math.exp(shares[row] - highest) if shares[row] - highest > -40 else 0.0
+        shares[row] = math.exp(shares[row] - highest) if shares[row] - highest > -UNLIKELY else 0.0
         total += shares[row]
     for row in range(size):
         shares[row] = shares[row] / total if total else 1.0 * (row == best)
@@ -266,8 +283,9 @@ def _learn(
             tally(table, row)
             table.rows[row]["weight"] = weight  # which each row gains by its share instead
             for each in range(table.head[0]["size"] * heeds(table, k, nearest, far, novel)):
-                if shares[each] > NEGLIGIBLE:
-                    _update(table, known, variances, each, x[i], shares[each])
+                share = 1.0 * (each == row) if table.rows[row]["tile"] else shares[each]
+                if share > NEGLIGIBLE:
+                    _update(table, known, variances, each, x[i], share)
         answer(table, out, i, row, far, novel)
         if must_pause(table):
             return i + 1

@@ -14,15 +14,15 @@ from shoal_algorithms.arrays import Floats
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import between
 from shoal_algorithms.online.rows import (
-    drop_row,
     found,
     is_free,
     join_rows,
     note_distance,
     reach,
+    release,
     weight_now,
 )
-from shoal_algorithms.online.search import ALL, nearest_among
+from shoal_algorithms.online.search import ALL, moved, nearest_among
 from shoal_algorithms.online.table import NOBODY, Arrays, Table, inlined, inner
 
 DEFAULT_K = 8
@@ -30,6 +30,7 @@ MARGIN = 2.0  # by which a trial must win, so that ids do not flap
 SUPPORT = 5  # samples that it takes to displace an established unit, which a spike cannot
 PATIENCE = 10  # samples per unit that a trial may go without a win
 IDLE = 50  # samples per unit after which a unit with next to no weight is dead
+STRADDLED = 0.2  # the share of a row past which a new row is a split of it
 STRAY = 10.0  # reaches past which a sample moves nothing
 
 WINS, STARTED, LAST_WIN, GAIN, CENTER = range(5)  # the layout of a trial
@@ -111,11 +112,15 @@ def _judge(table: Table, trial: Floats, k: int) -> int:
     row, other, cost = _cheapest(table, k, trial[WINS], trial[GAIN] / MARGIN)
     if MARGIN * cost < trial[GAIN]:
         if other < 0:
-            drop_row(table, row)
+            release(table, row, NOBODY)
         else:
             join_rows(table, row, other)
+        supported = trial[WINS] >= SUPPORT
         trial[WINS] = trial[GAIN] = 0
-        return found(table, center)
+        new = found(table, center)
+        if supported and new >= 0:
+            _take_share(table, new, nearest_among(table, table.center[new], new, ALL)[0])
+        return new
     age, total = head["seen"] - trial[STARTED], 0.0
     if age > PATIENCE * k and trial[WINS] >= SUPPORT:
         for each in range(head["size"]):
@@ -123,6 +128,34 @@ def _judge(table: Table, trial: Floats, k: int) -> int:
         if trial[GAIN] * total / age <= MARGIN * cost:
             trial[WINS] = trial[GAIN] = 0
     return -1
+
+
+@inlined
+def _take_share(table: Table, new: int, host: int) -> None:
+    """If a row's variance shows that it straddled the new row's samples, take those out of it."""
+    if host < 0 or not is_free(table, host):
+        return
+    explained = apart = 0.0
+    for j in range(table.center.shape[1]):
+        gap = (table.center[new, j] - table.center[host, j]) * table.coverage[new, j]
+        explained += min(table.variance[host, j], gap * gap) * table.inverse_scale[j] ** 2
+        apart += (gap * table.inverse_scale[j]) ** 2
+    share = explained / (explained + apart)
+    if not share > STRADDLED:
+        return
+    for j in range(table.center.shape[1]):
+        gap = (table.center[new, j] - table.center[host, j]) * table.coverage[new, j]
+        table.center[host, j] -= gap * share / (1 - share)
+        rest = table.variance[host, j] - gap * gap * share / (1 - share)
+        table.variance[new, j] = table.variance[host, j] = max(rest, table.variance[host, j] / 10)
+    count, weight = int(share * table.rows[host]["count"]), share * weight_now(table, host)
+    table.rows[new]["count"] += count
+    table.rows[new]["weight"] += weight
+    table.rows[host]["count"] -= count
+    table.rows[host]["weight"] *= 1 - share
+    table.rows[new]["usual"] = table.rows[host]["usual"]
+    table.rows[new]["scatter"] = table.rows[host]["scatter"]
+    moved(table, host)
 
 
 @inlined

@@ -73,7 +73,7 @@ def new_cluster(table: Table, kind: int, parent: int) -> int:
     return cluster
 
 
-@lean
+@inner
 def add_row(table: Table, x: Floats, cluster: int) -> int:
     """Append a prototype that holds the one sample x (d,). There must be room for it."""
     head = table.head[0]
@@ -85,7 +85,7 @@ def add_row(table: Table, x: Floats, cluster: int) -> int:
     entry["last_seq"] = head["seen"] - 1
     entry["usual"] = entry["scatter"] = 0.0
     entry["provisional"] = entry["kept"] = entry["pinned"] = False
-    entry["gappy"] = entry["adopted"] = False
+    entry["gappy"] = entry["adopted"] = entry["tile"] = False
     entry["approvals"] = 0
     for j in range(len(x)):
         missing = math.isnan(x[j])
@@ -173,7 +173,7 @@ def note_distance(table: Table, row: int, far: float) -> None:
     entry["scatter"] = (1 - share) * (entry["scatter"] + share * gap * gap)
 
 
-@lean
+@inner
 def remove_row(table: Table, row: int) -> None:
     """Take a row out, logging nothing. The last row takes its place."""
     head = table.head[0]
@@ -190,7 +190,7 @@ def remove_row(table: Table, row: int) -> None:
 
 
 @inner
-def _release(table: Table, row: int, heir: int) -> None:
+def release(table: Table, row: int, heir: int) -> None:
     """Remove a row. If it was its cluster's last, that merges into `heir`, or retires (-1)."""
     cluster = table.rows[row]["cluster"]
     remove_row(table, row)
@@ -207,10 +207,10 @@ def _release(table: Table, row: int, heir: int) -> None:
 @lean
 def drop_row(table: Table, row: int) -> None:
     """Remove a row, retiring its cluster if it has no other."""
-    _release(table, row, NOBODY)
+    release(table, row, NOBODY)
 
 
-@lean
+@inner
 def fuse_rows(table: Table, keep: int, gone: int) -> None:
     """Pool the samples of row `gone` into row `keep`, logging a merge if a cluster ends."""
     a, b = table.rows[keep], table.rows[gone]
@@ -232,7 +232,7 @@ def fuse_rows(table: Table, keep: int, gone: int) -> None:
     a["kept"] |= b["kept"]
     a["gappy"] |= b["gappy"]
     moved(table, keep)
-    _release(table, gone, a["cluster"])
+    release(table, gone, a["cluster"])
 
 
 @inlined
@@ -250,7 +250,7 @@ def join_rows(table: Table, a: int, b: int) -> None:
     fuse_rows(table, a, b)
 
 
-@lean
+@inner
 def found(table: Table, x: Floats) -> int:
     """Start a cluster at x (d,) and return its row.
 
@@ -273,5 +273,5 @@ def found(table: Table, x: Floats) -> int:
                 victim, least = row, weight
         if victim < 0:
             return -1
-        drop_row(table, victim)
+        release(table, victim, NOBODY)
     return add_row(table, x, new_cluster(table, BIRTH, NOBODY))

@@ -13,8 +13,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.online.lanes import LANES, add_squared_gap, load, not_over, store, zeros
-from shoal_algorithms.online.metrics import distance
+from shoal_algorithms.online.lanes import LANES, add, add_squared_gap, load, not_over, store, zeros
+from shoal_algorithms.online.metrics import distance, straight_distance
 from shoal_algorithms.online.table import (
     CORRELATION,
     COSINE,
@@ -85,7 +85,9 @@ def _search(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, floa
                 if far < least or (far == least and row < best):
                     best, least, limit = row, far, _limit(table, far, length)
                     racing &= not_over(total, limit)
-    return int(best), least
+    # An angle picks a competitive unit, but says little about how far off a sample is.
+    lifted = table.rules[0]["metric"] == LIFTED
+    return int(best), straight_distance(table, x, best) if lifted else least
 
 
 @inlined
@@ -99,8 +101,10 @@ def _screen(table: Table, block: int, start: int, stop: int, total: object) -> o
     index, point = table.index, table.point
     for j in range(start, stop, 4):
         at = (block * len(point) + j) * LANES
+        part = zeros()  # apart from the total, so that the next four need not wait for these
         for step in range(4):
-            total = add_squared_gap(total, load(index, at + step * LANES), point[j + step])
+            part = add_squared_gap(part, load(index, at + step * LANES), point[j + step])
+        total = add(total, part)
     return total
 
 

@@ -11,11 +11,12 @@ from shoal_algorithms.online.lanes import LANES
 
 # Without Numba's runtime a kernel cannot allocate, and in return counts no references, which
 # would otherwise cost two atomic operations per array of the table on every call.
-lean = kernel(_nrt=False, fastmath=REORDER_SUMS, no_cfunc_wrapper=True)
+# A callee takes its caller's `forceinline` unless told otherwise, which doubles compile time.
+_LEAN = {"_nrt": False, "fastmath": REORDER_SUMS, "no_cfunc_wrapper": True, "forceinline": False}
+lean = kernel(**_LEAN)
 # The same for what only other kernels call, and for small steps of the per-sample loop.
-_UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-inner = kernel(_nrt=False, fastmath=REORDER_SUMS, **_UNWRAPPED)
-inlined = kernel(_nrt=False, fastmath=REORDER_SUMS, forceinline=True, **_UNWRAPPED)
+inner = kernel(**_LEAN, no_cpython_wrapper=True)
+inlined = kernel(**_LEAN | {"forceinline": True}, no_cpython_wrapper=True)
 
 Records = NDArray[Any]
 Singles = NDArray[np.float32]
@@ -53,7 +54,7 @@ ROW = np.dtype(
         ("pinned", "?"),  # a person or a refit put it in its cluster: no learner may move it out
         ("gappy", "?"),  # some of its samples had missing readings
         ("adopted", "?"),  # a refit made it
-        ("padding", "u1"),
+        ("tile", "?"),  # as one of many that outline a shape
         ("approvals", "u2"),  # samples that a critic let it learn
     ]
 )

@@ -94,6 +94,7 @@ def _install(learner: Learner, x: Floats, clusters: Ints, cells: Ints) -> Ints:
     _gather(learner.table, x, clusters, cells, row_of)
     rows = living(learner.table)
     rows["adopted"] = rows["pinned"] = True
+    rows["tile"] = len(rows) > len(np.unique(rows["cluster"]))
     rows["usual"] = np.inf  # nothing is out of reach until the rows have settled
     reindex(learner.table)
     return row_of[cells]

@@ -59,8 +59,7 @@ def test_push_see_name_critique_refit_adopt_and_roll_back(page, service, http, p
     expect(rows.first).to_contain_text(re.compile(r"↓<b>rpm</b>900"))
     expect(page.locator(".map .legend")).to_contain_text("150 samples")
 
-    page.get_by_label("Name of cluster 0").fill(MARKUP)
-    page.keyboard.press("Enter")
+    page.get_by_label("Name of cluster 0").press_sequentially(f"{MARKUP}\n")
     for chart in ".map", ".timeline":
         expect(page.locator(f"{chart} svg text", has_text='<a href="https://ex')).to_have_count(1)
     expect(page.locator(".events")).to_contain_text(f"{MARKUP} got its name")

@@ -4,19 +4,17 @@ python -m benchmarks.dashboard
 """
 
 import argparse
-import http.client
 import statistics
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from typing import NamedTuple
 
 from playwright.sync_api import Browser
 
-from benchmarks.load import Bodies, as_json, as_npy, post
+from benchmarks.load import as_json, as_npy, post
 from benchmarks.pushes import blobs
 from benchmarks.report import print_table
 from tests.chromium import chromium
@@ -84,55 +82,49 @@ class Case:
                 self.push(as_npy(self.batches[:1]).each[0])
             return [Call(sent.method, url, sent.post_data) for url, sent in calls.items()]
 
-    @contextmanager
-    def watched(self, poll: list[Call]) -> Iterator[None]:
-        """Replays the poll, as 20 browsers would take this machine's cores for their drawing."""
-        closed = threading.Event()
+    def rate(self, poll: list[Call], links: list[HTTPConnection]) -> float:
+        """Samples a second over one polling period, in which each link replays the poll.
 
-        def watch(number: int) -> None:
-            due = time.monotonic() + POLL_SECONDS * number / DASHBOARDS
-            with closing(http.client.HTTPConnection("127.0.0.1", self.service.port)) as link:
-                while not closed.wait(due - time.monotonic()):
-                    due += POLL_SECONDS
-                    for method, url, body in poll:
-                        link.request(method, url.removeprefix(self.service.url), body)
-                        response = link.getresponse()
-                        assert response.read() and response.status == 200
+        Twenty browsers on this machine would take the server's cores for their drawing.
+        """
+        seen, began = self.samples_seen(), time.monotonic()
+        for number, link in enumerate(links, start=1):
+            for method, url, body in poll:
+                link.request(method, url.removeprefix(self.service.url), body)
+                response = link.getresponse()
+                assert response.read() and response.status == 200
+            time.sleep(max(0, began + POLL_SECONDS * number / len(links) - time.monotonic()))
+        return (self.samples_seen() - seen) / (time.monotonic() - began)
 
-        with ThreadPoolExecutor(DASHBOARDS) as pool:
-            watchers = pool.map(watch, range(DASHBOARDS))
-            try:
-                yield
-            finally:
-                closed.set()
-            list(watchers)
+    def samples_seen(self) -> int:
+        query = {"prefix": self.path.rpartition("/")[2], "limit": 1}
+        return self.http.get("/v1/streams", params=query).json()["streams"][0]["samples_seen"]
 
-    def costs(self, poll: list[Call], seconds: int, rounds: int) -> Iterator[list[object]]:
+    def costs(self, poll: list[Call], pairs: int) -> Iterator[list[object]]:
+        """Periods with and without dashboards take turns under one load, as the rate wanders."""
+        links = [HTTPConnection("127.0.0.1", self.service.port) for _ in range(DASHBOARDS)]
         singles = as_json(self.batches[:10].reshape(-1, 1, self.features))
         for name, bodies, connections in [
             ("One sample, 64 connections", singles, 64),
             ("1,000 as JSON, 2 connections", as_json(self.batches[:20]), 2),
         ]:
-            alone, watched = [], []
-            for _ in range(rounds):
-                alone.append(self.rate(bodies, connections, seconds))
-                with self.watched(poll):
-                    watched.append(self.rate(bodies, connections, seconds))
-            means = statistics.mean(alone), statistics.mean(watched)
-            losses = sorted(1 - after / before for before, after in zip(alone, watched, strict=True))
-            cost = f"{1 - means[1] / means[0]:.1%} ({losses[0]:.0%} to {losses[-1]:.0%})"
-            yield [self.features, name, *(f"{mean:,.0f}" for mean in means), cost]
-
-    def rate(self, bodies: Bodies, connections: int, seconds: int) -> float:
-        url = f"{self.service.url}{self.path}/samples"
-        return post(url, bodies, connections, seconds).requests_per_second
+            url, seconds = f"{self.service.url}{self.path}/samples", 2 * POLL_SECONDS * pairs + 3
+            with ThreadPoolExecutor() as pool:
+                load = pool.submit(post, url, bodies, connections, seconds)
+                time.sleep(1)
+                rates = [(self.rate([], links), self.rate(poll, links)) for _ in range(pairs)]
+                assert not load.done(), "the load ended early"
+                load.result()
+            alone, watched = map(statistics.mean, zip(*rates, strict=True))
+            error = statistics.stdev(a - b for a, b in rates) / pairs**0.5 / alone
+            cost = f"{1 - watched / alone:.1%} ± {error:.1%}"
+            yield [self.features, name, f"{alone:,.0f}", f"{watched:,.0f}", cost]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--features", type=int, nargs="+", default=[16, 128])
-    parser.add_argument("--seconds", type=int, default=4, help="of each run of pushes")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--pairs", type=int, default=8, help="of periods, alone and watched")
     options = parser.parse_args()
     no_refits = {"SHOAL_REFIT_WORKERS": "0"}
     with tempfile.TemporaryDirectory() as folder, Service(folder, env=no_refits) as service:
@@ -141,17 +133,17 @@ def main() -> None:
             polls = [case.record_poll(browser) for case in cases]
             rows = []
             for case in cases:
-                runs = [case.load_times(browser) for _ in range(options.rounds)]
+                runs = [case.load_times(browser) for _ in range(3)]
                 medians = [statistics.median(run[part] for run in runs) for part in runs[0]]
                 rows.append([case.features, *(f"{ms / 1000:.2f} s" for ms in medians)])
         print_table(["Features", "Table of clusters", "Map", "Whole page"], rows)
         print()
         print_table(
-            ["Features", "Pushes", "Requests/s alone", "With 20 dashboards", "Cost (range)"],
+            ["Features", "Pushes", "Samples/s alone", "With 20 dashboards", "Cost"],
             (
                 row
                 for case, poll in zip(cases, polls, strict=True)
-                for row in case.costs(poll, options.seconds, options.rounds)
+                for row in case.costs(poll, options.pairs)
             ),
         )
 

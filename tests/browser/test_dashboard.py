@@ -84,7 +84,7 @@ def test_push_see_name_critique_refit_adopt_and_roll_back(page, service, http, p
     before = set(clusters(http, pump))
     page.get_by_role("link", name="Refits").click()
     expect(page.get_by_label("Method")).to_have_value("ward")
-    page.get_by_label("Clusters").fill("4")
+    page.get_by_label("Clusters", exact=True).fill("4")
     button(page, "Start refit").click()
     for title in "Dendrogram", "Old against new", "Silhouettes", "Heatmap":
         expect(drawing(page, title)).to_be_visible()

@@ -44,7 +44,7 @@ def mapped(page):
     return page.locator(".map .chart").evaluate(
         """({ data, layout }) => [
             Object.fromEntries(data.flatMap(({ x, y, marker }) =>
-                x.map((_, i) => [`${x[i].toFixed(2)} ${y[i].toFixed(2)}`, marker.color]))),
+                x.map((_, i) => [`${x[i].toFixed(2)} ${y[i].toFixed(2)}`, marker.color?.[i]]))),
             [layout.xaxis.range, layout.yaxis.range],
         ]"""
     )

@@ -38,7 +38,8 @@ export async function refresh(maxAge = 0) {
   } finally {
     turn.busy = false;
     const next = () => document.hidden || refresh(turn.again ? 0 : POLL_SECONDS);
-    if (turn === open && !turn.locked) turn.timer = setTimeout(next, turn.again ? 0 : 1000 * seconds);
+    if (turn === open && !turn.locked)
+      turn.timer = setTimeout(next, turn.again ? 0 : 1000 * seconds);
   }
 }
 

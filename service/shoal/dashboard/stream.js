@@ -11,7 +11,11 @@ import { reviewTab } from "./review/tab.js";
 import { pulse, pushCommand, streamLink } from "./streams.js";
 
 const RATE_SECONDS = 10;
-const TABS = { live: ["Live", liveTab], review: ["Review", reviewTab], refits: ["Refits", refitsTab] };
+const TABS = {
+  live: ["Live", liveTab],
+  review: ["Review", reviewTab],
+  refits: ["Refits", refitsTab],
+};
 
 /** What the tabs know of their stream. */
 class Stream {
@@ -82,7 +86,11 @@ function about({ settings, features, left_out }) {
     h("span.tag", settings.algorithm),
     h("span.tag", { title: features.join(", ") }, plural(features.length, "feature")),
     passedOver.length > 0 &&
-      h("span.tag", { title: passedOver.join(", ") }, `${plural(passedOver.length, "field")} left out`),
+      h(
+        "span.tag",
+        { title: passedOver.join(", ") },
+        `${plural(passedOver.length, "field")} left out`,
+      ),
   ];
 }
 
@@ -94,7 +102,12 @@ export function streamView(name, wanted, item) {
   const links = Object.entries(TABS).map(([key, [title]]) =>
     h("a", { href: stream.link(key), "aria-current": key === open && "page" }, title),
   );
-  const heading = h("div.heading", h("h1", sign, name), tags, h("nav.tabs", { "aria-label": "Views" }, links));
+  const heading = h(
+    "div.heading",
+    h("h1", sign, name),
+    tags,
+    h("nav.tabs", { "aria-label": "Views" }, links),
+  );
   const meter = rateMeter(name);
   tab.element.hidden = true;
 
@@ -108,7 +121,10 @@ export function streamView(name, wanted, item) {
       if (open === "live") fill(figures, gauges(state, await meter(state)));
       tab.element.hidden = !state.samples_seen;
       if (tab.element.hidden) {
-        return fill(waiting, empty("Waiting for the first sample", pushCommand(name, state.features)));
+        return fill(
+          waiting,
+          empty("Waiting for the first sample", pushCommand(name, state.features)),
+        );
       }
       fill(waiting);
       return tab.refresh(maxAge);

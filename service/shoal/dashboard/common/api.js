@@ -15,6 +15,9 @@ export class Problem extends Error {
   }
 }
 
+export const connectionLost = () =>
+  new Problem(0, { detail: "the connection to the service is lost" });
+
 export const streamPath = (name) => `/v1/streams/${encodeURIComponent(name)}`;
 
 /** The response and its text, whatever its status. */
@@ -34,7 +37,7 @@ export async function send(method, path, body, headers = {}) {
     });
     return { response, text: await response.text() };
   } catch {
-    throw new Problem(0, { detail: "the connection to the service is lost" });
+    throw connectionLost();
   }
 }
 

@@ -1,24 +1,13 @@
-// Charts by plotly.js, which is fetched beside the page so that nothing else waits for it.
+// Charts in the colours of the page.
 
-import { Problem } from "./api.js";
+import { connectionLost } from "./api.js";
 import { h } from "./dom.js";
 import { colourName, shapeOf } from "./looks.js";
+import { fetchPlotly } from "./plotly.js";
 
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: "reset" };
 const touch = matchMedia("(pointer: coarse)");
 const resolved = new Map();
-let loading;
-
-export function loadPlotly() {
-  return (loading ??= new Promise((resolve, reject) => {
-    const onerror = () => {
-      loading = null;
-      reject(new Problem(0, { detail: "the connection to the service is lost" }));
-    };
-    const onload = () => resolve(window.Plotly);
-    document.head.append(h("script", { src: "static/plotly.min.js", onload, onerror }));
-  }));
-}
 
 /** A colour of the theme, such as "--text". */
 export function colour(name) {
@@ -31,6 +20,13 @@ export function colour(name) {
 export const colourOf = (look) => colour(colourName(look));
 
 export const markerOf = (look, more) => ({ color: colourOf(look), symbol: shapeOf(look), ...more });
+
+/** One marker for points of many looks. */
+export const markersOf = (looks, more) => ({
+  color: looks.map(colourOf),
+  symbol: looks.map(shapeOf),
+  ...more,
+});
 
 /** Users' text for a chart, which would read tags in it. It must not go in a hovertemplate. */
 export const plain = (text) => text.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
@@ -55,7 +51,16 @@ export function matrix(z, colours, more) {
 /** A cluster's name, just over a point. */
 export function nameTag(x, y, text) {
   const font = { size: 12, color: colour("--text") };
-  return { x, y, text, font, showarrow: false, yanchor: "bottom", yshift: 8, bgcolor: colour("--veil") };
+  return {
+    x,
+    y,
+    text,
+    font,
+    showarrow: false,
+    yanchor: "bottom",
+    yshift: 8,
+    bgcolor: colour("--veil"),
+  };
 }
 
 /** The indices of `keys`, by key. */
@@ -76,8 +81,16 @@ function themed({ xaxis, yaxis, ...layout }) {
   return {
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
-    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("--muted") },
-    hoverlabel: { bgcolor: colour("--card"), bordercolor: colour("--line"), font: { color: colour("--text") } },
+    font: {
+      family: getComputedStyle(document.body).fontFamily,
+      size: 11,
+      color: colour("--muted"),
+    },
+    hoverlabel: {
+      bgcolor: colour("--card"),
+      bordercolor: colour("--line"),
+      font: { color: colour("--text") },
+    },
     margin: { l: 8, r: 8, t: 8, b: 8 },
     showlegend: false,
     hovermode: "closest",
@@ -95,7 +108,8 @@ export function chart(description) {
   let drawnSize;
 
   async function redraw() {
-    const plotly = await loadPlotly();
+    const plotly = await fetchPlotly();
+    if (!plotly) throw connectionLost();
     const { clientWidth: width, clientHeight: height } = element;
     if (!width || !compose) return;
     drawnSize = `${width} ${height}`;

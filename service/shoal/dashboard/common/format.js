@@ -3,7 +3,11 @@
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const abridged = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const timeOfDay = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
-const dateAndTime = new Intl.DateTimeFormat([], { dateStyle: "short", timeStyle: "medium", hourCycle: "h23" });
+const dateAndTime = new Intl.DateTimeFormat([], {
+  dateStyle: "short",
+  timeStyle: "medium",
+  hourCycle: "h23",
+});
 const NOTHING = "–";
 
 export const count = (value) => whole.format(value);
@@ -21,14 +25,16 @@ export function number(value, resolution) {
 }
 
 /** As in 481M, where the size matters and the digits do not. */
-export const compact = (value) => (value >= 1e5 && value < 1e15 ? abridged.format(value) : number(value));
+export const compact = (value) =>
+  value >= 1e5 && value < 1e15 ? abridged.format(value) : number(value);
 
 export function percent(share) {
   if (share == null) return NOTHING;
   return `${(100 * share).toFixed(share >= 0.0005 && share < 0.0995 ? 1 : 0)}%`;
 }
 
-export const rate = (perSecond) => `${perSecond < 1 ? Number(perSecond.toFixed(2)) : number(perSecond)}/s`;
+export const rate = (perSecond) =>
+  `${perSecond < 1 ? Number(perSecond.toFixed(2)) : number(perSecond)}/s`;
 
 const UNITS = [
   [86400, "d"],

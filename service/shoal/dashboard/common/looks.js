@@ -40,7 +40,8 @@ export function looksOf(stream, clusters) {
   fresh.sort((a, b) => a.provisional - b.provisional || b.count - a.count);
   for (const cluster of fresh.slice(0, LOOKS)) {
     const rivals = known.filter(({ provisional }) => cluster.provisional || !provisional);
-    if (rivals.length < LOOKS) looks.set(cluster.id, freeLook(rivals.map(({ id }) => looks.get(id))));
+    if (rivals.length < LOOKS)
+      looks.set(cluster.id, freeLook(rivals.map(({ id }) => looks.get(id))));
     known.push(cluster);
   }
   const text = JSON.stringify({

@@ -16,7 +16,11 @@ export function field(name, control, hint) {
 
 /** `options` are pairs of a value and its text. */
 export function select(attributes, options) {
-  return h("select", attributes, options.map(([value, text]) => h("option", { value }, text)));
+  return h(
+    "select",
+    attributes,
+    options.map(([value, text]) => h("option", { value }, text)),
+  );
 }
 
 /** A heading that starts with "#" is over numbers. */

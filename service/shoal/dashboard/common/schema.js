@@ -7,7 +7,9 @@ export const readDescription = () => get("/openapi.json");
 /** The schema behind a reference. */
 export function resolve(description, schema) {
   const name = schema?.$ref?.split("/").at(-1);
-  return name ? { ...description.components.schemas[name], ...schema, $ref: undefined, name } : schema;
+  return name
+    ? { ...description.components.schemas[name], ...schema, $ref: undefined, name }
+    : schema;
 }
 
 /** What a schema may be, other than null: itself, or each member of its union. */

@@ -11,9 +11,19 @@ export function place(plane, { features, scale }) {
   const { samples, prototypes, axes } = plane;
   const names = features.map((name) => plain(shorten(name, 24)));
   if (plane.method !== "pca" || features.length > 2) {
-    const axis = (i) => ({ showticklabels: false, automargin: false, title: axes && leading(axes.weights[i], scale, names) });
+    const axis = (i) => ({
+      showticklabels: false,
+      automargin: false,
+      title: axes && leading(axes.weights[i], scale, names),
+    });
     // Fixed margins spare plotly.js a second pass over every point.
-    return { samples, prototypes, xaxis: axis(0), yaxis: axis(1), margin: { l: 26, r: 4, t: 4, b: 26 } };
+    return {
+      samples,
+      prototypes,
+      xaxis: axis(0),
+      yaxis: axis(1),
+      margin: { l: 26, r: 4, t: 4, b: 26 },
+    };
   }
   // With one or two features, undo the rotation and show the readings themselves.
   const reading = ({ x, y }, j) => {
@@ -45,5 +55,8 @@ export function steadyRange(previous, values) {
   const length = high - low || Math.abs(high) || 1;
   const padded = [low - PADDING * length, high + PADDING * length];
   if (!previous || length < LEAST_FILLED * (previous[1] - previous[0])) return padded;
-  return [low < previous[0] ? padded[0] : previous[0], high > previous[1] ? padded[1] : previous[1]];
+  return [
+    low < previous[0] ? padded[0] : previous[0],
+    high > previous[1] ? padded[1] : previous[1],
+  ];
 }

@@ -37,7 +37,8 @@ export function clusterTable(stream, { onselect, onchange }) {
     (ids) => `Merge ${plural(ids.length, "cluster")}?`,
     "They become one, under the id of the largest, a named one first. This cannot be undone.",
     "Merge",
-    async (clusters) => `Merged into ${stream.nameOf((await call("POST", `${path}/merge`, { clusters })).id)}.`,
+    async (clusters) =>
+      `Merged into ${stream.nameOf((await call("POST", `${path}/merge`, { clusters })).id)}.`,
   );
   const retire = h("button", "Retire");
   retire.onclick = changing(
@@ -57,8 +58,16 @@ export function clusterTable(stream, { onselect, onchange }) {
       update();
       onselect();
     };
-    const box = h("input", { type: "checkbox", "aria-label": `Select cluster ${id}`, onchange: toggle });
-    const name = h("input.name", { placeholder: "Name it…", maxlength: 200, "aria-label": `Name of cluster ${id}` });
+    const box = h("input", {
+      type: "checkbox",
+      "aria-label": `Select cluster ${id}`,
+      onchange: toggle,
+    });
+    const name = h("input.name", {
+      placeholder: "Name it…",
+      maxlength: 200,
+      "aria-label": `Name of cluster ${id}`,
+    });
     const rename = action(async () => {
       const wanted = name.value.trim();
       if (wanted === label) return;
@@ -72,7 +81,9 @@ export function clusterTable(stream, { onselect, onchange }) {
       if (key === "Enter") rename();
     };
     const [mark, traits] = [h("span.id"), h("td.traits")];
-    const [size, approval, seen] = ["Size", "Approval", "Last seen"].map((title) => h("td.number", { "data-title": title }));
+    const [size, approval, seen] = ["Size", "Approval", "Last seen"].map((title) =>
+      h("td.number", { "data-title": title }),
+    );
     const head = h("th", { scope: "row" }, h("div.identity", h("label.check", box, mark), name));
     const element = h("tr", head, size, approval, seen, traits);
     return {
@@ -82,9 +93,17 @@ export function clusterTable(stream, { onselect, onchange }) {
         if (document.activeElement !== name) name.value = label;
         box.checked = selected.has(id);
         const look = stream.lookOf(id);
-        const style = { width: percent(cluster.count / largest), color: `var(${colourName(look)})` };
+        const style = {
+          width: percent(cluster.count / largest),
+          color: `var(${colourName(look)})`,
+        };
         fill(mark, swatch(look), `${id}`);
-        fill(size, cluster.provisional && h("span.tag", { title: "Too little evidence for it yet" }, "new"), count(cluster.count), h("i.share", { style }));
+        fill(
+          size,
+          cluster.provisional && h("span.tag", { title: "Too little evidence for it yet" }, "new"),
+          count(cluster.count),
+          h("i.share", { style }),
+        );
         fill(approval, percent(cluster.approval));
         fill(seen, ago(cluster.last_time));
         fill(traits, traitsOf(cluster));
@@ -94,20 +113,37 @@ export function clusterTable(stream, { onselect, onchange }) {
 
   const body = h("tbody");
   const setRows = keyedList(body, ({ id }) => id, clusterRow);
-  const order = select({ "aria-label": "Order of clusters", onchange: update }, Object.keys(ORDERS).map((name) => [name, name]));
-  const search = h("input", { type: "search", placeholder: "Name or id", "aria-label": "Find clusters", oninput: update });
+  const order = select(
+    { "aria-label": "Order of clusters", onchange: update },
+    Object.keys(ORDERS).map((name) => [name, name]),
+  );
+  const search = h("input", {
+    type: "search",
+    placeholder: "Name or id",
+    "aria-label": "Find clusters",
+    oninput: update,
+  });
   const more = h("button.link", { onclick: () => ((room += 5 * PAGE), update()) });
   const headings = ["Cluster", "#Size", "#Approval", "#Last seen", "What sets it apart"];
-  const element = card("Clusters", [merge, retire, search, order], h("div.scroll", table(headings, body), more));
+  const element = card(
+    "Clusters",
+    [merge, retire, search, order],
+    h("div.scroll", table(headings, body), more),
+  );
   element.classList.add("clusters");
 
   function update() {
     const { clusters } = stream.state;
     for (const id of selected) if (!stream.clusters.has(id)) selected.delete(id);
     const wanted = search.value.trim().toLowerCase();
-    const found = clusters.filter(({ id, label }) => `${id}` === wanted || (label ?? "").toLowerCase().includes(wanted));
+    const found = clusters.filter(
+      ({ id, label }) => `${id}` === wanted || (label ?? "").toLowerCase().includes(wanted),
+    );
     found.sort(ORDERS[order.value]);
-    if (body.matches(":focus-within") || (!wanted && document.activeElement !== order && body.matches(":hover"))) {
+    if (
+      body.matches(":focus-within") ||
+      (!wanted && document.activeElement !== order && body.matches(":hover"))
+    ) {
       // Rows stay where they are under the user's hand.
       const places = new Map(listed.map(({ id }, place) => [id, place]));
       found.sort((a, b) => (places.get(a.id) ?? room) - (places.get(b.id) ?? room));

@@ -46,7 +46,14 @@ export function eventLog(stream) {
       log.all = [...log.all, ...events].slice(-KEPT);
     }
     const item = (event) =>
-      h("li", h("span", describeEvent(event, (id) => stream.chip(id))), h("time", ago(event.time)));
+      h(
+        "li",
+        h(
+          "span",
+          describeEvent(event, (id) => stream.chip(id)),
+        ),
+        h("time", ago(event.time)),
+      );
     fill(list, log.all.slice(-LISTED).reverse().map(item));
   }
 

@@ -1,6 +1,16 @@
 // The map: recent samples as small marks, prototypes as large ones, and the clusters' names.
 
-import { chart, colour, dots, indicesBy, markerOf, matrix, nameTag, pick, plain } from "../common/chart.js";
+import {
+  chart,
+  colour,
+  dots,
+  indicesBy,
+  markersOf,
+  matrix,
+  nameTag,
+  pick,
+  plain,
+} from "../common/chart.js";
 import { fill, h } from "../common/dom.js";
 import { clock, count, number, percent, plural, shorten } from "../common/format.js";
 import { NO_LOOK } from "../common/looks.js";
@@ -9,12 +19,24 @@ import { place, steadyRange } from "./axes.js";
 const MOST_NAMES = 10;
 const NAME_ROOM = { x: 90, y: 24 }; // pixels
 
-export const novelMarker = () => ({ symbol: "x-thin", size: 6, line: { width: 1.3, color: colour("--text") } });
+export const novelMarker = () => ({
+  symbol: "x-thin",
+  size: 6,
+  line: { width: 1.3, color: colour("--text") },
+});
 
 export function streamMap(stream) {
-  const plot = chart("Map of recent samples and prototypes. The table of clusters has the same facts.");
+  const plot = chart(
+    "Map of recent samples and prototypes. The table of clusters has the same facts.",
+  );
   const caption = h("span");
-  const legend = h("p.legend", key("•", "sample"), key("○", "prototype"), key("×", "novel"), caption);
+  const legend = h(
+    "p.legend",
+    key("•", "sample"),
+    key("○", "prototype"),
+    key("×", "novel"),
+    caption,
+  );
   let frame = {};
 
   async function draw(plane, selected) {
@@ -31,9 +53,11 @@ export function streamMap(stream) {
     const hearts = heartsOf(plane, at);
     await plot.draw((width, height) => ({
       traces: [
-        ...(plane.unit_distances ? [matrix(plane.unit_distances, ["--card", "--faint"], { hoverinfo: "skip" })] : []),
+        ...(plane.unit_distances
+          ? [matrix(plane.unit_distances, ["--card", "--faint"], { hoverinfo: "skip" })]
+          : []),
         ...sampleTraces(stream, plane.samples, at.samples, lookOf),
-        ...prototypeTraces(stream, plane.prototypes, at.prototypes, hearts, lookOf),
+        prototypeTrace(stream, plane.prototypes, at.prototypes, hearts, lookOf),
       ],
       layout: {
         uirevision: kind,
@@ -63,15 +87,20 @@ function describe({ samples, spanned, explained, stress, unit_distances }) {
 }
 
 function sampleTraces(stream, { seq, time, cluster, novel }, { x, y }, lookOf) {
-  const hover = (i) => `${plain(stream.nameOf(cluster[i]))}<br>Sample ${count(seq[i])}, ${clock(time[i])}`;
+  const hover = (i) =>
+    `${plain(stream.nameOf(cluster[i]))}<br>Sample ${count(seq[i])}, ${clock(time[i])}`;
   const size = seq.length < 100 ? 8 : 5;
-  const traces = [...indicesBy(cluster.map(lookOf))]
-    .sort(([a], [b]) => a - b)
-    .map(([look, rows]) =>
-      dots(pick(x, rows), pick(y, rows), markerOf(look, { size, opacity: 0.65 }), rows.map(hover)),
-    );
+  const marker = markersOf(cluster.map(lookOf), { size, opacity: 0.65 });
   const odd = indicesBy(novel).get(true) ?? [];
-  return [...traces, dots(pick(x, odd), pick(y, odd), { ...novelMarker(), opacity: 0.7 })];
+  return [
+    dots(
+      x,
+      y,
+      marker,
+      seq.map((_, i) => hover(i)),
+    ),
+    dots(pick(x, odd), pick(y, odd), { ...novelMarker(), opacity: 0.7 }),
+  ];
 }
 
 /** For each cluster, the prototype nearest its middle: the middle of a ring is no part of it. */
@@ -89,16 +118,20 @@ function heartsOf({ prototypes: { cluster, weight }, samples }, at) {
   });
 }
 
-function prototypeTraces(stream, { cluster }, { x, y }, hearts, lookOf) {
+function prototypeTrace(stream, { cluster }, { x, y }, hearts, lookOf) {
   const heaviest = Math.max(...hearts.map(({ total }) => total));
   const growth = hearts.length > 40 ? 4 : 8;
-  const sizes = new Map(hearts.map(({ row, total }) => [row, 6 + growth * Math.sqrt(total / heaviest)]));
-  const hover = (i) => `${plain(stream.nameOf(cluster[i]))}<br>Prototype`;
-  return [...indicesBy(cluster.map(lookOf))].map(([look, rows]) => {
-    const size = rows.map((i) => sizes.get(i) ?? 5);
-    const line = { width: 1, color: colour(look === NO_LOOK ? "--faint" : "--text") };
-    return dots(pick(x, rows), pick(y, rows), markerOf(look, { size, line, opacity: 1 }), rows.map(hover));
-  });
+  const sizes = new Map(
+    hearts.map(({ row, total }) => [row, 6 + growth * Math.sqrt(total / heaviest)]),
+  );
+  const hover = cluster.map((id) => `${plain(stream.nameOf(id))}<br>Prototype`);
+  const looks = cluster.map(lookOf);
+  const size = cluster.map((_, i) => sizes.get(i) ?? 5);
+  const line = {
+    width: 1,
+    color: looks.map((look) => colour(look === NO_LOOK ? "--faint" : "--text")),
+  };
+  return dots(x, y, markersOf(looks, { size, line, opacity: 1 }), hover);
 }
 
 /** Chosen clusters first, then named ones, then the largest, for as long as names do not collide. */
@@ -110,15 +143,20 @@ function names(stream, hearts, selected, frame, width, height) {
   const shown = [];
   for (const heart of hearts.toSorted((a, b) => rank(b) - rank(a) || b.total - a.total)) {
     const worthy = rank(heart) || hearts.length <= MOST_NAMES || heart.total >= heaviest / 10;
-    const crowded = shown.some((other) => near(heart, other, "x", width) && near(heart, other, "y", height));
+    const crowded = shown.some(
+      (other) => near(heart, other, "x", width) && near(heart, other, "y", height),
+    );
     if (worthy && !crowded && shown.length < MOST_NAMES) shown.push(heart);
   }
   const reach = (NAME_ROOM.y * (frame.y[1] - frame.y[0])) / height;
-  return shown.map(({ id, x, y, top }) => nameTag(x, Math.min(top, y + reach), plain(shorten(stream.nameOf(id), 20))));
+  return shown.map(({ id, x, y, top }) =>
+    nameTag(x, Math.min(top, y + reach), plain(shorten(stream.nameOf(id), 20))),
+  );
 }
 
 /** Samples that share a unit of a self-organising map would hide each other. */
 function spreadInCells({ x, y }, seq) {
-  const moved = (values, step) => values.map((value, i) => value + 0.7 * (((seq[i] * step) % 1) - 0.5));
+  const moved = (values, step) =>
+    values.map((value, i) => value + 0.7 * (((seq[i] * step) % 1) - 0.5));
   return { x: moved(x, 0.7548776662), y: moved(y, 0.569840291) };
 }

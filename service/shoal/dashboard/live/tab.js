@@ -1,7 +1,6 @@
 // The live tab: map, clusters, timeline and events, all from one look at the recent samples.
 
 import { Problem, call } from "../common/api.js";
-import { loadPlotly } from "../common/chart.js";
 import { h } from "../common/dom.js";
 import { count } from "../common/format.js";
 import { card, select } from "../common/parts.js";
@@ -39,7 +38,6 @@ export function liveTab(stream) {
     refresh();
   };
 
-  loadPlotly().catch(() => {}); // an early start; `refresh` tries again and reports
   const map = streamMap(stream);
   const picker = projectionPicker(stream, selection);
   const table = clusterTable(stream, { onselect: drawMap, onchange: reread });
@@ -51,7 +49,8 @@ export function liveTab(stream) {
   async function readPlane(max_age) {
     // Two features are drawn as they are, so their axes need no steadying.
     const wide = stream.state.features.length > 2;
-    const axes = wide && plane?.axes.origin.length === stream.state.features.length ? plane.axes : null;
+    const axes =
+      wide && plane?.axes.origin.length === stream.state.features.length ? plane.axes : null;
     outdated = false;
     try {
       plane = await call("POST", `${stream.path}/map`, { ...selection(), axes, max_age });
@@ -65,9 +64,14 @@ export function liveTab(stream) {
     element: h("div.live", mapCard, table.element, lanes.element, events.element),
     async refresh(maxAge) {
       table.update();
-      const behind = stream.state !== drawnState || plane?.version !== stream.state.version || plane.turning;
+      const behind =
+        stream.state !== drawnState || plane?.version !== stream.state.version || plane.turning;
       const reading = outdated || (behind && !paused);
-      const [arrived] = await Promise.all([picker.check(), reading && readPlane(maxAge), events.read(), loadPlotly()]);
+      const [arrived] = await Promise.all([
+        picker.check(),
+        reading && readPlane(maxAge),
+        events.read(),
+      ]);
       if (arrived || (reading && !picker.plane)) await drawMap();
       if (reading) await lanes.draw(plane, events.all);
       if (reading) drawnState = stream.state;

@@ -9,7 +9,8 @@ const WORTH_SHOWING = 0.25; // in standard deviations of the whole stream
 /** A function from a cluster to its traits, as elements. */
 export function traitFinder({ clusters, features }) {
   const total = clusters.reduce((sum, cluster) => sum + cluster.count, 0);
-  const average = (value) => clusters.reduce((sum, each) => sum + each.count * value(each), 0) / total;
+  const average = (value) =>
+    clusters.reduce((sum, each) => sum + each.count * value(each), 0) / total;
   const means = features.map((_, j) => average(({ center }) => center[j]));
   const spreads = features.map((_, j) =>
     Math.sqrt(average(({ center, spread }) => (center[j] - means[j]) ** 2 + spread[j] ** 2)),
@@ -29,7 +30,9 @@ export function traitFinder({ clusters, features }) {
         const show = (value) => number(value, Math.abs(gap) || spread[j]);
         const elsewhere = alone ? "" : `; elsewhere ${show(center[j] - gap)}`;
         const title = `${name}: ${show(center[j])} ± ${number(spread[j])}${elsewhere}`;
-        const arrow = gap !== 0 && h("i", { role: "img", "aria-label": gap > 0 ? "high" : "low" }, gap > 0 ? "↑" : "↓");
+        const arrow =
+          gap !== 0 &&
+          h("i", { role: "img", "aria-label": gap > 0 ? "high" : "low" }, gap > 0 ? "↑" : "↓");
         return h("span.trait", { title }, arrow, h("bdi", name), h("b", show(center[j])));
       });
   };

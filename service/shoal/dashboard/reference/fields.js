@@ -8,7 +8,8 @@ const BOUNDS = { minimum: "≥", exclusiveMinimum: ">", maximum: "≤", exclusiv
 const UNBOUNDED = 1e15;
 
 /** Text in which backticks mark code. */
-export const prose = (text = "") => text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));
+export const prose = (text = "") =>
+  text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));
 
 export function folded(summary, content, attributes = {}) {
   const element = h("details", attributes, h("summary", summary));
@@ -38,18 +39,38 @@ export function fieldRow(description, name, schema, required) {
   const [first = {}] = variants(description, schema);
   const bounds = Object.entries(BOUNDS)
     .filter(([key]) => Math.abs(first[key]) < UNBOUNDED)
-    .map(([key, sign]) => `${sign} ${Number.isInteger(first[key]) ? first[key] : number(first[key])}`);
+    .map(
+      ([key, sign]) => `${sign} ${Number.isInteger(first[key]) ? first[key] : number(first[key])}`,
+    );
   const initial = schema.default != null && `default ${JSON.stringify(schema.default)}`;
-  const facts = [typeOf(description, schema), ...bounds, initial, required && "required"].filter(Boolean);
-  const nested = objectsIn(description, schema).length > 0 && folded("Fields", () => fields(description, schema));
+  const facts = [typeOf(description, schema), ...bounds, initial, required && "required"].filter(
+    Boolean,
+  );
+  const nested =
+    objectsIn(description, schema).length > 0 &&
+    folded("Fields", () => fields(description, schema));
   const meaning = prose(resolve(description, schema).description);
-  return h("div.row", h("dt", h("code", name)), h("dd", h("small", facts.join(" · ")), h("p", meaning), nested));
+  return h(
+    "div.row",
+    h("dt", h("code", name)),
+    h("dd", h("small", facts.join(" · ")), h("p", meaning), nested),
+  );
 }
 
 export function fields(description, schema) {
   const list = ({ properties, required = [] }) =>
-    h("dl.fields", Object.entries(properties).map(([name, each]) => fieldRow(description, name, each, required.includes(name))));
+    h(
+      "dl.fields",
+      Object.entries(properties).map(([name, each]) =>
+        fieldRow(description, name, each, required.includes(name)),
+      ),
+    );
   const objects = objectsIn(description, schema);
   if (objects.length === 1) return list(objects[0]);
-  return h("div", objects.map((each) => folded(each.name ?? "Object", () => h("div", h("p", prose(each.description)), list(each)))));
+  return h(
+    "div",
+    objects.map((each) =>
+      folded(each.name ?? "Object", () => h("div", h("p", prose(each.description)), list(each))),
+    ),
+  );
 }

@@ -9,7 +9,13 @@ const JSON_TYPE = "application/json";
 function details(description, route) {
   const { parameters = [], requestBody, responses, security } = route;
   const role = security?.[0].key[0];
-  const parameter = (each) => fieldRow(description, each.name, { description: each.description, ...each.schema }, each.required);
+  const parameter = (each) =>
+    fieldRow(
+      description,
+      each.name,
+      { description: each.description, ...each.schema },
+      each.required,
+    );
   const places = [...Map.groupBy(parameters, (each) => each.in)];
   const body = requestBody?.content[JSON_TYPE];
   const successes = Object.entries(responses).filter(([status]) => status < 400);
@@ -23,7 +29,10 @@ function details(description, route) {
       "div.stack",
       h("p", prose(route.description)),
       role && h("p.note", "Where keys are in use, it needs the ", h("code", role), " role."),
-      places.map(([place, some]) => [h("h3", `In the ${place}`), h("dl.fields", some.map(parameter))]),
+      places.map(([place, some]) => [
+        h("h3", `In the ${place}`),
+        h("dl.fields", some.map(parameter)),
+      ]),
       requestBody && [h("h3", "Body"), h("p.note", Object.keys(requestBody.content).join(", "))],
       body && fields(description, body.schema),
       successes.map(answer),

@@ -21,28 +21,43 @@ function exampleOf(description, { schema, examples = {} }) {
 
 export function trial(description, { method, path, parameters = [] }, body) {
   const inPath = parameters.filter((each) => each.in === "path");
-  const inputs = new Map(inPath.map(({ name, schema }) => [name, h("input", { required: true, value: schema.examples?.[0] })]));
+  const inputs = new Map(
+    inPath.map(({ name, schema }) => [
+      name,
+      h("input", { required: true, value: schema.examples?.[0] }),
+    ]),
+  );
   const inQuery = parameters.find((each) => each.in === "query");
   const query = h("input", { placeholder: inQuery && `${inQuery.name}=…` });
-  const text = body && h("textarea", { rows: 5, spellcheck: "false" }, JSON.stringify(exampleOf(description, body)));
+  const text =
+    body &&
+    h("textarea", { rows: 5, spellcheck: "false" }, JSON.stringify(exampleOf(description, body)));
   const [line, answer] = [h("div"), h("div.stack", { role: "status" })];
 
   const target = () =>
-    path.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(inputs.get(name).value) || name.toUpperCase()) +
-    (query.value && `?${query.value}`);
+    path.replace(
+      /\{(\w+)\}/g,
+      (_, name) => encodeURIComponent(inputs.get(name).value) || name.toUpperCase(),
+    ) + (query.value && `?${query.value}`);
 
   function showCommand() {
     line.replaceChildren(curl(method, target(), text?.value));
   }
 
   const onsubmit = action(async () => {
-    if (method === "DELETE" && !(await confirmed(`DELETE ${target()}?`, "This is sent to the live service.", "Send"))) return;
+    if (
+      method === "DELETE" &&
+      !(await confirmed(`DELETE ${target()}?`, "This is sent to the live service.", "Send"))
+    )
+      return;
     const { response, text: reply } = await send(method, target(), text?.value);
     const isJson = response.headers.get("Content-Type")?.includes("json");
     const shown = isJson ? JSON.stringify(JSON.parse(reply), null, 2) : reply;
     answer.replaceChildren(
       h("b", `${response.status} ${response.statusText}`),
-      response.status === 401 ? keyForm("This service needs a key.") : h("pre", { tabindex: 0 }, shorten(shown, LONGEST_ANSWER)),
+      response.status === 401
+        ? keyForm("This service needs a key.")
+        : h("pre", { tabindex: 0 }, shorten(shown, LONGEST_ANSWER)),
     );
   });
 

@@ -35,7 +35,9 @@ export function choiceCurves({ choice }) {
         traces: [curve(choice.ks, values)],
         layout: {
           xaxis: { title: "k", ...wholeTicks(choice.ks) },
-          shapes: [{ type: "line", x0: choice.k, x1: choice.k, y0: 0, y1: 1, yref: "paper", line: line() }],
+          shapes: [
+            { type: "line", x0: choice.k, x1: choice.k, y0: 0, y1: 1, yref: "paper", line: line() },
+          ],
         },
       }),
     };
@@ -62,13 +64,29 @@ export function silhouettes({ clusters, silhouette }, own) {
     const outline = lines([[[0, lane - 0.42], ...edge, [0, lane + 0.42]]], { width: 0 });
     return { ...outline, fill: "toself", fillcolor: colourOf(own.lookOf(id)) };
   };
-  const mean = [[silhouette, -0.6], [silhouette, shown.length - 0.4]];
+  const mean = [
+    [silhouette, -0.6],
+    [silhouette, shown.length - 0.4],
+  ];
   const compose = () => ({
-    traces: [...shown.map(blade), lines([mean], { width: 1.2, dash: "dash", color: colour("--text") })],
+    traces: [
+      ...shown.map(blade),
+      lines([mean], { width: 1.2, dash: "dash", color: colour("--text") }),
+    ],
     layout: {
       xaxis: { range: [Math.min(0, ...shown.map((cluster) => cluster.silhouettes.at(-1))), 1] },
-      yaxis: { autorange: "reversed", showgrid: false, tickvals: [...shown.keys()], ticktext: shown.map(({ id }) => own.nameOf(id)), ticklabelstandoff: 4 },
+      yaxis: {
+        autorange: "reversed",
+        showgrid: false,
+        tickvals: [...shown.keys()],
+        ticktext: shown.map(({ id }) => own.nameOf(id)),
+        ticklabelstandoff: 4,
+      },
     },
   });
-  return { title: "Silhouettes", note: "Samples below 0 fit another cluster better. The dashed line is the mean.", compose };
+  return {
+    title: "Silhouettes",
+    note: "Samples below 0 fit another cluster better. The dashed line is the mean.",
+    compose,
+  };
 }

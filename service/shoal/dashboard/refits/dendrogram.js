@@ -19,7 +19,15 @@ export function dendrogram({ drawings }, own) {
     const [a, b] = [nodes[left], nodes[right]];
     const id = a.id === b.id ? a.id : -1;
     nodes.push({ x: (a.x + b.x) / 2, height, id });
-    return { look: id < 0 ? NO_LOOK : own.lookOf(id), path: [[a.x, a.height], [a.x, height], [b.x, height], [b.x, b.height]] };
+    return {
+      look: id < 0 ? NO_LOOK : own.lookOf(id),
+      path: [
+        [a.x, a.height],
+        [a.x, height],
+        [b.x, height],
+        [b.x, b.height],
+      ],
+    };
   });
   const leaves = [...indicesBy(cluster)];
   const named = leaves.filter(([, xs]) => xs.length >= sizes.length / 15);
@@ -28,13 +36,39 @@ export function dendrogram({ drawings }, own) {
   const compose = () => ({
     traces: [
       ...[...Map.groupBy(brackets, ({ look }) => look)].map(([look, some]) =>
-        lines(some.map(({ path }) => path), { width: 1.5, color: colourOf(look) }),
+        lines(
+          some.map(({ path }) => path),
+          { width: 1.5, color: colourOf(look) },
+        ),
       ),
-      ...leaves.map(([id, xs]) => dots(xs, xs.map(() => floor), markerOf(own.lookOf(id), { size: 6 }), xs.map(hover))),
-      ...(cut == null ? [] : [lines([[[-1, cut], [sizes.length, cut]]], { width: 1.2, dash: "dash", color: colour("--text") })]),
+      ...leaves.map(([id, xs]) =>
+        dots(
+          xs,
+          xs.map(() => floor),
+          markerOf(own.lookOf(id), { size: 6 }),
+          xs.map(hover),
+        ),
+      ),
+      ...(cut == null
+        ? []
+        : [
+            lines(
+              [
+                [
+                  [-1, cut],
+                  [sizes.length, cut],
+                ],
+              ],
+              { width: 1.2, dash: "dash", color: colour("--text") },
+            ),
+          ]),
     ],
     layout: {
-      xaxis: { showgrid: false, tickvals: named.map(([, xs]) => xs[xs.length >> 1]), ticktext: named.map(([id]) => own.nameOf(id)) },
+      xaxis: {
+        showgrid: false,
+        tickvals: named.map(([, xs]) => xs[xs.length >> 1]),
+        ticktext: named.map(([id]) => own.nameOf(id)),
+      },
       yaxis: { title: "Merge height", ...(logarithmic && { type: "log", dtick: 1 }) },
     },
   });

@@ -10,7 +10,9 @@ const OTHERS = "Others";
 function lumping(overlaps, side) {
   const sizes = new Map();
   for (const each of overlaps) sizes.set(each[side], (sizes.get(each[side]) ?? 0) + each.count);
-  const largest = [...sizes.keys()].sort((a, b) => sizes.get(b) - sizes.get(a)).slice(0, MOST_EACH_SIDE);
+  const largest = [...sizes.keys()]
+    .sort((a, b) => sizes.get(b) - sizes.get(a))
+    .slice(0, MOST_EACH_SIDE);
   return (id) => (largest.includes(id) ? id : OTHERS);
 }
 
@@ -22,11 +24,14 @@ export function flows({ live: { overlaps } }, own, stream) {
     return overlaps.map((each) => {
       const id = lump(each[side]);
       const name = id === OTHERS ? id : plain(shorten(clusters.nameOf(id), 20));
-      if (!nodes.has(side + id)) nodes.set(side + id, { place: nodes.size, name, look: clusters.lookOf(id) });
+      if (!nodes.has(side + id))
+        nodes.set(side + id, { place: nodes.size, name, look: clusters.lookOf(id) });
       return nodes.get(side + id);
     });
   });
-  const links = [...Map.groupBy(overlaps.keys(), (i) => `${from[i].place} ${to[i].place}`).values()];
+  const links = [
+    ...Map.groupBy(overlaps.keys(), (i) => `${from[i].place} ${to[i].place}`).values(),
+  ];
 
   const compose = () => ({
     traces: [
@@ -54,5 +59,9 @@ export function flows({ live: { overlaps } }, own, stream) {
     ],
     layout: {},
   });
-  return { title: "Old against new", note: "From the live clusters, as the refit found them, to its own.", compose };
+  return {
+    title: "Old against new",
+    note: "From the live clusters, as the refit found them, to its own.",
+    compose,
+  };
 }

@@ -25,11 +25,22 @@ export const methodName = (method) => NAMES[method] ?? method[0].toUpperCase() +
 /** A control for a number, a switch or a choice. Lists, such as starting centres, are for the API. */
 function control(description, name, schema) {
   const [{ type, enum: choices, minimum: min, maximum: max }] = variants(description, schema);
-  if (choices) return select({ name }, choices.map((choice) => [choice, choice]));
+  if (choices)
+    return select(
+      { name },
+      choices.map((choice) => [choice, choice]),
+    );
   if (type === "boolean") return h("input", { name, type: "checkbox", checked: schema.default });
   if (type !== "integer" && type !== "number") return null;
   const step = type === "integer" ? 1 : "any";
-  return h("input", { name, type: "number", step, min, max, placeholder: schema.default ?? "Automatic" });
+  return h("input", {
+    name,
+    type: "number",
+    step,
+    min,
+    max,
+    placeholder: schema.default ?? "Automatic",
+  });
 }
 
 function valueOf({ type, value, checked }) {
@@ -78,7 +89,10 @@ export function refitForm(start) {
       for (const schema of variants(description, content["application/json"].schema)) {
         schemas.set(schema.properties.method.default, schema);
       }
-      fill(method, [...schemas.keys()].map((value) => h("option", { value }, methodName(value))));
+      fill(
+        method,
+        [...schemas.keys()].map((value) => h("option", { value }, methodName(value))),
+      );
       method.value = FIRST_METHOD;
       showOptions();
     },

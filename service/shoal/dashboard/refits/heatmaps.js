@@ -11,7 +11,15 @@ function byCluster(own, cluster, cells, yaxis) {
   const named = groups.filter(([, columns]) => columns.length >= cluster.length / 25);
   const strip = groups.map(([id, columns]) => {
     const marker = markerOf(own.lookOf(id), { symbol: "square", size: 7 });
-    return { ...dots(columns, columns.map(() => 0), marker, own.nameOf(id)), yaxis: "y2" };
+    return {
+      ...dots(
+        columns,
+        columns.map(() => 0),
+        marker,
+        own.nameOf(id),
+      ),
+      yaxis: "y2",
+    };
   });
   return {
     traces: [cells, ...strip],
@@ -32,21 +40,46 @@ function byCluster(own, cluster, cells, yaxis) {
 export function heatmap({ drawings, features: names }, own) {
   const { cluster, values, features } = drawings.heatmap;
   const z = features.map((_, j) => values.map((row) => row[j]));
-  const tickvals = [...features.keys()].filter((j) => j % Math.ceil(features.length / MOST_TICKS) === 0);
+  const tickvals = [...features.keys()].filter(
+    (j) => j % Math.ceil(features.length / MOST_TICKS) === 0,
+  );
   const nameOf = (j) => plain(shorten(names[features[j]], 18));
-  const hovertext = z.map((row, j) => row.map((value) => `${nameOf(j)}: ${value} standard deviations`));
+  const hovertext = z.map((row, j) =>
+    row.map((value) => `${nameOf(j)}: ${value} standard deviations`),
+  );
   const compose = () => {
-    const cells = matrix(z, ["--low", "--grid", "--high"], { zmin: -2.5, zmax: 2.5, hovertext, hoverinfo: "text" });
-    return byCluster(own, cluster, cells, { tickvals, ticktext: tickvals.map(nameOf), ticklabelstandoff: 4 });
+    const cells = matrix(z, ["--low", "--grid", "--high"], {
+      zmin: -2.5,
+      zmax: 2.5,
+      hovertext,
+      hoverinfo: "text",
+    });
+    return byCluster(own, cluster, cells, {
+      tickvals,
+      ticktext: tickvals.map(nameOf),
+      ticklabelstandoff: 4,
+    });
   };
-  return { title: "Heatmap", note: "Samples by cluster. Blue readings are below their feature's mean, orange ones above.", compose };
+  return {
+    title: "Heatmap",
+    note: "Samples by cluster. Blue readings are below their feature's mean, orange ones above.",
+    compose,
+  };
 }
 
 export function consensusMatrix({ drawings: { consensus } }, own) {
   if (!consensus) return null;
   const compose = () => {
-    const cells = matrix(consensus.values, ["--grid", "--accent"], { zmin: 0, zmax: 1, hoverinfo: "z" });
+    const cells = matrix(consensus.values, ["--grid", "--accent"], {
+      zmin: 0,
+      zmax: 1,
+      hoverinfo: "z",
+    });
     return byCluster(own, consensus.cluster, cells, { showticklabels: false });
   };
-  return { title: "Consensus", note: "How often two samples shared a cluster. Crisp squares are stable.", compose };
+  return {
+    title: "Consensus",
+    note: "How often two samples shared a cluster. Crisp squares are stable.",
+    compose,
+  };
 }

@@ -1,6 +1,6 @@
 // A finished refit: its figures beside the live model's, and every drawing that it has.
 
-import { chart, loadPlotly } from "../common/chart.js";
+import { chart } from "../common/chart.js";
 import { h } from "../common/dom.js";
 import { compact, count, percent, plural } from "../common/format.js";
 import { NO_LOOK, colourName, freeLook, swatch } from "../common/looks.js";
@@ -12,7 +12,16 @@ import { flows } from "./flows.js";
 import { consensusMatrix, heatmap } from "./heatmaps.js";
 import { scatter } from "./scatter.js";
 
-const DRAWINGS = [scatter, flows, dendrogram, consensusMatrix, choiceCurves, silhouettes, heatmap, likelihoods];
+const DRAWINGS = [
+  scatter,
+  flows,
+  dendrogram,
+  consensusMatrix,
+  choiceCurves,
+  silhouettes,
+  heatmap,
+  likelihoods,
+];
 
 const score = (value) => value?.toFixed(2) ?? "–";
 
@@ -22,24 +31,65 @@ function refitClusters(stream, { clusters, live }) {
   const claimed = new Set();
   for (const overlap of live.overlaps.toSorted((a, b) => b.count - a.count)) {
     const look = stream.lookOf(overlap.live);
-    if (overlap.refit < 0 || look === NO_LOOK || looks.has(overlap.refit) || claimed.has(colourName(look))) continue;
+    if (
+      overlap.refit < 0 ||
+      look === NO_LOOK ||
+      looks.has(overlap.refit) ||
+      claimed.has(colourName(look))
+    )
+      continue;
     looks.set(overlap.refit, look);
     claimed.add(colourName(look));
   }
   for (const { id } of clusters) if (!looks.has(id)) looks.set(id, freeLook(looks.values()));
-  return { lookOf: (id) => looks.get(id) ?? NO_LOOK, nameOf: (id) => (id < 0 ? "Noise" : `R${id}`) };
+  return {
+    lookOf: (id) => looks.get(id) ?? NO_LOOK,
+    nameOf: (id) => (id < 0 ? "Noise" : `R${id}`),
+  };
 }
 
-function figures({ k, noise, rows, silhouette, criteria, live, critiques, cophenetic_correlation }) {
+function figures({
+  k,
+  noise,
+  rows,
+  silhouette,
+  criteria,
+  live,
+  critiques,
+  cophenetic_correlation,
+}) {
   const against = (own, lives) => [own, h("small", ` live ${lives}`)];
   return h(
     "dl.figures",
     figure("Clusters", against(count(k), count(live.k))),
-    figure("Silhouette", against(score(silhouette), score(live.silhouette)), "From −1 to 1; higher is better"),
-    criteria && figure("Squared error", against(compact(criteria.squared_error), compact(live.squared_error)), "Lower is better, but more clusters always lower it"),
-    figure("Agreement", score(live.adjusted_rand), "Adjusted Rand index with the live model: 1 is the same, 0 is chance"),
-    critiques && figure(`Of ${plural(critiques.total, "verdict")}`, against(count(critiques.refit), count(critiques.live)), "How many each clustering honours"),
-    cophenetic_correlation != null && figure("Cophenetic", score(cophenetic_correlation), "How well the tree keeps the distances; 1 is best"),
+    figure(
+      "Silhouette",
+      against(score(silhouette), score(live.silhouette)),
+      "From −1 to 1; higher is better",
+    ),
+    criteria &&
+      figure(
+        "Squared error",
+        against(compact(criteria.squared_error), compact(live.squared_error)),
+        "Lower is better, but more clusters always lower it",
+      ),
+    figure(
+      "Agreement",
+      score(live.adjusted_rand),
+      "Adjusted Rand index with the live model: 1 is the same, 0 is chance",
+    ),
+    critiques &&
+      figure(
+        `Of ${plural(critiques.total, "verdict")}`,
+        against(count(critiques.refit), count(critiques.live)),
+        "How many each clustering honours",
+      ),
+    cophenetic_correlation != null &&
+      figure(
+        "Cophenetic",
+        score(cophenetic_correlation),
+        "How well the tree keeps the distances; 1 is best",
+      ),
     noise > 0 && figure("Noise", percent(noise / rows), "Samples in no cluster"),
   );
 }
@@ -50,29 +100,44 @@ function clusterTable({ clusters: found, features }, own) {
   const row = (cluster) =>
     h(
       "tr",
-      h("th", { scope: "row" }, h("span.chip", swatch(own.lookOf(cluster.id)), own.nameOf(cluster.id))),
+      h(
+        "th",
+        { scope: "row" },
+        h("span.chip", swatch(own.lookOf(cluster.id)), own.nameOf(cluster.id)),
+      ),
       h("td.number", { "data-title": "Size" }, count(cluster.size)),
       h("td.number", { "data-title": "Silhouette" }, score(cluster.silhouette)),
       h("td.traits", traitsOf(cluster)),
     );
   const headings = ["Cluster", "#Size", "#Silhouette", "What sets it apart"];
-  return card("Clusters", null, h("div.scroll", { tabindex: 0 }, table(headings, h("tbody", clusters.map(row)))));
+  return card(
+    "Clusters",
+    null,
+    h("div.scroll", { tabindex: 0 }, table(headings, h("tbody", clusters.map(row)))),
+  );
 }
 
 export async function refitReport(parent, stream, result) {
   const own = refitClusters(stream, result);
   const drawings = DRAWINGS.flatMap((drawing) => drawing(result, own, stream) || []);
   const plots = drawings.map(({ title }) => chart(title));
-  const cards = drawings.map(({ title, note }, i) => card(title, null, h("p.note", note), plots[i].element));
+  const cards = drawings.map(({ title, note }, i) =>
+    card(title, null, h("p.note", note), plots[i].element),
+  );
   const notes = result.notes.map((note) => h("p.remark", note));
   parent.replaceChildren(figures(result), ...notes, h("div.drawings", cards));
   if (result.k) parent.append(clusterTable(result, own));
-  await loadPlotly();
   for (const [i, { compose }] of drawings.entries()) await plots[i].draw(compose);
 }
 
 export function describeAdoption({ survivals, splits, merges, births, retirements, agreement }) {
-  const changes = Object.entries({ "kept their id": survivals, split: splits, merged: merges, new: births, retired: retirements })
+  const changes = Object.entries({
+    "kept their id": survivals,
+    split: splits,
+    merged: merges,
+    new: births,
+    retired: retirements,
+  })
     .filter(([, ids]) => ids.length)
     .map(([fate, ids]) => `${count(ids.length)} ${fate}`);
   return `Adopted: ${changes.join(", ")}. The model then agreed with it on ${percent(agreement)} of the samples.`;

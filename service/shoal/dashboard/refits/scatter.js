@@ -1,6 +1,15 @@
 // A refit's samples on a plane, with its spanning tree or its mixture's ellipses.
 
-import { colour, colourOf, dots, indicesBy, lines, markerOf, nameTag, pick } from "../common/chart.js";
+import {
+  colour,
+  colourOf,
+  dots,
+  indicesBy,
+  lines,
+  markerOf,
+  nameTag,
+  pick,
+} from "../common/chart.js";
 import { steadyRange } from "../live/axes.js";
 
 const SIGMAS = 2;
@@ -20,7 +29,9 @@ function ellipse({ plane_mean: [x, y], plane_covariance: [[xx, xy], [, yy]] }) {
 }
 
 function tree({ x, y, cluster, edges }) {
-  const { kept = [], cut = [] } = Object.groupBy(edges, ([i, j]) => (cluster[i] === cluster[j] ? "kept" : "cut"));
+  const { kept = [], cut = [] } = Object.groupBy(edges, ([i, j]) =>
+    cluster[i] === cluster[j] ? "kept" : "cut",
+  );
   const paths = (some) => some.map((ends) => ends.map((i) => [x[i], y[i]]));
   return [
     lines(paths(kept), { width: 0.8, color: colour("--faint") }),
@@ -39,17 +50,37 @@ export function scatter({ drawings: { points, components } }, own) {
     traces: [
       ...(edges ? tree(points) : []),
       ...groups.map(([id, rows]) =>
-        dots(pick(x, rows), pick(y, rows), markerOf(own.lookOf(id), { size: 5, opacity: 0.75 }), own.nameOf(id)),
+        dots(
+          pick(x, rows),
+          pick(y, rows),
+          markerOf(own.lookOf(id), { size: 5, opacity: 0.75 }),
+          own.nameOf(id),
+        ),
       ),
-      ...(components ?? []).map((each) => lines([ellipse(each)], { width: 1.5, color: colourOf(own.lookOf(each.cluster)) })),
+      ...(components ?? []).map((each) =>
+        lines([ellipse(each)], { width: 1.5, color: colourOf(own.lookOf(each.cluster)) }),
+      ),
     ],
     layout: {
       xaxis: { showticklabels: false, range: steadyRange(null, x) },
       yaxis: { showticklabels: false, range: steadyRange(null, y) },
-      annotations: groups.filter(([id, rows]) => id >= 0 && rows.length > 2).slice(0, MOST_NAMES).map(name),
+      annotations: groups
+        .filter(([id, rows]) => id >= 0 && rows.length > 2)
+        .slice(0, MOST_NAMES)
+        .map(name),
     },
   });
-  if (edges) return { title: "Spanning tree", note: "Of a sample, on its principal axes. Dotted edges are cut.", compose };
-  if (components) return { title: "Mixture", note: "A sample on its principal axes. Ellipses are at two standard deviations.", compose };
+  if (edges)
+    return {
+      title: "Spanning tree",
+      note: "Of a sample, on its principal axes. Dotted edges are cut.",
+      compose,
+    };
+  if (components)
+    return {
+      title: "Mixture",
+      note: "A sample on its principal axes. Ellipses are at two standard deviations.",
+      compose,
+    };
   return { title: "Map", note: "A sample of the window on its principal axes.", compose };
 }

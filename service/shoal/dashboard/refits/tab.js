@@ -39,8 +39,15 @@ export function refitsTab(stream, wanted) {
     };
     const update = (refit) => {
       element.setAttribute("aria-current", id === open?.id);
-      const tag = (refit.adopted && h("span.tag.good", "adopted")) || (refit.scheduled && h("span.tag", "scheduled"));
-      fill(element, h("b", methodName(refit.method), tag), h("time", ago(refit.created)), h("small", outline(refit)));
+      const tag =
+        (refit.adopted && h("span.tag.good", "adopted")) ||
+        (refit.scheduled && h("span.tag", "scheduled"));
+      fill(
+        element,
+        h("b", methodName(refit.method), tag),
+        h("time", ago(refit.created)),
+        h("small", outline(refit)),
+      );
     };
     return { element, update };
   }
@@ -53,9 +60,24 @@ export function refitsTab(stream, wanted) {
     });
     return h(selector, { onclick, hidden: true }, text);
   };
-  const cancel = button("button", "Cancel", () => call("DELETE", `${path}/${open.id}`), "Cancelled.");
-  const adopt = button("button.primary", "Adopt", () => call("POST", `${path}/${open.id}/adopt`), "Adopted: pushes now get this refit's clusters.");
-  const rollBack = button("button", "Roll back", () => call("POST", `${stream.path}/rollback`), "Rolled back to the model from before.");
+  const cancel = button(
+    "button",
+    "Cancel",
+    () => call("DELETE", `${path}/${open.id}`),
+    "Cancelled.",
+  );
+  const adopt = button(
+    "button.primary",
+    "Adopt",
+    () => call("POST", `${path}/${open.id}/adopt`),
+    "Adopted: pushes now get this refit's clusters.",
+  );
+  const rollBack = button(
+    "button",
+    "Roll back",
+    () => call("POST", `${stream.path}/rollback`),
+    "Rolled back to the model from before.",
+  );
 
   const form = refitForm(async (request) => openRefit((await call("POST", path, request)).id));
   const list = h("nav.refit-list", { "aria-label": "Refits" });
@@ -65,7 +87,10 @@ export function refitsTab(stream, wanted) {
   const head = card(title, [cancel, rollBack, adopt], standing);
   const invitation = empty(
     "Would another clustering fit better?",
-    h("p", "A refit clusters the stored samples afresh and compares the result with the live model. Nothing changes until you adopt it, and ids and names carry over."),
+    h(
+      "p",
+      "A refit clusters the stored samples afresh and compares the result with the live model. Nothing changes until you adopt it, and ids and names carry over.",
+    ),
   );
   past.hidden = head.hidden = invitation.hidden = true;
 
@@ -77,16 +102,25 @@ export function refitsTab(stream, wanted) {
     const running = open.status === "running";
     fill(
       standing,
-      unfinished(open) && h("progress", { value: running && open.progress, "aria-label": "Progress" }),
+      unfinished(open) &&
+        h("progress", { value: running && open.progress, "aria-label": "Progress" }),
       open.status === "queued" && h("p.note", "Waiting for a worker."),
       [open.error, open.not_adopted].map((why) => why && h("p.problem", sentence(why))),
       open.adoption && h("p", describeAdoption(open.adoption)),
-      open.summary && h("p.note", `${plural(open.summary.rows, "sample")} in ${number(open.finished - open.started)} s.`),
+      open.summary &&
+        h(
+          "p.note",
+          `${plural(open.summary.rows, "sample")} in ${number(open.finished - open.started)} s.`,
+        ),
     );
   }
 
   return {
-    element: h("div.refits", h("div.stack", form.element, past), h("div.stack", invitation, head, report)),
+    element: h(
+      "div.refits",
+      h("div.stack", form.element, past),
+      h("div.stack", invitation, head, report),
+    ),
     async refresh() {
       const [{ refits, rollback }] = await Promise.all([get(path), form.load()]);
       open = refits.find(({ id }) => id === wanted) ?? refits[0];

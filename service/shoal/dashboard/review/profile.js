@@ -13,7 +13,12 @@ function gauge(deviation, look) {
   const place = 50 + (50 * Math.max(-REACH, Math.min(REACH, deviation))) / REACH;
   const band = { color: `var(${colourName(look)})`, width: `${(100 * USUAL) / REACH}%` };
   const text = `${number(Math.abs(deviation))} spreads ${deviation < 0 ? "below" : "above"} the centre`;
-  return h("div.gauge", { role: "img", "aria-label": text, title: text }, h("i", { style: band }), h("b", { style: { left: `${place}%` } }));
+  return h(
+    "div.gauge",
+    { role: "img", "aria-label": text, title: text },
+    h("i", { style: band }),
+    h("b", { style: { left: `${place}%` } }),
+  );
 }
 
 /** `cluster` is null if it has been retired. With many features, the least usual are shown. */
@@ -26,17 +31,28 @@ export function profile({ features, scale }, values, cluster, look) {
     return { name, value, center, spread, unit, deviation };
   });
   const many = rows.length > MOST_FEATURES;
-  if (many) rows = rows.sort((a, b) => Math.abs(b.deviation) - Math.abs(a.deviation)).slice(0, MOST_FEATURES);
+  if (many)
+    rows = rows
+      .sort((a, b) => Math.abs(b.deviation) - Math.abs(a.deviation))
+      .slice(0, MOST_FEATURES);
   const row = ({ name, value, center, spread, unit, deviation }) =>
     h(
       Math.abs(deviation) > USUAL ? "tr.unusual" : "tr",
       h("th", { scope: "row" }, name),
       h("td.number", { "data-title": "Sample" }, value == null ? "missing" : number(value, unit)),
-      h("td.number", { "data-title": "Cluster" }, number(center, unit), spread != null && h("small", ` ± ${number(spread)}`)),
+      h(
+        "td.number",
+        { "data-title": "Cluster" },
+        number(center, unit),
+        spread != null && h("small", ` ± ${number(spread)}`),
+      ),
       h("td", deviation != null && gauge(deviation, look)),
     );
   return [
-    table(["Feature", "#This sample", "#The cluster", "Against its usual range"], h("tbody", rows.map(row))),
+    table(
+      ["Feature", "#This sample", "#The cluster", "Against its usual range"],
+      h("tbody", rows.map(row)),
+    ),
     many && h("p.note", `The ${MOST_FEATURES} least usual of ${count(features.length)} features.`),
   ];
 }

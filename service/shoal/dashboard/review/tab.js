@@ -25,7 +25,11 @@ export function reviewTab(stream) {
   const judged = judgedByStream.get(stream.name) ?? [];
   judgedByStream.set(stream.name, judged);
 
-  const labeller = h("input", { value: localStorage.getItem(LABELLER), placeholder: "dashboard", maxlength: 200 });
+  const labeller = h("input", {
+    value: localStorage.getItem(LABELLER),
+    placeholder: "dashboard",
+    maxlength: 200,
+  });
   labeller.onchange = () => localStorage.setItem(LABELLER, labeller.value.trim());
 
   function moveOn() {
@@ -63,44 +67,74 @@ export function reviewTab(stream) {
 
   function judgedRow(entry) {
     const text = h("div");
-    const change = h("button.link", { onclick: () => correct(entry), "aria-label": `Change the verdict on sample ${entry.sample.seq}` }, "Change");
+    const change = h(
+      "button.link",
+      {
+        onclick: () => correct(entry),
+        "aria-label": `Change the verdict on sample ${entry.sample.seq}`,
+      },
+      "Change",
+    );
     const element = h("li", text, change);
     const update = ({ sample, said, result }) => {
       element.classList.toggle("current", entry === correcting);
       const word = said.verdict ? h(`b.${said.verdict}`, said.verdict) : h("b", said.label);
-      fill(text, h("p", `Sample ${count(sample.seq)}: `, word), h("small", "Now answered with ", stream.chip(result.cluster)));
+      fill(
+        text,
+        h("p", `Sample ${count(sample.seq)}: `, word),
+        h("small", "Now answered with ", stream.chip(result.cluster)),
+      );
     };
     return { element, update };
   }
 
   const [question, about, comparison] = [h("span"), h("span.tools"), h("div.profile")];
   const asking = card(question, about, controls.element, comparison);
-  const finished = empty("Nothing to review", h("p", "More samples will be offered as they arrive."));
+  const finished = empty(
+    "Nothing to review",
+    h("p", "More samples will be offered as they arrive."),
+  );
   const list = h("ol.judged");
   const setRows = keyedList(list, ({ sample }) => sample.seq, judgedRow);
-  const hint = h("p.note", "Each verdict is learned at once. A later one on the same sample replaces it.");
+  const hint = h(
+    "p.note",
+    "Each verdict is learned at once. A later one on the same sample replaces it.",
+  );
   question.setAttribute("aria-live", "polite");
   asking.hidden = finished.hidden = true;
 
   async function refill() {
     if (queue.length || askedAt === stream.state.version) return;
-    const { samples } = await get(`${stream.path}/review`, { limit: Math.min(BATCH + skipped.size, MOST_ASKED) });
+    const { samples } = await get(`${stream.path}/review`, {
+      limit: Math.min(BATCH + skipped.size, MOST_ASKED),
+    });
     queue = samples.filter(({ seq }) => !skipped.has(seq));
     askedAt = queue.length ? null : stream.state.version;
   }
 
   async function ask(sample) {
-    const cluster = stream.clusters.get(sample.cluster) ?? (await get(`${stream.path}/clusters/${sample.cluster}`)).cluster;
+    const cluster =
+      stream.clusters.get(sample.cluster) ??
+      (await get(`${stream.path}/clusters/${sample.cluster}`)).cluster;
     const id = cluster?.id ?? sample.cluster;
     fill(question, "Is this ", stream.chip(id), "?");
-    fill(about, h("span.tag.good", correcting ? "changing a verdict" : sample.reason), h("small", `Sample ${count(sample.seq)}, ${clock(sample.time)}`));
+    fill(
+      about,
+      h("span.tag.good", correcting ? "changing a verdict" : sample.reason),
+      h("small", `Sample ${count(sample.seq)}, ${clock(sample.time)}`),
+    );
     fill(comparison, profile(stream.state, sample.values, cluster, stream.lookOf(id)));
   }
 
   const current = () => correcting?.sample ?? queue[0];
 
   return {
-    element: h("div.review", asking, finished, card("Your verdicts", null, field("Labeller", labeller), hint, list)),
+    element: h(
+      "div.review",
+      asking,
+      finished,
+      card("Your verdicts", null, field("Labeller", labeller), hint, list),
+    ),
     async refresh() {
       await refill();
       const sample = current();
@@ -108,7 +142,10 @@ export function reviewTab(stream) {
       if (sample === current()) shown = sample;
       asking.hidden = !sample;
       finished.hidden = Boolean(sample);
-      const labels = [...stream.state.clusters.map(({ label }) => label), ...judged.map(({ said }) => said.label)];
+      const labels = [
+        ...stream.state.clusters.map(({ label }) => label),
+        ...judged.map(({ said }) => said.label),
+      ];
       controls.update(labels.filter(Boolean), judged.length > 0);
       setRows(judged);
     },

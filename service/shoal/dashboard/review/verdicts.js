@@ -7,7 +7,12 @@ const QUICK_LABELS = 9;
 /** `judge` takes `{ verdict }` or `{ label }`. */
 export function verdictControls({ judge, skip, back }) {
   const keyed = (selector, key, text, onclick) =>
-    h(selector, { type: "button", "aria-keyshortcuts": key, onclick }, text, h("kbd", { "aria-hidden": "true" }, key));
+    h(
+      selector,
+      { type: "button", "aria-keyshortcuts": key, onclick },
+      text,
+      h("kbd", { "aria-hidden": "true" }, key),
+    );
   const label = h("input", {
     list: "labels",
     required: true,
@@ -42,7 +47,14 @@ export function verdictControls({ judge, skip, back }) {
 
   function onKey(event) {
     if (!element.isConnected) return removeEventListener("keydown", onKey);
-    if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || event.target.matches("input")) return;
+    if (
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      event.repeat ||
+      event.target.matches("input")
+    )
+      return;
     const shortcut = `[aria-keyshortcuts="${CSS.escape(event.key.toUpperCase())}"]`;
     const control = element.querySelector(shortcut);
     if (!control?.checkVisibility()) return;
@@ -59,8 +71,12 @@ export function verdictControls({ judge, skip, back }) {
     update(names, canGoBack) {
       for (const name of names) labels.add(name);
       backButton.disabled = !canGoBack;
-      fill(known, [...labels].map((value) => h("option", { value })));
-      const button = (name, i) => keyed("button", `${i + 1}`, h("bdi", name), () => judge({ label: name }));
+      fill(
+        known,
+        [...labels].map((value) => h("option", { value })),
+      );
+      const button = (name, i) =>
+        keyed("button", `${i + 1}`, h("bdi", name), () => judge({ label: name }));
       fill(quick, [...labels].slice(0, QUICK_LABELS).map(button));
     },
   };

@@ -1,7 +1,9 @@
 """Spreading work over the cores. How it is cut never depends on their number, nor do results."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
@@ -13,6 +15,15 @@ Progress = Callable[[float], None]
 Result = TypeVar("Result")
 
 MOST_PARTS = 64
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """Kept between calls, since many last about as long as a thread takes to start."""
+    return ThreadPoolExecutor(MOST_PARTS, "shoal-kernel")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
 
 
 def unwatched(done: float) -> None:
@@ -52,9 +63,11 @@ def in_parts(
             stopped = True
 
     threads = min(numba.config.NUMBA_NUM_THREADS, len(starts))
-    with ThreadPoolExecutor(threads) as pool:
-        others = [pool.submit(take_parts, unwatched) for _ in range(threads - 1)]
+    others = [_pool().submit(take_parts, unwatched) for _ in range(threads - 1)]
+    try:
         take_parts(progress)
-    for other in others:
-        other.result()
+    finally:
+        for other in others:
+            if not other.cancel():
+                other.result()
     return [results[start] for start in starts]

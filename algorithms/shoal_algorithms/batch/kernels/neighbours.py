@@ -106,7 +106,7 @@ class Index(NamedTuple):
         def work(part: slice) -> None:
             _search(self, askers, rows[part], limits.copy())
 
-        in_parts(work, len(rows), WIDTH * max(2, 512 // d), progress)
+        in_parts(work, len(rows), 32 * min(max(256 // d, 1), 16), progress)
 
 
 def nearest_centres(

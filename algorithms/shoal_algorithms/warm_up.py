@@ -2,24 +2,19 @@
 
 import numpy as np
 
+from shoal_algorithms.arrays import Floats
 from shoal_algorithms.model import Critique, Model
 from shoal_algorithms.online.registry import LEARNERS
 
 
 def warm_up() -> None:
     """Put each learner through all that can be asked of it, on a small made-up stream."""
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(600, 2)) + 20 * rng.integers(4, size=(600, 1))
-    x[1] = np.nan
+    x = _samples()
     for algorithm in LEARNERS:
-        model = Model(algorithm=algorithm)
-        model.partial_fit(x)
-        model.predict(x)
+        model = _fitted(algorithm, x)
         model.critique([Critique(x[0], "right"), Critique(x[2], "wrong", seq=2)])
         model.partial_fit(x[:100])
         model.review(x[:100])
-        if algorithm == "mixture":
-            Model(algorithm=algorithm, means=[[0, 0]]).partial_fit(x[:1])
         ids = [cluster.id for cluster in model.clusters()]
         model.name(ids[0], "warm")
         if len(ids) > 2:
@@ -30,3 +25,25 @@ def warm_up() -> None:
         model.learner.push_away(x[2], 0)
         model.adopt(x, np.where(x[:, 0] > 30, 1, 0), x[-2:])
         model.roll_back(saved, x[-2:])
+
+
+def help_warm_up() -> None:
+    """For a second process: fill the cache with the kernels that `warm_up` comes to last."""
+    for algorithm in reversed(list(LEARNERS)[1:]):
+        _fitted(algorithm, _samples())
+
+
+def _samples() -> Floats:
+    rng = np.random.default_rng(0)
+    x: Floats = rng.normal(size=(600, 2)) + 20 * rng.integers(4, size=(600, 1))
+    x[1] = np.nan
+    return x
+
+
+def _fitted(algorithm: str, x: Floats) -> Model:
+    model = Model(algorithm=algorithm)
+    model.partial_fit(x)
+    model.predict(x)
+    if algorithm == "mixture":
+        Model(algorithm=algorithm, means=[[0, 0]]).partial_fit(x[:1])
+    return model

@@ -14,10 +14,10 @@ import uvicorn
 from shoal.api.app import create_app
 from shoal.logs import log, start_logging
 from shoal.serving import demo
+from shoal.serving.kernels import warm_kernels
 from shoal.serving.parent import exit_with_parent
 from shoal.serving.warmth import Warmth
 from shoal.settings import ServerSettings
-from shoal_algorithms.warm_up import warm_up
 
 
 class WebWorker(uvicorn.Server):
@@ -48,7 +48,7 @@ class WebWorker(uvicorn.Server):
 
     def _warm(self) -> None:
         try:
-            self._warmth.warm(warm_up)
+            self._warmth.warm(warm_kernels)
         except Exception:
             log.exception("the kernels could not be compiled")
             os._exit(1)

@@ -1,0 +1,35 @@
+"""Warming the kernels. Those that must be compiled are shared with a second process."""
+
+import os
+import subprocess
+import sys
+
+from numba.core import event
+
+from shoal_algorithms.warm_up import help_warm_up, warm_up
+
+
+class _Helper(event.Listener):  # type: ignore[misc]
+    """Starts at the first compile, so a start that finds them all cached pays nothing."""
+
+    process: subprocess.Popen[bytes] | None = None
+
+    def on_start(self, _: object) -> None:
+        self.process = self.process or subprocess.Popen([sys.executable, "-P", "-m", __name__])
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def warm_kernels() -> None:
+    helper = _Helper()
+    with event.install_listener("numba:compile", helper):
+        warm_up()
+    if helper.process:
+        helper.process.kill()
+        helper.process.wait()
+
+
+if __name__ == "__main__":
+    os.nice(5)
+    help_warm_up()

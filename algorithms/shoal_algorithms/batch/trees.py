@@ -33,16 +33,27 @@ class Leaves:
         return Fit(self.of_rows(labels), reduction=self.reduction, hierarchy=hierarchy)
 
 
-def cut_tree(method: Method, data: Data, leaves: Leaves, link: Callable[[], Floats]) -> Fit:
-    """Build the linkage over the leaves and undo its last merges, choosing how many if need be."""
+def cut_tree(
+    method: Method,
+    data: Data,
+    leaves: Leaves,
+    link: Callable[[], Floats],
+    refine: Callable[[Floats, Ints], Ints] = lambda x, labels: labels,
+) -> Fit:
+    """Build the linkage over the leaves and undo its last merges, choosing how many if need be.
+
+    While choosing, each cut of a sample is judged as `refine` leaves it.
+    """
     linkage = link() if len(leaves.points) > 1 else np.empty((0, 4))
     rising = linkage.copy()  # centroid linkage can merge lower than it did before
     rising[:, 2] = np.maximum.accumulate(linkage[:, 2])
     k, choice = method.k, None
     if k is None:
-        choice = method.choose(
-            data.during(0.8, 1), lambda rows, k: leaves.of_rows(cut_linkage(rising, k))[rows]
-        )
+
+        def partition(rows: Ints, k: int) -> Ints:
+            return refine(data.x[rows], leaves.of_rows(cut_linkage(rising, k))[rows])
+
+        choice = method.choose(data.during(0.8, 1), partition)
         k = choice.k
     fit = leaves.fit(cut_linkage(rising, min(k, len(leaves.points))), linkage)
     fit.choice = choice

@@ -93,7 +93,7 @@ def dithered(x: Floats, rng: np.random.Generator) -> Floats:
 
 def _worth_trying(scores: list[float], best: int) -> int:
     """Look past the usual k only while twice the clusters fit clearly better."""
-    climbing = best > 3 and scores[best - 1] > max(scores[: best // 2]) + 0.1
+    climbing = best > 3 and scores[best - 1] > max(scores[: best // 2]) + 0.05
     return max(USUAL_K, best + best // 2) if climbing else USUAL_K
 
 

@@ -94,6 +94,10 @@ def test_many_clusters_and_a_rare_one_are_found():
     assert [cluster.size for cluster in run(x, "ward").report.clusters] == [6, 1194]
 
 
+def test_em_counts_clusters_with_too_few_rows_to_pay_for_their_covariances():
+    assert run(blobs(400, d=24, k=5)[0], "em").report.k == 5
+
+
 def test_em_keeps_copies_and_a_stray_apart():
     report = run([[5, 5]] * 10 + [[9, 5]], "em", k=2).report
     assert [cluster.size for cluster in report.clusters] == [10, 1]

@@ -11,6 +11,7 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.settings import Metric, Positive
 from shoal_algorithms.validity.choice import USUAL_K, Choice, dithered
 
+_SEARCH_ITERATIONS = 30
 _CRISP = 0.99
 _PATIENCE = 4  # values of k tried past the best so far
 
@@ -113,20 +114,30 @@ class Em(Method):
 
     def _choose_by_bic(self, data: Data) -> tuple[Choice, Floats]:
         """The choice, and the means of the mixture that won it."""
-        x = data.sample(min(10_000, max(2000, row_limit(data.x.shape[1], USUAL_K) // 10)))
+        d = data.x.shape[1]
+        x = data.sample(min(10_000, max(2000, row_limit(d, USUAL_K) // 10)))
         x = dithered(x, data.rng)
+        # With many features a full covariance costs so much that BIC would merge clear clusters.
+        shapes = ["tied", "full"] if self.covariance == "full" and d > 4 else [self.covariance]
+        by_k: dict[int, Mixture] = {}
+        for turn, shape in enumerate(shapes):
+            brief = {"covariance": shape, "max_iter": min(self.max_iter, _SEARCH_ITERATIONS)}
+            step = data.during(turn / len(shapes), (turn + 1) / len(shapes))
+            for k, mixture in enumerate(self.model_copy(update=brief)._grow(step, x), start=1):
+                by_k[k] = min(mixture, by_k.get(k, mixture), key=lambda each: each.bic)
+        best = min(by_k, key=lambda k: by_k[k].bic)
+        curve: list[float | None] = [mixture.bic for mixture in by_k.values()]
+        return Choice(k=best, by="bic", ks=list(by_k), curves={"bic": curve}), by_k[best].means
+
+    def _grow(self, data: Data, x: Floats) -> list[Mixture]:
+        """Mixtures of 1, 2, ... components, for as long as more may help."""
         mixtures: list[Mixture] = []
-        best = 0
         for k in range(1, min(self.k_max, max(1, len(x) // 2)) + 1):
             step = data.during(1 - 0.9 ** (k - 1), 1 - 0.9**k)
             mixtures.append(self._run(step, x, k, None, max(2, self.restarts)))
-            if mixtures[-1].bic < mixtures[best].bic:
-                best = k - 1
-            elif k - 1 - best >= _PATIENCE:
+            if k - 1 - np.argmin([each.bic for each in mixtures]) >= _PATIENCE:
                 break
             # Further components that overlap only trace the shape of a cluster that is not normal.
             if k >= USUAL_K and mixtures[-1].memberships(x).max(axis=1).mean() < _CRISP:
                 break
-        ks = list(range(1, len(mixtures) + 1))
-        choice = Choice(k=best + 1, by="bic", ks=ks, curves={"bic": [m.bic for m in mixtures]})
-        return choice, mixtures[best].means
+        return mixtures

@@ -92,7 +92,9 @@ def draw(data: Data, raw: Floats, fit: Fit, renumbered: Ints, layout: Layout | N
 def _grouped(labels: Ints, within: Floats) -> Ints:
     """Evenly spaced rows of the order by cluster, then by `within`."""
     order = np.lexsort((within, labels))
-    return order[np.linspace(0, len(order) - 1, min(len(order), _HEAT_ROWS)).round().astype(int)]
+    spaced = np.linspace(0, len(order) - 1, min(len(order), _HEAT_ROWS)).round()
+    rows: Ints = order[spaced.astype(np.int64)]
+    return rows
 
 
 def _heatmap(raw: Floats, labels: Ints, across: Floats) -> Heatmap:
@@ -117,7 +119,8 @@ def _dendrogram(hierarchy: Hierarchy, layout: Layout, labels: Ints) -> Dendrogra
     cluster = votes.argmax(axis=1) - 1
 
     node = list(range(m))  # the highest node so far over each leaf
-    merges, parting = [], []
+    merges: list[tuple[int, int, float]] = []
+    parting = []
     for at in np.argsort(layout.joins[breaks]).tolist():
         left, right = node[at], node[at + 1]
         node = [m + len(merges) if top in (left, right) else top for top in node]

@@ -1,7 +1,7 @@
 """The geometry that a refit shares with its stream: scale, metric and missing readings."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from shoal_algorithms.validity.partition import sample_rows
 LINEAR: frozenset[Metric] = frozenset({"euclidean", "mahalanobis"})
 SPHERICAL: frozenset[Metric] = frozenset({"cosine", "correlation"})
 EUCLIDEAN = LINEAR | SPHERICAL  # metrics that order pairs as Euclid does, once rows are embedded
-MINKOWSKI = EUCLIDEAN | {"manhattan", "minkowski"}
-EVERY_METRIC = MINKOWSKI | {"tanimoto"}
+MINKOWSKI: frozenset[Metric] = frozenset({*EUCLIDEAN, "manhattan", "minkowski"})
+EVERY_METRIC: frozenset[Metric] = frozenset(get_args(Metric))
 
 _DONORS = 2000
 _BLOCK = 2048
@@ -73,7 +73,8 @@ class Space:
         lengths **= 2
         norms = np.einsum("ij,ij->i", points, points)
         both = lengths + np.concatenate([norms[i] + norms[i + 1 :] for i in range(len(points))])
-        return np.divide(2 * lengths, both, out=lengths, where=both > 0)
+        np.divide(2 * lengths, both, out=lengths, where=both > 0)
+        return lengths
 
     def distances(self, points: Floats) -> Floats:
         from scipy.spatial.distance import squareform

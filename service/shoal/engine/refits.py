@@ -68,7 +68,8 @@ async def run(work: Work) -> Outcome:
     )
     exemplars = Exemplars.of(x, found.labels, seen)
     lineage = model.lineage(exemplars.x, exemplars.labels) if found.report.k else None
-    outputs = _outputs(seq, found) | {"exemplars": pack(**exemplars._asdict())}
+    outputs = _outputs(seq, found)
+    outputs["exemplars"] = pack(**exemplars._asdict())
     result = Result(
         **dict(found.report),
         features=stream.features,

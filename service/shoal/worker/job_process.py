@@ -106,7 +106,7 @@ async def _run(
         if job is None:
             raise NotFound("the stream was replaced")
         outcome = await KINDS[job.kind].run(Work(redis, stream, job, progress))
-        outputs = (outcome.more or {}) | {"result": outcome.result}
+        outputs: dict[jobs.Output, bytes] = {**(outcome.more or {}), "result": outcome.result}
         if await jobs.hold(redis, name, job_id, owner, outputs=outputs) <= jobs.ENDED:
             return None
     return {"summary": outcome.summary, "stored_bytes": sum(map(len, outputs.values()))}

@@ -17,8 +17,8 @@ from shoal.api.access import Role, needs
 from shoal.api.dependencies import IDEMPOTENT, StreamName, StreamsDep, receipt_of
 from shoal.api.routing import stream_router
 from shoal.api.streams import StreamState, state_response
-from shoal.api.window import WindowPart
 from shoal.engine import tables, transfer
+from shoal.engine.span import WindowPart
 from shoal.errors import Malformed, Overloaded
 from shoal.limits import MAX_ARCHIVE_BYTES, MAX_IMPORT_SECONDS
 

@@ -19,8 +19,8 @@ from shoal.logs import log
 router = api_router("influxdb")
 
 Precision = Literal["ns", "n", "us", "u", "ms", "s", "m", "h"]
-_PER_SECOND = {"ns": 10**9, "n": 10**9, "us": 10**6, "u": 10**6, "ms": 10**3, "s": 1}
-_PER_SECOND |= {"m": 1 / 60, "h": 1 / 3600}
+_PER_SECOND: dict[str, float] = {"ns": 10**9, "n": 10**9, "us": 10**6, "u": 10**6, "ms": 10**3}
+_PER_SECOND |= {"s": 1, "m": 1 / 60, "h": 1 / 3600}
 _AT_ONCE = 16
 _SKIPPED = Counter("shoal_points_skipped", "Points of InfluxDB writes that could not be used.")
 

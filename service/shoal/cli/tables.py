@@ -71,7 +71,7 @@ def print_clusters(output: Console, state: Mapping[str, Any], every: bool = Fals
     if not (named := any(columns[1][1:])):
         del columns[1]
     room = output.width - sum(map(_width, columns))
-    centres = {}
+    centres: dict[int, list[str]] = {}
     for feature in _by_contrast(shown, state["scale"]):
         name = state["features"][feature]
         short = name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 3]}..."

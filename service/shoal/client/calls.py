@@ -69,7 +69,7 @@ class AsyncClient:
     async def close(self) -> None:
         await self._link.close()
 
-    async def request(self, method: str, path: str, body: Any = None, **query: Any) -> Json:
+    async def request(self, /, method: str, path: str, body: Any = None, **query: Any) -> Json:
         """Call any route with a JSON body, and return its JSON answer."""
         headers = {} if body is None else {"Content-Type": "application/json"}
         content = None if body is None else encode(body)
@@ -83,7 +83,7 @@ class AsyncClient:
         """A summary of every stream whose name starts with `prefix`."""
         return await self._every_page("/v1/streams", "streams", prefix=prefix or None)
 
-    async def create(self, stream: str, **settings: Any) -> Json:
+    async def create(self, /, stream: str, **settings: Any) -> Json:
         """Create a stream, or confirm that it exists with these settings."""
         return await self.request("PUT", _path(stream), settings)
 
@@ -91,7 +91,7 @@ class AsyncClient:
         """A stream's settings, features and clusters."""
         return await self.request("GET", _path(stream))
 
-    async def change(self, stream: str, **settings: Any) -> Json:
+    async def change(self, /, stream: str, **settings: Any) -> Json:
         """Change settings of a running stream."""
         return await self.request("PATCH", _path(stream), settings)
 
@@ -208,11 +208,11 @@ class AsyncClient:
 
     # Refits
 
-    async def start_refit(self, stream: str, method: str, **options: Any) -> Json:
+    async def start_refit(self, /, stream: str, method: str, **options: Any) -> Json:
         """Queue a refit with options such as `k=3, window={"last": 10_000}, adopt=True`."""
         return await self.request("POST", _path(stream, "refits"), {"method": method} | options)
 
-    async def refit(self, stream: str, method: str, **options: Any) -> Json:
+    async def refit(self, /, stream: str, method: str, **options: Any) -> Json:
         """Start a refit and wait for its result."""
         job = await self.start_refit(stream, method, **options)
         return await self.wait_for_refit(stream, job["id"])

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from shoal.errors import Invalid, ShoalError
 from shoal.formats.blocks import check_shape
 from shoal.formats.options import DEFAULT_OPTIONS, ReadOptions
 from shoal.formats.records import block_from_samples
-from shoal.formats.times import TimeReader
+from shoal.formats.times import LAST_SECOND, TimeReader
 from shoal.limits import MAX_NAME_LENGTH
 
 _UNFIT = re.compile(r"[^\w.:+-]")
@@ -58,13 +59,21 @@ def is_metric(sample: Any) -> bool:
 def parse_metrics(metrics: list[Any]) -> Parsed:
     check_shape(max(len(metrics), 1), 0)
     parsed, clock = Parsed([], []), TimeReader("timestamp", DEFAULT_OPTIONS)
+
+    @cache
+    def series_of(name: str, *keys_then_values: str) -> Series:
+        half = len(keys_then_values) // 2
+        return Series.of(name, zip(keys_then_values[:half], keys_then_values[half:], strict=True))
+
     for row, metric in enumerate(metrics):
         try:
             if not is_metric(metric) or type(tags := metric.get("tags") or {}) is not dict:
                 raise Invalid("This is not a metric.", "Give it a name, fields and tags.")
-            series = Series.of(str(metric["name"]) or "_", ((k, str(v)) for k, v in tags.items()))
+            series = series_of(str(metric["name"]) or "_", *tags, *map(str, tags.values()))
             stamp = metric.get("timestamp")
-            parsed.points.append(Point(series, metric["fields"], stamp, clock.read([stamp])[0]))
+            in_seconds = type(stamp) is int and 0 <= stamp < LAST_SECOND
+            seconds = metric["timestamp"] if in_seconds else clock.read([stamp])[0]
+            parsed.points.append(Point(series, metric["fields"], stamp, seconds))
         except ShoalError as error:
             error.row = row
             parsed.faults.append(error)
@@ -92,7 +101,7 @@ def merged(points: Iterable[Point]) -> list[Point]:
 
 def block_from_points(points: list[Point], options: ReadOptions) -> Block:
     block = block_from_samples([point.fields for point in points], options)
-    stamped = np.array([point.seconds for point in points])
+    stamped = np.array([point.seconds for point in points], np.float64)
     block.times = (
         stamped if block.times is None else np.where(np.isnan(stamped), block.times, stamped)
     )

@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import chain, starmap
 from operator import itemgetter
 from typing import Any
@@ -28,7 +29,7 @@ def block_from_samples(samples: list[Any], options: ReadOptions) -> Block:
     if kinds == {list}:
         return _from_lists(samples, options)
     if kinds == {dict}:
-        return block_from_columns(_columns(samples), len(samples), options)
+        return block_from_columns(_columns(samples, options), len(samples), options)
     if kinds <= _NUMBERS:
         raise Invalid(
             "A list of bare numbers could be one sample or many.",
@@ -72,7 +73,7 @@ def block_from_columns(columns: Mapping[str, Cells], rows: int, options: ReadOpt
     clocks: dict[str, Floats] = {}
     left_out: dict[str, str] = {}
     source: dict[str, Cells] = {}
-    pending = [(name, cells, 1) for name, cells in reversed(columns.items())]
+    pending = [(name, cells, 1) for name, cells in columns.items()][::-1]
     while pending:
         name, cells, depth = pending.pop()
         source[name] = cells
@@ -93,7 +94,7 @@ def block_from_columns(columns: Mapping[str, Cells], rows: int, options: ReadOpt
             readings[name] = cells
         elif kinds & _NESTED:
             del source[name]
-            pending += _inner_columns(name, cells, depth)
+            pending += _inner_columns(name, cells, depth, options)
             check_shape(rows, len(readings) + len(left_out) + len(pending))
         elif not kinds & _NUMBERS and any(not _is_missing(cell, options) for cell in cells):
             left_out[name] = "text"
@@ -122,23 +123,46 @@ def _stacked(columns: Collection[Cells], rows: int) -> Floats:
         return np.ascontiguousarray(np.array(list(columns), np.float64).T)
 
 
-def _columns(records: list[Record]) -> dict[str, Sequence[Any]]:
+def _columns(records: list[Record], options: ReadOptions) -> dict[str, Cells]:
     """Each field's cells, with None where a record lacks the field."""
-    names = records[0].keys()
+    names: Collection[str] = records[0].keys()
     check_shape(len(records), len(names))
-    if len(names) > 1 and set(map(len, records)) == {len(names)}:
-        try:
-            return dict(
-                zip(names, zip(*map(itemgetter(*names), records), strict=True), strict=True)
-            )
-        except KeyError:
-            pass
-    every_name = dict.fromkeys(chain.from_iterable(records))
-    check_shape(len(records), len(every_name))
-    return {name: [record.get(name) for record in records] for name in every_name}
+    if len(records) == 1:
+        return {name: (cell,) for name, cell in records[0].items()}
+    if set(map(len, records)) == {len(names)}:
+        with suppress(KeyError):
+            numbers = _number_columns(records, options)
+            return {
+                name: numbers[name] if name in numbers else list(map(itemgetter(name), records))
+                for name in names
+            }
+    names = dict.fromkeys(chain.from_iterable(records))
+    check_shape(len(records), len(names))
+    return {name: [record.get(name) for record in records] for name in names}
 
 
-def _inner_columns(name: str, cells: Cells, depth: int) -> list[tuple[str, Cells, int]]:
+def _number_columns(records: list[Record], options: ReadOptions) -> dict[str, Floats]:
+    """The first record's readings, if every record has numbers there.
+
+    Read record by record, as they lie in memory, which is twice as fast as column by column.
+    """
+    names = [
+        name
+        for name, cell in records[0].items()
+        if type(cell) in _NUMBERS
+        and name not in options.ignore
+        and not is_time_field(name, options)
+    ]
+    if len(names) > 1:
+        with suppress(struct.error):
+            values = packed(map(itemgetter(*names), records), len(records), len(names))
+            return dict(zip(names, values.T, strict=True))
+    return {}
+
+
+def _inner_columns(
+    name: str, cells: Cells, depth: int, options: ReadOptions
+) -> list[tuple[str, Cells, int]]:
     """{"accel": {"x": 1}} gives the field accel.x, and {"accel": [1]} gives accel.0."""
     if depth >= MAX_DEPTH:
         raise Invalid(
@@ -152,7 +176,9 @@ def _inner_columns(name: str, cells: Cells, depth: int) -> list[tuple[str, Cells
             records.append({f"{name}.{key}": value for key, value in items})
         else:
             records.append({} if cell is None else {name: cell})
-    return [(inner, cells, depth + 1) for inner, cells in reversed(_columns(records).items())]
+    return [
+        (inner, cells, depth + 1) for inner, cells in reversed(_columns(records, options).items())
+    ]
 
 
 def _is_missing(cell: object, options: ReadOptions) -> bool:

@@ -50,7 +50,7 @@ class Bases:
         self.given = {
             row: r
             for row, r in enumerate(records)
-            if not (r.bn is r.bt is r.bu is r.bv is r.bs is r.bver is None)
+            if not (r.bn is r.bu is None and r.bt is r.bv is r.bs is r.bver is None)
         }
 
     def carried(self, label: str, default: Any) -> Any:

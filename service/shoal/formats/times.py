@@ -61,7 +61,7 @@ class TimeReader:
         """Seconds for each cell, NaN for an empty one."""
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind == "M":
-                return (cells.astype("M8[us]") - _EPOCH) / np.timedelta64(1, "s")
+                return np.asarray((cells.astype("M8[us]") - _EPOCH) / np.timedelta64(1, "s"))
             if cells.dtype.kind in "fi":
                 with np.errstate(all="ignore"):
                     numbers = cells.astype(np.float64)

@@ -102,7 +102,7 @@ class Columns:
     def _is_text(self, name: str, values: Floats, words: list[int]) -> bool:
         if name in self._kept or is_time_field(name, self._options):
             return False
-        return len(words) > np.count_nonzero(~np.isnan(values))
+        return len(words) > int(np.count_nonzero(~np.isnan(values)))
 
     def _marks(self, texts: Mapping[str, Sequence[str]]) -> dict[str, Mark]:
         """Each column's decimal mark: the one that it shows, else the one that the others show."""

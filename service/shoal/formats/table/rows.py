@@ -161,7 +161,7 @@ def _ragged(length: int, width: int, row: int) -> Invalid:
 def _other_rows(layout: Layout, cells: list[Sequence[str]]) -> dict[int, str]:
     """Rows that are blank, a comment, the header once more, or a summary at the end."""
     others = {}
-    header = layout.header or [None]
+    header = layout.header or [_END]
     for row, first in enumerate(map(str.strip, cells[0])):
         if not first or first == header[0] or first[0] == "#":
             whole = [column[row].strip() for column in cells]

@@ -96,7 +96,11 @@ class Reader:
                 stem = name.removesuffix(".npy")
                 named = self._read(f"{stem}.json", MAX_BODY_BYTES)
                 labels = msgspec.json.decode(named, type=list[str | None])
-                yield int(stem.removeprefix("window/")), array_in(self._read(name)), labels
+                yield (
+                    int(stem.removeprefix("window/")),
+                    array_in(self._read(name, MAX_BODY_BYTES)),
+                    labels,
+                )
 
     def _read(self, name: str, most: int = MAX_ARCHIVE_BYTES) -> bytes:
         member = self._zip.getinfo(name)

@@ -78,7 +78,7 @@ async def export_stream(
 )
 async def import_stream(request: Request, name: StreamName, streams: StreamsDep) -> Response:
     """Make a stream from what `export` gave. A stream of this name must not exist."""
-    if _importing.locked():  # each takes several times its size in memory
+    if _importing.locked():  # each takes its size on disk, and twice that in Redis
         raise Overloaded("another import is under way", "Send it again in a moment.")
     async with _importing:
         with tempfile.SpooledTemporaryFile(2**20) as file:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from itertools import pairwise
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,7 +20,10 @@ from shoal.store import critiques, events, window
 from shoal.store.critiques import Judged
 from shoal.store.receipts import Receipt
 from shoal.store.snapshot import Write
+from shoal.store.staging import StagedWindow
 from shoal_algorithms.model import Model
+
+_MEMBER_BYTES = 4 * 2**20
 
 
 class Held(NamedTuple):
@@ -56,7 +59,8 @@ async def export(streams: Streams, held: Held, span: Span, file: BinaryIO) -> As
     yield
     async for samples in scan_window(streams.redis, stream, span):
         gaps = np.flatnonzero(np.diff(samples.seq) != 1) + 1
-        for start, stop in pairwise([0, *gaps.tolist(), len(samples)]):
+        steps = range(0, len(samples), _MEMBER_BYTES // samples.rows.itemsize)
+        for start, stop in pairwise(sorted({*steps, *gaps.tolist(), len(samples)})):
             run = samples[start:stop]
             writer.add_samples(int(run.seq[0]), run.rows, run.label.tolist())
         yield
@@ -65,62 +69,64 @@ async def export(streams: Streams, held: Held, span: Span, file: BinaryIO) -> As
 
 
 async def restore(streams: Streams, name: str, file: BinaryIO, receipt: Receipt | None) -> None:
-    """Make a stream from an archive, in one commit."""
-    imported, writes = await asyncio.to_thread(_unpack, name, file)
+    """Make a stream from an archive. It appears whole, with one commit."""
+    async with StagedWindow(streams.redis, name) as staged:
+        with archive.reading(file) as source:
+            imported, writes = await asyncio.to_thread(_unpack, name, source)
+            parts = _window_parts(imported, source)
+            while (entries := await asyncio.to_thread(next, parts, None)) is not None:
+                await staged.add(entries)
 
-    async def apply(draft: Draft) -> bytes:
-        if draft.stream.token:
-            raise Conflict(f"stream {name!r} exists", "Import under another name, or delete it.")
-        draft.stream = imported.copy()
-        draft.writes += writes
-        return b"{}"
+        async def apply(draft: Draft) -> bytes:
+            if draft.stream.token:
+                remedy = "Import under another name, or delete it."
+                raise Conflict(f"stream {name!r} exists", remedy)
+            draft.stream = imported.copy()
+            draft.writes += writes + staged.takeover()
+            return b"{}"
 
-    await streams.change(name, apply, receipt, imported.settings)
+        await streams.change(name, apply, receipt, imported.settings)
 
 
-def _unpack(name: str, file: BinaryIO) -> tuple[Stream, list[Write]]:
+def _unpack(name: str, source: archive.Reader) -> tuple[Stream, list[Write]]:
     """Redis cannot undo half a commit, so whatever could make a write fail is checked here."""
-    with archive.reading(file) as source:
-        contents = source.contents
-        stream = Stream.new(name, StreamSettings(**contents.settings))
-        stream.definition = stream.definition.replace(
-            features=contents.features, left_out=contents.left_out
-        )
-        stream.model = Model.from_bytes(saved) if (saved := source.model()) else None
-        stream.vitals = vitals = msgspec.convert(contents.vitals, Vitals)
-        stream.anchors = contents.anchors
-        width, model = len(stream.features), stream.model
+    contents = source.contents
+    stream = Stream.new(name, StreamSettings(**contents.settings))
+    stream.definition = stream.definition.replace(
+        features=contents.features, left_out=contents.left_out
+    )
+    stream.model = model = Model.from_bytes(saved) if (saved := source.model()) else None
+    stream.vitals = vitals = msgspec.convert(contents.vitals, Vitals)
+    stream.anchors = contents.anchors
+    width = len(stream.features)
+    _require(
+        (width, vitals.samples_seen)
+        == ((model.n_features, model.samples_seen) if model else (0, 0))
+        and all(0 <= (number or 0) < 2**62 for number in msgspec.structs.astuple(vitals))
+        and len(stream.anchors) % (8 * (width + 2)) == 0,
+        "its model and its counters disagree",
+    )
+    numbers = [0, *(event["id"] for event in contents.events), vitals.events + 1]
+    _require(all(type(b) is int and a < b for a, b in pairwise(numbers)), "events are out of order")
+    judged = msgspec.json.decode(source.critiques(), type=list[Judged])
+    _require(all(len(each.values) == width for each in judged), "a critique has other features")
+    happened = events.append(contents.events) if contents.events else []
+    return stream, happened + critiques.put(judged)
+
+
+def _window_parts(stream: Stream, source: archive.Reader) -> Iterator[list[Write]]:
+    end, now = 0, time.time()
+    for seq, rows, labels in source.samples():
         _require(
-            (width, vitals.samples_seen)
-            == ((model.n_features, model.samples_seen) if model else (0, 0))
-            and all(0 <= (number or 0) < 2**62 for number in msgspec.structs.astuple(vitals))
-            and len(stream.anchors) % (8 * (width + 2)) == 0,
-            "its model and its counters disagree",
+            rows.dtype == window.row_type(len(stream.features))
+            and rows.shape == (len(labels),)
+            and end <= seq <= stream.vitals.samples_seen - len(rows)
+            and np.isfinite(rows["time"]).all(),
+            "its stored samples do not fit it",
         )
-
-        numbers = [0, *(event["id"] for event in contents.events), vitals.events + 1]
-        _require(
-            all(type(b) is int and a < b for a, b in pairwise(numbers)), "events are out of order"
-        )
-        writes = events.append(contents.events) if contents.events else []
-
-        judged = msgspec.json.decode(source.critiques(), type=list[Judged])
-        _require(all(len(each.values) == width for each in judged), "a critique has other features")
-        writes += critiques.put(judged)
-
-        end, now = 0, time.time()
-        for seq, rows, labels in source.samples():
-            _require(
-                rows.dtype == window.row_type(width)
-                and rows.shape == (len(labels),)
-                and end <= seq <= vitals.samples_seen - len(rows)
-                and np.isfinite(rows["time"]).all(),
-                "its stored samples do not fit it",
-            )
-            stream.require_model().check(rows["values"])
-            writes += window.append(seq, rows, labels, now)
-            end = seq + len(rows)
-        return stream, writes
+        stream.require_model().check(rows["values"])
+        end = seq + len(rows)
+        yield window.append(seq, rows, labels, now)
 
 
 def _require(holds: object, otherwise: str) -> None:

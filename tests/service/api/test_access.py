@@ -165,3 +165,12 @@ def test_a_bind_beyond_loopback_without_a_good_key_is_refused(tmp_path, variable
     ended = shoal("serve", "--host", "0.0.0.0", "--port", 0, "--data-dir", tmp_path, **variables)
     assert ended.returncode == 1
     assert "export SHOAL_ADMIN_KEY=" in ended.stderr and "guessable" not in ended.stderr
+
+
+def test_an_influx_write_is_held_to_its_keys_prefix(http, make):
+    token = {"Authorization": f"Token {make('push', prefix='plant')['key']}"}
+    reader = bearer(make("read"))
+    assert http.post("/write", content="plant a=1\nother a=1", headers=token).status_code == 403
+    assert http.get("/v1/streams/plant", headers=reader).status_code == 404
+    assert http.post("/write", content="plant a=1", headers=token).status_code == 204
+    assert http.get("/v1/streams/plant", headers=reader).json()["samples_seen"] == 1

@@ -19,20 +19,19 @@ from shoal_algorithms.arrays import Floats
 from shoal_algorithms.warm_up import warm_up
 
 BATCH = 1000
-SAMPLES = 100_000
-FEATURES = (4, 16, 128)
+SAMPLES = {4: 500_000, 16: 300_000, 128: 100_000}  # in a stream, by its features
 CLUSTERS = (8, 32, 256)
 PATIENCE = 0.1  # seconds for which a River clusterer is timed
 
 
-def blobs(d: int, k: int, n: int = SAMPLES) -> Floats:
+def blobs(d: int, k: int, n: int) -> Floats:
     """k round groups in the unit cube, each 0.01 wide."""
     rng = np.random.default_rng(d * k)
     centers = rng.uniform(0.1, 0.9, (k, d))
     return centers[rng.integers(k, size=n)] + rng.normal(0, 0.01, (n, d))
 
 
-def rate(make: Callable[[], object], x: Floats, repeats: int = 3) -> float:
+def rate(make: Callable[[], object], x: Floats, repeats: int = 2) -> float:
     def learn() -> None:
         model = make()
         for start in range(0, len(x), BATCH):
@@ -42,7 +41,7 @@ def rate(make: Callable[[], object], x: Floats, repeats: int = 3) -> float:
 
 
 def river_rate(x: Floats, k: int) -> float:
-    """That of the fastest clusterer that answers each sample as it learns it."""
+    """That of the fastest clusterer that answers each sample, and holds about k clusters."""
     rows, rates = [dict(enumerate(row)) for row in x[:5000].tolist()], []
     for model in (
         cluster.KMeans(k, mu=0.5, sigma=0.2, seed=0),
@@ -55,7 +54,10 @@ def river_rate(x: Floats, k: int) -> float:
             model.predict_one(rows[done])
             model.learn_one(rows[done])
             done += 1
-        rates.append(done / (time.perf_counter() - start))
+        elapsed = time.perf_counter() - start
+        # Given many groups, DBSTREAM can drop each before its second sample, and then idles.
+        if len(model.centers) >= k / 2:
+            rates.append(done / elapsed)
     return max(rates)
 
 
@@ -64,9 +66,9 @@ def show(ours: float, *peers: float) -> str:
 
 
 def centre_rows() -> Iterator[list[object]]:
-    cases = [(d, k, True) for d in FEATURES for k in CLUSTERS]
+    cases = [(d, k, True) for d in SAMPLES for k in CLUSTERS]
     for d, k, grouped in [*cases, (16, 32, False), (128, 256, False)]:
-        x = blobs(d, k) if grouped else np.random.default_rng(0).random((SAMPLES, d))
+        x = blobs(d, k, SAMPLES[d]) if grouped else np.random.default_rng(0).random((SAMPLES[d], d))
         batch, river = rate(partial(MiniBatchKMeans, k, random_state=0), x), river_rate(x, k)
         learners = {
             "leader_follower": {"threshold": 0.01 * (d**0.5 + 6), "scaling": "none"},
@@ -83,9 +85,9 @@ def centre_rows() -> Iterator[list[object]]:
 
 
 def other_rows() -> Iterator[list[object]]:
-    for d in FEATURES:
+    for d in SAMPLES:
         for k in CLUSTERS:
-            x = blobs(d, k, min(SAMPLES, max(20_000_000 // (d * k), 5000)))
+            x = blobs(d, k, min(SAMPLES[d], max(20_000_000 // (d * k), 5000)))
             coded = np.hstack([x, 1 - x])
             peer = len(x) / best_time(lambda: FuzzyART(0.9, 1e-3, 1.0).fit(coded), 1)  # noqa: B023
             art = rate(partial(Model, algorithm="art", vigilance=0.9, bounds=(0, 1)), x, 2)

@@ -1,23 +1,11 @@
 // The map: recent samples as small marks, prototypes as large ones, and the clusters' names.
 
-import {
-  chart,
-  colour,
-  dots,
-  indicesBy,
-  markersOf,
-  matrix,
-  nameTag,
-  pick,
-  plain,
-} from "../common/chart.js";
+import { chart, colour, dots, indicesBy, markersOf, matrix, pick, plain } from "../common/chart.js";
 import { fill, h } from "../common/dom.js";
-import { clock, count, number, percent, plural, shorten } from "../common/format.js";
+import { clock, count, number, percent, plural } from "../common/format.js";
 import { NO_LOOK } from "../common/looks.js";
 import { place, steadyRange } from "./axes.js";
-
-const MOST_NAMES = 10;
-const NAME_ROOM = { x: 90, y: 24 }; // pixels
+import { heartsOf, names } from "./names.js";
 
 export const novelMarker = () => ({
   symbol: "x-thin",
@@ -57,7 +45,7 @@ export function streamMap(stream) {
           ? [matrix(plane.unit_distances, ["--card", "--faint"], { hoverinfo: "skip" })]
           : []),
         ...sampleTraces(stream, plane.samples, at.samples, lookOf),
-        prototypeTrace(stream, plane.prototypes, at.prototypes, hearts, lookOf),
+        ...prototypeTraces(stream, plane.prototypes, at.prototypes, hearts, lookOf),
       ],
       layout: {
         uirevision: kind,
@@ -103,55 +91,24 @@ function sampleTraces(stream, { seq, time, cluster, novel }, { x, y }, lookOf) {
   ];
 }
 
-/** For each cluster, the prototype nearest its middle: the middle of a ring is no part of it. */
-function heartsOf({ prototypes: { cluster, weight }, samples }, at) {
-  const { x, y } = at.prototypes;
-  const members = indicesBy(samples.cluster);
-  return [...indicesBy(cluster)].map(([id, rows]) => {
-    const total = rows.reduce((sum, i) => sum + weight[i], 0);
-    const mean = (values) => rows.reduce((sum, i) => sum + values[i] * weight[i], 0) / total;
-    const [midX, midY] = [mean(x), mean(y)];
-    const off = (i) => Math.hypot(x[i] - midX, y[i] - midY);
-    const row = rows.reduce((best, i) => (off(i) < off(best) ? i : best));
-    const top = Math.max(y[row], ...pick(at.samples.y, members.get(id) ?? []));
-    return { id, row, total, top, x: x[row], y: y[row] };
-  });
-}
-
-function prototypeTrace(stream, { cluster }, { x, y }, hearts, lookOf) {
-  const heaviest = Math.max(...hearts.map(({ total }) => total));
-  const growth = hearts.length > 40 ? 4 : 8;
-  const sizes = new Map(
-    hearts.map(({ row, total }) => [row, 6 + growth * Math.sqrt(total / heaviest)]),
-  );
-  const hover = cluster.map((id) => `${plain(stream.nameOf(id))}<br>Prototype`);
-  const looks = cluster.map(lookOf);
-  const size = cluster.map((_, i) => sizes.get(i) ?? 5);
-  const line = {
-    width: 1,
-    color: looks.map((look) => colour(look === NO_LOOK ? "--faint" : "--text")),
+/** Every prototype, and over them each cluster's heart, as large as the cluster is heavy. */
+function prototypeTraces(stream, { cluster }, { x, y }, hearts, lookOf) {
+  const trace = (rows, size, outline) => {
+    const ids = pick(cluster, rows);
+    const marker = markersOf(ids.map(lookOf), {
+      size,
+      opacity: 1,
+      line: { width: 1, color: colour(outline) },
+    });
+    const hover = ids.map((id) => `${plain(stream.nameOf(id))}<br>Prototype`);
+    return dots(pick(x, rows), pick(y, rows), marker, hover);
   };
-  return dots(x, y, markersOf(looks, { size, line, opacity: 1 }), hover);
-}
-
-/** Chosen clusters first, then named ones, then the largest, for as long as names do not collide. */
-function names(stream, hearts, selected, frame, width, height) {
-  const rank = ({ id }) => 2 * selected.has(id) + Boolean(stream.clusters.get(id)?.label);
-  const near = (a, b, axis, pixels) =>
-    (Math.abs(a[axis] - b[axis]) / (frame[axis][1] - frame[axis][0])) * pixels < NAME_ROOM[axis];
   const heaviest = Math.max(...hearts.map(({ total }) => total));
-  const shown = [];
-  for (const heart of hearts.toSorted((a, b) => rank(b) - rank(a) || b.total - a.total)) {
-    const worthy = rank(heart) || hearts.length <= MOST_NAMES || heart.total >= heaviest / 10;
-    const crowded = shown.some(
-      (other) => near(heart, other, "x", width) && near(heart, other, "y", height),
-    );
-    if (worthy && !crowded && shown.length < MOST_NAMES) shown.push(heart);
-  }
-  const reach = (NAME_ROOM.y * (frame.y[1] - frame.y[0])) / height;
-  return shown.map(({ id, x, y, top }) =>
-    nameTag(x, Math.min(top, y + reach), plain(shorten(stream.nameOf(id), 20))),
-  );
+  const growth = hearts.length > 40 ? 4 : 7;
+  const sizes = hearts.map(({ total }) => 6 + growth * Math.sqrt(total / heaviest));
+  const central = new Set(hearts.map(({ row }) => row));
+  const others = [...cluster.keys()].filter((row) => !central.has(row));
+  return [trace(others, 6, "--card"), trace([...central], sizes, "--text")];
 }
 
 /** Samples that share a unit of a self-organising map would hide each other. */

@@ -7,7 +7,10 @@ const MOST = 3;
 const WORTH_SHOWING = 0.25; // in standard deviations of the whole stream
 
 /** A function from a cluster to its traits, as elements. */
-export function traitFinder({ clusters, features }) {
+export function traitFinder({ clusters: all, features }) {
+  // A rare cluster may be one wild reading, which must not set what is usual.
+  const rare = all.reduce((most, { count }) => Math.max(most, count), 0) / 50;
+  const clusters = all.filter(({ count }) => count >= rare);
   const total = clusters.reduce((sum, cluster) => sum + cluster.count, 0);
   const average = (value) =>
     clusters.reduce((sum, each) => sum + each.count * value(each), 0) / total;
@@ -17,9 +20,10 @@ export function traitFinder({ clusters, features }) {
   );
 
   return ({ center, spread, count }) => {
-    const alone = count >= total;
+    const others = count >= rare ? total - count : total;
+    const alone = !others;
     const traits = features.map((name, j) => {
-      const gap = alone ? 0 : ((center[j] - means[j]) * total) / (total - count);
+      const gap = alone ? 0 : ((center[j] - means[j]) * total) / others;
       return { name, j, gap, score: Math.abs(gap) / spreads[j] || 0 };
     });
     return traits

@@ -124,7 +124,7 @@ class Case:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--features", type=int, nargs="+", default=[16, 128])
-    parser.add_argument("--pairs", type=int, default=8, help="of periods, alone and watched")
+    parser.add_argument("--pairs", type=int, default=6, help="of periods, alone and watched")
     options = parser.parse_args()
     no_refits = {"SHOAL_REFIT_WORKERS": "0"}
     with tempfile.TemporaryDirectory() as folder, Service(folder, env=no_refits) as service:

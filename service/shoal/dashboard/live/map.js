@@ -93,12 +93,12 @@ function sampleTraces(stream, { seq, time, cluster, novel }, { x, y }, lookOf) {
 
 /** Every prototype, and over them each cluster's heart, as large as the cluster is heavy. */
 function prototypeTraces(stream, { cluster }, { x, y }, hearts, lookOf) {
-  const trace = (rows, size, outline) => {
+  const trace = (rows, size, width) => {
     const ids = pick(cluster, rows);
     const marker = markersOf(ids.map(lookOf), {
       size,
       opacity: 1,
-      line: { width: 1, color: colour(outline) },
+      line: { width, color: colour("--text") },
     });
     const hover = ids.map((id) => `${plain(stream.nameOf(id))}<br>Prototype`);
     return dots(pick(x, rows), pick(y, rows), marker, hover);
@@ -108,7 +108,7 @@ function prototypeTraces(stream, { cluster }, { x, y }, hearts, lookOf) {
   const sizes = hearts.map(({ total }) => 6 + growth * Math.sqrt(total / heaviest));
   const central = new Set(hearts.map(({ row }) => row));
   const others = [...cluster.keys()].filter((row) => !central.has(row));
-  return [trace(others, 6, "--card"), trace([...central], sizes, "--text")];
+  return [trace(others, 5, 0.3), trace([...central], sizes, 1.2)];
 }
 
 /** Samples that share a unit of a self-organising map would hide each other. */

@@ -47,9 +47,9 @@ def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
     """The winner of the latest ballot, in which unclaimed shares go to the learner's answer."""
     if votes == 0 or graph.ballot[0] == base:
         return base
-    standing = 1.0
+    standing = graph.tally[-1]
     for at in range(votes):
-        standing -= graph.tally[at] if graph.ballot[at] != base else 0.0
+        standing += graph.tally[at] if graph.ballot[at] == base else 0.0
     best: int = graph.ballot[0]
     # A name is a better answer than none, so it needs less support.
     seasoned = graph.mind[0]["distinct"] >= _ENOUGH_NODES

@@ -4,12 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.table import Records, lean
-
-Singles = NDArray[np.float32]
+from shoal_algorithms.online.table import Records, Singles, lean
 
 LINKS = 7
 VOTES = 2  # clusters that one node can speak for
@@ -34,8 +31,9 @@ NODE = np.dtype(
     [
         ("seq", "i8"),
         ("base", "i8"),  # the learner's own answer
-        ("votes", "i8", VOTES),  # what the shares leave over goes to the learner's answer
+        ("votes", "i8", VOTES),
         ("shares", "f4", VOTES),
+        ("silence", "f4"),  # the share that is left to the learner
         ("entered", "i8"),
         ("linked", "i8"),  # links to nodes that entered after this are stale
         ("gaps", "f4", LINKS),  # squared distances
@@ -43,7 +41,6 @@ NODE = np.dtype(
         ("lonely", "f4"),  # the squared distance to the nearest judged node
         ("links", "i2", LINKS),  # -1 for none
         ("kind", "i2"),
-        ("padding", "i4"),
     ]
 )
 
@@ -65,7 +62,7 @@ class Graph(NamedTuple):
     near: Ints  # (LINKS,), its nearest nodes
     far: Floats  # (LINKS,)
     ballot: Ints  # (LINKS * VOTES,), the clusters that they vote for
-    tally: Floats
+    tally: Floats  # their shares, and last the learner's
     P: Floats
 
 
@@ -199,7 +196,7 @@ def crossing(graph: Graph, node: int, base: int, gap: float) -> float:
 def vote(graph: Graph, base: int) -> int:
     """Fill `ballot` and `tally` from `near`, largest share first, and return how many there are."""
     ballot, tally = graph.ballot, graph.tally
-    widest, total, count = radius(graph), 0.0, 0
+    widest, total, silence, count = radius(graph), 0.0, 0.0, 0
     for at in range(LINKS):
         node, gap = graph.near[at], graph.far[at]
         if node < 0:
@@ -207,8 +204,9 @@ def vote(graph: Graph, base: int) -> int:
         # All but infinite at a node itself, so that a judged sample gets what was said of it.
         weight = (gap / widest + 1e-4) ** -graph.P[1] * (graph.P[2] if node >= graph.pool else 1.0)
         total += weight
-        weight *= crossing(graph, node, base, gap)
-        entry = graph.nodes[node]
+        entry, heard = graph.nodes[node], crossing(graph, node, base, gap)
+        silence += weight * (1 - heard * (1 - entry["silence"]))
+        weight *= heard
         for place_ in range(VOTES):
             if entry["shares"][place_] > 0:
                 slot = 0
@@ -218,6 +216,7 @@ def vote(graph: Graph, base: int) -> int:
                     ballot[slot], tally[slot] = entry["votes"][place_], 0.0
                     count += 1
                 tally[slot] += weight * entry["shares"][place_]
+    tally[-1] = silence / total if total else 1.0
     for slot in range(count):
         tally[slot] /= total
         while slot > 0 and tally[slot] > tally[slot - 1]:
@@ -247,7 +246,7 @@ def enter(graph: Graph, node: int, seq: int, base: int, votes: int) -> None:
     entry = graph.nodes[node]
     graph.mind[0]["entered"] += 1
     entry["seq"], entry["base"], entry["entered"] = seq, base, graph.mind[0]["entered"]
-    entry["kind"] = UNJUDGED
+    entry["kind"], entry["silence"] = UNJUDGED, graph.tally[-1] if votes else 1.0
     for j in range(graph.values.shape[1]):
         graph.values[node, j] = graph.work[0, j]
     for at in range(VOTES):

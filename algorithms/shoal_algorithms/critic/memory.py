@@ -5,7 +5,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import graph as graphs
 from shoal_algorithms.critic import metric
-from shoal_algorithms.critic.graph import EMPTY, LINKS, MIND, NODE, NOWHERE, VOTES, Graph
+from shoal_algorithms.critic.graph import EMPTY, LABELLED, LINKS, MIND, NODE, NOWHERE, VOTES, Graph
 from shoal_algorithms.critic.metric import P
 from shoal_algorithms.critic.spreading import relink, spread
 from shoal_algorithms.errors import Refused
@@ -61,7 +61,7 @@ class Memory:
                 near=np.zeros(LINKS, np.int64),
                 far=np.zeros(LINKS),
                 ballot=np.zeros(LINKS * VOTES, np.int64),
-                tally=np.zeros(LINKS * VOTES),
+                tally=np.zeros(LINKS * VOTES + 1),
                 P=P,
             )
             graphs.place_all(self._graph)
@@ -142,6 +142,7 @@ class Memory:
     def aim(self, cases: int | Ints, target: int) -> None:
         self.targets[cases] = target
         self.judged["shares"][cases, 0] = target >= 0
+        self.judged["silence"][cases] = target < 0
 
     def erase(self, nodes: int | Ints) -> None:
         self.nodes["kind"][nodes] = EMPTY
@@ -199,6 +200,21 @@ class Memory:
         standard = standard.clip(-bound, bound)
         cases = used[self.pool :]
         rows = metric.damping(standard[self.pool :][cases], self.homes()[cases])
+        if P[26] or P[27]:
+            homes = np.where(self.nodes["shares"][:, 0] > 0.5, self.nodes["votes"][:, 0], self.nodes["base"])
+            sure = used & ((self.nodes["shares"][:, 0] > P[26]) | (self.nodes["kind"] > 1)) if P[26] else self.nodes["kind"] > 1
+            z, h = standard[sure], homes[sure]
+            if P[27] and len(z) > 2:
+                ids, m, sz = np.unique(h, return_inverse=True, return_counts=True)
+                means = (m == np.arange(len(sz))[:, None]) @ z / sz[:, None]
+                tot = z.var(axis=0) + 1e-9
+                F = 1 - ((z - means[m]) ** 2).sum(axis=0) / max(len(z) - len(sz), 1) / tot
+                w = np.sqrt(np.maximum(F, 0) + P[27] + 3 / np.sqrt(cases.sum()))
+                w /= w.mean()
+                self.arrays["scaling"][1] *= w
+                standard = standard * w
+                z = z * w
+            rows = metric.damping(z, h)
         self.arrays["damping"] = rows
         points = standard[used] - standard[used] @ rows.T @ rows
         self.mind["reach"] = P[11] * points.var(axis=0).sum() + 1e-9
@@ -209,8 +225,13 @@ class Memory:
         """Let the cases speak through the unjudged nodes."""
         relink(self.graph, 1)
         self.mind["distinct"] = np.count_nonzero(self.nodes["kind"])
-        groups = np.unique(self.nodes["base"][: self.pool], return_inverse=True)[1]
-        spread(self.graph, np.unique(self.targets[self.targets >= 0]), groups)
+        pool, judged = self.nodes[: self.pool], self.judged
+        bases, group = np.unique(pool["base"], return_inverse=True)
+        lonely = np.where(pool["kind"] == EMPTY, 0, pool["lonely"].astype(float))
+        labelled = judged["base"][(judged["kind"] == LABELLED) & (self.targets == judged["base"])]
+        voice = np.where(np.isin(bases, labelled), P[25], P[5])
+        voices = lonely * (voice / (np.bincount(group, lonely) + 1e-30))[group]
+        spread(self.graph, np.unique(self.targets[self.targets >= 0]), voices)
 
     def _rescale(self, x: Floats, inverse_scale: Floats | None) -> None:
         center, spreads = robust_moments(x)

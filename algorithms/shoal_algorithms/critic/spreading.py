@@ -6,15 +6,11 @@ After Zhu, Ghahramani and Lafferty (2003), with the learner's own answer as one 
 import math
 
 import numpy as np
+from scipy.linalg.lapack import sposv
 
-from shoal_algorithms.arrays import Ints
-from shoal_algorithms.compiling import REORDER_SUMS, kernel
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic.graph import EMPTY, LINKS, VOTES, Graph, crossing, link, search
-from shoal_algorithms.online.table import lean
-
-_SWEEPS = 40
-_SETTLED = 0.01
-_OVERSHOOT = 1.4
+from shoal_algorithms.online.table import Singles, lean
 
 
 @lean
@@ -48,81 +44,59 @@ def _position(ordered: Ints, wanted: int) -> int:
     return low if high >= 0 and ordered[low] == wanted else -1
 
 
-@kernel(fastmath=REORDER_SUMS)
-def spread(graph: Graph, clusters: Ints, group: Ints) -> None:
+def spread(graph: Graph, clusters: Ints, voices: Floats) -> None:
     """Renew the votes of the unjudged nodes.
 
-    `clusters` are the ids that judged nodes vote for, ascending. `group` (pool,) numbers the
-    learner's clusters from 0.
+    `clusters` are the ids that judged nodes vote for, ascending. `voices` (pool,) is the say of
+    the learner at each node, as a share of that of the node's neighbours.
     """
-    nodes, pool, width = graph.nodes, graph.pool, len(clusters)
-    shares = np.zeros((len(nodes), width), np.float32)
-    for node in range(len(nodes)):
-        for at in range(VOTES):
-            column = _position(clusters, nodes[node]["votes"][at])
-            if column >= 0 and nodes[node]["kind"] != EMPTY:
-                shares[node, column] = nodes[node]["shares"][at]
+    laplacian = np.zeros((graph.pool, graph.pool), np.float32)
+    given = np.zeros((len(clusters) + 1, graph.pool), np.float32)
+    _pose(graph, clusters, voices, laplacian, given)
+    shares = sposv(laplacian.T, given.T, lower=True, overwrite_a=True, overwrite_b=True)[1]
+    _keep_largest(graph, clusters, shares.T)
 
-    # Each link counts in both directions. Judged nodes never change, so their say is summed once.
-    most = 4 * LINKS
-    given = np.zeros((pool + 1, width), np.float32)
-    weights = np.zeros((pool, most), np.float32)
-    others = np.zeros((pool, most + 1), np.int32)  # the last column counts them
-    degree = np.zeros((2, pool), np.float32)
+
+@lean
+def _pose(graph: Graph, clusters: Ints, voices: Floats, matrix: Singles, given: Singles) -> None:
+    """Write the equations: each node's shares are the mean of its neighbours', both ways."""
+    nodes, pool = graph.nodes, graph.pool
     for node in range(len(nodes)):
         entry = nodes[node]
         for at in range(LINKS):
             other, gap = np.int64(entry["links"][at]), entry["gaps"][at]
-            if entry["kind"] == EMPTY or min(node, other) >= pool or _is_stale(graph, node, at):
+            one, two = min(node, other), max(node, other)
+            if entry["kind"] == EMPTY or one >= pool or _is_stale(graph, node, at):
                 continue
-            whole = math.exp(-graph.P[3] * gap / entry["radius"])
-            weight = whole * crossing(graph, other, entry["base"], gap)
+            weight = math.exp(-graph.P[3] * gap / entry["radius"])
             if nodes[other]["base"] != entry["base"]:
-                weight *= graph.P[4]
-            for one, two in ((node, other), (other, node)):
-                if one >= pool or others[one, most] == most:
-                    continue
-                degree[0, one] += weight
-                if two >= pool:
-                    for column in range(width):
-                        given[one, column] += weight * shares[two, column]
-                else:
-                    others[one, others[one, most]], weights[one, others[one, most]] = two, weight
-                    others[one, most] += 1
-
-    # The learner's voice in each of its clusters is that of a few verdicts, and is loudest where
-    # real ones are farthest away.
+                weight *= graph.P[4] * crossing(graph, other, entry["base"], gap)
+            if two < pool:
+                matrix[one, two] -= weight
+                matrix[two, two] += weight
+            else:
+                weight *= graph.P[24]
+                given[_position(clusters, nodes[two]["votes"][0]), one] += weight
+            matrix[one, one] += weight
     for node in range(pool):
-        if nodes[node]["kind"] != EMPTY:
-            degree[1, group[node]] += nodes[node]["lonely"]
-    for node in range(pool):
-        voice = graph.P[5] * nodes[node]["lonely"] / (degree[1, group[node]] + 1e-30)
-        degree[0, node] = 1 / (degree[0, node] * (1 + voice + graph.P[6]) + 1e-3)
+        given[-1, node] += matrix[node, node] * voices[node] + 1e-4
+        matrix[node, node] += matrix[node, node] * (voices[node] + graph.P[6]) + 1e-4
 
-    sums = given[pool]
-    for _ in range(_SWEEPS):
-        change = np.float32(0)
-        for node in range(pool):
-            for column in range(width):
-                sums[column] = given[node, column]
-            for at in range(others[node, most]):
-                weight32, row = weights[node, at], shares[others[node, at]]
-                for column in range(width):
-                    sums[column] += weight32 * row[column]
-            for column in range(width):
-                step = sums[column] * degree[0, node] - shares[node, column]
-                shares[node, column] += np.float32(_OVERSHOOT) * step
-                change = max(change, abs(step))
-        if change < _SETTLED:
-            break
 
-    for node in range(pool):
+@lean
+def _keep_largest(graph: Graph, clusters: Ints, shares: Singles) -> None:
+    for node in range(graph.pool):
+        entry = graph.nodes[node]
+        total = 1e-30
+        for column in range(len(shares)):
+            total += shares[column, node]
+        entry["silence"] = shares[-1, node] / total
         for at in range(VOTES):
-            best, largest = -1, np.float32(1e-3)
-            for column in range(width):
-                if shares[node, column] > largest:
-                    best, largest = column, shares[node, column]
-            nodes[node]["votes"][at] = clusters[best] if best >= 0 else -1
-            nodes[node]["shares"][at] = min(largest, 1) if best >= 0 else 0
+            best, largest = -1, 1e-3 * total
+            for column in range(len(clusters)):
+                if shares[column, node] > largest:
+                    best, largest = column, shares[column, node]
+            entry["votes"][at] = clusters[best] if best >= 0 else -1
+            entry["shares"][at] = largest / total if best >= 0 else 0
             if best >= 0:
-                shares[node, best] = 0
+                shares[best, node] = 0

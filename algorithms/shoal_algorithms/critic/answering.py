@@ -25,7 +25,6 @@ ENTRY = np.dtype(
 )
 
 _RECENT = 1000  # answers over which a cluster's moments are taken
-_ENOUGH_NODES = 64  # for links to say anything about where a cluster ends
 
 
 @lean
@@ -52,8 +51,7 @@ def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
         standing += graph.tally[at] if graph.ballot[at] == base else 0.0
     best: int = graph.ballot[0]
     # A name is a better answer than none, so it needs less support.
-    seasoned = graph.mind[0]["distinct"] >= _ENOUGH_NODES
-    if seasoned and _is_named(ledger, best) and not _is_named(ledger, base):
+    if graph.mind[0]["bold"] and _is_named(ledger, best) and not _is_named(ledger, base):
         standing *= graph.P[7]
     return best if graph.tally[0] > standing else base
 

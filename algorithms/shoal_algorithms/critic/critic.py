@@ -110,7 +110,10 @@ class Critic:
         """Catch up with the learner's clusters and the stream's scale."""
         self.rebase()
         self.memory.renew(self.seen, self._fixed_scale)
-        self.memory.spread()
+        self.spread()
+
+    def spread(self) -> None:
+        self.memory.spread(self.ledger["cluster"][self.ledger["named"]])
 
     def rebase(self) -> None:
         nodes = self.memory.nodes

@@ -21,7 +21,8 @@ MIND = np.dtype(
         ("verdicts", "i8"),
         ("tidied_at", "i8"),  # the seq from which `Graph.when` counts
         ("tidied_verdicts", "i8"),
-        ("distinct", "i8"),  # nodes in use when verdicts were last spread
+        ("crossed", "i8"),  # labels that have joined or cut the learner's clusters
+        ("bold", "i8"),  # whether names reach into the learner's unnamed clusters
         ("reach", "f8"),  # the most that time apart adds to a squared distance
         ("haste", "f8"),  # the share of `reach` that one sample apart adds
     ]

@@ -73,7 +73,7 @@ class Judge:
             ):
                 self.critic.renew()
             else:
-                self.memory.spread()
+                self.critic.spread()
         now = self.model.predict(x)
         return list(map(Outcome, effects, answered, now.cluster.tolist(), now.label))
 
@@ -98,6 +98,7 @@ class Judge:
         if critique.label:
             kind = LABELLED
             target, effect = self._label(critique, filled, base, present)
+            memory.mind["crossed"] += effect in ("merged", "moved")
             base = self.model.resolve(base) or 0
             judged = None if judged is None else self.model.resolve(judged)
             approved = judged == target and (critique.verdict != "wrong" or effect != "reinforced")
@@ -206,7 +207,7 @@ class Judge:
             if not ((memory.targets == target) & (memory.judged["kind"] == LABELLED)).any():
                 self.model.name(target, None)
         self._dissolve_empty_clusters()
-        memory.spread()
+        self.critic.spread()
 
     def _dissolve_empty_clusters(self) -> None:
         """End each cluster that neither a prototype nor a verdict stands for."""

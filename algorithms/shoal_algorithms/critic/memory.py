@@ -5,7 +5,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import graph as graphs
 from shoal_algorithms.critic import metric
-from shoal_algorithms.critic.graph import EMPTY, LABELLED, LINKS, MIND, NODE, NOWHERE, VOTES, Graph
+from shoal_algorithms.critic.graph import EMPTY, LABELLED, LINKS, MIND, NODE, NOWHERE, VOTES, WRONG, Graph
 from shoal_algorithms.critic.metric import P
 from shoal_algorithms.critic.spreading import relink, spread
 from shoal_algorithms.errors import Refused
@@ -13,6 +13,7 @@ from shoal_algorithms.online.scaling import robust_moments
 from shoal_algorithms.online.table import Arrays, Records
 
 _STEP = 64  # judged nodes that are added at a time
+_ENOUGH_NODES = 64  # for links to say anything about where a cluster ends
 _SPIKE = 6.0  # spreads past which a reading has no further say in the metric
 
 # What is kept of a critique, beside its node.
@@ -34,7 +35,7 @@ class Memory:
         self.pool = min(max(2**15 // d // 2 * 2, 128), int(P[20]) or 384)
         self.most_cases = min(max(2**15 // d // _STEP * _STEP, 256), 640)
         self.arrays: Arrays = {
-            "mind": np.array([(0, 0, 0, 0, 0, d, 1 / metric.HORIZONS[0])], MIND),
+            "mind": np.array([(0, 0, 0, 0, 0, 0, d, 1 / metric.HORIZONS[0])], MIND),
             "nodes": np.zeros(self.pool, NODE),
             "values": np.zeros((self.pool, d)),
             "cases": np.zeros(0, CASE),
@@ -221,15 +222,20 @@ class Memory:
         self.mind["tidied_at"], self.mind["tidied_verdicts"] = seen, self.mind["verdicts"]
         relink(self.graph, -1)
 
-    def spread(self) -> None:
+    def spread(self, named: Ints) -> None:
         """Let the cases speak through the unjudged nodes."""
         relink(self.graph, 1)
-        self.mind["distinct"] = np.count_nonzero(self.nodes["kind"])
+        enough = np.count_nonzero(self.nodes["kind"]) >= _ENOUGH_NODES
+        self.mind["bold"] = bold = enough and self.mind["crossed"] > 0
         pool, judged = self.nodes[: self.pool], self.judged
         bases, group = np.unique(pool["base"], return_inverse=True)
         lonely = np.where(pool["kind"] == EMPTY, 0, pool["lonely"].astype(float))
         labelled = judged["base"][(judged["kind"] == LABELLED) & (self.targets == judged["base"])]
-        voice = np.where(np.isin(bases, labelled), P[25], P[5])
+        quiet = set(labelled.tolist())
+        if bold:
+            contested = judged["base"][judged["kind"] == WRONG]
+            quiet |= set(bases.tolist()).difference(named.tolist(), contested.tolist())
+        voice = np.array([P[25] if base in quiet else P[5] for base in bases.tolist()])
         voices = lonely * (voice / (np.bincount(group, lonely) + 1e-30))[group]
         spread(self.graph, np.unique(self.targets[self.targets >= 0]), voices)
 

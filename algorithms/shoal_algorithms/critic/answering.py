@@ -3,8 +3,8 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.critic.graph import Graph, embed, enter, place, search, twin, vote
-from shoal_algorithms.online.table import NOBODY, Records, lean
+from shoal_algorithms.critic.graph import Graph, exact, inner, embed, enter, place, search, twin, vote
+from shoal_algorithms.online.table import NOBODY, Records
 
 # What the critic adds to the learner's own account of a cluster.
 ENTRY = np.dtype(
@@ -27,7 +27,7 @@ ENTRY = np.dtype(
 _RECENT = 1000  # answers over which a cluster's moments are taken
 
 
-@lean
+@exact
 def entry_of(ledger: Records, cluster: int) -> int:
     for at in range(len(ledger)):
         if ledger[at]["cluster"] == cluster:
@@ -35,13 +35,13 @@ def entry_of(ledger: Records, cluster: int) -> int:
     return -1
 
 
-@lean
+@inner
 def _is_named(ledger: Records, cluster: int) -> bool:
     at = entry_of(ledger, cluster)
     return bool(at >= 0 and ledger[at]["named"])
 
 
-@lean
+@inner
 def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
     """The winner of the latest ballot, in which unclaimed shares go to the learner's answer."""
     if votes == 0 or graph.ballot[0] == base:
@@ -56,7 +56,7 @@ def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
     return best if graph.tally[0] > standing else base
 
 
-@lean
+@exact
 def note(ledger: Records, moments: Floats, at: int, x: Floats, step: int) -> None:
     """Add a sample to an entry's mean and variance (step 1), or take it out again (-1)."""
     answered = ledger[at]["answered"] = max(ledger[at]["answered"] + step, 0)
@@ -67,7 +67,7 @@ def note(ledger: Records, moments: Floats, at: int, x: Floats, step: int) -> Non
         moments[at, 1, j] = max((1 - share) * (moments[at, 1, j] + share * gap * gap), 0.0)
 
 
-@lean
+@inner
 def _slot_for(graph: Graph, seq: int) -> int:
     """Half of the pool samples the whole stream evenly, and half its recent past."""
     fresh = graph.mind[0]["entered"] - graph.mind[0]["verdicts"]
@@ -82,7 +82,7 @@ def _slot_for(graph: Graph, seq: int) -> int:
     return int(half + lot) if lot < half else -1
 
 
-@lean
+@exact
 def follow(
     graph: Graph,
     ledger: Records,
@@ -124,25 +124,10 @@ def follow(
     return len(x)
 
 
-@lean
-def amend(
-    graph: Graph, ledger: Records, x: Floats, seqs: Ints, clusters: Ints, notes: Floats
-) -> None:
-    """Amend the learner's answers and change nothing else.
-
-    Each row of `notes` gets the lead of the winning share over the next, the squared distance to
-    the nearest judged node and to the last near one, and then the sample's point.
-    """
+@exact
+def amend(graph: Graph, ledger: Records, x: Floats, seq: int, clusters: Ints) -> None:
+    """Amend the learner's answers, as for samples that arrive at `seq`, and change nothing else."""
     for i in range(len(x)):
         embed(graph, x[i])
-        search(graph, seqs[i], NOBODY)
-        votes = vote(graph, clusters[i])
-        clusters[i] = decide(graph, ledger, clusters[i], votes)
-        if len(notes):
-            notes[i, 0] = graph.tally[0] if votes > 0 else 0.0
-            notes[i, 1] = graph.tally[1] if votes > 1 else 0.0
-            notes[i, 2] = np.inf
-            for node in range(graph.pool, len(graph.nodes)):
-                notes[i, 2] = min(notes[i, 2], graph.gaps[node])
-            for j in range(x.shape[1]):
-                notes[i, 3 + j] = graph.work[2, j]
+        search(graph, seq, NOBODY)
+        clusters[i] = decide(graph, ledger, clusters[i], vote(graph, clusters[i]))

@@ -21,7 +21,6 @@ from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.rows import record
 from shoal_algorithms.online.table import MERGE, RETIREMENT, SPLIT, Arrays, Records, living
 
-_NO_NOTES = np.zeros((0, 0))
 _SHORTEST_ROUND, _LONGEST_ROUND = 64, 16_384  # samples between two renewals of the memory
 _ENOUGH_ANSWERS = 10  # for the ledger's moments to be shown in place of the learner's
 
@@ -79,12 +78,10 @@ class Critic:
             found.leave_unanswered(slice(None))
         return found.cluster
 
-    def amend(
-        self, x: Floats, clusters: Ints, seqs: Ints | None = None, notes: Floats = _NO_NOTES
-    ) -> None:
+    def amend(self, x: Floats, clusters: Ints, seq: int | None = None) -> None:
         """Turn the learner's answers for x (n, d) into the critic's, in place."""
-        seqs = np.full(len(x), self.seen) if seqs is None else seqs
-        answering.amend(self.memory.graph, self.ledger, x, seqs, clusters, notes)
+        seq = self.seen if seq is None else seq
+        answering.amend(self.memory.graph, self.ledger, x, seq, clusters)
 
     def follow(self, x: Floats, times: Floats, first_seq: int, clusters: Ints) -> None:
         """The same for samples that the learner has just learned."""

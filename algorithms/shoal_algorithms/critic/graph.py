@@ -6,7 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.table import Records, Singles, lean
+from shoal_algorithms.compiling import kernel
+from shoal_algorithms.online.table import Records, Singles
+
+# Without fastmath, so that a node's place is the same to the last bit whoever computes it.
+exact = kernel(_nrt=False, no_cfunc_wrapper=True)
+inner = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 
 LINKS = 7
 VOTES = 2  # clusters that one node can speak for
@@ -59,7 +64,9 @@ class Graph(NamedTuple):
     points: Singles  # (d rounded up to four, n), the nodes where distance is Euclidean
     when: Singles  # (n,)
     gaps: Singles  # (n,), from the latest point searched for
-    work: Floats  # (3, d rounded up): the latest sample filled in, standardised, and as a point
+    columns: Floats  # (d, r), `damping` transposed
+    along: Floats  # (r,)
+    work: Floats  # (2, d rounded up): the latest sample filled in, and as a point
     near: Ints  # (LINKS,), its nearest nodes
     far: Floats  # (LINKS,)
     ballot: Ints  # (LINKS * VOTES,), the clusters that they vote for
@@ -67,11 +74,11 @@ class Graph(NamedTuple):
     P: Floats
 
 
-@lean
+@exact
 def embed(graph: Graph, x: Floats) -> None:
     """Put x (d,) into `work`. A missing reading is taken from the node most like it."""
     d = len(x)
-    filled, standard, point = graph.work[0], graph.work[1], graph.work[2]
+    filled, point = graph.work[0], graph.work[1]
     total = 0.0
     for j in range(d):
         filled[j] = x[j]
@@ -80,16 +87,21 @@ def embed(graph: Graph, x: Floats) -> None:
         _fill(graph, x)
     for j in range(d):
         value = (filled[j] - graph.scaling[0, j]) * graph.scaling[1, j]
-        point[j] = standard[j] = min(max(value, -_FARTHEST), _FARTHEST)
-    for axis in range(len(graph.damping)):
-        along = 0.0
+        point[j] = min(max(value, -_FARTHEST), _FARTHEST)
+    along = graph.along
+    for axis in range(len(along)):
+        along[axis] = 0.0
+    for j in range(d):
+        value, column = point[j], graph.columns[j]
+        for axis in range(len(along)):
+            along[axis] += column[axis] * value
+    for axis in range(len(along)):
+        value, row = along[axis], graph.damping[axis]
         for j in range(d):
-            along += graph.damping[axis, j] * standard[j]
-        for j in range(d):
-            point[j] -= along * graph.damping[axis, j]
+            point[j] -= row[j] * value
 
 
-@lean
+@inner
 def _fill(graph: Graph, x: Floats) -> None:
     best, least = -1, math.inf
     for node in range(len(graph.nodes)):
@@ -105,15 +117,15 @@ def _fill(graph: Graph, x: Floats) -> None:
             graph.work[0, j] = graph.values[best, j] if best >= 0 else graph.scaling[0, j]
 
 
-@lean
+@inner
 def place(graph: Graph, node: int) -> None:
     """Make the latest point that of a node."""
     for j in range(len(graph.points)):
-        graph.points[j, node] = graph.work[2, j]
+        graph.points[j, node] = graph.work[1, j]
     graph.when[node] = graph.nodes[node]["seq"] - graph.mind[0]["tidied_at"]
 
 
-@lean
+@exact
 def place_all(graph: Graph) -> None:
     for node in range(len(graph.nodes)):
         if graph.nodes[node]["kind"] == EMPTY:
@@ -123,10 +135,10 @@ def place_all(graph: Graph) -> None:
             place(graph, node)
 
 
-@lean
+@exact
 def measure(graph: Graph, seq: int, haste: float) -> None:
     """Fill `gaps` with the squared distances from the latest point, in space and in time."""
-    mind, gaps, points, point = graph.mind[0], graph.gaps, graph.points, graph.work[2]
+    mind, gaps, points, point = graph.mind[0], graph.gaps, graph.points, graph.work[1]
     now, reach = np.float32(seq - mind["tidied_at"]), np.float32(mind["reach"])
     rate = np.float32(haste * mind["reach"])
     for node in range(len(gaps)):
@@ -141,7 +153,7 @@ def measure(graph: Graph, seq: int, haste: float) -> None:
             gaps[node] += e * e + f * f + g * g + h * h
 
 
-@lean
+@exact
 def search(graph: Graph, seq: int, skipped: int) -> None:
     """Fill `near` and `far` for the latest point, nearest first and -1 past the last."""
     measure(graph, seq, graph.mind[0]["haste"])
@@ -162,7 +174,7 @@ def search(graph: Graph, seq: int, skipped: int) -> None:
             worst = min(worst, np.float32(far[LINKS - 1]))
 
 
-@lean
+@inner
 def radius(graph: Graph) -> float:
     """The squared distance to the last of `near`. Never zero."""
     widest = 1e-30
@@ -172,7 +184,7 @@ def radius(graph: Graph) -> float:
     return widest
 
 
-@lean
+@inner
 def link(graph: Graph, node: int) -> None:
     """Make the latest search that of a node."""
     entry = graph.nodes[node]
@@ -186,14 +198,14 @@ def link(graph: Graph, node: int) -> None:
     entry["lonely"] = lonely
 
 
-@lean
+@inner
 def crossing(graph: Graph, node: int, base: int, gap: float) -> float:
     """How much of a node's say reaches a sample that the learner puts in `base`."""
     entry = graph.nodes[node]
     return 1.0 if entry["base"] == base else math.exp(-graph.P[0] * gap / entry["radius"])
 
 
-@lean
+@inner
 def vote(graph: Graph, base: int) -> int:
     """Fill `ballot` and `tally` from `near`, largest share first, and return how many there are."""
     ballot, tally = graph.ballot, graph.tally
@@ -203,7 +215,7 @@ def vote(graph: Graph, base: int) -> int:
         if node < 0:
             break
         # All but infinite at a node itself, so that a judged sample gets what was said of it.
-        weight = (gap / widest + 1e-4) ** -graph.P[1] * (graph.P[2] if node >= graph.pool else 1.0)
+        weight = 1 / math.sqrt(gap / widest + 1e-6)
         total += weight
         entry, heard = graph.nodes[node], crossing(graph, node, base, gap)
         silence += weight * (1 - heard * (1 - entry["silence"]))
@@ -227,7 +239,7 @@ def vote(graph: Graph, base: int) -> int:
     return count
 
 
-@lean
+@exact
 def twin(graph: Graph) -> int:
     """A node among `near` with the very values of the latest sample, unjudged if possible."""
     found = -1
@@ -241,7 +253,7 @@ def twin(graph: Graph) -> int:
     return found
 
 
-@lean
+@exact
 def enter(graph: Graph, node: int, seq: int, base: int, votes: int) -> None:
     """Keep the latest sample in a node, with the first `votes` of the latest ballot."""
     entry = graph.nodes[node]

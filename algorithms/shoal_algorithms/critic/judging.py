@@ -91,7 +91,7 @@ class Judge:
         seq = critic.seen if critique.seq is None else int(critique.seq)
         clusters = critic.bases(x[None])
         base = int(clusters[0])
-        critic.amend(x[None], clusters, np.array([seq]))
+        critic.amend(x[None], clusters, seq)
         present, filled = int(clusters[0]), memory.graph.work[0, : len(x)].copy()
         judged = self.model.resolve(answered) if 0 <= answered < self.model.next_id else None
         effect: Effect

@@ -5,7 +5,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import graph as graphs
 from shoal_algorithms.critic import metric
-from shoal_algorithms.critic.graph import EMPTY, LABELLED, LINKS, MIND, NODE, NOWHERE, VOTES, WRONG, Graph
+from shoal_algorithms.critic.graph import EMPTY, LABELLED, LINKS, MIND, NODE, NOWHERE, UNJUDGED, VOTES, WRONG, Graph
 from shoal_algorithms.critic.metric import P
 from shoal_algorithms.critic.spreading import relink, spread
 from shoal_algorithms.errors import Refused
@@ -58,7 +58,9 @@ class Memory:
                 points=np.zeros((width, n), np.float32),
                 when=np.zeros(n, np.float32),
                 gaps=np.zeros(n, np.float32),
-                work=np.zeros((3, width)),
+                columns=np.ascontiguousarray(saved["damping"].T),
+                along=np.zeros(len(saved["damping"])),
+                work=np.zeros((2, width)),
                 near=np.zeros(LINKS, np.int64),
                 far=np.zeros(LINKS),
                 ballot=np.zeros(LINKS * VOTES, np.int64),
@@ -107,6 +109,22 @@ class Memory:
             and all(np.isfinite(array).all() for array in numbers)
         ):
             raise Refused("its critic's memory is inconsistent")
+
+    def around(self, x: Floats, seqs: Ints, bases: Ints) -> "Memory":
+        """A copy that has the samples x (n, d) in place of the unjudged nodes."""
+        other = Memory(x.shape[1])
+        other.pool = len(x)
+        other.arrays = {name: array.copy() for name, array in self.arrays.items()}
+        nodes = np.zeros(len(x), NODE)
+        nodes["seq"], nodes["base"], nodes["kind"] = seqs, bases, UNJUDGED
+        other.arrays["nodes"] = np.concatenate([nodes, self.judged])
+        filled = x.copy()
+        for row in np.flatnonzero(np.isnan(x).any(axis=1)):
+            graphs.embed(self.graph, x[row])
+            filled[row] = self.graph.work[0, : x.shape[1]]
+        other.arrays["values"] = np.vstack([filled, self.values[self.pool :]])
+        relink(other.graph, -1)
+        return other
 
     def look(self, x: Floats, seq: int, skipped: int = -1) -> None:
         """Make x (d,) the graph's latest sample, and find its nearest nodes."""
@@ -226,7 +244,7 @@ class Memory:
         """Let the cases speak through the unjudged nodes."""
         relink(self.graph, 1)
         enough = np.count_nonzero(self.nodes["kind"]) >= _ENOUGH_NODES
-        self.mind["bold"] = bold = enough and self.mind["crossed"] > 0
+        self.mind["bold"] = bold = enough and (self.mind["crossed"] > 0 or len(named) >= P[30] and self.mind["verdicts"] >= P[31])
         pool, judged = self.nodes[: self.pool], self.judged
         bases, group = np.unique(pool["base"], return_inverse=True)
         lonely = np.where(pool["kind"] == EMPTY, 0, pool["lonely"].astype(float))

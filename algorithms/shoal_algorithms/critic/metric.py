@@ -6,7 +6,7 @@ from shoal_algorithms.arrays import Floats, Ints
 
 MAX_DIRECTIONS = 32
 HORIZONS = 2.0 ** np.array([40, 19, 17, 15, 14, 13, 12, 11])  # in samples; the first is no drift
-P = np.array([0.2,0.7,1,3,0.5,2,0.02,0.05,4,0.1, 10,0.5,0.3,0.2,1,1,0.1,1,3,1, 0,2,10,0.5,3,0.002,0,0.01]+[0]*20)
+P = np.array([0.2,0.7,1,3,0.5,2,0.02,0.05,4,0.1, 10,0.5,0.3,0.2,1,1,0.0,1,3,0.3, 0,0,300,0,3,0.002,0,0.01,0,0, 99,8]+[0]*20)
 
 
 def damping(standard: Floats, clusters: Ints) -> Floats:

@@ -1,12 +1,21 @@
-"""Choosing the samples on which a verdict would settle the most doubt."""
+"""Choosing the samples on which a verdict would settle the most doubt.
+
+A sample is worth the chance that its answer is wrong, times the number of samples to which a
+verdict on it would spread (after Zhu, Lafferty and Ghahramani, 2003).
+"""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.lapack import spotrf, spotri
 
+from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic.critic import Critic
+from shoal_algorithms.critic.graph import EMPTY
+from shoal_algorithms.critic.memory import Memory
 from shoal_algorithms.critic.metric import P
+from shoal_algorithms.critic.spreading import equations
 from shoal_algorithms.critic.verdicts import Question, Reason
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.checking import check_samples
@@ -14,57 +23,70 @@ from shoal_algorithms.online.checking import check_samples
 if TYPE_CHECKING:
     from shoal_algorithms.model import Model
 
-MAX_CANDIDATES = 768
+MAX_CANDIDATES = 512
 
 
 def choose(
-    model: "Model",
-    samples: ArrayLike,
-    limit: int,
-    arrivals: ArrayLike | None,
-    flags: ArrayLike | None,
+    model: "Model", x: ArrayLike, limit: int, seqs: ArrayLike | None, novel: ArrayLike | None
 ) -> list[Question]:
     """Up to `limit` rows of x (n, d), the most useful first, and no two alike."""
-    x, blank = check_samples(samples, model.learner.n_features, model.settings.metric)
-    seqs = np.full(len(x), model.samples_seen) if arrivals is None else np.array(arrivals, np.int64)
-    novel = model.predict(x).novel if flags is None else np.array(flags, np.bool_)
+    x, blank = check_samples(x, model.learner.n_features, model.settings.metric)
+    seqs = np.full(len(x), model.samples_seen) if seqs is None else np.array(seqs, np.int64)
+    novel = model.predict(x).novel if novel is None else np.array(novel, np.bool_)
     if not seqs.shape == novel.shape == (len(x),):
         raise Refused("seqs and novel must have one entry per sample")
-    rows = np.delete(np.arange(len(x)), blank)
-    if not len(rows) or not model.learner.table.head["size"][0]:
+    if not model.learner.table.head["size"][0]:
         return []
-    if len(rows) > MAX_CANDIDATES:
-        rows = rows[np.linspace(0, len(rows) - 1, MAX_CANDIDATES).astype(int)]
-    x, seqs, novel, labels = x[rows], seqs[rows], novel[rows], model.history.labels
     critic = model.critic or Critic.wake(model.learner)
-    n, memory = len(x), critic.memory
-    bases = critic.bases(x)
-    clusters, notes = bases.copy(), np.empty((n, 3 + x.shape[1]))
-    critic.amend(x, clusters, seqs, notes)
-    first, second, lonely, points = *notes[:, :3].T, notes[:, 3:]
-
-    points = points - np.median(points, axis=0)
-    lengths = np.einsum("ij,ij->i", points, points)
-    gaps = np.maximum(lengths[:, None] + lengths - 2 * points @ points.T, 0).astype(np.float32)
-    ages = (critic.seen - seqs).astype(np.float32) * np.float32(memory.mind["haste"])
-    gaps += np.float32(memory.mind["reach"]) * np.minimum(np.abs(ages[:, None] - ages), 1)
-    whole = 2 * np.median(lengths) * P[19] + 1e-12
-    lonely = np.minimum(lonely, 4 * whole)
-    heard = np.isin(bases, memory.judged["base"][memory.judged["kind"] > 0])
-    doubt = np.where(heard, P[16] + (1 - P[16]) * (1 - first + second).clip(0, 1) ** P[17], 1.0)
-    weight = doubt * np.exp(-P[18] * np.minimum(ages, 1)) * np.where(heard, 1, P[21])
-    same = bases[:, None] == bases
-    closeness = 1 / (1 + gaps / whole * P[22]) * np.where(same, 1, P[23])
-    covered = np.where(heard, 1, P[23]) / (1 + lonely / whole * P[22])
-    open_ = lonely > 1e-6 * whole
+    rows = _candidates(critic.memory, x, blank, novel)
+    if not len(rows):
+        return []
+    bases = critic.bases(x[rows])
+    memory = critic.memory.around(x[rows], seqs[rows], bases)
+    # What comes next is most like what came last, and more so under drift.
+    ages = model.samples_seen - seqs[rows]
+    weight = np.exp(-P[18] * np.minimum(ages * memory.mind["haste"], 1))
+    weight *= P[19] + np.exp(-ages / P[22])
     questions = []
-    while len(questions) < limit and open_.any():
-        gain = np.maximum(closeness - covered, 0) @ weight
-        row = int(np.where(open_, gain, -1).argmax())
-        covered = np.maximum(covered, closeness[row])
-        open_ &= gaps[row] > 1e-6 * whole
-        reason: Reason = "uncertain" if clusters[row] in labels else "unnamed"
-        questions.append(
-            Question(int(rows[row]), "novel" if novel[row] else reason, float(doubt[row]))
-        )
+    for node, doubt in _most_useful(memory, weight, limit):
+        row = int(rows[node])
+        reason: Reason = "uncertain" if model.predict(x[row : row + 1]).label[0] else "unnamed"
+        questions.append(Question(row, "novel" if novel[row] else reason, doubt))
     return questions
+
+
+def _candidates(memory: Memory, x: Floats, blank: Ints, novel: Bools) -> Ints:
+    """An even draw of distinct rows that no verdict is about, with room kept for novel ones."""
+    latest = {values.tobytes(): row for row, values in enumerate(x)}
+    for values in (*memory.values[memory.pool :][memory.judged["kind"] != EMPTY], *x[blank]):
+        latest.pop(values.tobytes(), None)
+    rows = np.sort(np.fromiter(latest.values(), np.int64))
+    rare = _thinned(rows[novel[rows]], MAX_CANDIDATES // 8)
+    return np.union1d(rare, _thinned(rows, MAX_CANDIDATES - len(rare)))
+
+
+def _thinned(rows: Ints, most: int) -> Ints:
+    # At random, since a fixed stride could keep step with a cycle in the stream.
+    return np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)
+
+
+def _most_useful(memory: Memory, weight: Floats, limit: int) -> list[tuple[int, float]]:
+    """Unjudged nodes and their doubt. Each is chosen as if those before it had been judged."""
+    cases = np.flatnonzero(memory.judged["kind"] != EMPTY)
+    memory.aim(cases, memory.homes()[cases])
+    matrix, given = equations(memory.graph, np.unique(memory.targets[cases]), np.zeros(memory.pool))
+    lower = spotri(spotrf(matrix, lower=True)[0], lower=True)[0].astype(np.float64)
+    covariance = lower + np.tril(lower, -1).T
+    doubt = 1 - (covariance @ given[:, :-1]).max(axis=1, initial=0).clip(0, 1)
+    unheard = ~np.isin(memory.nodes["base"][: memory.pool], memory.judged["base"][cases])
+    doubt = np.where(unheard, np.maximum(doubt, P[21]), doubt)
+    waiting, left, chosen = np.ones(memory.pool, np.bool_), doubt.copy(), []
+    for _ in range(min(limit, memory.pool)):
+        reach = covariance @ (weight * left ** P[23]) / np.maximum(covariance.diagonal(), 1e-12) ** (1 - P[16])
+        node = int(np.where(waiting, left ** P[17] * reach, -np.inf).argmax())
+        chosen.append((node, float(doubt[node])))
+        waiting[node] = False
+        influence = covariance[node] / max(covariance[node, node], 1e-12)
+        left *= (1 - influence).clip(0, 1)
+        covariance -= np.outer(influence, covariance[node])
+    return chosen

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.linalg.lapack import sposv
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.critic.graph import EMPTY, LINKS, VOTES, Graph, crossing, link, search
-from shoal_algorithms.online.table import Singles, lean
+from shoal_algorithms.critic.graph import EMPTY, LINKS, VOTES, Graph, crossing, exact, inner, link, search
+from shoal_algorithms.online.table import Singles
 
 
-@lean
+@inner
 def _is_stale(graph: Graph, node: int, at: int) -> bool:
     other = graph.nodes[node]["links"][at]
     if other < 0 or graph.nodes[other]["kind"] == EMPTY:
@@ -21,7 +21,7 @@ def _is_stale(graph: Graph, node: int, at: int) -> bool:
     return bool(graph.nodes[other]["entered"] > graph.nodes[node]["linked"])
 
 
-@lean
+@exact
 def relink(graph: Graph, tolerated: int) -> None:
     """Link anew each node that has more than `tolerated` stale links."""
     for node in range(len(graph.nodes)):
@@ -30,12 +30,12 @@ def relink(graph: Graph, tolerated: int) -> None:
             stale += _is_stale(graph, node, at)
         if stale > tolerated and graph.nodes[node]["kind"] != EMPTY:
             for j in range(len(graph.points)):
-                graph.work[2, j] = graph.points[j, node]
+                graph.work[1, j] = graph.points[j, node]
             search(graph, graph.nodes[node]["seq"], node)
             link(graph, node)
 
 
-@lean
+@inner
 def _position(ordered: Ints, wanted: int) -> int:
     low, high = 0, len(ordered) - 1
     while low < high:
@@ -50,14 +50,20 @@ def spread(graph: Graph, clusters: Ints, voices: Floats) -> None:
     `clusters` are the ids that judged nodes vote for, ascending. `voices` (pool,) is the say of
     the learner at each node, as a share of that of the node's neighbours.
     """
-    laplacian = np.zeros((graph.pool, graph.pool), np.float32)
-    given = np.zeros((len(clusters) + 1, graph.pool), np.float32)
-    _pose(graph, clusters, voices, laplacian, given)
-    shares = sposv(laplacian.T, given.T, lower=True, overwrite_a=True, overwrite_b=True)[1]
+    matrix, given = equations(graph, clusters, voices)
+    shares = sposv(matrix, given, lower=True, overwrite_a=True, overwrite_b=True)[1]
     _keep_largest(graph, clusters, shares.T)
 
 
-@lean
+def equations(graph: Graph, clusters: Ints, voices: Floats) -> tuple[Singles, Singles]:
+    """The lower half of the Laplacian (pool, pool), and the right sides (pool, clusters + 1)."""
+    matrix = np.zeros((graph.pool, graph.pool), np.float32)
+    given = np.zeros((len(clusters) + 1, graph.pool), np.float32)
+    _pose(graph, clusters, voices, matrix, given)
+    return matrix.T, given.T
+
+
+@exact
 def _pose(graph: Graph, clusters: Ints, voices: Floats, matrix: Singles, given: Singles) -> None:
     """Write the equations: each node's shares are the mean of its neighbours', both ways."""
     nodes, pool = graph.nodes, graph.pool
@@ -83,7 +89,7 @@ def _pose(graph: Graph, clusters: Ints, voices: Floats, matrix: Singles, given: 
         matrix[node, node] += matrix[node, node] * (voices[node] + graph.P[6]) + 1e-4
 
 
-@lean
+@exact
 def _keep_largest(graph: Graph, clusters: Ints, shares: Singles) -> None:
     for node in range(graph.pool):
         entry = graph.nodes[node]

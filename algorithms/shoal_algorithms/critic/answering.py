@@ -20,10 +20,12 @@ ENTRY = np.dtype(
         ("last_time", "f8"),
         ("named", "?"),
         ("christened", "?"),  # its name came with a critique, and goes if that is withdrawn
-        ("padding", "u1", 6),
+        ("padding", "S6"),
     ]
 )
 
+_NAMELESS = 0.05  # what an unnamed cluster's share is worth against a named one's
+_STRIDE = 4  # one sample in this many joins the recent half of the pool
 _RECENT = 1000  # answers over which a cluster's moments are taken
 
 
@@ -52,7 +54,7 @@ def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
     best: int = graph.ballot[0]
     # A name is a better answer than none, so it needs less support.
     if graph.mind[0]["bold"] and _is_named(ledger, best) and not _is_named(ledger, base):
-        standing *= graph.P[7]
+        standing *= _NAMELESS
     return best if graph.tally[0] > standing else base
 
 
@@ -78,7 +80,7 @@ def _slot_for(graph: Graph, seq: int) -> int:
     draw, half = np.int64(mixed >> np.uint64(8)), graph.pool // 2
     if draw % (seq + 1) < half:
         return int(draw % (seq + 1))
-    lot = (draw >> 24) % (int(graph.P[8]) * half)
+    lot = (draw >> 24) % (_STRIDE * half)
     return int(half + lot) if lot < half else -1
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import answering
 from shoal_algorithms.critic.answering import ENTRY
-from shoal_algorithms.critic.graph import EMPTY, WRONG
+from shoal_algorithms.critic.graph import BY_DIRECTION, BY_SHAPE, EMPTY, PLAIN, RIGHT, WRONG
 from shoal_algorithms.critic.memory import Memory
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Found
@@ -21,6 +21,7 @@ from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.rows import record
 from shoal_algorithms.online.table import MERGE, RETIREMENT, SPLIT, Arrays, Records, living
 
+_VIEWS = {"cosine": BY_DIRECTION, "correlation": BY_SHAPE}
 _SHORTEST_ROUND, _LONGEST_ROUND = 64, 16_384  # samples between two renewals of the memory
 _ENOUGH_ANSWERS = 10  # for the ledger's moments to be shown in place of the learner's
 
@@ -42,6 +43,7 @@ class Critic:
         x = x[~np.isnan(x).all(axis=1)]
         if not len(x):
             x = learner.table.center[: len(living(learner.table))]
+        critic.memory.mind["view"] = _VIEWS.get(learner.settings.metric, PLAIN)
         critic.memory.seed(x, critic.bases(x), critic.seen // 2, critic._fixed_scale)
         return critic
 
@@ -113,9 +115,28 @@ class Critic:
         self.memory.spread(self.ledger["cluster"][self.ledger["named"]])
 
     def rebase(self) -> None:
-        nodes = self.memory.nodes
-        used = nodes["kind"] != EMPTY
-        nodes["base"][used] = self.bases(self.memory.values[used])
+        """Ask the learner anew. A bare verdict follows a sample that it has put somewhere new.
+
+        Only a cluster of the critic's own that nobody has faulted keeps its samples.
+        """
+        memory, ledger = self.memory, self.ledger
+        judged, before = memory.judged, memory.judged["base"].copy()
+        used = memory.nodes["kind"] != EMPTY
+        memory.nodes["base"][used] = self.bases(memory.values[used])
+        moved = (judged["base"] != before) & (judged["base"] >= 0)
+        mended = (judged["kind"] == WRONG) & (judged["base"] != memory.cases["judged"])
+        cases = np.flatnonzero(moved & (mended | (judged["kind"] == RIGHT)))
+        if not len(cases):
+            return
+        faultless = ledger["cluster"][ledger["wrong"] == 0].tolist()
+        firm = set(self.own_clusters()).intersection(faultless)
+        firm.update(ledger["cluster"][ledger["named"]].tolist())
+        for case in cases.tolist():
+            old, new = int(memory.targets[case]), int(judged["base"][case])
+            if old not in firm:
+                self.entry(new)
+                self.ledger["parent"][self.ledger["cluster"] == old] = new
+                memory.aim(case, new)
 
     # Clusters
 
@@ -207,15 +228,14 @@ class Critic:
         table.head["clusters"] = len(np.unique(living(table)["cluster"]))
 
     def screen(self, labels: dict[int, str]) -> None:
-        """Take up the events that the learner has logged, striking out those that verdicts forbid."""
-        table, memory = self.learner.table, self.memory
+        """Take up the learner's logged events, and strike out those that verdicts forbid."""
+        table = self.learner.table
         allowed, regrouped = [], False
         names = set(labels)
         for event in table.events[: table.rules["events"][0]].tolist():
             _, kind, cluster, other = event
             ending = other if kind == MERGE else cluster if kind == RETIREMENT else -1
             if ending >= 0 and self.knows(ending) and self._must_stay(ending, kind, cluster, names):
-                memory.aim(np.flatnonzero(memory.homes() == ending), ending)
                 continue
             if kind == MERGE:
                 self.fold(other, cluster)
@@ -230,14 +250,28 @@ class Critic:
             self.rebase()
 
     def _must_stay(self, cluster: int, kind: int, heir: int, names: set[int]) -> bool:
+        """Whether ending a cluster, or merging it into `heir`, would undo a correction."""
         aimed = self.memory.targets == cluster
-        if not aimed.any():
+        if not (aimed & (self.memory.judged["kind"] != RIGHT)).any():
             return False
         if kind == RETIREMENT or {cluster, heir} <= names:
             return True
         judged, wrong = self.memory.cases["judged"], self.memory.judged["kind"] == WRONG
         parted = (aimed & (judged == heir)) | ((self.memory.targets == heir) & (judged == cluster))
         return bool((parted & wrong).any())
+
+    def end_hollow_clusters(self) -> bool:
+        """Log the end of each cluster that neither a prototype nor a verdict stands for."""
+        own = self.own_clusters()
+        hollow = set(own).difference(self.memory.targets.tolist()) if own else set()
+        alive = set(own + living(self.learner.table)["cluster"].tolist()) - hollow
+        for cluster in sorted(hollow):
+            entry = self.ledger[self.entry(cluster)]
+            if entry["parent"] in alive and not entry["named"]:
+                record(self.learner.table, MERGE, int(entry["parent"]), cluster)
+            else:
+                record(self.learner.table, RETIREMENT, cluster, -1)
+        return bool(hollow)
 
     def fold(self, gone: int, heir: int) -> None:
         """Let all that was said of one cluster count for another."""

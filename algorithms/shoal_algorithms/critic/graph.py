@@ -19,6 +19,8 @@ EMPTY, UNJUDGED, RIGHT, WRONG, LABELLED = range(5)
 NOWHERE = 1e18  # the place of an empty node
 _FARTHEST = 1e6  # spreads from the centre, so that squares stay finite in single precision
 _ABSENT = 1e30
+_FADING = 0.2  # of a say across the learner's borders, per squared radius
+PLAIN, BY_DIRECTION, BY_SHAPE = range(3)  # the last two for the cosine and correlation metrics
 
 MIND = np.dtype(
     [
@@ -28,6 +30,7 @@ MIND = np.dtype(
         ("tidied_verdicts", "i8"),
         ("crossed", "i8"),  # labels that have joined or cut the learner's clusters
         ("bold", "i8"),  # whether names reach into the learner's unnamed clusters
+        ("view", "i8"),
         ("reach", "f8"),  # the most that time apart adds to a squared distance
         ("haste", "f8"),  # the share of `reach` that one sample apart adds
     ]
@@ -71,7 +74,6 @@ class Graph(NamedTuple):
     far: Floats  # (LINKS,)
     ballot: Ints  # (LINKS * VOTES,), the clusters that they vote for
     tally: Floats  # their shares, and last the learner's
-    P: Floats
 
 
 @exact
@@ -85,9 +87,12 @@ def embed(graph: Graph, x: Floats) -> None:
         total += x[j]
     if math.isnan(total):
         _fill(graph, x)
-    for j in range(d):
-        value = (filled[j] - graph.scaling[0, j]) * graph.scaling[1, j]
-        point[j] = min(max(value, -_FARTHEST), _FARTHEST)
+    if graph.mind[0]["view"] == PLAIN:
+        for j in range(d):
+            value = (filled[j] - graph.scaling[0, j]) * graph.scaling[1, j]
+            point[j] = min(max(value, -_FARTHEST), _FARTHEST)
+    else:
+        _normalise(graph, d)
     along = graph.along
     for axis in range(len(along)):
         along[axis] = 0.0
@@ -99,6 +104,18 @@ def embed(graph: Graph, x: Floats) -> None:
         value, row = along[axis], graph.damping[axis]
         for j in range(d):
             point[j] -= row[j] * value
+
+
+@inner
+def _normalise(graph: Graph, d: int) -> None:
+    filled, point = graph.work[0], graph.work[1]
+    level, squares = 0.0, 1e-300
+    for j in range(d if graph.mind[0]["view"] == BY_SHAPE else 0):
+        level += filled[j] / d
+    for j in range(d):
+        squares += (filled[j] - level) ** 2
+    for j in range(d):
+        point[j] = (filled[j] - level) * math.sqrt(d / squares) * graph.scaling[1, j]
 
 
 @inner
@@ -202,7 +219,7 @@ def link(graph: Graph, node: int) -> None:
 def crossing(graph: Graph, node: int, base: int, gap: float) -> float:
     """How much of a node's say reaches a sample that the learner puts in `base`."""
     entry = graph.nodes[node]
-    return 1.0 if entry["base"] == base else math.exp(-graph.P[0] * gap / entry["radius"])
+    return 1.0 if entry["base"] == base else math.exp(-_FADING * gap / entry["radius"])
 
 
 @inner
@@ -220,15 +237,15 @@ def vote(graph: Graph, base: int) -> int:
         entry, heard = graph.nodes[node], crossing(graph, node, base, gap)
         silence += weight * (1 - heard * (1 - entry["silence"]))
         weight *= heard
-        for place_ in range(VOTES):
-            if entry["shares"][place_] > 0:
+        for rank in range(VOTES):
+            if entry["shares"][rank] > 0:
                 slot = 0
-                while slot < count and ballot[slot] != entry["votes"][place_]:
+                while slot < count and ballot[slot] != entry["votes"][rank]:
                     slot += 1
                 if slot == count:
-                    ballot[slot], tally[slot] = entry["votes"][place_], 0.0
+                    ballot[slot], tally[slot] = entry["votes"][rank], 0.0
                     count += 1
-                tally[slot] += weight * entry["shares"][place_]
+                tally[slot] += weight * entry["shares"][rank]
     tally[-1] = silence / total if total else 1.0
     for slot in range(count):
         tally[slot] /= total

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.critic import answering
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.graph import EMPTY, LABELLED, RIGHT, WRONG
-from shoal_algorithms.critic.metric import P
 from shoal_algorithms.critic.verdicts import Critique, Effect, Outcome
 from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.online.checking import check_samples
-from shoal_algorithms.online.rows import record
-from shoal_algorithms.online.table import MERGE, RETIREMENT
 
 if TYPE_CHECKING:
     from shoal_algorithms.model import Model
 
 MAX_LABELS = 250
+_MOST_BETWEEN_RENEWALS = 256  # verdicts
+_CLOSE, _DISTANT = 0.1, 4.0  # times the squared distance to a sample's neighbours
+_FEW = 64
 
 
 def check_critiques(model: "Model", critiques: Sequence[Critique]) -> Floats:
@@ -66,28 +66,31 @@ class Judge:
         ]
         effects = list(map(self._apply, critiques, x, answered))
         if set(effects) != {"unchanged"}:
-            self._dissolve_empty_clusters()
-            mind = self.memory.mind
-            if mind["verdicts"] > min(
-                1.25 * mind["tidied_verdicts"], mind["tidied_verdicts"] + 256
-            ):
-                self.critic.renew()
-            else:
-                self.critic.spread()
+            self._digest(surprised=not set(effects) <= {"reinforced", "unchanged"})
         now = self.model.predict(x)
         return list(map(Outcome, effects, answered, now.cluster.tolist(), now.label))
+
+    def _digest(self, surprised: bool) -> None:
+        """Let new verdicts spread. Once there are many, those that only confirm can wait."""
+        verdicts, at_renewal = self.memory.mind[["verdicts", "tidied_verdicts"]].item()
+        if verdicts > at_renewal + min(at_renewal // 4, _MOST_BETWEEN_RENEWALS):
+            self.critic.renew()
+        elif surprised or verdicts < _FEW or verdicts % 4 == 0:
+            self.critic.spread()
+        self._end_hollow_clusters()
 
     def _apply(self, critique: Critique, x: Floats, answered: int) -> Effect:
         memory, critic = self.memory, self.critic
         sample = (x + 0.0).tolist() if critique.seq is None else int(critique.seq)
-        key, content = _digest(sample, critique.labeller), _digest(*critique[1:3])
+        key, content = _fingerprint(sample, critique.labeller), _fingerprint(*critique[1:3])
         earlier = (memory.cases["key"] == key) & (memory.judged["kind"] != EMPTY)
         for case in np.flatnonzero(earlier).tolist():
             if memory.cases["content"][case] == content:
                 return "unchanged"
             answered = int(memory.cases["judged"][case])
-            self._withdraw(case, x)
+            self._withdraw(case)
 
+        next_id = self.model.next_id
         seq = critic.seen if critique.seq is None else int(critique.seq)
         clusters = critic.bases(x[None])
         base = int(clusters[0])
@@ -104,16 +107,15 @@ class Judge:
             approved = judged == target and (critique.verdict != "wrong" or effect != "reinforced")
         elif critique.verdict == "right":
             kind, approved, effect = RIGHT, True, "reinforced"
-            # The learner stays free to split an unnamed cluster, whatever was approved of it.
-            holds = judged in self.labels or (judged == present != base)
-            holds |= judged is not None and not len(self.model.learner.rows_of(judged))
-            target = judged if judged is not None and holds else -1
+            # An unnamed cluster that the learner has split since does not get the sample back.
+            outgrown = judged not in (base, present, *self.labels, *critic.own_clusters())
+            target = present if judged is None or outgrown else judged
         else:
             kind, approved = WRONG, False
             if judged is None:
                 target, effect = -1, "noted"
             else:
-                target = self._refuge(filled, seq, judged, base, present)
+                target = self._refuge(filled, seq, judged, present)
                 effect = "moved" if target >= 0 else "noted"
 
         home = base if target < 0 else target
@@ -122,9 +124,11 @@ class Judge:
         memory.score_horizons(x, seq, judged if denied else home, not denied)
         critic.entry(home)
         case = memory.keep(x, seq, base, kind, target)
-        memory.cases[case] = key, content, judged, critic.seen, 0, approved, 0
+        memory.cases[case] = key, content, judged, critic.seen, 0, approved, b""
         self._account(case, filled, 1, critique.seq is not None)
         self._teach_learner(x, judged, approved)
+        if self.model.next_id > next_id:  # so that the next critique finds the new cluster's extent
+            critic.spread()
         return effect
 
     def _label(self, critique: Critique, x: Floats, base: int, present: int) -> tuple[int, Effect]:
@@ -145,6 +149,7 @@ class Judge:
         self._make_room(present)
         named = self.critic.found(present, x)
         self.model.name(named, critique.label)
+        self.critic.ledger["christened"][self.critic.entry(named)] = True
         return named, "moved"
 
     def _make_room(self, spared: int) -> None:
@@ -154,32 +159,41 @@ class Judge:
             if lightest.id != spared:
                 self.model.retire(lightest.id)
 
-    def _refuge(self, x: Floats, seq: int, denied: int, base: int, present: int) -> int:
+    def _refuge(self, x: Floats, seq: int, denied: int, present: int) -> int:
         """Where a sample goes that is not of cluster `denied`; -1 if there is nowhere."""
         if present != denied:
             return present
-        memory, graph = self.memory, self.memory.graph
+        memory, critic = self.memory, self.critic
         memory.look(x, seq)
-        nodes = memory.nodes
-        homes = np.where(nodes["shares"][:, 0] > 0.5, nodes["votes"][:, 0], nodes["base"])
-        elsewhere = np.flatnonzero((homes != denied) & (nodes["kind"] != EMPTY))
-        nearest = [
-            (cluster, graph.gaps[node])
-            for node in elsewhere[np.argsort(graph.gaps[elsewhere])[:8]].tolist()
-            if (cluster := self.model.resolve(int(homes[node]))) not in (None, denied)
-        ]
-        own = self.critic.own_clusters()
-        unnamed = sum(cluster not in self.labels for cluster in own)
-        budget = max(P[14] * (self.model.n_clusters - len(own)), 3)
-        roomy = unnamed < budget and self.model.n_clusters < self.model.settings.max_clusters
-        reach = graph.far[graph.near >= 0].max(initial=0)
-        if nearest and (not roomy or nearest[0][1] <= P[15] * reach):
-            return nearest[0][0] or 0
-        if not roomy:
-            return -1
-        cluster = self.critic.found(denied, x)
-        self.settle()
-        return cluster
+        answers, used = memory.answers(), memory.nodes["kind"] != EMPTY
+        gaps, reach = memory.graph.gaps, memory.graph.far[memory.graph.near >= 0].max(initial=0)
+        alive = np.isin(answers, self.model.prototypes()[1]) & used & (answers != denied)
+        own = [cluster for cluster in critic.own_clusters() if cluster not in self.labels]
+
+        def nearest(among: Bools) -> tuple[int, float]:
+            node = np.where(among, gaps, np.inf).argmin()
+            return (int(answers[node]), float(gaps[node])) if among.any() else (-1, np.inf)
+
+        neighbour, gap = nearest(alive)
+        members = gaps[used & (answers == denied)]
+        width = float(members.mean()) if len(members) else 0.0
+        if gap <= _CLOSE * (max(reach, width) if neighbour in own else reach):
+            return neighbour
+        if self._may_found(len(own)):
+            cluster = critic.found(denied, x)
+            self.settle()
+            return cluster
+        # Better among other strays than in a distant cluster that means something.
+        stray, _ = nearest(alive & np.isin(answers, own))
+        return stray if stray >= 0 and gap > _DISTANT * reach else neighbour
+
+    def _may_found(self, own: int) -> bool:
+        """Bare verdicts add the more clusters, the more of the answers are wrong."""
+        ledger, clusters = self.critic.ledger, self.model.n_clusters
+        wrong = ledger["wrong"].sum() + 1
+        rate = wrong / (wrong + ledger["right"].sum())
+        allowed = max(clusters - own, 4) * min(6 * rate, 1.5)
+        return bool(own + 1 <= max(allowed, 1) and clusters < self.model.settings.max_clusters)
 
     def _account(self, case: int, x: Floats, step: int, arrived: bool) -> None:
         """Enter a case in the ledger (step 1), or take it out again (-1)."""
@@ -196,34 +210,26 @@ class Judge:
             critic.ledger["gained"][to] += step
             answering.note(critic.ledger, critic.arrays["moments"], to, x, step)
 
-    def _withdraw(self, case: int, x: Floats) -> None:
+    def _withdraw(self, case: int) -> None:
         """Undo a critique that its labeller has replaced."""
         memory, node = self.memory, self.memory.pool + case
         arrived = memory.judged["seq"][case] < memory.cases["told_at"][case]
         self._account(case, memory.values[node], -1, arrived)
         target = int(memory.targets[case])
         memory.erase(node)
-        if target in self.labels and self.critic.ledger["christened"][self.critic.entry(target)]:
-            if not ((memory.targets == target) & (memory.judged["kind"] == LABELLED)).any():
-                self.model.name(target, None)
-        self._dissolve_empty_clusters()
+        christened = self.critic.ledger["cluster"][self.critic.ledger["christened"]]
+        upheld = (memory.targets == target) & (memory.judged["kind"] == LABELLED)
+        if target in christened and not upheld.any():
+            self.model.name(target, None)
+        self._end_hollow_clusters()
         self.critic.spread()
 
-    def _dissolve_empty_clusters(self) -> None:
-        """End each cluster that neither a prototype nor a verdict stands for."""
-        critic, table = self.critic, self.model.learner.table
-        for cluster in set(critic.own_clusters()).difference(self.memory.targets.tolist()):
-            parent = int(critic.ledger["parent"][critic.entry(cluster)])
-            if cluster in self.labels:
-                self.model.name(cluster, None)
-            if parent not in (-1, cluster) and self.model.resolve(parent) == parent:
-                record(table, MERGE, parent, cluster)
-            else:
-                record(table, RETIREMENT, cluster, -1)
+    def _end_hollow_clusters(self) -> None:
+        if self.critic.end_hollow_clusters():
             self.settle()
 
     def _teach_learner(self, x: Floats, cluster: int, approved: bool) -> None:
-        """Pull the cluster's nearest prototype toward the sample, or take the sample's pull back."""
+        """Pull the cluster's nearest prototype toward the sample, or take its pull back."""
         learner = self.model.learner
         table, rows = learner.table, learner.rows_of(cluster)
         if not len(rows):
@@ -232,11 +238,12 @@ class Judge:
         row = int(rows[gaps.argmin()])
         if approved:
             learner.reinforce(x, row)
-        # A sample beyond the prototype's own spread has no pull left on it.
-        elif gaps.min() <= 9 * table.variance[row] @ table.inverse_scale**2:
-            if self.model.settings.critic != "gated":
+        elif self.model.settings.critic != "gated":
+            # Only within its own spread, so that no run of verdicts can drive it off.
+            reach = 9 * table.variance[row] @ table.inverse_scale**2
+            if gaps.min() <= reach:
                 learner.push_away(x, row)
 
 
-def _digest(*parts: object) -> int:
+def _fingerprint(*parts: object) -> int:
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest(), signed=True)

@@ -5,8 +5,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import graph as graphs
 from shoal_algorithms.critic import metric
-from shoal_algorithms.critic.graph import EMPTY, LABELLED, LINKS, MIND, NODE, NOWHERE, UNJUDGED, VOTES, WRONG, Graph
-from shoal_algorithms.critic.metric import P
+from shoal_algorithms.critic.graph import EMPTY, LABELLED, LINKS, MIND, NODE, NOWHERE, PLAIN, UNJUDGED, VOTES, WRONG, Graph
 from shoal_algorithms.critic.spreading import relink, spread
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.scaling import robust_moments
@@ -14,6 +13,9 @@ from shoal_algorithms.online.table import Arrays, Records
 
 _STEP = 64  # judged nodes that are added at a time
 _ENOUGH_NODES = 64  # for links to say anything about where a cluster ends
+_ENOUGH_LABELS = 8
+# The learner's say in one of its clusters, in verdicts: by default, and where labels have spoken.
+_VOICE, _WHISPER = 2.0, 0.002
 _SPIKE = 6.0  # spreads past which a reading has no further say in the metric
 
 # What is kept of a critique, beside its node.
@@ -25,17 +27,17 @@ CASE = np.dtype(
         ("told_at", "i8"),  # samples seen by then
         ("covered", "f4"),  # how far later verdicts nearby have taken its place
         ("approved", "?"),
-        ("padding", "u1", 3),
+        ("padding", "S3"),
     ]
 )
 
 
 class Memory:
     def __init__(self, d: int) -> None:
-        self.pool = min(max(2**15 // d // 2 * 2, 128), int(P[20]) or 384)
+        self.pool = min(max(2**15 // d // 2 * 2, 128), 384)
         self.most_cases = min(max(2**15 // d // _STEP * _STEP, 256), 640)
         self.arrays: Arrays = {
-            "mind": np.array([(0, 0, 0, 0, 0, 0, d, 1 / metric.HORIZONS[0])], MIND),
+            "mind": np.array([(0, 0, 0, 0, 0, 0, PLAIN, d, 1 / metric.HORIZONS[0])], MIND),
             "nodes": np.zeros(self.pool, NODE),
             "values": np.zeros((self.pool, d)),
             "cases": np.zeros(0, CASE),
@@ -65,7 +67,6 @@ class Memory:
                 far=np.zeros(LINKS),
                 ballot=np.zeros(LINKS * VOTES, np.int64),
                 tally=np.zeros(LINKS * VOTES + 1),
-                P=P,
             )
             graphs.place_all(self._graph)
         return self._graph
@@ -203,61 +204,61 @@ class Memory:
         mistakes += (self.homes()[nearest] == cluster) != belongs
         self.mind["haste"] = metric.best_haste(mistakes)
 
+    def answers(self) -> Ints:
+        """The cluster that each node is in."""
+        nodes = self.nodes
+        return np.where(nodes["shares"][:, 0] > nodes["silence"], nodes["votes"][:, 0], nodes["base"])
+
     def homes(self) -> Ints:
-        """The cluster that each case's sample is in."""
-        return np.where(self.targets < 0, self.judged["base"], self.targets)
+        """The same for each case."""
+        return self.answers()[self.pool :]
 
     # The whole
 
     def renew(self, seen: int, inverse_scale: Floats | None) -> None:
         """Take the metric anew from the nodes as they are now, and link them all by it."""
-        used = self.nodes["kind"] != EMPTY
-        self._rescale(self.values[used], inverse_scale)
-        center, inverse = self.arrays["scaling"]
-        standard = (self.values - center) * inverse
-        bound = _SPIKE * (1 if inverse_scale is None else standard[used].std() + 1e-30)
-        standard = standard.clip(-bound, bound)
-        cases = used[self.pool :]
-        rows = metric.damping(standard[self.pool :][cases], self.homes()[cases])
-        if P[26] or P[27]:
-            homes = np.where(self.nodes["shares"][:, 0] > 0.5, self.nodes["votes"][:, 0], self.nodes["base"])
-            sure = used & ((self.nodes["shares"][:, 0] > P[26]) | (self.nodes["kind"] > 1)) if P[26] else self.nodes["kind"] > 1
-            z, h = standard[sure], homes[sure]
-            if P[27] and len(z) > 2:
-                ids, m, sz = np.unique(h, return_inverse=True, return_counts=True)
-                means = (m == np.arange(len(sz))[:, None]) @ z / sz[:, None]
-                tot = z.var(axis=0) + 1e-9
-                F = 1 - ((z - means[m]) ** 2).sum(axis=0) / max(len(z) - len(sz), 1) / tot
-                w = np.sqrt(np.maximum(F, 0) + P[27] + 3 / np.sqrt(cases.sum()))
-                w /= w.mean()
-                self.arrays["scaling"][1] *= w
-                standard = standard * w
-                z = z * w
-            rows = metric.damping(z, h)
-        self.arrays["damping"] = rows
-        points = standard[used] - standard[used] @ rows.T @ rows
-        self.mind["reach"] = P[11] * points.var(axis=0).sum() + 1e-9
+        nodes, d = self.nodes, self.values.shape[1]
+        used, teaching = nodes["kind"] != EMPTY, nodes["kind"] > UNJUDGED
+        verdicts = int(np.count_nonzero(teaching))
         self.mind["tidied_at"], self.mind["tidied_verdicts"] = seen, self.mind["verdicts"]
+        if not used.any():
+            return
+        if not (nodes["kind"] == LABELLED).any():  # right and wrong alone say too little
+            teaching |= used & (np.maximum(nodes["shares"][:, 0], nodes["silence"]) > 0.7)
+        self._rescale(self.values[used], inverse_scale)
+        standard = self.graph.points[:d].T.astype(np.float64).clip(-_SPIKE, _SPIKE)
+        weights, rows = metric.learn_metric(standard[teaching], self.answers()[teaching], verdicts)
+        self.arrays["scaling"][1] *= weights
+        self.arrays["damping"], self._graph = rows, None
+        points = standard[used] * weights
+        self.mind["reach"] = (points - points @ rows.T @ rows).var(axis=0).sum() / 2 + 1e-9
         relink(self.graph, -1)
 
     def spread(self, named: Ints) -> None:
-        """Let the cases speak through the unjudged nodes."""
+        """Let the cases speak through the unjudged nodes. `named` are the clusters with labels."""
         relink(self.graph, 1)
-        enough = np.count_nonzero(self.nodes["kind"]) >= _ENOUGH_NODES
-        self.mind["bold"] = bold = enough and (self.mind["crossed"] > 0 or len(named) >= P[30] and self.mind["verdicts"] >= P[31])
-        pool, judged = self.nodes[: self.pool], self.judged
+        pool, judged, mind = self.nodes[: self.pool], self.judged, self.mind
+        labelled = judged["kind"] == LABELLED
+        taught = mind["crossed"] or (len(named) > 1 and labelled.sum() >= _ENOUGH_LABELS)
+        mind["bold"] = taught and np.count_nonzero(self.nodes["kind"]) >= _ENOUGH_NODES
+
         bases, group = np.unique(pool["base"], return_inverse=True)
-        lonely = np.where(pool["kind"] == EMPTY, 0, pool["lonely"].astype(float))
-        labelled = judged["base"][(judged["kind"] == LABELLED) & (self.targets == judged["base"])]
-        quiet = set(labelled.tolist())
-        if bold:
+        quiet = set(judged["base"][labelled & (self.targets == judged["base"])].tolist())
+        if mind["bold"]:
             contested = judged["base"][judged["kind"] == WRONG]
             quiet |= set(bases.tolist()).difference(named.tolist(), contested.tolist())
-        voice = np.array([P[25] if base in quiet else P[5] for base in bases.tolist()])
+        voice = np.array([_WHISPER if base in quiet else _VOICE for base in bases.tolist()])
+        # Within a cluster the learner is heard most where verdicts are farthest away.
+        lonely = np.where(pool["kind"] == EMPTY, 0, pool["lonely"].astype(np.float64))
         voices = lonely * (voice / (np.bincount(group, lonely) + 1e-30))[group]
         spread(self.graph, np.unique(self.targets[self.targets >= 0]), voices)
 
     def _rescale(self, x: Floats, inverse_scale: Floats | None) -> None:
+        """Go back to plain distance, in spreads or in proportion to a scale that the user gave."""
         center, spreads = robust_moments(x)
-        self.arrays["scaling"][:] = center, 1 / spreads if inverse_scale is None else inverse_scale
-        self._graph = None
+        if self.mind["view"] != PLAIN:
+            spreads = np.ones_like(spreads)
+        elif inverse_scale is not None:
+            spreads = np.max(spreads * inverse_scale) / inverse_scale
+        self.arrays["scaling"][:] = center, 1 / spreads
+        self.arrays["damping"], self._graph = np.zeros((0, x.shape[1])), None

@@ -1,32 +1,36 @@
-"""What verdicts teach about distance: which directions, and how much time, tell clusters apart."""
+"""What verdicts teach about distance: which features, directions and times tell clusters apart."""
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 
-MAX_DIRECTIONS = 32
 HORIZONS = 2.0 ** np.array([40, 19, 17, 15, 14, 13, 12, 11])  # in samples; the first is no drift
-P = np.array([0.2,0.7,1,3,0.5,2,0.02,0.05,4,0.1, 10,0.5,0.3,0.2,1,1,0.0,1,3,0.3, 0,0,300,0,3,0.002,0,0.01,0,0, 99,8]+[0]*20)
+_MAX_DIRECTIONS = 32
+_TOLL = 0.3  # foretold verdicts by which each shorter horizon must beat the one before
 
 
-def damping(standard: Floats, clusters: Ints) -> Floats:
-    """Rows (r, d) that shrink the directions in which samples (n, d) of one cluster differ.
+def learn_metric(x: Floats, clusters: Ints, verdicts: int) -> tuple[Floats, Floats]:
+    """Weights (d,) and rows (r, d), from standardised samples (n, d) and their clusters.
 
-    Taking `rows.T @ rows @ z` from z whitens it by the pooled covariance within clusters, which is
-    drawn toward a sphere the more, the fewer samples there are.
+    The weights favour features that differ between clusters. Taking `rows.T @ rows @ z` from a
+    weighted sample z then whitens it by the pooled covariance within clusters. The fewer the
+    verdicts, the less either departs from plain distance.
     """
-    n, d = standard.shape
+    n, d = x.shape
     _, member, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
-    means = (member == np.arange(len(sizes))[:, None]) @ standard / sizes[:, None]
-    residuals = standard - means[member]
-    total = float(np.sum(residuals**2))
-    if total < 1e-9:
-        return np.zeros((0, d))
-    _, lengths, directions = np.linalg.svd(residuals, full_matrices=False)
-    sphere = P[9] + (1 - P[9]) * P[10] / (P[10] + n - len(sizes))
-    variances = (1 - sphere) * lengths**2 * d / total + sphere
-    rows: Floats = directions * np.sqrt(1 - np.sqrt(sphere / variances))[:, None]
-    return np.ascontiguousarray(rows[:MAX_DIRECTIONS])
+    means = (member == np.arange(len(sizes))[:, None]) @ x / sizes[:, None]
+    residuals, freedom = x - means[member], n - len(sizes)
+    within = np.sum(residuals**2, axis=0)
+    if within.sum() < 1e-9:
+        return np.ones(d), np.zeros((0, d))
+    explained = 1 - within / freedom / (x.var(axis=0) + 1e-9)
+    weights = np.sqrt(np.maximum(explained, 0) + 3 / np.sqrt(max(verdicts, 1)))
+    weights /= weights.mean()
+    _, lengths, directions = np.linalg.svd(residuals * weights, full_matrices=False)
+    sphere = 0.15 + 0.85 * 10 / (10 + min(freedom, 4 * verdicts))
+    variances = (1 - sphere) * d * lengths**2 / np.sum(lengths**2) + sphere
+    rows = directions * np.sqrt(1 - np.sqrt(sphere / variances))[:, None]
+    return weights, np.ascontiguousarray(rows[:_MAX_DIRECTIONS])
 
 
 def nearest_by_horizon(gaps: Floats, ages: Ints, reach: float) -> Ints:
@@ -36,5 +40,5 @@ def nearest_by_horizon(gaps: Floats, ages: Ints, reach: float) -> Ints:
 
 
 def best_haste(mistakes: Floats) -> float:
-    """One over the horizon that has foretold verdicts best. A shorter one must earn its place."""
-    return float(1 / HORIZONS[np.argmin(mistakes + P[12] * np.arange(len(HORIZONS)))])
+    """One over the horizon that has foretold verdicts best."""
+    return float(1 / HORIZONS[np.argmin(mistakes + _TOLL * np.arange(len(HORIZONS)))])

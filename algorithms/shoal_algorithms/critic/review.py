@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.blas import dger
 from scipy.linalg.lapack import spotrf, spotri
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.graph import EMPTY
 from shoal_algorithms.critic.memory import Memory
-from shoal_algorithms.critic.metric import P
 from shoal_algorithms.critic.spreading import equations
 from shoal_algorithms.critic.verdicts import Question, Reason
 from shoal_algorithms.errors import Refused
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from shoal_algorithms.model import Model
 
 MAX_CANDIDATES = 512
+_LATELY = 300  # samples
+_UNHEARD = 0.9  # the least doubt in a cluster of which nothing has been said
 
 
 def choose(
@@ -44,9 +46,9 @@ def choose(
     bases = critic.bases(x[rows])
     memory = critic.memory.around(x[rows], seqs[rows], bases)
     # What comes next is most like what came last, and more so under drift.
-    ages = model.samples_seen - seqs[rows]
-    weight = np.exp(-P[18] * np.minimum(ages * memory.mind["haste"], 1))
-    weight *= P[19] + np.exp(-ages / P[22])
+    ages = np.maximum(model.samples_seen - seqs[rows], 0)
+    weight = np.exp(-3 * np.minimum(ages * memory.mind["haste"], 1))
+    weight *= 0.1 + np.exp(-ages / _LATELY)
     questions = []
     for node, doubt in _most_useful(memory, weight, limit):
         row = int(rows[node])
@@ -76,17 +78,17 @@ def _most_useful(memory: Memory, weight: Floats, limit: int) -> list[tuple[int, 
     memory.aim(cases, memory.homes()[cases])
     matrix, given = equations(memory.graph, np.unique(memory.targets[cases]), np.zeros(memory.pool))
     lower = spotri(spotrf(matrix, lower=True)[0], lower=True)[0].astype(np.float64)
-    covariance = lower + np.tril(lower, -1).T
+    covariance = np.asfortranarray(lower + np.tril(lower, -1).T)
     doubt = 1 - (covariance @ given[:, :-1]).max(axis=1, initial=0).clip(0, 1)
     unheard = ~np.isin(memory.nodes["base"][: memory.pool], memory.judged["base"][cases])
-    doubt = np.where(unheard, np.maximum(doubt, P[21]), doubt)
+    doubt = np.where(unheard, np.maximum(doubt, _UNHEARD), doubt)
     waiting, left, chosen = np.ones(memory.pool, np.bool_), doubt.copy(), []
     for _ in range(min(limit, memory.pool)):
-        reach = covariance @ (weight * left ** P[23]) / np.maximum(covariance.diagonal(), 1e-12) ** (1 - P[16])
-        node = int(np.where(waiting, left ** P[17] * reach, -np.inf).argmax())
+        reach = covariance @ (weight * left) / np.maximum(covariance.diagonal(), 1e-12)
+        node = int(np.where(waiting, np.sqrt(left) * reach, -np.inf).argmax())
         chosen.append((node, float(doubt[node])))
         waiting[node] = False
         influence = covariance[node] / max(covariance[node, node], 1e-12)
         left *= (1 - influence).clip(0, 1)
-        covariance -= np.outer(influence, covariance[node])
+        covariance = dger(-1, influence, covariance[node].copy(), a=covariance, overwrite_a=True)
     return chosen

@@ -12,6 +12,13 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic.graph import EMPTY, LINKS, VOTES, Graph, crossing, exact, inner, link, search
 from shoal_algorithms.online.table import Singles
 
+_SHARPNESS = 3.0  # a node's last link weighs exp(-this)
+_BORDER = 0.5  # the weight of a link between two of the learner's clusters
+_JUDGED = 3.0  # and of one to a judged node
+_LEAK = 0.05  # the share of a verdict that is lost at each step
+_FAINT = 1e-4  # the learner's say at a node that no verdict reaches
+_EVENING = 0.7
+
 
 @inner
 def _is_stale(graph: Graph, node: int, at: int) -> bool:
@@ -52,6 +59,9 @@ def spread(graph: Graph, clusters: Ints, voices: Floats) -> None:
     """
     matrix, given = equations(graph, clusters, voices)
     shares = sposv(matrix, given, lower=True, overwrite_a=True, overwrite_b=True)[1]
+    if len(clusters):  # or those with many verdicts would drown those with few
+        counts = (graph.nodes["votes"][graph.pool :, :1] == clusters).sum(axis=0)
+        shares[:, :-1] *= (counts / counts.mean()) ** -_EVENING
     _keep_largest(graph, clusters, shares.T)
 
 
@@ -74,19 +84,19 @@ def _pose(graph: Graph, clusters: Ints, voices: Floats, matrix: Singles, given: 
             one, two = min(node, other), max(node, other)
             if entry["kind"] == EMPTY or one >= pool or _is_stale(graph, node, at):
                 continue
-            weight = math.exp(-graph.P[3] * gap / entry["radius"])
+            weight = math.exp(-_SHARPNESS * gap / entry["radius"])
             if nodes[other]["base"] != entry["base"]:
-                weight *= graph.P[4] * crossing(graph, other, entry["base"], gap)
+                weight *= _BORDER * crossing(graph, other, entry["base"], gap)
             if two < pool:
                 matrix[one, two] -= weight
                 matrix[two, two] += weight
             else:
-                weight *= graph.P[24]
+                weight *= _JUDGED
                 given[_position(clusters, nodes[two]["votes"][0]), one] += weight
             matrix[one, one] += weight
     for node in range(pool):
-        given[-1, node] += matrix[node, node] * voices[node] + 1e-4
-        matrix[node, node] += matrix[node, node] * (voices[node] + graph.P[6]) + 1e-4
+        given[-1, node] += matrix[node, node] * voices[node] + _FAINT
+        matrix[node, node] += matrix[node, node] * (voices[node] + _LEAK) + _FAINT
 
 
 @exact

@@ -87,7 +87,9 @@ def label_error(
             seqs = [seq for seq in rows if labelled[seq]]
         if seqs:
             subject.critique([{"seq": seq, "label": stream.classes[said[seq]]} for seq in seqs])
-    return float((np.array(answers) != np.array(stream.classes)[stream.truth])[stream.scored].mean())
+    return float(
+        (np.array(answers) != np.array(stream.classes)[stream.truth])[stream.scored].mean()
+    )
 
 
 def wrong_answers(
@@ -126,7 +128,9 @@ def with_labels(new: Callable[..., Served], stream: LabelledStream, seed: int) -
     }
 
 
-def with_verdicts(new: Callable[..., Served], stream: LabelledStream, seed: int) -> dict[str, float]:
+def with_verdicts(
+    new: Callable[..., Served], stream: LabelledStream, seed: int
+) -> dict[str, float]:
     runs = {"no critic": wrong_answers(new(), stream, seed, 0)}
     _, k = runs["5% judged"] = wrong_answers(new(), stream, seed, JUDGED)
     runs["1 in 10 mistaken"] = wrong_answers(new(), stream, seed, JUDGED, MISTAKEN)
@@ -154,7 +158,9 @@ def main() -> None:
             table = np.array([[list(run.values()) for run in row] for row in runs]).mean(axis=1)
             names = [*(stream.name for stream in streams), "**mean**"]
             rows = zip(names, np.vstack([table, table.mean(axis=0)]).round(3), strict=True)
-            print_table(["Stream", *runs[0][0]], ([name, *map("{:g}".format, row)] for name, row in rows))
+            print_table(
+                ["Stream", *runs[0][0]], ([name, *map("{:g}".format, row)] for name, row in rows)
+            )
 
 
 if __name__ == "__main__":

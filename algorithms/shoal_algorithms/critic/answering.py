@@ -3,7 +3,17 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.critic.graph import Graph, exact, inner, embed, enter, place, search, twin, vote
+from shoal_algorithms.critic.graph import (
+    Graph,
+    embed,
+    enter,
+    exact,
+    inner,
+    place,
+    search,
+    twin,
+    vote,
+)
 from shoal_algorithms.online.table import NOBODY, Records
 
 # What the critic adds to the learner's own account of a cluster.

@@ -5,7 +5,19 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import graph as graphs
 from shoal_algorithms.critic import metric
-from shoal_algorithms.critic.graph import EMPTY, LABELLED, LINKS, MIND, NODE, NOWHERE, PLAIN, UNJUDGED, VOTES, WRONG, Graph
+from shoal_algorithms.critic.graph import (
+    EMPTY,
+    LABELLED,
+    LINKS,
+    MIND,
+    NODE,
+    NOWHERE,
+    PLAIN,
+    UNJUDGED,
+    VOTES,
+    WRONG,
+    Graph,
+)
 from shoal_algorithms.critic.spreading import relink, spread
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.scaling import robust_moments
@@ -207,7 +219,9 @@ class Memory:
     def answers(self) -> Ints:
         """The cluster that each node is in."""
         nodes = self.nodes
-        return np.where(nodes["shares"][:, 0] > nodes["silence"], nodes["votes"][:, 0], nodes["base"])
+        return np.where(
+            nodes["shares"][:, 0] > nodes["silence"], nodes["votes"][:, 0], nodes["base"]
+        )
 
     def homes(self) -> Ints:
         """The same for each case."""

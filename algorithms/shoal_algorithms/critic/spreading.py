@@ -9,7 +9,17 @@ import numpy as np
 from scipy.linalg.lapack import sposv
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.critic.graph import EMPTY, LINKS, VOTES, Graph, crossing, exact, inner, link, search
+from shoal_algorithms.critic.graph import (
+    EMPTY,
+    LINKS,
+    VOTES,
+    Graph,
+    crossing,
+    exact,
+    inner,
+    link,
+    search,
+)
 from shoal_algorithms.online.table import Singles
 
 _SHARPNESS = 3.0  # a node's last link weighs exp(-this)

@@ -1,0 +1,248 @@
+"""What critiques do to a model, whatever its learner."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_circles
+
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.model import Critique, Model
+from shoal_algorithms.online.registry import LEARNERS
+
+CENTERS = np.array([[0.0, 0.0], [30.0, 0.0], [0.0, 30.0]])
+
+every_learner = pytest.mark.parametrize("algorithm", LEARNERS)
+
+
+def blobs(n, seed=0):
+    """Sample i is of blob i % 3."""
+    return CENTERS[np.arange(n) % 3] + np.random.default_rng(seed).normal(size=(n, 2))
+
+
+def two_groups(noise=0.0, **settings):
+    """Twenty samples at 0 and twenty at 0.8, in one cluster."""
+    x = np.repeat([[0.0], [0.8]], 20, axis=0) + np.random.default_rng(0).normal(0, noise, (40, 1))
+    model = Model(algorithm="leader_follower", threshold=1, scaling="none", **settings)
+    assert set(model.partial_fit(x).cluster) == {0}
+    return model, x
+
+
+def labels_for(x, seqs, names):
+    return [Critique(x[seq], label=str(names[seq]), seq=seq) for seq in seqs]
+
+
+def taught(algorithm):
+    model, x = Model(algorithm=algorithm), blobs(600)
+    model.partial_fit(x)
+    model.critique(labels_for(x, range(570, 600), np.array(list("abc") * 200)))
+    return model
+
+
+def label_error(model, x, truth, share=0.02, mistaken=0.0):
+    """Over the second half of the stream."""
+    rng, answers = np.random.default_rng(1), []
+    said = np.where(rng.random(len(x)) < mistaken, (truth + 1) % (truth.max() + 1), truth)
+    for start in range(0, len(x), 50):
+        answers += model.partial_fit(x[start : start + 50]).label
+        model.critique(labels_for(x, start + np.flatnonzero(rng.random(50) < share), said))
+    return np.mean((np.array(answers) != truth.astype(str))[len(x) // 2 :])
+
+
+@pytest.mark.parametrize(("noise", "verdicts"), [(0, 20), (0, 1), (0.02, 20), (0.02, 1)])
+def test_a_group_marked_wrong_gets_one_id_of_its_own(noise, verdicts):
+    model, x = two_groups(noise)
+    model.critique([Critique(x[seq], "wrong", seq=seq) for seq in range(20, 20 + verdicts)])
+    for _ in range(30):
+        assert model.partial_fit(x).cluster.tolist() == [0] * 20 + [1] * 20
+    assert [each.center[0] for each in model.clusters()] == pytest.approx([0, 0.8], abs=0.02)
+
+
+def test_wrong_at_the_edge_of_a_blob_takes_only_the_edge():
+    x = np.random.default_rng(0).normal(size=(500, 2))
+    model = Model(algorithm="kmeans", k=1)
+    model.partial_fit(x)
+    (outcome,) = model.critique([Critique(x[x[:, 0].argmax()], "wrong")])
+    assert outcome == ("moved", 0, 1, None)
+    assert 0 < np.mean(model.predict(x).cluster == 1) < 0.2
+
+
+def test_a_later_verdict_undoes_the_earlier_one():
+    model, x = two_groups()
+    wrong, right = (Critique(x[30], verdict, seq=30) for verdict in ("wrong", "right"))
+    model.critique([wrong])
+    saved = model.to_bytes()
+    assert model.critique([wrong])[0].effect == "unchanged"
+    assert model.to_bytes() == saved
+    assert model.critique([right])[0].cluster == 0
+    assert [(each.id, each.count, each.approval) for each in model.clusters()] == [(0, 40, 1)]
+    assert model.resolve(1) == 0
+
+
+def test_a_misspelt_label_can_be_put_right():
+    model, x = two_groups()
+    for label in ("idel", "idle"):
+        model.critique([Critique(x[0], label=label, seq=0)])
+    assert [(each.id, each.label) for each in model.clusters()] == [(0, "idle")]
+
+
+def test_labellers_outvote_each_other():
+    model, x = two_groups()
+    model.critique([Critique(x[0], label="low")])
+    for labeller, label in zip("abc", ["high", "high", "low"], strict=True):
+        model.critique([Critique(x[30], label=label, labeller=labeller, seq=30)])
+    assert model.predict([[0], [0.8]]).label == ["low", "high"]
+
+
+def test_right_pulls_and_wrong_takes_the_pull_back():
+    centers = {}
+    for verdict in ("right", "wrong"):
+        model, x = two_groups()
+        model.critique([Critique(x[30], verdict, seq=30)])
+        centers[verdict] = model.clusters()[0].center[0]
+    assert centers == pytest.approx({"right": 0.41, "wrong": 0.39}, abs=1e-3)
+
+
+def test_gated_learning_waits_for_approval():
+    model, x = two_groups(critic="gated", rate=0.5)
+    model.critique([Critique(x[30], "wrong", seq=30, labeller="a")])
+    assert model.clusters()[0].center[0] == 0
+    model, x = two_groups(critic="gated", rate=0.5)
+    model.critique([Critique(x[30], "right", seq=30)])
+    assert model.clusters()[0].center[0] == pytest.approx(0.4)
+
+
+def test_a_verdict_follows_its_cluster_into_a_merge():
+    model, x = Model(algorithm="kmeans", k=3), blobs(300)
+    first, second = model.partial_fit(x).cluster[-3:-1].tolist()
+    survivor = model.merge([first, second])
+    gone, seq = (second, 298) if survivor == first else (first, 297)
+    (outcome,) = model.critique([Critique(x[seq], "wrong", seq=seq, cluster=gone)])
+    assert outcome.cluster != survivor
+    assert {each.id: each.approval for each in model.clusters()}[survivor] == 0
+
+
+def test_a_cluster_that_verdicts_drew_can_be_named_merged_and_retired():
+    for end in ("merge", "retire"):
+        model, x = two_groups()
+        model.critique([Critique(x[30], "wrong", seq=30)])
+        model.name(1, "high")
+        assert model.predict([[0], [0.8]]).label == [None, "high"]
+        assert model.n_clusters == len(model.prototypes()[1]) == 2
+        survivor = model.merge([0, 1]) if end == "merge" else model.retire(1) or 0
+        model = Model.from_bytes(model.to_bytes())
+        assert set(model.partial_fit(np.tile(x, (5, 1))).cluster) == {survivor}
+        assert [each.id for each in model.clusters()] == [survivor]
+
+
+def test_a_correction_holds_for_a_direction_under_the_cosine_metric():
+    rng = np.random.default_rng(0)
+    x = np.array([[1, 0.1], [1, 0.4]] * 100) * rng.uniform(1, 100, (200, 1))
+    model = Model(algorithm="kmeans", k=1, metric="cosine")
+    model.partial_fit(x)
+    model.critique(labels_for(x, [0, 1], "ab"))
+    assert model.predict(x * 1000).label == ["a", "b"] * 100
+
+
+@every_learner
+def test_labels_outlast_new_data_a_refit_and_its_rollback(algorithm):
+    model, x, expected = taught(algorithm), blobs(300, 1), list("abc") * 100
+    model.partial_fit(blobs(3000, 2))
+    assert model.predict(x).label == expected
+    saved = model.to_bytes()
+    model.adopt(x, np.arange(300) % 3 // 2)  # it joins the first two blobs
+    assert model.predict(x).label == expected
+    model.roll_back(saved)
+    assert model.partial_fit(x).label == expected
+    names = [each.label for each in model.clusters() if each.label]
+    assert sorted(names) == ["a", "b", "c"]
+
+
+@every_learner
+def test_answers_do_not_depend_on_cuts_reads_or_restarts(algorithm):
+    x = blobs(700, 3) * 1.5
+    x[::13, 0] = x[::39, 1] = np.nan
+    whole, pieces = taught(algorithm), taught(algorithm)
+    expected, answers = whole.partial_fit(x), []
+    for piece in np.split(x, [1, 2, 40, 149, 151, 500]):
+        pieces.predict(x[:50])
+        pieces.review(x[:50])
+        pieces = Model.from_bytes(pieces.to_bytes())
+        answers += pieces.partial_fit(piece).cluster.tolist()
+    assert answers == expected.cluster.tolist()
+    assert pieces.to_bytes() == whole.to_bytes()
+
+
+@every_learner
+def test_nonsense_verdicts_keep_everything_finite_and_bounded(algorithm):
+    rng, model, sizes = np.random.default_rng(0), Model(algorithm=algorithm, max_clusters=12), []
+    for start in range(0, 1500, 100):
+        x = blobs(100, start)
+        answers = model.partial_fit(x).cluster
+        for rows in np.split(rng.integers(100, size=90), 3):
+            said = rng.choice(5, len(rows))
+            model.critique(
+                [
+                    Critique(x[row], *WORDS[word], None, start + row, answers[row])
+                    for row, word in zip(rows.tolist(), said, strict=True)
+                ]
+            )
+        clusters = model.clusters()
+        assert len(clusters) == model.n_clusters <= 12
+        assert all(np.abs(each.center).max() < 100 for each in clusters)
+        assert set(model.predict(x).cluster) <= {each.id for each in clusters}
+        model = Model.from_bytes(model.to_bytes())
+        sizes.append(len(model.critic.memory.nodes))
+    assert sizes[-1] == sizes[-2]
+
+
+WORDS = [("right", None), ("wrong", None), (None, "a"), (None, "b"), ("wrong", "c")]
+
+
+def test_a_rare_correction_outlasts_thousands_of_others():
+    model, x = taught("kmeans"), blobs(3000, 4)
+    model.critique([Critique([33.0, 3.0], "wrong", "leak"), Critique([33.2, 3.0], "wrong", "leak")])
+    model.partial_fit(x)
+    model.critique([Critique(x[row], label="abc"[row % 3]) for row in range(2000) if row % 3 != 1])
+    assert model.predict([[33.1, 3.0], [30, 0]]).label == ["leak", "b"]
+
+
+def test_few_labels_follow_rings_that_the_learner_cannot_see():
+    x, truth = make_circles(2000, noise=0.04, factor=0.5, random_state=0)
+    assert label_error(Model(algorithm="kmeans", k=4), x, truth) < 0.03
+
+
+def test_old_labels_give_way_under_drift():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=6000)
+    angle = np.pi * (truth / 2 + np.arange(6000) / 6000)
+    x = 10 * np.c_[np.cos(angle), np.sin(angle)] + rng.normal(size=(6000, 2))
+    assert label_error(Model(algorithm="kmeans", k=1), x, truth) < 0.1
+
+
+def test_mistaken_labels_do_little_harm():
+    model = Model(algorithm="kmeans", k=3)
+    assert label_error(model, blobs(3000), np.arange(3000) % 3, 0.05, mistaken=0.1) < 0.1
+
+
+def test_a_new_regime_gets_no_borrowed_label():
+    model = taught("leader_follower")
+    answers = model.partial_fit(np.random.default_rng(0).normal(200, 1, (300, 2)))
+    assert set(answers.label) == {None}
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        Critique([0.0]),
+        Critique([0.0], "maybe"),
+        Critique([0.0, 1.0], "right"),
+        Critique([np.nan], "right"),
+        Critique([0.0], "right", seq=40),
+        Critique([0.0], label="third"),
+    ],
+)
+def test_a_refusal_changes_nothing(bad):
+    model, _ = two_groups(max_clusters=2)
+    saved = model.to_bytes()
+    with pytest.raises(Refused):
+        model.critique([Critique([0.0], label="first"), Critique([0.8], label="second"), bad])
+    assert model.to_bytes() == saved

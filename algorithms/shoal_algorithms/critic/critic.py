@@ -14,6 +14,7 @@ from shoal_algorithms.critic import answering
 from shoal_algorithms.critic.answering import ENTRY
 from shoal_algorithms.critic.graph import BY_DIRECTION, BY_SHAPE, EMPTY, PLAIN, RIGHT, WRONG
 from shoal_algorithms.critic.memory import Memory
+from shoal_algorithms.critic.threads import one_thread
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.clusters import Cluster
@@ -108,7 +109,8 @@ class Critic:
     def renew(self) -> None:
         """Catch up with the learner's clusters and the stream's scale."""
         self.rebase()
-        self.memory.renew(self.seen, self._fixed_scale)
+        with one_thread():
+            self.memory.renew(self.seen, self._fixed_scale)
         self.spread()
 
     def spread(self) -> None:

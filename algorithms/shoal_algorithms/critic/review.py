@@ -16,6 +16,7 @@ from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.graph import EMPTY
 from shoal_algorithms.critic.memory import Memory
 from shoal_algorithms.critic.spreading import equations
+from shoal_algorithms.critic.threads import one_thread
 from shoal_algorithms.critic.verdicts import Question, Reason
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.checking import check_samples
@@ -49,10 +50,12 @@ def choose(
     ages = np.maximum(model.samples_seen - seqs[rows], 0)
     weight = np.exp(-3 * np.minimum(ages * memory.mind["haste"], 1))
     weight *= 0.1 + np.exp(-ages / _LATELY)
-    questions = []
-    for node, doubt in _most_useful(memory, weight, limit):
+    with one_thread():
+        chosen = _most_useful(memory, weight, limit)
+    questions, labels = [], model.predict(x[rows]).label
+    for node, doubt in chosen:
         row = int(rows[node])
-        reason: Reason = "uncertain" if model.predict(x[row : row + 1]).label[0] else "unnamed"
+        reason: Reason = "uncertain" if labels[node] else "unnamed"
         questions.append(Question(row, "novel" if novel[row] else reason, doubt))
     return questions
 

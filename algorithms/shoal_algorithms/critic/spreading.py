@@ -20,6 +20,7 @@ from shoal_algorithms.critic.graph import (
     link,
     search,
 )
+from shoal_algorithms.critic.threads import one_thread
 from shoal_algorithms.online.table import Singles
 
 _SHARPNESS = 3.0  # a node's last link weighs exp(-this)
@@ -68,7 +69,8 @@ def spread(graph: Graph, clusters: Ints, voices: Floats) -> None:
     the learner at each node, as a share of that of the node's neighbours.
     """
     matrix, given = equations(graph, clusters, voices)
-    shares = sposv(matrix, given, lower=True, overwrite_a=True, overwrite_b=True)[1]
+    with one_thread():
+        shares = sposv(matrix, given, lower=True, overwrite_a=True, overwrite_b=True)[1]
     if len(clusters):  # or those with many verdicts would drown those with few
         counts = (graph.nodes["votes"][graph.pool :, :1] == clusters).sum(axis=0)
         shares[:, :-1] *= (counts / counts.mean()) ** -_EVENING

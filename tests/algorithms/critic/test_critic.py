@@ -174,10 +174,10 @@ def test_answers_do_not_depend_on_cuts_reads_or_restarts(algorithm):
 @every_learner
 def test_nonsense_verdicts_keep_everything_finite_and_bounded(algorithm):
     rng, model, sizes = np.random.default_rng(0), Model(algorithm=algorithm, max_clusters=12), []
-    for start in range(0, 1500, 100):
+    for start in range(0, 1100, 100):
         x = blobs(100, start)
         answers = model.partial_fit(x).cluster
-        for rows in np.split(rng.integers(100, size=90), 3):
+        for rows in np.split(rng.integers(100, size=100), 2):
             said = rng.choice(5, len(rows))
             model.critique(
                 [

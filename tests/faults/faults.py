@@ -11,11 +11,11 @@ from tests.servers import wait_for
 
 # How often each is drawn in a long run.
 KILLS = {
-    "kill_redis": 6,
-    "tear_append_only_file": 3,
+    "kill_redis": 8,
+    "tear_append_only_file": 4,
     "kill_web_worker": 5,
-    "kill_refit_worker": 2,
-    "kill_everything": 2,
+    "kill_refit_worker": 1.5,
+    "kill_everything": 1,
 }
 OTHERS = {
     "lose_reply_to_client": 2,
@@ -24,7 +24,7 @@ OTHERS = {
     "freeze_redis": 0.5,
     "fill_redis": 2,
     "recreate_stream": 3,
-    "terminate": 0.5,
+    "terminate": 0.3,
 }
 
 

@@ -31,6 +31,7 @@ def test_resharding_and_failovers_lose_nothing(tmp_path, request):
                 traffic.wait_for_progress()
                 traffic.wait_for_progress()
                 if thorough:
+                    traffic.wait_for_adoption()
                     primary.kill()
                     primary.start()
         tally = check(traffic)

@@ -18,7 +18,7 @@ SETTINGS = {"window_size": 10_000_000}
 REFIT = {"method": "kmeans", "k": 4, "window": {"last": 500}}
 
 _REGIMES = np.array([[0, 0, 0], [9, 0, 3], [0, 12, 6], [8, 8, -7]])
-_PAUSE_SECONDS = 0.03
+_PAUSE_SECONDS = 0.05
 _PATIENCE_SECONDS = 180
 
 
@@ -78,7 +78,7 @@ class Traffic:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while (response := self._try(method, path, body, headers, query)) is None:
             assert time.monotonic() < deadline, f"{method} {path} was never answered"
-            time.sleep(3 * _PAUSE_SECONDS)
+            time.sleep(2 * _PAUSE_SECONDS)
         assert response.is_success or response.status_code in accept, f"{path}: {response.text}"
         return response.json() if response.content else None
 
@@ -94,6 +94,11 @@ class Traffic:
             return all(any(p.answer and p.sent > now for p in pushes) for pushes in lasting)
 
         wait_for(progressed, _PATIENCE_SECONDS)
+
+    def wait_for_adoption(self):
+        """Faults can come faster than a refit worker starts, so now and then let one finish."""
+        before = len(self.steps)
+        wait_for(lambda: ("adopt", None, None) in self.steps[before:], _PATIENCE_SECONDS)
 
     def recreate(self):
         self.call("DELETE", "churned", accept=[404])
@@ -169,7 +174,7 @@ class Traffic:
 
     def _labeller(self, stream, rng):
         judged = None
-        while not self._stopping.wait(5 * _PAUSE_SECONDS):
+        while not self._stopping.wait(3 * _PAUSE_SECONDS):
             latest = next((push for push in reversed(self.pushes[stream]) if push.answer), None)
             if latest is not judged:
                 self._critique(stream, judged := latest, rng)

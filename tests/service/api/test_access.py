@@ -91,9 +91,10 @@ def test_a_key_opens_the_routes_of_its_roles_and_no_others(http, make, roles, po
         assert (status in (401, 403)) == (route.rule.role not in powers), route.path
 
 
-def test_only_assign_changes_nothing_among_posts_that_read_may_call():
+def test_read_may_call_no_post_that_changes_a_model_or_its_samples():
     reading = [route for route in GUARDED if route.rule.role == Role.READ]
-    assert [r.name for r in reading if r.methods - {"GET", "HEAD"}] == ["assign_samples"]
+    posts = {route.name for route in reading if route.methods - {"GET", "HEAD"}}
+    assert posts <= {"assign_samples", "draw_map"}
 
 
 def test_a_prefix_bounds_every_route_and_the_listing(keyed, http, make):

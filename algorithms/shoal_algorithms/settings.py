@@ -142,7 +142,7 @@ class LearnerSettings(BaseModel):
             raise ValueError(f"k is over max_clusters ({self.max_clusters}); raise max_clusters")
         if self.bounds is not None:
             pairs = [self.bounds] if _is_pair(self.bounds) else self.bounds
-            if not pairs or any(high - low < 1 / MAX_MAGNITUDE for low, high in pairs):  # type: ignore[misc]
+            if not pairs or any(high - low < 1 / MAX_MAGNITUDE for low, high in pairs):  # type: ignore[misc, operator]
                 raise ValueError("bounds are [low, high] with low under high")
         sizes = {len(known) for known in (self.priors, self.means, self.variances) if known}
         if len(sizes | ({self.k} if self.k else set())) > 1:

@@ -79,7 +79,7 @@ def _all_plain(x: Floats) -> bool:
     plain = 0
     values = x.flat
     for i in range(x.size):
-        plain += abs(values[i]) <= MAX_MAGNITUDE
+        plain += 1 if abs(values[i]) <= MAX_MAGNITUDE else 0
     return plain == x.size
 
 

@@ -7,7 +7,7 @@ how missing readings get measured in full.
 """
 
 import math
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -23,6 +23,7 @@ from shoal_algorithms.online.table import (
     MINKOWSKI,
     NOBODY,
     TANIMOTO,
+    Singles,
     Table,
     inlined,
     inner,
@@ -60,7 +61,7 @@ def _search(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, floa
     for row in range(size):
         bits = np.uint32(np.float32(scores[row]).view(np.uint32) & ~ROW_BITS | row)
         key = min(key, bits if _is_among(table, row, but, adopted) else np.uint32(0xFFFFFFFF))
-    guess = np.int64(key) & ROW_BITS
+    guess: Any = np.int64(key) & ROW_BITS
     if guess >= size:
         return -1, math.inf
     best, least = guess, distance(table, x, guess)
@@ -144,7 +145,7 @@ def _reshape(
     location: Floats,
     inverse_scale: Floats,
     whitening: Floats,
-    point: Floats,
+    point: Singles,
 ) -> float:
     d, total = len(x), 0.0
     if metric == MAHALANOBIS:

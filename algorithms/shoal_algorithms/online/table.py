@@ -92,7 +92,8 @@ class Table(NamedTuple):
     inverse_scale: Floats  # (d,), what a difference is multiplied by when distance is taken
     whitening: Floats  # (d, d) for the Mahalanobis metric, else empty
     rules: Records  # (1,) of RULES
-    index: Singles  # (blocks, width, LANES), the centres as the search wants them
+    # (blocks, width, LANES), the centres as the search wants them
+    index: Singles  # type: ignore[assignment]
     point: Singles  # (width,), scratch for the search
     scores: Singles  # (blocks * LANES,), likewise
     events: Ints  # (any, 4): seq, kind, cluster, other

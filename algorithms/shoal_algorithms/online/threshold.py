@@ -82,7 +82,8 @@ def natural_threshold(table: Table, sample: Floats) -> float:
 def _close_pairs(pairs: Floats, neighbour: Floats) -> Floats:
     """How near neighbours and the closest tenth of pairs are, as shares of the median distance."""
     near = [np.sort(neighbour)[len(neighbour) // 2], pairs[len(pairs) // 10]]
-    return np.array(near) / max(float(pairs[len(pairs) // 2]), 1e-300)
+    shares: Floats = np.array(near) / max(float(pairs[len(pairs) // 2]), 1e-300)
+    return shares
 
 
 def _one_blob_like(sample: Floats) -> Floats:

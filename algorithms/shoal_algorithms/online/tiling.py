@@ -88,7 +88,7 @@ def _mended(table: Table, rows: Ints, clusters: Ints, groups: Ints, budget: int)
 
 def _install(learner: Learner, x: Floats, clusters: Ints, cells: Ints) -> Ints:
     """Make one row of each cell's samples, leaving out cell -1. Return each sample's row."""
-    learner.reserve(np.count_nonzero(np.bincount(cells[cells >= 0])))
+    learner.reserve(int(np.count_nonzero(np.bincount(cells[cells >= 0]))))
     learner.table.head["size"] = 0
     row_of = np.full(cells.max() + 2, -1)
     _gather(learner.table, x, clusters, cells, row_of)

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: run test test-cluster test-faults lint check-wheel bench-setup redis
 
@@ -41,9 +41,11 @@ $(BIN)/pip:
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Shoal and its Python packages into .venv"
 	$(INSTALL) -e .
+	@$(BIN)/python -m compileall -q algorithms service
 	@touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Shoal and its $* packages into .venv"
 	$(INSTALL) -e '.[$*]'
+	@$(BIN)/python -m compileall -q algorithms service
 	@touch $@ .venv/installed

@@ -7,5 +7,5 @@ pip="$PWD/.venv/bin/pip --disable-pip-version-check"
 
 $pip wheel --quiet --no-deps --wheel-dir "$work" .
 .venv/bin/python -m venv --without-pip "$work/venv"
-$pip --python "$work/venv/bin/python" install --quiet --no-compile -c constraints.txt "$work"/*.whl
+$pip --python "$work/venv/bin/python" install --quiet -c constraints.txt "$work"/*.whl
 PATH="$PATH:$PWD/.venv/bin" .venv/bin/python -m tests.installed "$work/venv/bin"

@@ -60,6 +60,11 @@ def choose_by_silhouette(
             elbow=_elbow(np.array(errors)),
         )
         choice = unless_one_cluster(choice, x, partitions[best - 1], rng, stray_share)
+        if choice.k == 1 and (elbow := choice.elbow or best) != best:
+            # Among many touching clusters the best silhouette can be a cut through the middle.
+            bent = choice.model_copy(update={"k": elbow, "by": "squared_error"})
+            bent = unless_one_cluster(bent, x, partitions[elbow - 1], rng, stray_share)
+            choice = bent if bent.k > 1 else choice
         if choice.k > 1 or _UNSCORED not in scores[1:]:
             break
     return choice
@@ -72,7 +77,7 @@ def unless_one_cluster(
     labels, clusters = by_first_appearance(_without_strays(labels, stray_share))
     if len(clusters) < 2:
         return choice.model_copy(update={"k": 1})
-    test = split_test(x[labels != NOISE], labels[labels != NOISE], rng)
+    test = split_test(x[labels != NOISE], len(clusters), rng)
     return choice.model_copy(update={"k": 1 if test.one_cluster else choice.k, "split_test": test})
 
 

@@ -11,9 +11,9 @@ from statistics import NormalDist
 import numpy as np
 from pydantic import BaseModel, Field
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats
 from shoal_algorithms.validity.k_means import fit_k_means
-from shoal_algorithms.validity.partition import means_of, sample_rows
+from shoal_algorithms.validity.partition import sample_rows
 
 LEVEL = 0.01
 _ROWS = 1000
@@ -35,20 +35,23 @@ def textbook_critical_ratio(n: int, d: int, level: float = 0.05) -> float:
     return 1 - 2 / (math.pi * d) - NormalDist().inv_cdf(1 - level) * deviation
 
 
-def split_test(x: Floats, labels: Ints, rng: np.random.Generator) -> SplitTest:
-    """Test the k clusters of `labels` (no noise, no gaps) against one; needs more rows than k."""
+def split_test(x: Floats, k: int, rng: np.random.Generator) -> SplitTest:
+    """Test k clusters against one; needs more rows than k.
+
+    The rows are clustered afresh just as the simulations are, since a partition that was
+    optimised harder would beat them by that alone.
+    """
     from scipy.stats import t as student
 
-    centers = means_of(x, labels)
     x = x[sample_rows(len(x), _ROWS, rng)]
-    (n, d), k = x.shape, len(centers)
+    n, d = x.shape
     spreads = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)
-    observed = _statistics(x, k, centers, rng)
+    observed = _statistics(x, k, rng)
 
     chances, criticals = [], []
     for draw in (rng.standard_normal, rng.random):
         runs = np.array(
-            [_statistics(_with_spreads(draw((n, len(spreads))), spreads), k, None, rng)
+            [_statistics(_with_spreads(draw((n, len(spreads))), spreads), k, rng)
              for _ in range(_RUNS)]
         )  # fmt: skip
         null = student(
@@ -74,13 +77,12 @@ def _with_spreads(cloud: Floats, spreads: Floats) -> Floats:
     return shaped
 
 
-def _statistics(x: Floats, k: int, start: Floats | None, rng: np.random.Generator) -> Floats:
+def _statistics(x: Floats, k: int, rng: np.random.Generator) -> Floats:
     """Logs of the ratio of squared errors, and of the mean nearest over second nearest distance.
 
     The second sees a small, far cluster, which hardly lowers the squared error.
     """
-    init = "k-means++" if start is None else start
-    fitted = fit_k_means(x, k, int(rng.integers(2**31)), init=init)
+    fitted = fit_k_means(x, k, int(rng.integers(2**31)), restarts=3)
     near = np.partition(fitted.transform(x), 1, axis=1)
     tiny = np.finfo(np.float64).tiny
     ratio = fitted.inertia_ / (x.var(axis=0).sum() * len(x) + tiny)

@@ -98,6 +98,11 @@ def test_em_counts_clusters_with_too_few_rows_to_pay_for_their_covariances():
     assert run(blobs(400, d=24, k=5)[0], "em").report.k == 5
 
 
+@pytest.mark.parametrize("rows", [40, 200])
+def test_a_few_rows_of_many_features_are_one_cluster(rows):
+    assert run(np.random.default_rng(rows + 16).normal(size=(rows, 16)), "ward").report.k == 1
+
+
 def test_em_keeps_copies_and_a_stray_apart():
     report = run([[5, 5]] * 10 + [[9, 5]], "em", k=2).report
     assert [cluster.size for cluster in report.clusters] == [10, 1]

@@ -81,7 +81,7 @@ def test_threshold_graph(groups):
 
 def test_split_test(groups):
     want, x = groups["split_test"], np.array(groups["samples"])
-    test = split_test(x, run(x, "kmeans", k=2).labels, np.random.default_rng(0))
+    test = split_test(x, 2, np.random.default_rng(0))
     assert test.ratio == approx(want["sse2_over_sse1"], abs=1e-3)
     assert not test.one_cluster
     critical = want["critical_ratio_n100_d2_5_percent"]

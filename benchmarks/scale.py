@@ -95,15 +95,16 @@ def streams(rig: Rig) -> None:
             after = {"after": name}
 
     def growth() -> Iterator[list[object]]:
-        history, made = as_npy(batches(100, 100)), 0
+        history, made = as_npy(batches(100, 20)), 0
         for count in 100, 1000, 5000, 10_000:
-            with ThreadPoolExecutor(4) as pool:
+            started = time.perf_counter()
+            with ThreadPoolExecutor(16) as pool:
                 pushes = pool.map(lambda n: rig.push(f"s-{n}", history, n), range(made, count))
                 assert all(response.is_success for response in pushes)
-            made = count
+            creation, made = (count - made) / (time.perf_counter() - started), count
             page = best_time(lambda: rig.http.get("/v1/streams"))
             times = (f"{seconds * 1000:.0f} ms" for seconds in (page, best_time(list_all)))
-            yield [f"{count:,}", *megabytes(*rig.memory()), *times]
+            yield [f"{count:,}", f"{creation:.0f}/s", *megabytes(*rig.memory()), *times]
 
     def costs() -> Iterator[list[object]]:
         for count, size in (1, 1), (100, 1), (10_000, 1), (100, 60), (10_000, 60):
@@ -112,7 +113,7 @@ def streams(rig: Rig) -> None:
             each = (rig.processor_seconds() - before) / (load.requests_per_second * SECONDS)
             yield [f"{count:,}", size, described(load), *(f"{s * 1e6:,.0f} µs" for s in each)]
 
-    print_table(["Streams", "Worker", "Redis", "Listing 100", "Listing all"], growth())
+    print_table(["Streams", "Made", "Worker", "Redis", "Listing 100", "Listing all"], growth())
     print()
     print_table(
         ["Streams in turn", "Samples a push", "Pushes, p50 / p99", "Worker CPU", "Redis CPU"],

@@ -9,13 +9,13 @@ import redis
 from shoal.store.keys import Part, key
 from tests.servers import wait_for
 
-# How often each is drawn in a long run.
+# How often each is drawn in a long run. Redis restarts far sooner than a Python process.
 KILLS = {
-    "kill_redis": 8,
-    "tear_append_only_file": 4,
-    "kill_web_worker": 5,
-    "kill_refit_worker": 1.5,
-    "kill_everything": 1,
+    "kill_redis": 20,
+    "tear_append_only_file": 12,
+    "kill_web_worker": 4,
+    "kill_refit_worker": 1,
+    "kill_everything": 0.6,
 }
 OTHERS = {
     "lose_reply_to_client": 2,

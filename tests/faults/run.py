@@ -36,7 +36,7 @@ def survive(folder, schedule, seed):
             faults = Faults(service, traffic, rng)
             for number, fault in enumerate(schedule, 1):
                 traffic.wait_for_progress()
-                if number % 50 == 0:
+                if number % 100 == 0:
                     traffic.wait_for_adoption()
                 time.sleep(rng.uniform(0, 0.2))
                 print(f"{time.strftime('%X')} {number}/{len(schedule)} {fault}", flush=True)

@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from redis import exceptions
 from redis.commands import AsyncCoreCommands
+from redis.commands.core import AsyncScript
 from redis.connection import Encoder
 
 Command = tuple[Any, ...]
@@ -19,6 +20,10 @@ class Commands(AsyncCoreCommands):
     """redis-py's method for each command, all of which end in `execute_command`."""
 
     _is_async_client: Literal[True] = True
+
+    def register_script(self, script: Any) -> AsyncScript:  # type: ignore[override]
+        """redis-py's own is typed for its own clients alone."""
+        return AsyncScript(cast(Any, self), script)
 
     def get_encoder(self) -> Encoder:
         return Encoder("utf-8", "strict", decode_responses=False)

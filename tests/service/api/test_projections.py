@@ -39,7 +39,10 @@ def test_old_answers_follow_a_merge(http, plain, push, draw):
     assert set(draw()["samples"]["answered"]) == {0, 1}
 
 
-def test_only_a_viewer_who_asks_for_it_gets_a_shared_reading(http, plain, push, draw):
+def test_only_a_viewer_who_asks_for_it_gets_a_shared_reading(instances, http, plain, push, draw):
+    if len(instances) > 1:
+        pytest.skip("each instance shares readings of its own")
+
     def counts(**age):
         return draw(**age)["spanned"], http.get(plain, params=age).json()["samples_seen"]
 

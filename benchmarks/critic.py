@@ -32,7 +32,7 @@ class Served:
 
     def push(self, x: np.ndarray) -> tuple[list[int], list[str | None]]:
         answers = self.client.push(self.name, x)
-        return answers["cluster"], answers["label"]
+        return list(answers.cluster), list(answers.label)
 
     def critique(self, critiques: list[dict[str, Any]]) -> None:
         self.client.critique(self.name, critiques)

@@ -54,6 +54,12 @@ def _is_named(ledger: Records, cluster: int) -> bool:
 
 
 @inner
+def _is_vouched_for(ledger: Records, cluster: int) -> bool:
+    at = entry_of(ledger, cluster)
+    return bool(at >= 0 and (ledger[at]["named"] or ledger[at]["right"] > 0))
+
+
+@inner
 def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
     """The winner of the latest ballot, in which unclaimed shares go to the learner's answer."""
     if votes == 0 or graph.ballot[0] == base:
@@ -63,7 +69,7 @@ def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
         standing += graph.tally[at] if graph.ballot[at] == base else 0.0
     best: int = graph.ballot[0]
     # A name is a better answer than none, so it needs less support.
-    if graph.mind[0]["bold"] and _is_named(ledger, best) and not _is_named(ledger, base):
+    if graph.mind[0]["bold"] and _is_named(ledger, best) and not _is_vouched_for(ledger, base):
         standing *= _NAMELESS
     return best if graph.tally[0] > standing else base
 

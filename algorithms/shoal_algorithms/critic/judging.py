@@ -101,7 +101,8 @@ class Judge:
         if critique.label:
             kind = LABELLED
             target, effect = self._label(critique, filled, base, present)
-            memory.mind["crossed"] += effect in ("merged", "moved")
+            parted = effect == "moved" and len(self.labels) > 1
+            memory.mind["crossed"] += parted or effect == "merged"
             base = self.model.resolve(base) or 0
             judged = None if judged is None else self.model.resolve(judged)
             approved = judged == target and (critique.verdict != "wrong" or effect != "reinforced")

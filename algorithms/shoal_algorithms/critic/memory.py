@@ -13,6 +13,7 @@ from shoal_algorithms.critic.graph import (
     NODE,
     NOWHERE,
     PLAIN,
+    RIGHT,
     UNJUDGED,
     VOTES,
     WRONG,
@@ -259,7 +260,7 @@ class Memory:
         bases, group = np.unique(pool["base"], return_inverse=True)
         quiet = set(judged["base"][labelled & (self.targets == judged["base"])].tolist())
         if mind["bold"]:
-            contested = judged["base"][judged["kind"] == WRONG]
+            contested = judged["base"][(judged["kind"] == RIGHT) | (judged["kind"] == WRONG)]
             quiet |= set(bases.tolist()).difference(named.tolist(), contested.tolist())
         voice = np.array([_WHISPER if base in quiet else _VOICE for base in bases.tolist()])
         # Within a cluster the learner is heard most where verdicts are farthest away.

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MAX_CANDIDATES = 512
 _LATELY = 300  # samples
+_FIRST_WORD = 2.0  # how much more the first verdict in one of the learner's clusters is worth
 _UNHEARD = 0.9  # the least doubt in a cluster of which nothing has been said
 
 
@@ -83,14 +84,17 @@ def _most_useful(memory: Memory, weight: Floats, limit: int) -> list[tuple[int, 
     lower = spotri(spotrf(matrix, lower=True)[0], lower=True)[0].astype(np.float64)
     covariance = np.asfortranarray(lower + np.tril(lower, -1).T)
     doubt = 1 - (covariance @ given[:, :-1]).max(axis=1, initial=0).clip(0, 1)
-    unheard = ~np.isin(memory.nodes["base"][: memory.pool], memory.judged["base"][cases])
+    bases = memory.nodes["base"][: memory.pool]
+    unheard = ~np.isin(bases, memory.judged["base"][cases])
     doubt = np.where(unheard, np.maximum(doubt, _UNHEARD), doubt)
     waiting, left, chosen = np.ones(memory.pool, np.bool_), doubt.copy(), []
     for _ in range(min(limit, memory.pool)):
-        reach = covariance @ (weight * left) / np.maximum(covariance.diagonal(), 1e-12)
+        stake = weight * left * np.where(unheard, _FIRST_WORD, 1)
+        reach = covariance @ stake / np.maximum(covariance.diagonal(), 1e-12)
         node = int(np.where(waiting, np.sqrt(left) * reach, -np.inf).argmax())
         chosen.append((node, float(doubt[node])))
         waiting[node] = False
+        unheard &= bases != bases[node]
         influence = covariance[node] / max(covariance[node, node], 1e-12)
         left *= (1 - influence).clip(0, 1)
         covariance = dger(-1, influence, covariance[node].copy(), a=covariance, overwrite_a=True)

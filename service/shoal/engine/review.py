@@ -43,8 +43,8 @@ async def _unjudged_draw(redis: Redis, stream: Stream) -> Samples:
     first, last = stream.window_start, stream.vitals.samples_seen - _RECENT
     wanted: list[int] = []
     if first < last:
-        # Another draw after every commit, so that in time all of the window is offered.
-        chance = np.random.default_rng(list(stream.token))
+        # Another draw after every critique, so that in time all of the window is offered.
+        chance = np.random.default_rng([last, await critiques.count(redis, stream.name)])
         starts = first + (np.arange(_PLACES) + chance.random(_PLACES)) * (last - first) / _PLACES
         wanted += (starts.astype(np.int64)[:, None] + np.arange(_PER_PLACE)).ravel().tolist()
         clusters = sorted(

@@ -56,13 +56,24 @@ def test_a_group_marked_wrong_gets_one_id_of_its_own(noise, verdicts):
     assert [each.center[0] for each in model.clusters()] == pytest.approx([0, 0.8], abs=0.02)
 
 
-def test_wrong_at_the_edge_of_a_blob_takes_only_the_edge():
+@pytest.mark.parametrize("label", [None, "fault"])
+def test_wrong_at_the_edge_of_a_blob_takes_only_the_edge(label):
     x = np.random.default_rng(0).normal(size=(500, 2))
     model = Model(algorithm="kmeans", k=1)
     model.partial_fit(x)
-    (outcome,) = model.critique([Critique(x[x[:, 0].argmax()], "wrong")])
-    assert outcome == ("moved", 0, 1, None)
+    (outcome,) = model.critique([Critique(x[x[:, 0].argmax()], "wrong", label)])
+    assert outcome == ("moved", 0, 1, label)
     assert 0 < np.mean(model.predict(x).cluster == 1) < 0.2
+
+
+def test_an_approved_cluster_is_not_swallowed_by_named_neighbours():
+    x = np.random.default_rng(0).normal(size=(500, 2))
+    model, order = Model(algorithm="kmeans", k=1), x[:, 0].argsort()
+    model.partial_fit(x)
+    model.critique([Critique(x[row], "right") for row in order[150:350:40]])
+    model.critique([Critique(x[row], "wrong", "low") for row in order[:5]])
+    model.critique([Critique(x[row], "wrong", "high") for row in order[-5:]])
+    assert np.mean(model.predict(x[order[150:350]]).cluster == 0) > 0.9
 
 
 def test_a_later_verdict_undoes_the_earlier_one():

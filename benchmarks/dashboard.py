@@ -24,18 +24,21 @@ CLUSTERS = 200
 DASHBOARDS = 20
 POLL_SECONDS = 2
 
-# Notes when each part first appears, in milliseconds since the navigation began.
+# Notes when each part is first painted, in milliseconds since the navigation began.
 STOPWATCH = """
 const parts = { table: ".clusters tbody tr", map: ".map .point", timeline: ".timeline .trace" };
 window.appeared = new Promise((resolve) => {
   const times = {};
-  const look = () => {
+  new MutationObserver(() => {
     for (const [part, selector] of Object.entries(parts)) {
-      if (document.querySelector(selector)) times[part] ??= performance.now();
+      if (part in times || !document.querySelector(selector)) continue;
+      times[part] = null;
+      requestAnimationFrame(() => setTimeout(() => {
+        times[part] = performance.now();
+        if (part === "timeline") resolve(times);
+      }));
     }
-    times.timeline ? resolve(times) : requestAnimationFrame(look);
-  };
-  look();
+  }).observe(document, { childList: true, subtree: true });
 });
 """
 
@@ -68,6 +71,7 @@ class Case:
         with browser.new_context(viewport={"width": 1440, "height": 900}) as empty_cache:
             page = empty_cache.new_page()
             page.add_init_script(STOPWATCH)
+            time.sleep(1)  # for the browser to finish closing one window and opening this one
             page.goto(self.page_url)
             return page.evaluate("window.appeared")
 

@@ -52,7 +52,7 @@ def choose(
     weight = np.exp(-3 * np.minimum(ages * memory.mind["haste"], 1))
     weight *= 0.1 + np.exp(-ages / _LATELY)
     with one_thread():
-        chosen = _most_useful(memory, weight, limit)
+        chosen = _most_useful(memory, weight, novel[rows], limit)
     questions, labels = [], model.predict(x[rows]).label
     for node, doubt in chosen:
         row = int(rows[node])
@@ -76,7 +76,9 @@ def _thinned(rows: Ints, most: int) -> Ints:
     return np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)
 
 
-def _most_useful(memory: Memory, weight: Floats, limit: int) -> list[tuple[int, float]]:
+def _most_useful(
+    memory: Memory, weight: Floats, novel: Bools, limit: int
+) -> list[tuple[int, float]]:
     """Unjudged nodes and their doubt. Each is chosen as if those before it had been judged."""
     cases = np.flatnonzero(memory.judged["kind"] != EMPTY)
     memory.aim(cases, memory.homes()[cases])
@@ -88,10 +90,13 @@ def _most_useful(memory: Memory, weight: Floats, limit: int) -> list[tuple[int, 
     unheard = ~np.isin(bases, memory.judged["base"][cases])
     doubt = np.where(unheard, np.maximum(doubt, _UNHEARD), doubt)
     waiting, left, chosen = np.ones(memory.pool, np.bool_), doubt.copy(), []
-    for _ in range(min(limit, memory.pool)):
+    for turn in range(min(limit, memory.pool)):
         stake = weight * left * np.where(unheard, _FIRST_WORD, 1)
         reach = covariance @ stake / np.maximum(covariance.diagonal(), 1e-12)
-        node = int(np.where(waiting, np.sqrt(left) * reach, -np.inf).argmax())
+        # A rare novelty settles few samples, but may be the one that matters.
+        strange = waiting & novel & unheard
+        eligible = strange if turn % 3 == 2 and strange.any() else waiting
+        node = int(np.where(eligible, np.sqrt(left) * reach, -np.inf).argmax())
         chosen.append((node, float(doubt[node])))
         waiting[node] = False
         unheard &= bases != bases[node]

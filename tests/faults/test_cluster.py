@@ -1,4 +1,4 @@
-"""Two instances, each with a refit worker, on three primaries that each have a replica."""
+"""Two instances on three primaries that each have a replica. `--cluster` makes it thorough."""
 
 import signal
 
@@ -10,11 +10,12 @@ from tests.servers import Service, wait_for
 
 def test_resharding_and_failovers_lose_nothing(tmp_path, request):
     thorough = request.config.getoption("cluster")
+    variables = {} if thorough else {"SHOAL_REFIT_WORKERS": "0"}
     # With no log on disk, only the replicas stand between a kill and a loss.
     with (
         RedisCluster(tmp_path, replicas=True, appendonly="no") as cluster,
         Service(tmp_path / "first", "--redis-url", cluster.url) as first,
-        Service(tmp_path / "second", "--redis-url", cluster.url) as second,
+        Service(tmp_path / "second", "--redis-url", cluster.url, env=variables) as second,
     ):
         with Traffic([first.url, second.url], seed=0) as traffic:
             for stream in ["hot", "ordered", "busy"] * (10 if thorough else 1):

@@ -144,18 +144,22 @@ async def test_a_stream_made_again_in_mid_request_gets_nothing_of_the_old_one(se
         assert server.client.xlen(key("s", Part.WINDOW)) == 2
 
 
-async def test_no_answer_leaves_before_a_replica_has_it_not_even_a_repeat(tmp_path, server):
+async def test_no_answer_leaves_before_a_replica_has_it_not_even_a_repeat(
+    tmp_path, server, monkeypatch
+):
     receipt = Receipt.of(b"key", b"request")
     with RedisServer(tmp_path / "replica", replicaof=f"127.0.0.1 {server.port}") as replica:
         wait_for(server.has_replica)
         async with writer(server.url) as first, writer(server.url) as other:
             await push(first)
             replica.process.send_signal(signal.SIGSTOP)
+            monkeypatch.setattr("shoal.store.node._REPLICA_MS", 20)
             with pytest.raises(Unavailable, match="may or may not"):
                 await push(first, receipt)
             assert await seen(other) == 2  # the primary has it
             with pytest.raises(Unavailable):
                 await push(other, receipt)
+            monkeypatch.undo()
             replica.process.send_signal(signal.SIGCONT)
             assert await push(other, receipt) == 1
         server.kill()

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import redis
 from pydantic import SecretStr
@@ -94,7 +95,7 @@ class Supervisor:
         environment |= {SUPERVISED: "1", "PROMETHEUS_MULTIPROC_DIR": str(self._run_dir)}
         if listens:  # a web worker's arrays are too small to gain from threads
             environment["OPENBLAS_NUM_THREADS"] = "1"
-        start = partial(
+        start: partial[subprocess.Popen[Any]] = partial(
             subprocess.Popen,
             [sys.executable, "-P", "-m", *module_and_arguments],
             stdin=subprocess.PIPE,

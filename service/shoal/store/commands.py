@@ -20,6 +20,7 @@ class Commands(AsyncCoreCommands):
     """redis-py's method for each command, all of which end in `execute_command`."""
 
     _is_async_client: Literal[True] = True
+    _event_dispatcher: Any = None
 
     def register_script(self, script: Any) -> AsyncScript:  # type: ignore[override]
         """redis-py's own is typed for its own clients alone."""

@@ -18,13 +18,14 @@ from shoal_algorithms.online.table import Table
 STRIDE = 0  # one in this many of the row's samples goes into memory
 INERTIA = 1  # the weight that a new sample pulls against
 BREADTH = 2  # how far away a sample must be, at least, to found a cluster
-PROVEN = 3  # 1 once a regrouping has seen a valley around the row's cluster
-COLUMNS = 4
+PROVEN = 3  # regroupings, up to a few, that have seen a valley around the row's cluster
+SUSPECT = 4  # 1 if the last regrouping saw a valley inside it
+COLUMNS = 5
 
 # Distances from a prototype, in standard deviations past the usual one.
-EDGE = 2.0
-NOVEL = 5.0
-APART = 7.0
+EDGE = 1.75
+NOVEL = 4.0
+APART = 5.0
 
 ESTABLISHED = 8  # samples that make a cluster more than provisional
 PATIENCE = 512  # samples for which a provisional cluster waits for its next one
@@ -81,7 +82,8 @@ def learn(
 
         rested = seen - state["regrouped"] >= min(seen // 8, SHORTEST_WAIT)
         urgent = (state["surprise"] >= ALARM) | (head["clock"] - state["clock"] >= 1)
-        due = (state["filled"] >= state["limit"]) | (rested & urgent & (not gated))
+        early = (rested & urgent) | (seen >= state["deadline"])
+        due = (state["filled"] >= state["limit"]) | (early & (not gated))
         if due or must_pause(table):
             return i + 1, due
     return stop, False
@@ -173,7 +175,7 @@ def _place_outsider(
     widen = max(far / (3 * _bound(table, row, NOVEL) + 1e-30), 1.0)
     new = found(table, x)
     _start_row(table, new, entry["usual"] * widen, entry["scatter"] * widen * widen)
-    table.rows[new]["provisional"] = True
+    table.rows[new]["provisional"], table.extra[new, BREADTH] = True, min(breadth, far / 2)
     return new, True, True
 
 
@@ -185,13 +187,13 @@ def _start_row(table: Table, row: int, usual: float, scatter: float) -> None:
 
 @exact_inner
 def _weigh_provisional(table: Table, cluster: int) -> None:
-    count = 0
+    count = 0.0
     for row in range(table.head[0]["size"]):
         if table.rows[row]["cluster"] == cluster:
-            count += table.rows[row]["count"]
+            count += table.extra[row, INERTIA]
     for row in range(table.head[0]["size"]):
         if table.rows[row]["cluster"] == cluster:
-            table.rows[row]["provisional"] = count < ESTABLISHED
+            table.rows[row]["provisional"] = count + 1 < ESTABLISHED
 
 
 @exact_inner

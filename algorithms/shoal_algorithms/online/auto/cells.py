@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.online.auto.vectors import (
@@ -78,7 +79,8 @@ def measure(errors: Floats, of: Ints, origin: Ints) -> tuple[Floats, Floats]:
         return radius, 2 * radius
     usual, ninth_decile = ratios[len(ratios) // 2], ratios[len(ratios) * 9 // 10]
     deviation = max(ninth_decile - usual, 0.1 * usual) / 1.28 + 8 / len(ratios)
-    return usual * radius, deviation * radius
+    # With few dimensions distances vary more, and their tail is longer than a normal one.
+    return usual * radius, deviation * (1 + min(deviation / usual, 1.0)) * radius
 
 
 @exact
@@ -187,7 +189,7 @@ def _settle(
 
 
 @exact_inner
-def _least(keys: Ints, m: int) -> int:
+def _least(keys: NDArray[np.uint32], m: int) -> int:
     """Positive floats order as their bits do, so one integer minimum finds the least's place."""
     least = np.uint32(_NO_KEY)
     for cell in range(m):

@@ -78,7 +78,7 @@ class Auto(Learner):
         usual, deviation = measure(errors, rows, owner)
         entries["usual"][:m], entries["scatter"][:m] = np.maximum(usual, 1e-6), deviation**2
 
-        group, sizes = owner[rows], np.bincount(owner, entries["count"][:m])
+        group, sizes = owner[rows], np.bincount(owner, entries["count"][:m]).astype(float)
         weight = np.maximum(sizes / np.bincount(group), 1.0)[group]
         total = budget(len(ids), self.n_features)
         keep, strides = thin(weight, group, sizes, total, np.random.default_rng(seen))

@@ -8,7 +8,8 @@ from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.online.table import Records
 
 BUDGET = 800  # samples kept after a regrouping,
-PER_CLUSTER = 24  # or this many for each cluster if that is more
+PER_CLUSTER = 24  # the least that a cluster is left with, half of which is added to the budget
+SHARE = 0.8  # the power of its size by which a cluster claims memory
 MOST = 3200
 MOST_READINGS = 2**17  # samples times features, which bounds the time that a regrouping takes
 LONGEST_STRIDE = 64.0  # the most samples that one in memory stands for; beyond it, old ones fade
@@ -29,9 +30,11 @@ STATE = np.dtype(
         ("limit", "i8"),  # and how many make a regrouping due
         ("regrouped", "i8"),  # samples seen at the last regrouping
         ("clock", "f8"),  # the table's clock then
+        ("deadline", "f8"),  # samples seen at which drift makes the next one due
         ("surprise", "f8"),  # a running excess of samples at the edge of what is known
         ("repeats", "i8"),  # of the previous sample
         ("previous", "i8"),  # its cluster
+        ("calm", "i8"),  # times in a row that the memory has filled and no cluster has changed
         ("unvaried", "i8"),  # features that have had one value at most
     ]
 )
@@ -46,7 +49,7 @@ class Memory(NamedTuple):
 
 
 def blank_memory(d: int) -> Memory:
-    state = np.array([(0, 2, 0, 0.0, 0.0, 0, -1, d)], STATE)
+    state = np.array([(0, 2, 0, 0.0, np.inf, 0.0, 0, -1, 0, d)], STATE)
     return Memory(
         state, np.zeros(8, SLOT), np.zeros((8, d)), np.full(d, np.nan), np.full(d, np.nan)
     )
@@ -55,7 +58,7 @@ def blank_memory(d: int) -> Memory:
 def refilled(memory: Memory, slots: Records, samples: Floats) -> Memory:
     """The memory with these contents, and room for the quarter more that makes a regrouping due."""
     n = len(slots)
-    limit = n + 1 + n // 4
+    limit = n + 1 + n // (2 if n < 64 else 4)
     memory.state["filled"], memory.state["limit"] = n, limit
     if limit > len(memory.slots):
         capacity = min(2 * limit, -(-limit // 256) * 256)
@@ -65,8 +68,21 @@ def refilled(memory: Memory, slots: Records, samples: Floats) -> Memory:
     return memory
 
 
+def faded(
+    memory: Memory, clock: float, living: Ints, rng: np.random.Generator
+) -> tuple[Records, Floats]:
+    """Copies of the slots and samples of living clusters, less what a half-life has taken."""
+    state = memory.state[0]
+    slots = memory.slots[: state["filled"]]
+    lasts = np.isin(slots["cluster"], living)
+    if clock > state["clock"]:
+        slots["weight"] *= np.exp2(state["clock"] - clock)
+        lasts[:-1] &= (rng.random(len(slots)) < slots["weight"])[:-1]
+    return slots[lasts], memory.samples[: len(slots)][lasts]
+
+
 def budget(clusters: int, d: int) -> int:
-    return max(min(max(BUDGET, PER_CLUSTER * clusters), MOST, MOST_READINGS // d), 64)
+    return max(min(BUDGET + PER_CLUSTER * clusters // 2, MOST, MOST_READINGS // d), 64)
 
 
 def thin(
@@ -74,18 +90,18 @@ def thin(
 ) -> tuple[Bools, Floats]:
     """Choose about `total` samples to keep, and say how often to take in each group's next ones.
 
-    A group's share goes by the root of its size, so that a rare or absent regime keeps its shape.
+    Small groups get more than their share, so that a rare or absent regime keeps its shape.
     This is priority sampling (Duffield, Lund and Thorup, 2007); `weight` is raised in place.
     """
     held = np.bincount(group)
     if len(group) <= total:
         return np.ones(len(group), np.bool_), np.bincount(group, weight) / held
-    claim = np.sqrt(np.clip(sizes, PER_CLUSTER, BUDGET * LONGEST_STRIDE))
+    claim = np.clip(sizes, PER_CLUSTER, BUDGET * LONGEST_STRIDE) ** SHARE
     order = np.argsort(held / claim)
     left = total - np.cumsum(held[order]) + held[order]
     level = (left / np.cumsum(claim[order][::-1])[::-1]).max()
     quota = np.clip(
-        level * claim, np.minimum(held, min(PER_CLUSTER // 2, 1 + total // len(held))), held
+        level * claim, np.minimum(held, min(PER_CLUSTER, 1 + total // (2 * len(held)))), held
     ).astype(np.int64)
     priority = weight / (1 - rng.random(len(weight)))
     ranked = np.lexsort((-priority, group))
@@ -113,6 +129,6 @@ def is_sound(memory: Memory) -> bool:
     return bool(
         regrouped >= 0
         and 0 <= clock < np.inf
-        and np.all((weight > 0) & (weight < np.inf))
+        and np.all((weight >= 0) & (weight < np.inf))
         and not np.isinf(memory.samples[:filled]).any()
     )

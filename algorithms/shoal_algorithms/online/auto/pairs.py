@@ -12,6 +12,7 @@ from shoal_algorithms.online.lanes import LANES
 from shoal_algorithms.online.table import Records, Singles
 
 STEPS = 3  # of conjugate gradients, from the gap between the means toward Fisher's direction
+TRIM = 2.5  # deviations past which a sample does not count toward its side's peak
 RIDGE = 0.5  # for each feature per sample
 FEWEST_FOR_STEPS = 20
 
@@ -35,7 +36,7 @@ class Pair(NamedTuple):
     along: Singles  # where it falls on the line
     x: Singles  # (d, capacity), measured from where the groups touch
     sides: Records  # (2,) of SIDE
-    rows: Singles  # (4, capacity), scratch
+    rows: Singles  # (4, capacity), scratch, of which all but the third are 0 just past n
     vectors: Floats  # (7, d), scratch
     point: Singles  # (d,), scratch
     bins: Floats  # (3, LANES), scratch
@@ -79,22 +80,42 @@ def project(pair: Pair, n: int) -> bool:
     for fold in range(2):
         if not _project_half(pair, n, fold):
             return False
-    for which in range(2):
-        count = total = square = mass = jitter = last = 0.0
-        for i in range(n):
-            if pair.side[i] == which:
-                value = np.float64(pair.along[i]) - which
-                jitter += (value - last) ** 2 if count else 0.0
-                count, total, square, last = count + 1, total + value, square + value**2, value
-                mass += pair.weight[i]
-        error = max(square - total * total / count, 0.0)
-        # Von Neumann's ratio gives the correlation of neighbours, of which some is chance.
-        alike = max(1 - jitter / (2 * error) - 1.5 / math.sqrt(count), 0.0) if error > 1e-9 else 0.0
-        side = pair.sides[which]
-        side["count"], side["mean"], side["weight"] = count, which + total / count, mass / count
-        side["deviation"] = max(math.sqrt(error / (count - 1)), 1e-3)
-        side["independence"] = (1 - alike) / (1 + alike)
+    _describe(pair, n)
     return bool(pair.sides[1]["mean"] > pair.sides[0]["mean"])
+
+
+@exact_inner
+def _describe(pair: Pair, n: int) -> None:
+    own, kept, gaps = pair.rows[0], pair.rows[1], pair.rows[3]
+    sums = pair.bins[0]  # of each side: the squared steps in time, and the last value
+    sums[0] = sums[1] = 0.0
+    sums[2] = sums[3] = math.nan
+    for i in range(n):
+        which = int(pair.side[i])
+        step = pair.along[i] - sums[2 + which]
+        sums[which] += step * step if step == step else 0.0
+        sums[2 + which] = pair.along[i]
+    for which in range(2):
+        side = pair.sides[which]
+        for i in range(n):
+            own[i] = pair.side[i] == which
+        side["count"] = dot(own, own, n)
+        side["weight"] = dot(own, pair.weight, n) / side["count"]
+        middle, reach = np.float32(which), np.float32(math.inf)
+        for trimmed in range(2):  # the second time without its strays
+            for i in range(n):
+                kept[i] = own[i] * (abs(pair.along[i] - middle) <= reach)
+                gaps[i] = kept[i] * (pair.along[i] - middle)
+            count, total = dot(kept, kept, n), dot(kept, gaps, n)
+            error = max(dot(gaps, gaps, n) - total * total / count, 0.0)
+            side["mean"] = middle + total / count
+            side["deviation"] = max(math.sqrt(error / max(count - 1, 1.0)), 1e-3)
+            middle, reach = np.float32(side["mean"]), np.float32(TRIM * side["deviation"])
+            if not trimmed:
+                # Von Neumann's ratio gives the correlation of neighbours, some of it by chance.
+                alike = 1 - sums[which] / (2 * error) - 1.5 / math.sqrt(count)
+                alike = max(alike, 0.0) if error > 1e-6 else 0.0
+                side["independence"] = (1 - alike) / (1 + alike)
 
 
 @exact_inner
@@ -156,7 +177,8 @@ def _project_half(pair: Pair, n: int, fold: int) -> bool:
     if not 1e-12 < shift < 1e30:
         return False
     for i in range(n):
-        pair.along[i] = pair.along[i] if in_a[i] + in_b[i] else (score[i] - base) / shift
+        place = min(max((score[i] - base) / shift, -1e9), 1e9)
+        pair.along[i] = pair.along[i] if in_a[i] + in_b[i] else place
     return True
 
 

@@ -7,9 +7,16 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.identity import match
 from shoal_algorithms.online.answers import Found
-from shoal_algorithms.online.auto.arrival import BREADTH, EDGE, ESTABLISHED, INERTIA, PROVEN
-from shoal_algorithms.online.auto.cells import Cells
-from shoal_algorithms.online.auto.joining import FEWEST, FREE, NAMED, PINNED, Past
+from shoal_algorithms.online.auto.arrival import (
+    BREADTH,
+    EDGE,
+    ESTABLISHED,
+    INERTIA,
+    PROVEN,
+    SUSPECT,
+)
+from shoal_algorithms.online.auto.cells import Cells, measure
+from shoal_algorithms.online.auto.joining import FEWEST, FREE, NAMED, PINNED, TRUSTED, Past
 from shoal_algorithms.online.auto.vectors import moments
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.rows import drop_row, new_cluster, record
@@ -25,6 +32,7 @@ from shoal_algorithms.online.table import (
     weights,
 )
 
+YOUNG = 600  # samples in memory
 BROAD = 2.0  # a cluster's standard deviations, within which of its rows no cluster is founded
 
 
@@ -34,7 +42,7 @@ class Estate(NamedTuple):
     ids: Ints
     past: Past
     provisional: Bools
-    count: Floats  # of their rows, but the adopted ones
+    counts: Floats  # of their rows, but the adopted ones
     mass: Floats  # the same after forgetting
     of_row: Ints  # which of them each row belongs to, or -1
     bystanders: int  # clusters that have no samples in memory, but stay
@@ -74,7 +82,14 @@ def take_stock(table: Table, clusters: Ints) -> tuple[Estate, Ints]:
         return np.bincount(of_row + 1, values, len(ids) + 1)[1:].astype(np.float64)
 
     hold = np.where(total(rows["pinned"]), PINNED, np.where(total(rows["kept"]), NAMED, FREE))
-    past = Past(hold, total(table.extra[: len(rows), PROVEN]) > 0)
+    sizes = total(of_row >= 0)
+    proven, suspect, breadth = (
+        total(table.extra[: len(rows), column]) / sizes for column in (PROVEN, SUSPECT, BREADTH)
+    )
+    doubted, cracked = np.zeros((2, len(ids)), np.bool_)
+    # In a young stream, or one where several clusters are coming apart, any may well be two.
+    suspect += len(old) < YOUNG or np.count_nonzero(suspect) > 1
+    past = Past(hold, proven, doubted, suspect > 0, cracked, np.bincount(old), breadth)
     own = ~rows["adopted"]
     count, mass = total(rows["count"] * own), total(weights(table) * own)
     bystanders = int(table.head["clusters"][0]) - len(ids)
@@ -91,13 +106,14 @@ def succeed(learner: Learner, estate: Estate, heirs: Heirs) -> tuple[Ints, Float
         heirs.weight,
     )
     used = np.bincount(cells.of, minlength=len(cells.size)) > 0
-    of, m, g = (np.cumsum(used) - 1)[cells.of], np.count_nonzero(used), group.max() + 1
+    of, m, g = (np.cumsum(used) - 1)[cells.of], int(used.sum()), int(group.max()) + 1
     owner = np.empty(m, np.int64)
     owner[of] = group
     share = weight / np.bincount(old, weight)[old]
-    carried = share * np.maximum(estate.count, 1)[old]
-    flow = np.bincount(old * g + group, carried, len(estate.ids) * g).reshape(-1, g)
-    ids, hold = _carry_ids(table, estate, flow)
+    carried = share * np.maximum(estate.counts, 1)[old]
+    flow = np.bincount(old * g + group, carried, len(estate.ids) * g).astype(float).reshape(-1, g)
+    ids, parents = _carry_ids(table, estate, flow)
+    hold = np.where(parents < 0, FREE, estate.past.hold[parents])
 
     rows = np.zeros(m, ROW)
     rows["cluster"], rows["stamp"], rows["gappy"] = (
@@ -106,32 +122,36 @@ def succeed(learner: Learner, estate: Estate, heirs: Heirs) -> tuple[Ints, Float
         not heirs.read.all(),
     )
     rows["count"] = np.diff(
-        np.rint(np.cumsum(np.bincount(of, share * estate.count[old]))), prepend=0
+        np.rint(np.cumsum(np.bincount(of, share * estate.counts[old]))), prepend=0
     )
     rows["weight"] = np.bincount(of, share * estate.mass[old])
     rows["kept"], rows["pinned"] = hold[owner] > FREE, hold[owner] == PINNED
-    rows["provisional"] = ((flow.sum(axis=0) < ESTABLISHED) & (hold == FREE) & (g > 1))[owner]
+    sizes = np.bincount(group)
+    unproven = (sizes < ESTABLISHED) & ((parents < 0) | estate.provisional[parents]) & (g > 1)
+    rows["provisional"] = unproven[owner]
     _carry_last_use(table, estate, heirs, of, rows)
     center, variance = moments(of, heirs.x, weight, m)
     center += heirs.lead[cells.origin[used]]
     # Samples that are all the same still leave room for rounding.
-    floor = 1e-3 * np.sqrt(
-        np.median((((center - table.location) * table.inverse_scale) ** 2).sum(axis=1))
-    )
-    rows["usual"], rows["scatter"] = (
-        np.maximum(cells.usual[used], floor + 1e-9),
-        cells.deviation[used] ** 2,
-    )
+    extents = np.abs((center - table.location) * table.inverse_scale).max(axis=1)
+    floor = 1e-3 * np.sort(extents)[m // 2]
+    residuals = heirs.z - moments(of, heirs.z, weight, m)[0][of]
+    usual, deviation = measure(np.einsum("ij,ij->i", residuals, residuals), of, owner)
+    rows["usual"], rows["scatter"] = np.maximum(usual, floor + 1e-9), deviation**2
     extra = np.zeros((m, table.extra.shape[1]))
-    extra[:, INERTIA] = np.bincount(of, weight)
+    extra[:, INERTIA] = np.bincount(of, np.where(unproven[group], 1.0, weight))
     extra[:, BREADTH] = BROAD * np.sqrt(moments(group, heirs.z, weight, g)[1].mean(axis=1))[owner]
-    extra[:, PROVEN] = (np.bincount(group) >= FEWEST)[owner]
+    standing = np.where(
+        estate.past.doubted, estate.past.proven - 1, np.minimum(estate.past.proven + 1, TRUSTED)
+    )
+    extra[:, PROVEN] = (np.where(parents < 0, 1, standing[parents]) * (sizes >= FEWEST))[owner]
+    extra[:, SUSPECT] = estate.past.cracked[parents][owner]
     coverage = np.broadcast_to(heirs.read, center.shape)
     _install(
         learner, estate, dict(zip(BY_ROW, (rows, center, variance, coverage, extra), strict=True))
     )
     learner.table.head["clusters"] = g + estate.bystanders
-    return ids, np.bincount(owner, rows["weight"])
+    return ids, np.bincount(owner, rows["weight"]).astype(float)
 
 
 def _carry_ids(table: Table, estate: Estate, flow: Floats) -> tuple[Ints, Ints]:
@@ -146,7 +166,7 @@ def _carry_ids(table: Table, estate: Estate, flow: Floats) -> tuple[Ints, Ints]:
     ended = set(range(len(flow))).difference(parents.tolist())
     for gone in sorted(ended, key=lambda each: (home[each], each)):
         record(table, MERGE, ids[home[gone]], estate.ids[gone])
-    return ids, np.where(parents < 0, FREE, hold[parents])
+    return ids, parents
 
 
 def _carry_last_use(table: Table, estate: Estate, heirs: Heirs, of: Ints, rows: Records) -> None:

@@ -15,6 +15,7 @@ from shoal_algorithms.online.table import Records
 BINS = 12  # between the peaks
 PEAK = 0.8  # the half width of a peak, in its standard deviations
 ROUNDS = 3  # in which samples change side to deepen a valley
+IN_TURNS = 0.8  # added to the level for groups that come in long, steady runs
 PROBES = 5  # places inside a group at which its density is taken
 LEVEL = 0.7  # the density at a bridge, as a share of that inside, that counts as no dip
 CURVED = 4.0  # the variance off the line, in squared cell spacings, at which it tells nothing
@@ -31,7 +32,7 @@ def valley_along_line(pair: Pair, n: int, level: float) -> float:
     for _ in range(ROUNDS):
         if not project(pair, n):
             break
-        best, cut = _deepest_valley(pair, n, level)
+        best, cut = _deepest_valley(pair, n, level + IN_TURNS * _taking_turns(pair, n) ** 2)
         moved = 0
         for i in range(n):
             moved += (pair.along[i] > cut) != pair.side[i]
@@ -39,6 +40,20 @@ def valley_along_line(pair: Pair, n: int, level: float) -> float:
         if moved * 50 <= n or best < -1:
             break
     return best
+
+
+@exact_inner
+def _taking_turns(pair: Pair, n: int) -> float:
+    """From 0 to 1, as the stream stays on one side although nothing else in it persists."""
+    a, b = pair.sides[0], pair.sides[1]
+    border = (a["mean"] + b["mean"]) / 2
+    switches = beyond = 0
+    for i in range(1, n):
+        switches += (pair.along[i] > border) != (pair.along[i - 1] > border)
+        beyond += pair.along[i] > border
+    by_chance = 2 * beyond * (n - beyond) / n + 1e-9
+    persistence = max(1 - (switches + math.sqrt(by_chance)) / by_chance, 0.0)
+    return float(persistence * math.sqrt(a["independence"] * b["independence"]))
 
 
 @exact_inner
@@ -137,7 +152,10 @@ def gap_at_bridge(cells: Cells, near_a: int, near_b: int, pair: Pair, n: int) ->
 
 @exact_inner
 def is_curved(pair: Pair, n: int, spacing: float) -> bool:
-    """Whether the samples reach far to the side of the line through the groups' means."""
+    """Whether a line is no way to look at the groups, as one of them bends round its own mean.
+
+    That takes samples far to the side of the line through the means, and none near one mean.
+    """
     in_a, in_b, score, mixed = pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3]
     for i in range(n):
         in_a[i], in_b[i] = 1 - pair.side[i], pair.side[i]
@@ -157,4 +175,15 @@ def is_curved(pair: Pair, n: int, spacing: float) -> bool:
     combine(pair.x, gap, n, score)
     for i in range(n):
         total -= (score[i] - middle) ** 2 / length
-    return bool(total > CURVED * spacing * n)
+    if total <= CURVED * spacing * n:
+        return False
+    for side in (in_a, in_b):
+        for j in range(len(gap)):
+            pair.point[j] = dot(side, pair.x[j], n) / dot(side, side, n)
+        square_distances(pair.x, pair.point, n, score)
+        near = 0.0
+        for i in range(n):
+            near += side[i] * (score[i] < spacing / 4)
+        if near < 3:
+            return True
+    return False

@@ -19,6 +19,7 @@ import redis
 from benchmarks.load import Bodies, as_json, as_npy, post
 from benchmarks.pushes import blobs, described
 from benchmarks.report import best_time, print_table
+from shoal.store.keys import STREAM_INDEX, Part, key
 from tests.servers import Service
 
 FEATURES, CLUSTERS, SECONDS = 8, 6, 3
@@ -89,36 +90,43 @@ def contention(rig: Rig) -> None:
 
 
 def streams(rig: Rig) -> None:
+    """Copies of one stream that has seen 5,000 samples, without its window, pushed to in turn."""
+
+    def copy(numbers: range) -> None:
+        with rig.store.pipeline(transaction=False) as writes:
+            for name in (f"s-{number}" for number in numbers):
+                writes.zadd(STREAM_INDEX, {name: 0})
+                for part in Part.HEAD, Part.MODEL:
+                    writes.copy(key("s-0", part), key(name, part))
+            writes.execute()
+
     def list_all() -> None:
         after = {}
         while name := rig.http.get("/v1/streams", params={"limit": 1000, **after}).json()["next"]:
             after = {"after": name}
 
-    def growth() -> Iterator[list[object]]:
-        history, made = as_npy(batches(100, 20)), 0
-        for count in 100, 1000, 5000, 10_000:
-            started = time.perf_counter()
-            with ThreadPoolExecutor(16) as pool:
-                pushes = pool.map(lambda n: rig.push(f"s-{n}", history, n), range(made, count))
-                assert all(response.is_success for response in pushes)
-            creation, made = (count - made) / (time.perf_counter() - started), count
-            page = best_time(lambda: rig.http.get("/v1/streams"))
-            times = (f"{seconds * 1000:.0f} ms" for seconds in (page, best_time(list_all)))
-            yield [f"{count:,}", f"{creation:.0f}/s", *megabytes(*rig.memory()), *times]
-
-    def costs() -> Iterator[list[object]]:
-        for count, size in (1, 1), (100, 1), (10_000, 1), (100, 60), (10_000, 60):
+    def rows() -> Iterator[list[object]]:
+        rig.push("s-0", as_npy(batches(1, 5000))).raise_for_status()
+        for count, size, seconds in (100, 1, 3), (100, 60, 3), (1000, 1, 4), (10_000, 1, 24):
+            copy(range(1, count))
             bodies, before = as_json(batches(10_000 // size, size)), rig.processor_seconds()
-            load = post(rig.url("s-NUMBER"), bodies, 64, SECONDS, count)
-            each = (rig.processor_seconds() - before) / (load.requests_per_second * SECONDS)
-            yield [f"{count:,}", size, described(load), *(f"{s * 1e6:,.0f} µs" for s in each)]
+            rate = post(rig.url("s-NUMBER"), bodies, 64, seconds, count).requests_per_second
+            each = (rig.processor_seconds() - before) / (rate * seconds)
+            listing = best_time(lambda: rig.http.get("/v1/streams")), best_time(list_all)
+            yield [
+                f"{count:,}",
+                size,
+                f"{rate:,.0f}/s",
+                " + ".join(f"{spent * 1e6:,.0f}" for spent in each),
+                *megabytes(*rig.memory()),
+                " / ".join(f"{spent * 1000:.0f}" for spent in listing),
+            ]
 
-    print_table(["Streams", "Made", "Worker", "Redis", "Listing 100", "Listing all"], growth())
-    print()
     print_table(
-        ["Streams in turn", "Samples a push", "Pushes, p50 / p99", "Worker CPU", "Redis CPU"],
-        costs(),
-    )
+        ["Streams", "Samples a push", "Pushes", "CPU a push, worker + Redis, µs", "Worker", "Redis",
+         "Listing 100 / all, ms"],
+        rows(),
+    )  # fmt: skip
 
 
 def samples(rig: Rig) -> None:

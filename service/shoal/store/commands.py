@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any, Literal, cast
 
 from redis import exceptions
+from redis._parsers import Encoder
 from redis.commands import AsyncCoreCommands
 from redis.commands.core import AsyncScript
-from redis.connection import Encoder
 
 Command = tuple[Any, ...]
 

@@ -15,7 +15,7 @@ from shoal.store.commands import Command, Redis
 from shoal.store.watch import Watch
 
 _REPLICA_MS = 1000
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "max_connections": 64,
     "timeout": None,  # `Watch` has the only clock
     "socket_timeout": None,

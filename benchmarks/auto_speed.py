@@ -33,10 +33,11 @@ def longest_regrouping(x: Floats) -> tuple[float, int]:
 
 def cases() -> Iterator[tuple[int, str, Floats]]:
     for d, k in ((4, 8), (16, 8), (16, 32), (16, 256), (128, 32), (128, 256)):
-        yield k, "100,000 steady", blobs(d, k)
+        yield k, "100,000 steady", blobs(d, k, 100_000)
     yield 32, "1,000,000 steady", blobs(16, 32, 1_000_000)
     yield 32, "10,000 steady", blobs(16, 32, 10_000)
-    yield 32, "100,000 drifting", blobs(16, 32) + np.linspace(0, 0.1, 100_000)[:, None]
+    drift = np.linspace(0, 0.1, 100_000)[:, None]
+    yield 32, "100,000 drifting", blobs(16, 32, 100_000) + drift
     yield 8, "10,000 steady", blobs(1024, 8, 10_000)
 
 

@@ -1,0 +1,91 @@
+"""Keeps what this release writes to Redis, with what it answers, for later releases to open.
+
+python -m tests.service.store.stored_format
+
+Run it once for each new format, and never again for one that has been released.
+"""
+
+import gzip
+import tempfile
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+
+from shoal.store.keys import Part, key
+from shoal.store.snapshot import FORMAT
+from shoal_algorithms.settings import Algorithm
+from tests.servers import Service
+from tests.service.refits.helpers import Refitting
+
+FOLDER = Path(__file__).parents[2] / "data"
+
+
+class Kept(msgspec.Struct):
+    writes: list[list[Any]]
+    """The Redis commands that make the stream again."""
+    calls: list[tuple[str, str, Any, Any]]
+    """Method, path, body and answer."""
+
+
+def load(path):
+    return msgspec.msgpack.decode(gzip.decompress(path.read_bytes()), type=dict[str, Kept])
+
+
+def ask(http, stream, method, path, body):
+    headers = {"Idempotency-Key": "kept"} if path == "/samples" else {}
+    response = http.request(method, f"/v1/streams/{stream}{path}", json=body, headers=headers)
+    return response.raise_for_status().json()
+
+
+def keep(service, http, name, algorithm):
+    regimes = np.array([[0, 0], [20, 0], [0, 20]])
+    x = regimes[np.arange(240) % 3] + np.random.default_rng(0).normal(size=(240, 2))
+    stream = Refitting(http, name, algorithm=algorithm, window_size=100)
+    stream.push(x[:200])
+    refit = stream.refit(method="ward", k=3, adopt=True)["id"]
+    critiques = [{"seq": 198, "label": "idle"}, {"seq": 199, "verdict": "right", "labeller": "a"}]
+    stream.call("POST", "/critiques", {"critiques": critiques})
+    calls = [
+        ("POST", "/samples", x[200:].tolist()),  # a repeat, when it is opened
+        ("GET", "", None),
+        ("GET", "/samples", None),
+        ("GET", "/events", None),
+        ("GET", "/critiques", None),
+        ("GET", f"/refits/{refit}", None),
+        ("GET", f"/refits/{refit}/labels", None),
+        ("POST", "/assign", regimes.tolist()),
+    ]
+    answered = [(*call, ask(http, name, *call)) for call in calls]
+    with service.store(name) as store:
+        return Kept([w for part in Part for w in _writes(store, key(name, part))], answered)
+
+
+def _writes(store, name):
+    """Plain commands, as DUMP's bytes depend on the version of Redis."""
+    match store.type(name):
+        case b"string":
+            yield ["SET", name, store.get(name)]
+        case b"hash":
+            yield from (["HSET", name, *field] for field in store.hgetall(name).items())
+        case b"list":
+            yield ["RPUSH", name, *store.lrange(name, 0, -1)]
+        case b"zset":
+            for member, score in store.zrange(name, 0, -1, withscores=True):
+                yield ["ZADD", name, score, member]
+        case b"stream":
+            for entry, fields in store.xrange(name):
+                yield ["XADD", name, entry, *(word for field in fields.items() for word in field)]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
+        names = {f"format-{FORMAT}-{each}": each for each in get_args(Algorithm)}
+        kept = {name: keep(service, service.client(), name, each) for name, each in names.items()}
+    packed = gzip.compress(msgspec.msgpack.encode(kept), mtime=0)
+    (FOLDER / f"format-{FORMAT}.msgpack.gz").write_bytes(packed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,8 @@
-"""Two instances on three primaries that each have a replica. `--cluster` makes it thorough."""
+"""Two instances, each with a refit worker, on three primaries that each have a replica."""
 
 import signal
+
+import pytest
 
 from tests.faults.checker import check
 from tests.faults.traffic import Traffic
@@ -9,19 +11,19 @@ from tests.servers import Service, wait_for
 
 
 def test_resharding_and_failovers_lose_nothing(tmp_path, request):
-    thorough = request.config.getoption("cluster")
-    variables = {} if thorough else {"SHOAL_REFIT_WORKERS": "0"}
+    if not request.config.getoption("cluster"):
+        pytest.skip("takes minutes; `make test-cluster` runs it")
     # With no log on disk, only the replicas stand between a kill and a loss.
     with (
         RedisCluster(tmp_path, replicas=True, appendonly="no") as cluster,
         Service(tmp_path / "first", "--redis-url", cluster.url) as first,
-        Service(tmp_path / "second", "--redis-url", cluster.url, env=variables) as second,
+        Service(tmp_path / "second", "--redis-url", cluster.url) as second,
     ):
         with Traffic([first.url, second.url], seed=0) as traffic:
-            for stream in ["hot", "ordered", "busy"] * (10 if thorough else 1):
+            for stream in ["hot", "ordered", "busy"] * 10:
                 traffic.wait_for_progress()
                 cluster.move(stream)
-            for stream in ["hot", "ordered", "busy"] * 2 if thorough else ["hot"]:
+            for stream in ["hot", "ordered", "busy"] * 2:
                 wait_for(cluster.is_settled)
                 traffic.wait_for_progress()
                 primary = cluster.owner(stream)
@@ -30,11 +32,9 @@ def test_resharding_and_failovers_lose_nothing(tmp_path, request):
                 else:
                     primary.kill()
                 traffic.wait_for_progress()
-                traffic.wait_for_progress()
-                if thorough:
-                    traffic.wait_for_adoption()
-                    primary.kill()
-                    primary.start()
+                traffic.wait_for_adoption()
+                primary.kill()
+                primary.start()
         tally = check(traffic)
         print(tally, traffic.refusals)
         assert tally["samples"] and tally["critiques"] and tally["refits done"]

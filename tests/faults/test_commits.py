@@ -18,7 +18,7 @@ from shoal.store import managed
 from shoal.store.connection import RedisError, connect
 from shoal.store.keys import Part, key
 from shoal.store.receipts import Receipt
-from tests.redis_servers import RedisServer
+from tests.redis_servers import RedisCluster, RedisServer
 from tests.servers import wait_for
 
 pytestmark = pytest.mark.anyio
@@ -186,3 +186,21 @@ async def test_a_stream_that_cannot_keep_up_refuses_more_and_holds_up_no_other(s
         resumed.set()
         await stalling
         assert await asyncio.gather(*waiting) == list(range(1, MAX_WAITING_PER_STREAM + 1))
+
+
+async def test_a_stream_follows_its_slot_and_its_primarys_replica(tmp_path):
+    receipt = Receipt.of(b"key", b"request")
+    with RedisCluster(tmp_path, replicas=True, appendonly="no") as cluster:
+        async with writer(cluster.url) as streams:
+            await push(streams)
+            moving = asyncio.to_thread(cluster.move, "s")
+            assert (await asyncio.gather(moving, push(streams)))[1] == 1
+            assert await push(streams, receipt) == 2
+            cluster.owner("s").kill()
+            async with asyncio.timeout(60):
+                while True:
+                    with suppress(Unavailable, RedisError):
+                        assert await push(streams, receipt) == 2
+                        break
+                    await asyncio.sleep(0.05)
+            assert await push(streams) == 3

@@ -24,6 +24,8 @@ from shoal.store import managed
 from shoal.store.keys import Part, key
 from tests.servers import Service
 
+NO_REFITS = {"SHOAL_REFIT_WORKERS": "0"}  # one that is starting would take a core
+
 
 def blobs(batches: int, rows: int, features: int, clusters: int) -> np.ndarray:
     rng = np.random.default_rng(0)
@@ -87,13 +89,13 @@ class Race:
         batches = blobs(51, 1000, features, clusters)
         history, batches = batches[0], batches[1:]
         singles = as_json(batches.reshape(-1, 1, features)[:20_000])
-        seconds = self.options.seconds
+        seconds, connections = self.options.seconds, self.options.connections
         with baseline(self.options.baseline) as url:
             one_before = post(url, singles, 64, seconds)
-            # One connection, as it computes on its event loop; longer, to count enough requests.
-            before = post(url, as_json(batches), 1, 2 * seconds).requests_per_second
-        json = self.shoal(history, as_json(batches), self.options.connections).requests_per_second
-        npy = self.shoal(history, as_npy(batches), self.options.connections).requests_per_second
+            # For longer, to count enough of its slow requests.
+            before = post(url, as_json(batches), connections, 2 * seconds).requests_per_second
+        json = self.shoal(history, as_json(batches), connections).requests_per_second
+        npy = self.shoal(history, as_npy(batches), connections).requests_per_second
         window = self.bytes_a_sample / (8 * features)
         one = self.shoal(history, singles, 64)
         return [
@@ -126,10 +128,10 @@ def main() -> None:
     parser.add_argument("--features", type=int, nargs="*", default=[4, 16, 128])
     parser.add_argument("--clusters", type=int, nargs="+", default=[4, 32])
     parser.add_argument("--algorithm", default="auto")
-    parser.add_argument("--connections", type=int, default=1, help="for batches")
+    parser.add_argument("--connections", type=int, default=4, help="for batches")
     parser.add_argument("--seconds", type=int, default=3)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
+    with tempfile.TemporaryDirectory() as folder, Service(folder, env=NO_REFITS) as service:
         race = Race(service, options)
         print_table(
             ["Features", "Clusters", "Batches: baseline, samples/s", "JSON", "`.npy`",

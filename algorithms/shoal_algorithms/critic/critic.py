@@ -90,9 +90,8 @@ class Critic:
         """The same for samples that the learner has just learned."""
         at = 0
         while True:
-            books = self.ledger, self.arrays["moments"]
             rest = x[at:], times[at:], first_seq + at, clusters[at:]
-            at += answering.follow(self.memory.graph, *books, *rest)
+            at += answering.follow(self.memory.graph, self.ledger, self.arrays["moments"], *rest)
             if at == len(x):
                 return
             self.entry(int(clusters[at]))

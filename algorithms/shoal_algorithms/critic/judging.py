@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def check_critiques(model: "Model", critiques: Sequence[Critique]) -> Floats:
     """The critiques' samples (n, d), once it is sure that all can be applied."""
     if not model.learner.table.head["size"][0]:
         raise Refused("there is no answer to judge yet; give the model some samples first")
-    values = [critique.values for critique in critiques]
+    values: list[Any] = [critique.values for critique in critiques]
     x, blank = check_samples(values, model.learner.n_features, model.settings.metric)
     if len(blank):
         raise BadSample("it has no readings, so there is no answer to judge", int(blank[0]))

@@ -172,7 +172,7 @@ class Memory:
         cases["covered"][neighbours] += 1 / np.arange(1, len(neighbours) + 1)
         return case
 
-    def aim(self, cases: int | Ints, target: int) -> None:
+    def aim(self, cases: int | Ints, target: int | Ints) -> None:
         self.targets[cases] = target
         self.judged["shares"][cases, 0] = target >= 0
         self.judged["silence"][cases] = target < 0

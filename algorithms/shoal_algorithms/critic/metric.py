@@ -3,6 +3,7 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.online.table import Singles
 
 HORIZONS = 2.0 ** np.array([40, 19, 17, 15, 14, 13, 12, 11])  # in samples; the first is no drift
 _MAX_DIRECTIONS = 32
@@ -33,7 +34,7 @@ def learn_metric(x: Floats, clusters: Ints, verdicts: int) -> tuple[Floats, Floa
     return weights, np.ascontiguousarray(rows[:_MAX_DIRECTIONS])
 
 
-def nearest_by_horizon(gaps: Floats, ages: Ints, reach: float) -> Ints:
+def nearest_by_horizon(gaps: Singles, ages: Ints, reach: float) -> Ints:
     """For each horizon, which is nearest of the nodes at these squared distances and ages."""
     nearest: Ints = (gaps + reach * np.minimum(ages / HORIZONS[:, None], 1)).argmin(axis=1)
     return nearest

@@ -92,7 +92,7 @@ def _pose(graph: Graph, clusters: Ints, voices: Floats, matrix: Singles, given: 
     for node in range(len(nodes)):
         entry = nodes[node]
         for at in range(LINKS):
-            other, gap = np.int64(entry["links"][at]), entry["gaps"][at]
+            other, gap = entry["links"][at] + 0, entry["gaps"][at]  # + 0 widens it to int64
             one, two = min(node, other), max(node, other)
             if entry["kind"] == EMPTY or one >= pool or _is_stale(graph, node, at):
                 continue

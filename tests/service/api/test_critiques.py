@@ -162,7 +162,7 @@ def test_the_queue_is_varied_and_never_repeats(labeller):
     x = three_blobs(3000)
     labeller.push(x)
     before, judged = labeller.etag(), set()
-    offered = labeller.get("/review", limit=3)["samples"]
+    offered = labeller.get("/review", limit=4)["samples"]  # one place is kept for a novelty
     assert {sample["seq"] % 3 for sample in offered} == {0, 1, 2}
     assert all(sample["values"] == x[sample["seq"]] for sample in offered)
     assert labeller.etag() == before
@@ -177,5 +177,5 @@ def test_the_queue_finds_a_rare_cluster_deep_in_the_window(labeller):
     labeller.create(**PLAIN | {"threshold": 10})
     labeller.push([*three_blobs(3000), [200, 200], *three_blobs(9000)])
     labeller.say(*({"seq": seq, "label": "abc"[seq % 3]} for seq in range(30)))
-    offered = labeller.get("/review", limit=3)["samples"]
+    offered = labeller.get("/review", limit=4)["samples"]  # one place is kept for a novelty
     assert (3000, "novel") in [(sample["seq"], sample["reason"]) for sample in offered]

@@ -145,7 +145,7 @@ def test_the_command_reports_adopts_and_rolls_back(pump, service):
     assert "Undid refit" in shoal("--rollback")
 
 
-def test_the_web_process_loads_neither_scipy_nor_scikit_learn():
-    heavy = "{'sklearn', 'scipy.sparse', 'scipy.linalg', 'scipy.spatial'}"
+def test_the_web_process_loads_no_library_that_only_refits_need():
+    heavy = "{'sklearn', 'scipy.sparse', 'scipy.spatial'}"
     code = f"import sys, shoal.api.app; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

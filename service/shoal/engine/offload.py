@@ -6,7 +6,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-_THREAD_BYTES = 256 * 1024  # below this, handing over to a thread costs more than it frees
+_THREAD_BYTES = 2**20  # below this, handing over to a thread costs more than it frees
 
 
 def is_large(size: int) -> bool:

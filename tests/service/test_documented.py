@@ -1,0 +1,14 @@
+from pathlib import Path
+
+from shoal.engine.stream_settings import StreamSettings
+from shoal.settings import ServerSettings
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_every_setting_is_documented():
+    pages = (DOCS / "settings.md").read_text() + (DOCS / "library.md").read_text()
+    variables = [f"SHOAL_{name.upper()}" for name in ServerSettings.model_fields]
+    assert [
+        name for name in [*variables, *StreamSettings.model_fields] if f"`{name}`" not in pages
+    ] == []

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.online.table import Records, Singles
+from shoal_algorithms.online.table import Records
 
 # Without fastmath, so that a node's place is the same to the last bit whoever computes it.
 exact = kernel(_nrt=False, no_cfunc_wrapper=True)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.table import Singles
+from shoal_algorithms.arrays import Floats, Ints, Singles
 
 HORIZONS = 2.0 ** np.array([40, 19, 17, 15, 14, 13, 12, 11])  # in samples; the first is no drift
 _MAX_DIRECTIONS = 32

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from scipy.linalg.lapack import sposv
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.critic.graph import (
     EMPTY,
     LINKS,
@@ -21,7 +21,6 @@ from shoal_algorithms.critic.graph import (
     search,
 )
 from shoal_algorithms.critic.threads import one_thread
-from shoal_algorithms.online.table import Singles
 
 _SHARPNESS = 3.0  # a node's last link weighs exp(-this)
 _BORDER = 0.5  # the weight of a link between two of the learner's clusters

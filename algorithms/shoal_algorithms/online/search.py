@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Floats, Singles
 from shoal_algorithms.online.lanes import LANES, add, add_squared_gap, load, not_over, store, zeros
 from shoal_algorithms.online.metrics import distance, straight_distance
 from shoal_algorithms.online.table import (
@@ -23,7 +23,6 @@ from shoal_algorithms.online.table import (
     MINKOWSKI,
     NOBODY,
     TANIMOTO,
-    Singles,
     Table,
     inlined,
     inner,

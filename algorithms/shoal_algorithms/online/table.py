@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import REORDER_SUMS, kernel
 from shoal_algorithms.online.lanes import LANES
 
@@ -19,7 +19,6 @@ inner = kernel(**_LEAN, no_cpython_wrapper=True)
 inlined = kernel(**_LEAN | {"forceinline": True}, no_cpython_wrapper=True)
 
 Records = NDArray[Any]
-Singles = NDArray[np.float32]
 Arrays = dict[str, NDArray[Any]]
 
 EUCLIDEAN, MAHALANOBIS, COSINE, CORRELATION, LIFTED, MANHATTAN, MINKOWSKI, TANIMOTO = range(8)

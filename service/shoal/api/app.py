@@ -85,6 +85,6 @@ def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAP
     # Flat, as `include_router` would make every request search each router in turn.
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     app.add_middleware(Gate, settings=settings)
-    app.state.settings, app.state.all_warm = settings, all_warm
+    app.state.all_warm = all_warm
     app.state.warm = app.state.stopping = False
     return app

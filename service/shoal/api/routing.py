@@ -13,6 +13,7 @@ from shoal import limits
 from shoal.api.access import Rule
 from shoal.api.problems import documented
 from shoal.errors import Malformed, Overloaded, TooLarge
+from shoal.formats.bodies import SEND_LESS
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -76,10 +77,7 @@ class BoundedRequest(Request):
 
     def _check(self, size: int) -> None:
         if size > self.most:
-            raise TooLarge(
-                f"the body is over the limit of {self.most:,} bytes",
-                "Send it in several requests, as `shoal push` and the Python client do.",
-            )
+            raise TooLarge(f"the body is over the limit of {self.most:,} bytes", SEND_LESS)
 
 
 class Route(APIRoute):

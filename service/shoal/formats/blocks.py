@@ -12,11 +12,11 @@ from shoal.errors import Invalid, ShoalError, TooLarge
 from shoal.formats.bodies import SEND_LESS
 from shoal.formats.options import ReadOptions
 from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_ROWS, MAX_VALUES
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.settings import MAX_MAGNITUDE
 
-Floats = NDArray[np.float64]
 Cells = Sequence[Any] | NDArray[Any]
 
-MAX_MAGNITUDE = 1e30
 MAX_FIELDS = 2 * MAX_FEATURES  # features, and the fields beside them that are left out
 
 

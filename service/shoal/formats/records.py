@@ -12,9 +12,10 @@ import numpy as np
 
 from shoal.block import Block
 from shoal.errors import Invalid
-from shoal.formats.blocks import Cells, Floats, check_shape, checked_block
+from shoal.formats.blocks import Cells, check_shape, checked_block
 from shoal.formats.options import ReadOptions
 from shoal.formats.times import TimeReader, is_time_field
+from shoal_algorithms.arrays import Floats
 
 Record = dict[str, Any]
 

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from shoal.block import Block
 from shoal.errors import Invalid, Malformed
-from shoal.formats.blocks import Floats, check_shape, checked_block
+from shoal.formats.blocks import check_shape, checked_block
 from shoal.formats.json_text import check_json_size, parse_json
 from shoal.formats.options import ReadOptions
 from shoal.formats.times import TimeReader
 from shoal.limits import MAX_NAME_LENGTH
+from shoal_algorithms.arrays import Floats
 
 _RELATIVE_BELOW = 2**28
 _VERSIONS = {*range(11), 26}  # 26 adds only further units (RFC 9100)

@@ -11,8 +11,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from shoal.errors import Invalid
-from shoal.formats.blocks import Ambiguous, Cells, Floats
+from shoal.formats.blocks import Ambiguous, Cells
 from shoal.formats.options import MISSING_WORDS, ReadOptions
+from shoal_algorithms.arrays import Floats
 
 TIME_NAMES = frozenset({"time", "timestamp", "ts"})
 

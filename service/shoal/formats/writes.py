@@ -7,7 +7,6 @@ import orjson
 
 from shoal.block import Block
 from shoal.errors import Invalid, Malformed, TooLarge
-from shoal.formats.blocks import MAX_MAGNITUDE
 from shoal.formats.bodies import SEND_LESS, check_lines
 from shoal.formats.json_samples import samples_in
 from shoal.formats.json_text import BOM, parse_json
@@ -15,6 +14,7 @@ from shoal.formats.line_protocol import parse_lines
 from shoal.formats.options import DEFAULT_OPTIONS
 from shoal.formats.points import Parsed, Point, Series, block_from_points, merged, parse_metrics
 from shoal.limits import MAX_SERIES, MAX_VALUES
+from shoal_algorithms.settings import MAX_MAGNITUDE
 
 
 class Batch(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.batch.kernels.cores import Progress, in_parts, unwatched
 from shoal_algorithms.batch.kernels.kd_tree import (
     CHILD,
@@ -37,14 +37,7 @@ from shoal_algorithms.batch.kernels.lanes import (
     where_less,
 )
 from shoal_algorithms.batch.kernels.rows import checked
-from shoal_algorithms.batch.kernels.screen import (
-    Screen,
-    Singles,
-    aim,
-    passing,
-    screen_of,
-    sketch_packet,
-)
+from shoal_algorithms.batch.kernels.screen import Screen, aim, passing, screen_of, sketch_packet
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
 

@@ -12,9 +12,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Floats, Singles
 from shoal_algorithms.batch.kernels.lanes import (
     WIDTH,
     Lanes,
@@ -30,8 +29,6 @@ from shoal_algorithms.batch.kernels.lanes import (
 )
 from shoal_algorithms.batch.kernels.rows import typical_row
 from shoal_algorithms.compiling import kernel
-
-Singles = NDArray[np.float32]
 
 _SCREENED_FROM = 6  # features; with fewer, measuring exactly costs no more
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.online.auto.vectors import (
     add_scaled,
     dot,
@@ -15,7 +15,6 @@ from shoal_algorithms.online.auto.vectors import (
     padded,
     square_distances,
 )
-from shoal_algorithms.online.table import Singles
 
 CELL = 10.0  # samples
 MOST_CELLS = 256  # unless there are more groups than that to start from

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.online.auto.cells import Cells
 from shoal_algorithms.online.auto.vectors import combine, dot, exact_inner, padded
 from shoal_algorithms.online.lanes import LANES
-from shoal_algorithms.online.table import Records, Singles
+from shoal_algorithms.online.table import Records
 
 STEPS = 3  # of conjugate gradients, from the gap between the means toward Fisher's direction
 TRIM = 2.5  # deviations past which a sample does not count toward its side's peak

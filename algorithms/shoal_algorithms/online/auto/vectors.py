@@ -12,10 +12,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online.lanes import LANES, load, store, zeros
-from shoal_algorithms.online.table import Singles
 
 exact = kernel(_nrt=False)
 exact_inner = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -9,10 +9,11 @@ from itertools import islice
 
 import numpy as np
 
-from shoal.formats.blocks import Cells, Floats
+from shoal.formats.blocks import Cells
 from shoal.formats.options import MISSING_WORDS, ReadOptions
 from shoal.formats.table.numbers import is_number
 from shoal.formats.times import CLOCK, CTIME, MOMENT, TimeReader, is_time_field
+from shoal_algorithms.arrays import Floats
 
 
 class Tells(Enum):

@@ -7,11 +7,12 @@ import numpy as np
 
 from shoal.block import Block
 from shoal.errors import Invalid
-from shoal.formats.blocks import Ambiguous, Cells, Floats, check_names, checked_block
+from shoal.formats.blocks import Ambiguous, Cells, check_names, checked_block
 from shoal.formats.options import ReadOptions
 from shoal.formats.table.clock import Clock, Tells, counted_time, time_parts, words_of, written_time
 from shoal.formats.table.numbers import Mark, is_number, proven_mark, read_numbers
 from shoal.formats.times import is_time_field
+from shoal_algorithms.arrays import Floats
 
 READING, TIME, IGNORED = "reading", "time", "ignored"
 TEXT, EMPTY, COUNTER = "text", "empty", "row counter"

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import orjson
 
-from shoal.formats.blocks import Floats
+from shoal_algorithms.arrays import Floats
 
 Mark = Literal["point", "comma"]
 MARKS: tuple[Mark, ...] = ("point", "comma")

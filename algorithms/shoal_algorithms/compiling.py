@@ -1,61 +1,74 @@
-"""The one way that kernels are compiled: lazily, without the GIL, and cached on disk."""
+"""The three decorators that compile with Numba: lazily, without the GIL, and cached on disk.
+
+    @kernel   Python calls it, and other compiled code may.
+    @helper   Only compiled code calls it, which makes it quicker to compile.
+    @inline   A helper that is copied into its caller: for small steps of a hot loop.
+
+Each is used bare, or with these options:
+
+    allocates=True   It creates arrays, or returns one. Other functions count no references,
+                     which saves two atomic operations for each array on each call.
+    fastmath=True    Its sums may be reordered, so that they vectorise. The last bits of a result
+                     may then differ between builds. NaN and infinity keep their meaning.
+"""
 
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, overload
 
 import numba
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Lets sums vectorise, yet keeps NaN (a missing reading) and infinity (a sentinel) meaningful.
-REORDER_SUMS = {"reassoc", "contract", "nsz"}
-
+_REORDER_SUMS = {"reassoc", "contract", "nsz"}
 _OWN_IMPORT = re.compile(r"^from shoal_algorithms\.([\w.]+) import", re.MULTILINE)
 
 
-def kernel(**options: Any) -> Callable[[Function], Function]:
-    """Decorate a function as `numba.njit(**options)` does."""
+class _Decorator:
+    def __init__(self, *, from_python: bool, inlined: bool) -> None:
+        self._from_python, self._inlined = from_python, inlined
 
-    def compile_lazily(function: Function) -> Function:
+    @overload
+    def __call__(self, function: Function, /) -> Function: ...
+
+    @overload
+    def __call__(
+        self, *, allocates: bool = False, fastmath: bool = False
+    ) -> Callable[[Function], Function]: ...
+
+    def __call__(
+        self, function: Any = None, /, *, allocates: bool = False, fastmath: bool = False
+    ) -> Any:
+        if function is None:
+            return partial(self, allocates=allocates, fastmath=fastmath)
+        # Every option is given, since a function takes those left out from its first caller.
+        compile_lazily = partial(
+            numba.njit,
+            nogil=True,
+            error_model="numpy",
+            fastmath=_REORDER_SUMS if fastmath else False,
+            forceinline=self._inlined,
+            no_cpython_wrapper=not self._from_python,
+            no_cfunc_wrapper=True,
+            _nrt=allocates,
+        )
+        if not self._from_python:
+            return compile_lazily(function)  # it is cached as part of each kernel that calls it
         # Numba's cache watches only the function's own file and names its entries after the
-        # function. With the digest in the name, a change in an imported kernel recompiles too.
+        # function. With the digest in the name, a change in an imported helper recompiles too.
         function.__qualname__ += "_" + _digest(function.__module__.partition(".")[2])
-        defaults = {"cache": True, "nogil": True, "error_model": "numpy"}
-        if options.get("no_cpython_wrapper"):
-            defaults |= {"cache": False, "pipeline_class": _ForLinkingOnly}
-        return cast(Function, numba.njit(**defaults | options)(function))
-
-    return compile_lazily
+        try:
+            return compile_lazily(function, cache=True)
+        except RuntimeError:  # no cache folder is writable, so each process compiles for itself
+            return compile_lazily(function)
 
 
-class _ForLinkingOnly(Compiler):  # type: ignore[misc]
-    """For a kernel that only kernels call: each of those optimises and builds its own copy.
-
-    Left to itself Numba would also do so at every level of nesting, which doubles compile time.
-    """
-
-    def compile_extra(self, function: Any) -> Any:
-        context = self.state.targetctx
-        self.state.flags.no_compile = True
-        self.state.library = _Unbuilt(context.codegen(), function.__qualname__)
-        # Numba files a kernel under its entry point, which can be any built-in method.
-        result = super().compile_extra(function)._replace(entry_point=object().__sizeof__)
-        context.insert_user_function(result.entry_point, result.fndesc, [result.library])
-        return result
-
-
-class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+kernel = _Decorator(from_python=True, inlined=False)
+helper = _Decorator(from_python=False, inlined=False)
+inline = _Decorator(from_python=False, inlined=True)
 
 
 @cache

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.compiling import REORDER_SUMS, kernel
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.validity.partition import means_of, sizes_of
 
 
@@ -19,7 +19,7 @@ def transfer(x: Floats, labels: Ints, max_passes: int) -> tuple[Ints, int]:
     return labels, moves
 
 
-@kernel(fastmath=REORDER_SUMS)
+@kernel(allocates=True, fastmath=True)
 def _one_pass(x: Floats, labels: Ints, means: Floats, sizes: Floats) -> int:
     moves = 0
     for row in range(len(x)):

@@ -3,12 +3,11 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.compiling import helper, kernel
 from shoal_algorithms.critic.graph import (
     Graph,
     embed,
     enter,
-    exact,
-    inner,
     place,
     search,
     twin,
@@ -39,7 +38,7 @@ _STRIDE = 4  # one sample in this many joins the recent half of the pool
 _RECENT = 1000  # answers over which a cluster's moments are taken
 
 
-@exact
+@kernel
 def entry_of(ledger: Records, cluster: int) -> int:
     for at in range(len(ledger)):
         if ledger[at]["cluster"] == cluster:
@@ -47,19 +46,19 @@ def entry_of(ledger: Records, cluster: int) -> int:
     return -1
 
 
-@inner
+@helper
 def _is_named(ledger: Records, cluster: int) -> bool:
     at = entry_of(ledger, cluster)
     return bool(at >= 0 and ledger[at]["named"])
 
 
-@inner
+@helper
 def _is_vouched_for(ledger: Records, cluster: int) -> bool:
     at = entry_of(ledger, cluster)
     return bool(at >= 0 and (ledger[at]["named"] or ledger[at]["right"] > 0))
 
 
-@inner
+@helper
 def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
     """The winner of the latest ballot, in which unclaimed shares go to the learner's answer."""
     if votes == 0 or graph.ballot[0] == base:
@@ -74,7 +73,7 @@ def decide(graph: Graph, ledger: Records, base: int, votes: int) -> int:
     return best if graph.tally[0] > standing else base
 
 
-@exact
+@kernel
 def note(ledger: Records, moments: Floats, at: int, x: Floats, step: int) -> None:
     """Add a sample to an entry's mean and variance (step 1), or take it out again (-1)."""
     answered = ledger[at]["answered"] = max(ledger[at]["answered"] + step, 0)
@@ -85,7 +84,7 @@ def note(ledger: Records, moments: Floats, at: int, x: Floats, step: int) -> Non
         moments[at, 1, j] = max((1 - share) * (moments[at, 1, j] + share * gap * gap), 0.0)
 
 
-@inner
+@helper
 def _slot_for(graph: Graph, seq: int) -> int:
     """Half of the pool samples the whole stream evenly, and half its recent past."""
     fresh = graph.mind[0]["entered"] - graph.mind[0]["verdicts"]
@@ -100,7 +99,7 @@ def _slot_for(graph: Graph, seq: int) -> int:
     return int(half + lot) if lot < half else -1
 
 
-@exact
+@kernel
 def follow(
     graph: Graph,
     ledger: Records,
@@ -142,7 +141,7 @@ def follow(
     return len(x)
 
 
-@exact
+@kernel
 def amend(graph: Graph, ledger: Records, x: Floats, seq: int, clusters: Ints) -> None:
     """Amend the learner's answers, as for samples that arrive at `seq`, and change nothing else."""
     for i in range(len(x)):

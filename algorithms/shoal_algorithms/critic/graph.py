@@ -6,12 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import helper, kernel
 from shoal_algorithms.online.table import Records
-
-# Without fastmath, so that a node's place is the same to the last bit whoever computes it.
-exact = kernel(_nrt=False, no_cfunc_wrapper=True)
-inner = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 
 LINKS = 7
 VOTES = 2  # clusters that one node can speak for
@@ -76,7 +72,7 @@ class Graph(NamedTuple):
     tally: Floats  # their shares, and last the learner's
 
 
-@exact
+@kernel
 def embed(graph: Graph, x: Floats) -> None:
     """Put x (d,) into `work`. A missing reading is taken from the node most like it."""
     d = len(x)
@@ -106,7 +102,7 @@ def embed(graph: Graph, x: Floats) -> None:
             point[j] -= row[j] * value
 
 
-@inner
+@helper
 def _normalise(graph: Graph, d: int) -> None:
     filled, point = graph.work[0], graph.work[1]
     level, squares = 0.0, 1e-300
@@ -118,7 +114,7 @@ def _normalise(graph: Graph, d: int) -> None:
         point[j] = (filled[j] - level) * math.sqrt(d / squares) * graph.scaling[1, j]
 
 
-@inner
+@helper
 def _fill(graph: Graph, x: Floats) -> None:
     best, least = -1, math.inf
     for node in range(len(graph.nodes)):
@@ -134,7 +130,7 @@ def _fill(graph: Graph, x: Floats) -> None:
             graph.work[0, j] = graph.values[best, j] if best >= 0 else graph.scaling[0, j]
 
 
-@inner
+@helper
 def place(graph: Graph, node: int) -> None:
     """Make the latest point that of a node."""
     for j in range(len(graph.points)):
@@ -142,7 +138,7 @@ def place(graph: Graph, node: int) -> None:
     graph.when[node] = graph.nodes[node]["seq"] - graph.mind[0]["tidied_at"]
 
 
-@exact
+@kernel
 def place_all(graph: Graph) -> None:
     for node in range(len(graph.nodes)):
         if graph.nodes[node]["kind"] == EMPTY:
@@ -152,7 +148,7 @@ def place_all(graph: Graph) -> None:
             place(graph, node)
 
 
-@exact
+@kernel
 def measure(graph: Graph, seq: int, haste: float) -> None:
     """Fill `gaps` with the squared distances from the latest point, in space and in time."""
     mind, gaps, points, point = graph.mind[0], graph.gaps, graph.points, graph.work[1]
@@ -170,7 +166,7 @@ def measure(graph: Graph, seq: int, haste: float) -> None:
             gaps[node] += e * e + f * f + g * g + h * h
 
 
-@exact
+@kernel
 def search(graph: Graph, seq: int, skipped: int) -> None:
     """Fill `near` and `far` for the latest point, nearest first and -1 past the last."""
     measure(graph, seq, graph.mind[0]["haste"])
@@ -191,7 +187,7 @@ def search(graph: Graph, seq: int, skipped: int) -> None:
             worst = min(worst, np.float32(far[LINKS - 1]))
 
 
-@inner
+@helper
 def radius(graph: Graph) -> float:
     """The squared distance to the last of `near`. Never zero."""
     widest = 1e-30
@@ -201,7 +197,7 @@ def radius(graph: Graph) -> float:
     return widest
 
 
-@inner
+@helper
 def link(graph: Graph, node: int) -> None:
     """Make the latest search that of a node."""
     entry = graph.nodes[node]
@@ -215,14 +211,14 @@ def link(graph: Graph, node: int) -> None:
     entry["lonely"] = lonely
 
 
-@inner
+@helper
 def crossing(graph: Graph, node: int, base: int, gap: float) -> float:
     """How much of a node's say reaches a sample that the learner puts in `base`."""
     entry = graph.nodes[node]
     return 1.0 if entry["base"] == base else math.exp(-_FADING * gap / entry["radius"])
 
 
-@inner
+@helper
 def vote(graph: Graph, base: int) -> int:
     """Fill `ballot` and `tally` from `near`, largest share first, and return how many there are."""
     ballot, tally = graph.ballot, graph.tally
@@ -256,7 +252,7 @@ def vote(graph: Graph, base: int) -> int:
     return count
 
 
-@exact
+@kernel
 def twin(graph: Graph) -> int:
     """A node among `near` with the very values of the latest sample, unjudged if possible."""
     found = -1
@@ -270,7 +266,7 @@ def twin(graph: Graph) -> int:
     return found
 
 
-@exact
+@kernel
 def enter(graph: Graph, node: int, seq: int, base: int, votes: int) -> None:
     """Keep the latest sample in a node, with the first `votes` of the latest ballot."""
     entry = graph.nodes[node]

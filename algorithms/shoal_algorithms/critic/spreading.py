@@ -9,14 +9,13 @@ import numpy as np
 from scipy.linalg.lapack import sposv
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
+from shoal_algorithms.compiling import helper, kernel
 from shoal_algorithms.critic.graph import (
     EMPTY,
     LINKS,
     VOTES,
     Graph,
     crossing,
-    exact,
-    inner,
     link,
     search,
 )
@@ -30,7 +29,7 @@ _FAINT = 1e-4  # the learner's say at a node that no verdict reaches
 _EVENING = 0.7
 
 
-@inner
+@helper
 def _is_stale(graph: Graph, node: int, at: int) -> bool:
     other = graph.nodes[node]["links"][at]
     if other < 0 or graph.nodes[other]["kind"] == EMPTY:
@@ -38,7 +37,7 @@ def _is_stale(graph: Graph, node: int, at: int) -> bool:
     return bool(graph.nodes[other]["entered"] > graph.nodes[node]["linked"])
 
 
-@exact
+@kernel
 def relink(graph: Graph, tolerated: int) -> None:
     """Link anew each node that has more than `tolerated` stale links."""
     for node in range(len(graph.nodes)):
@@ -52,7 +51,7 @@ def relink(graph: Graph, tolerated: int) -> None:
             link(graph, node)
 
 
-@inner
+@helper
 def _position(ordered: Ints, wanted: int) -> int:
     low, high = 0, len(ordered) - 1
     while low < high:
@@ -84,7 +83,7 @@ def equations(graph: Graph, clusters: Ints, voices: Floats) -> tuple[Singles, Si
     return matrix.T, given.T
 
 
-@exact
+@kernel
 def _pose(graph: Graph, clusters: Ints, voices: Floats, matrix: Singles, given: Singles) -> None:
     """Write the equations: each node's shares are the mean of its neighbours', both ways."""
     nodes, pool = graph.nodes, graph.pool
@@ -110,7 +109,7 @@ def _pose(graph: Graph, clusters: Ints, voices: Floats, matrix: Singles, given: 
         matrix[node, node] += matrix[node, node] * (voices[node] + _LEAK) + _FAINT
 
 
-@exact
+@kernel
 def _keep_largest(graph: Graph, clusters: Ints, shares: Singles) -> None:
     for node in range(graph.pool):
         entry = graph.nodes[node]

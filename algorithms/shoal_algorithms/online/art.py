@@ -15,13 +15,14 @@ import math
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.following import answer
 from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.rows import advance, found, must_pause, pull, reach, tally
 from shoal_algorithms.online.scaling import robust_range
 from shoal_algorithms.online.search import ADOPTED, ALL, nearest_among
-from shoal_algorithms.online.table import NOBODY, Arrays, Table, inlined, lean
+from shoal_algorithms.online.table import NOBODY, Arrays, Table
 from shoal_algorithms.online.threshold import ThresholdLearner
 
 DEFAULT_VIGILANCE = 0.75
@@ -93,12 +94,12 @@ class Art(ThresholdLearner):
         super().push_away(x, row)
 
 
-@lean
+@kernel
 def _match(box: Floats, x: Floats, inverse_range: Floats) -> float:
     return _compare(box, x, inverse_range, False)[1]
 
 
-@inlined
+@inline(fastmath=True)
 def _compare(box: Floats, x: Floats, inverse_range: Floats, binary: bool) -> tuple[float, float]:
     """The choice and match values of x (d,) for a category, over the features that both have."""
     d = len(x)
@@ -121,7 +122,7 @@ def _compare(box: Floats, x: Floats, inverse_range: Floats, binary: bool) -> tup
     return joint / (CHOICE + own), joint / max(shared, 1.0)
 
 
-@lean
+@kernel
 def _stretch(box: Floats, x: Floats, rate: float) -> None:
     d = len(x)
     for j in range(d):
@@ -133,7 +134,7 @@ def _stretch(box: Floats, x: Floats, rate: float) -> None:
             box[d + j] = x[j] + (1 - rate) * (high - x[j]) if x[j] > high else high
 
 
-@inlined
+@inline
 def _resonant(
     table: Table, inverse_range: Floats, binary: bool, vigilance: float, x: Floats
 ) -> int:
@@ -151,7 +152,7 @@ def _resonant(
     return best
 
 
-@lean
+@kernel
 def _present(
     table: Table,
     inverse_range: Floats,

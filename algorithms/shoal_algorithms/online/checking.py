@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import BadSample, Refused
-from shoal_algorithms.online.table import BY_ROW, MIN_ROWS, Table, lean
+from shoal_algorithms.online.table import BY_ROW, MIN_ROWS, Table
 from shoal_algorithms.settings import MAX_MAGNITUDE
 
 NO_ROWS: Ints = np.empty(0, np.int64)
@@ -73,7 +74,7 @@ def _refuse_any(faulty: ArrayLike, reason: str) -> None:
         raise BadSample(reason, row)
 
 
-@lean
+@kernel
 def _all_plain(x: Floats) -> bool:
     """Whether every value is present and of an allowed magnitude."""
     plain = 0
@@ -83,7 +84,7 @@ def _all_plain(x: Floats) -> bool:
     return plain == x.size
 
 
-@lean
+@kernel
 def _is_sound(table: Table) -> bool:
     head = table.head[0]
     size = head["size"]

@@ -6,11 +6,12 @@ For the latter see Duda, Hart and Stork, Pattern Classification, section 10.11.
 import math
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.following import answer, is_novel, winner
 from shoal_algorithms.online.reseeding import UnitLearner, heeds, seed
 from shoal_algorithms.online.rows import advance, must_pause, pull, tally
-from shoal_algorithms.online.table import LIFTED, Table, inlined, lean
+from shoal_algorithms.online.table import LIFTED, Table
 
 
 class KMeans(UnitLearner):
@@ -31,7 +32,7 @@ class Competitive(KMeans):
         return LIFTED
 
 
-@inlined
+@inline(fastmath=True)
 def _share_on_sphere(table: Table, row: int, x: Floats, weight: float) -> float:
     """The pull that equals adding rate times the sample to the unit, and renormalising."""
     unit = sample = 1.0
@@ -45,7 +46,7 @@ def _share_on_sphere(table: Table, row: int, x: Floats, weight: float) -> float:
     return float(1 / (1 + inertia * math.sqrt(sample / unit)))
 
 
-@lean
+@kernel
 def _learn(
     table: Table, trial: Floats, k: int, x: Floats, times: Floats, start: int, stop: int, out: Found
 ) -> int:

@@ -1,11 +1,12 @@
 """Leader-follower clustering (Duda, Hart and Stork, Pattern Classification, section 10.11)."""
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.following import answer, is_novel, winner
 from shoal_algorithms.online.rows import advance, found, is_free, join_rows, must_pause, pull, tally
 from shoal_algorithms.online.search import ALL, nearest_among
-from shoal_algorithms.online.table import Table, lean
+from shoal_algorithms.online.table import Table
 from shoal_algorithms.online.threshold import ThresholdLearner
 
 RATE_FLOOR = 1e-3  # so that an old centre can still follow drift
@@ -29,7 +30,7 @@ class LeaderFollower(ThresholdLearner):
             _join_crowded(self.table, CROWDED * self.threshold)
 
 
-@lean
+@kernel
 def _learn(
     table: Table, threshold: float, x: Floats, times: Floats, start: int, stop: int, out: Found
 ) -> int:
@@ -52,7 +53,7 @@ def _learn(
     return stop
 
 
-@lean
+@kernel
 def _join_crowded(table: Table, within: float) -> None:
     row = table.head[0]["size"] - 1
     while row >= 0:

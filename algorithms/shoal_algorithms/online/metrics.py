@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.online.table import (
     CORRELATION,
     COSINE,
@@ -20,28 +21,26 @@ from shoal_algorithms.online.table import (
     MINKOWSKI,
     TANIMOTO,
     Table,
-    inlined,
-    inner,
 )
 
 _STRAIGHT = cast(int, np.int64(EUCLIDEAN))  # not a literal, for which `_norm` would compile anew
 
 
-@inlined
+@inline
 def distance(table: Table, x: Floats, row: int) -> float:
     """From a sample x (d,) to a prototype."""
     metric, gappy = table.rules[0]["metric"], table.rows[row]["gappy"]
     return _measure(table, metric, x, table.center[row], table.coverage[row], gappy)
 
 
-@inlined
+@inline
 def straight_distance(table: Table, x: Floats, row: int) -> float:
     """The same, but Euclidean whatever the metric."""
     center, coverage = table.center[row], table.coverage[row]
     return _norm(_STRAIGHT, 2.0, x, center, coverage, table.inverse_scale, table.whitening)
 
 
-@inlined
+@inline
 def between(table: Table, x: Floats, y: Floats) -> float:
     """From one sample (d,) to another."""
     metric = table.rules[0]["metric"]
@@ -49,7 +48,7 @@ def between(table: Table, x: Floats, y: Floats) -> float:
     return _measure(table, EUCLIDEAN if metric == LIFTED else metric, x, y, covered, False)
 
 
-@inlined
+@inline(fastmath=True)
 def _measure(
     table: Table, metric: int, x: Floats, y: Floats, coverage: Floats, gappy: bool
 ) -> float:
@@ -65,7 +64,7 @@ def _measure(
     return _norm(metric, rules["p"], x, y, coverage, inverse_scale, table.whitening)
 
 
-@inner
+@helper(fastmath=True)
 def _norm(
     metric: int,
     p: float,
@@ -106,7 +105,7 @@ def _norm(
     return math.sqrt(squares * d / shared)
 
 
-@inner
+@helper(fastmath=True)
 def _angular(
     metric: int, x: Floats, y: Floats, coverage: Floats, inverse_scale: Floats, location: Floats
 ) -> float:

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.following import answer, is_novel, winner
@@ -24,7 +25,7 @@ from shoal_algorithms.online.rows import (
 )
 from shoal_algorithms.online.scaling import robust_moments
 from shoal_algorithms.online.search import moved
-from shoal_algorithms.online.table import Arrays, Table, inlined, inner, lean, living, weights
+from shoal_algorithms.online.table import Arrays, Table, living, weights
 from shoal_algorithms.settings import LearnerSettings
 
 PRIOR_SAMPLES = 3.0  # that the prior on a variance is worth
@@ -148,12 +149,12 @@ class Mixture(UnitLearner):
             slots[rows[[a, b]]], fit[:, [a, b]] = slots[rows[[b, a]]], fit[:, [b, a]]
 
 
-@lean
+@kernel
 def _found_at(table: Table, mean: Floats) -> int:
     return found(table, mean)
 
 
-@inlined
+@inline
 def _belief(
     table: Table, known: Floats, variances: Floats, row: int, weight: float, j: int
 ) -> tuple[float, float]:
@@ -167,7 +168,7 @@ def _belief(
     return variance, 0.0 if held[HAS_MEAN] else 1 / certainty
 
 
-@inner
+@helper(fastmath=True)
 def _posterior(
     table: Table, known: Floats, variances: Floats, x: Floats, nearest: int, shares: Floats
 ) -> int:
@@ -213,7 +214,7 @@ def _posterior(
     return best
 
 
-@inlined
+@inline(fastmath=True)
 def _update(
     table: Table, known: Floats, variances: Floats, row: int, x: Floats, share: float
 ) -> None:
@@ -242,7 +243,7 @@ def _update(
     moved(table, row)
 
 
-@inlined
+@inline
 def _take_free_slot(table: Table, known: Floats, row: int) -> None:
     for slot in range(len(known) - 1, 0, -1):
         free = known[slot, HAS_MEAN] == 0
@@ -254,7 +255,7 @@ def _take_free_slot(table: Table, known: Floats, row: int) -> None:
             table.extra[row, LOSS + j] = VAGUE
 
 
-@lean
+@kernel
 def _learn(
     table: Table,
     known: Floats,
@@ -292,7 +293,7 @@ def _learn(
     return stop
 
 
-@lean
+@kernel
 def _classify(
     table: Table, known: Floats, variances: Floats, x: Floats, out: Found, shares: Floats
 ) -> None:
@@ -302,7 +303,7 @@ def _classify(
         out.cluster[i] = _posterior(table, known, variances, x[i], out.cluster[i], shares[at])
 
 
-@lean
+@kernel
 def _center_variances(table: Table, known: Floats, variances: Floats, out: Floats) -> None:
     for row in range(len(out)):
         for j in range(out.shape[1]):

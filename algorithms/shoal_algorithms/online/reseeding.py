@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import between
 from shoal_algorithms.online.rows import (
@@ -23,7 +24,7 @@ from shoal_algorithms.online.rows import (
     weight_now,
 )
 from shoal_algorithms.online.search import ALL, moved, nearest_among
-from shoal_algorithms.online.table import NOBODY, Arrays, Table, inlined, inner
+from shoal_algorithms.online.table import NOBODY, Arrays, Table
 
 DEFAULT_K = 8
 MARGIN = 2.0  # by which a trial must win, so that ids do not flap
@@ -55,7 +56,7 @@ class UnitLearner(Learner):
         self.table.extra[:, MERGE_COST] = 0
 
 
-@inlined
+@inline
 def heeds(table: Table, k: int, row: int, far: float, novel: bool) -> bool:
     """Note a sample's distance from its row, and say whether it may move anything.
 
@@ -70,7 +71,7 @@ def heeds(table: Table, k: int, row: int, far: float, novel: bool) -> bool:
     return not (stray or table.rules[0]["gated"])
 
 
-@inlined
+@inline
 def seed(table: Table, trial: Floats, k: int, x: Floats, far: float, novel: bool) -> int:
     """Show the trial a sample that is `far` from every unit. Return the row it founds, or -1."""
     head, rules = table.head[0], table.rules[0]
@@ -99,7 +100,7 @@ def seed(table: Table, trial: Floats, k: int, x: Floats, far: float, novel: bool
     return _judge(table, trial, k) if novel or trial[WINS] >= SUPPORT else -1
 
 
-@inner
+@helper
 def _judge(table: Table, trial: Floats, k: int) -> int:
     """Give the trial a unit's place, or end it if it never will earn one at this pace."""
     head, center = table.head[0], trial[CENTER:]
@@ -130,7 +131,7 @@ def _judge(table: Table, trial: Floats, k: int) -> int:
     return -1
 
 
-@inlined
+@inline(fastmath=True)
 def _take_share(table: Table, new: int, host: int) -> None:
     """If a row's variance shows that it straddled the new row's samples, take those out of it."""
     if host < 0 or not is_free(table, host):
@@ -158,7 +159,7 @@ def _take_share(table: Table, new: int, host: int) -> None:
     moved(table, host)
 
 
-@inlined
+@inline
 def _cheapest(table: Table, k: int, support: float, offer: float) -> tuple[int, int, float]:
     """The row that costs least to give up, the row it would join (-1 if it is dead), and the cost.
 

@@ -3,6 +3,7 @@
 import math
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.search import moved
 from shoal_algorithms.online.table import (
     BIRTH,
@@ -10,9 +11,6 @@ from shoal_algorithms.online.table import (
     NOBODY,
     RETIREMENT,
     Table,
-    inlined,
-    inner,
-    lean,
 )
 
 LONGEST_STEP = 64.0  # half-lives; after this many nothing is left, and the clock stays precise
@@ -20,7 +18,7 @@ RECENT = 200  # samples over which a prototype's usual distance is taken
 UNUSUAL = 5.0  # standard deviations past the usual distance at which a sample is novel
 
 
-@inlined
+@inline
 def must_pause(table: Table) -> bool:
     """Whether a kernel has to return before its next sample, for the model to make room."""
     rules, size = table.rules[0], table.head[0]["size"]
@@ -28,7 +26,7 @@ def must_pause(table: Table) -> bool:
     return bool(full | rules["paused"])
 
 
-@inlined
+@inline
 def advance(table: Table, time: float) -> None:
     """Count the next sample and move the clock. Time that runs back moves nothing."""
     head, rules = table.head[0], table.rules[0]
@@ -42,13 +40,13 @@ def advance(table: Table, time: float) -> None:
         head["time"] = time
 
 
-@lean
+@kernel
 def skip(table: Table, time: float) -> None:
     """Count a sample that has no readings."""
     advance(table, time)
 
 
-@lean
+@kernel
 def record(table: Table, kind: int, cluster: int, other: int) -> None:
     """Log an event. `other` went into `cluster` (merge), gave rise to it (split), or is -1."""
     rules = table.rules[0]
@@ -62,7 +60,7 @@ def record(table: Table, kind: int, cluster: int, other: int) -> None:
         rules["paused"] = True
 
 
-@lean
+@kernel
 def new_cluster(table: Table, kind: int, parent: int) -> int:
     """Take an id that was never used, logging a BIRTH (parent -1) or a SPLIT."""
     head = table.head[0]
@@ -73,7 +71,7 @@ def new_cluster(table: Table, kind: int, parent: int) -> int:
     return cluster
 
 
-@inner
+@helper
 def add_row(table: Table, x: Floats, cluster: int) -> int:
     """Append a prototype that holds the one sample x (d,). There must be room for it."""
     head = table.head[0]
@@ -99,14 +97,14 @@ def add_row(table: Table, x: Floats, cluster: int) -> int:
     return row
 
 
-@inlined
+@inline
 def weight_now(table: Table, row: int) -> float:
     entry = table.rows[row]
     age = table.head[0]["clock"] - entry["stamp"]
     return float(entry["weight"] * math.exp2(-age) if age > 0 else entry["weight"])
 
 
-@inlined
+@inline
 def tally(table: Table, row: int) -> float:
     """Count the current sample toward a row, and return the row's new weight."""
     head, entry = table.head[0], table.rows[row]
@@ -117,7 +115,7 @@ def tally(table: Table, row: int) -> float:
     return weight
 
 
-@inlined
+@inline(fastmath=True)
 def pull(table: Table, row: int, x: Floats, share: float) -> None:
     """Move a centre `share` of the way to x, and its variance with it (West's update)."""
     total = 0.0
@@ -134,7 +132,7 @@ def pull(table: Table, row: int, x: Floats, share: float) -> None:
     moved(table, row)
 
 
-@inner
+@helper
 def _pull_with_gaps(table: Table, row: int, x: Floats, share: float) -> None:
     """Each feature is averaged over the samples that had it."""
     table.rows[row]["gappy"] = True
@@ -150,7 +148,7 @@ def _pull_with_gaps(table: Table, row: int, x: Floats, share: float) -> None:
         table.variance[row, j] = max(1 - own, 0.0) * (table.variance[row, j] + own * gap * gap)
 
 
-@inlined
+@inline
 def reach(table: Table, row: int) -> float:
     """The distance past which a sample is unlike those that a row has had."""
     entry = table.rows[row]
@@ -159,7 +157,7 @@ def reach(table: Table, row: int) -> float:
     return float((entry["usual"] + UNUSUAL * spread) * doubt)
 
 
-@inlined
+@inline
 def note_distance(table: Table, row: int, far: float) -> None:
     """Keep up a row's usual distance, after `tally`. A stray counts as if it were at `reach`."""
     entry = table.rows[row]
@@ -173,7 +171,7 @@ def note_distance(table: Table, row: int, far: float) -> None:
     entry["scatter"] = (1 - share) * (entry["scatter"] + share * gap * gap)
 
 
-@inner
+@helper
 def remove_row(table: Table, row: int) -> None:
     """Take a row out, logging nothing. The last row takes its place."""
     head = table.head[0]
@@ -189,7 +187,7 @@ def remove_row(table: Table, row: int) -> None:
     moved(table, row)
 
 
-@inner
+@helper
 def release(table: Table, row: int, heir: int) -> None:
     """Remove a row. If it was its cluster's last, that merges into `heir`, or retires (-1)."""
     cluster = table.rows[row]["cluster"]
@@ -204,13 +202,13 @@ def release(table: Table, row: int, heir: int) -> None:
         record(table, MERGE, heir, cluster)
 
 
-@lean
+@kernel
 def drop_row(table: Table, row: int) -> None:
     """Remove a row, retiring its cluster if it has no other."""
     release(table, row, NOBODY)
 
 
-@inner
+@helper
 def fuse_rows(table: Table, keep: int, gone: int) -> None:
     """Pool the samples of row `gone` into row `keep`, logging a merge if a cluster ends."""
     a, b = table.rows[keep], table.rows[gone]
@@ -235,13 +233,13 @@ def fuse_rows(table: Table, keep: int, gone: int) -> None:
     release(table, gone, a["cluster"])
 
 
-@inlined
+@inline
 def is_free(table: Table, row: int) -> bool:
     """Whether a learner may merge or drop a row as it sees fit."""
     return not (table.rows[row]["kept"] or table.rows[row]["pinned"])
 
 
-@inlined
+@inline
 def join_rows(table: Table, a: int, b: int) -> None:
     """Fuse two rows under the id of the one with more samples, or else the older."""
     first, second = table.rows[a], table.rows[b]
@@ -250,7 +248,7 @@ def join_rows(table: Table, a: int, b: int) -> None:
     fuse_rows(table, a, b)
 
 
-@inner
+@helper
 def found(table: Table, x: Floats) -> int:
     """Start a cluster at x (d,) and return its row.
 

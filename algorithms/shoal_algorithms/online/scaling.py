@@ -10,7 +10,7 @@ from bisect import bisect_left
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.online.table import lean
+from shoal_algorithms.compiling import kernel
 
 RESERVOIR = 128
 TRIM = 0.1  # the share at either end that cannot stretch a feature's range
@@ -77,7 +77,7 @@ def _describe(x: Floats) -> Floats:
     return out
 
 
-@lean
+@kernel(fastmath=True)
 def _describe_ordered(columns: Floats, out: Floats) -> None:
     for j in range(len(columns)):
         values, start, stop = columns[j], 0, columns.shape[1]

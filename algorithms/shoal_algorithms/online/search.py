@@ -13,6 +13,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from shoal_algorithms.arrays import Floats, Singles
+from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.lanes import LANES, add, add_squared_gap, load, not_over, store, zeros
 from shoal_algorithms.online.metrics import distance, straight_distance
 from shoal_algorithms.online.table import (
@@ -24,9 +25,6 @@ from shoal_algorithms.online.table import (
     NOBODY,
     TANIMOTO,
     Table,
-    inlined,
-    inner,
-    lean,
 )
 
 STAGE = 16  # features that are screened before looking at which rows are still in the race
@@ -35,19 +33,19 @@ ROW_BITS = 2**14 - 1
 ALL, ADOPTED = cast(list[bool], np.array([False, True]))
 
 
-@inlined
+@inline
 def nearest(table: Table, x: Floats) -> tuple[int, float]:
     """The row nearest to x (d,), the first among equals, and its distance; or (-1, inf)."""
     return _search(table, x, NOBODY, ALL)
 
 
-@inner
+@helper
 def nearest_among(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, float]:
     """The same among ALL or the ADOPTED rows, but one (or NOBODY). For what is seldom done."""
     return _search(table, x, but, adopted)
 
 
-@inlined
+@inline
 def _search(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, float]:
     size, scores = table.head[0]["size"], table.scores
     width, length = _embed(table, x)
@@ -90,12 +88,12 @@ def _search(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, floa
     return int(best), straight_distance(table, x, best) if lifted else least
 
 
-@inlined
+@inline
 def _is_among(table: Table, row: int, but: int, adopted: bool) -> bool:
     return bool(row != but and (not adopted or table.rows[row]["adopted"]))
 
 
-@inlined
+@inline
 def _screen(table: Table, block: int, start: int, stop: int, total: object) -> object:
     """Add the squared gaps of a block's features start to stop, which is padded to fours."""
     index, point = table.index, table.point
@@ -108,7 +106,7 @@ def _screen(table: Table, block: int, start: int, stop: int, total: object) -> o
     return total
 
 
-@inlined
+@inline
 def _limit(table: Table, far: float, length: float) -> float:
     """The highest score that a row within `far` can have, allowing for rounding."""
     rules = table.rules[0]
@@ -121,7 +119,7 @@ def _limit(table: Table, far: float, length: float) -> float:
     return (far * 1.001 + length * 1e-6 + 1e-18) ** 2
 
 
-@inlined
+@inline(fastmath=True)
 def _embed(table: Table, x: Floats) -> tuple[int, float]:
     """Put x into `table.point`, and return how many features it has there, and its length."""
     metric, point, d = table.rules[0]["metric"], table.point, len(x)
@@ -137,7 +135,7 @@ def _embed(table: Table, x: Floats) -> tuple[int, float]:
     return d, math.sqrt(total)
 
 
-@inner
+@helper(fastmath=True)
 def _reshape(
     metric: int,
     x: Floats,
@@ -167,7 +165,7 @@ def _reshape(
     return 1.0
 
 
-@inlined
+@inline
 def moved(table: Table, row: int) -> None:
     """Tell the search that a row's centre has changed."""
     width, _ = _embed(table, table.center[row])
@@ -180,7 +178,7 @@ def moved(table: Table, row: int) -> None:
         column[j] = table.point[j]
 
 
-@lean
+@kernel
 def reindex(table: Table) -> None:
     """Tell the search that any centre, or the scale, may have changed."""
     adopted = False

@@ -6,17 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
-from shoal_algorithms.compiling import REORDER_SUMS, kernel
 from shoal_algorithms.online.lanes import LANES
-
-# Without Numba's runtime a kernel cannot allocate, and in return counts no references, which
-# would otherwise cost two atomic operations per array of the table on every call.
-# A callee takes its caller's `forceinline` unless told otherwise, which doubles compile time.
-_LEAN = {"_nrt": False, "fastmath": REORDER_SUMS, "no_cfunc_wrapper": True, "forceinline": False}
-lean = kernel(**_LEAN)
-# The same for what only other kernels call, and for small steps of the per-sample loop.
-inner = kernel(**_LEAN, no_cpython_wrapper=True)
-inlined = kernel(**_LEAN | {"forceinline": True}, no_cpython_wrapper=True)
 
 Records = NDArray[Any]
 Arrays = dict[str, NDArray[Any]]

@@ -5,10 +5,11 @@ from abc import abstractmethod
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import between
 from shoal_algorithms.online.scaling import RESERVOIR, robust_moments
-from shoal_algorithms.online.table import Arrays, Table, lean
+from shoal_algorithms.online.table import Arrays, Table
 from shoal_algorithms.settings import LearnerSettings
 
 ENOUGH = 12  # samples before their distances say anything about the width of a cluster
@@ -104,7 +105,7 @@ def _distances(table: Table, sample: Floats) -> tuple[Floats, Floats]:
     return pairs[: pairs.searchsorted(np.inf)], neighbour
 
 
-@lean
+@kernel
 def _measure_pairs(table: Table, sample: Floats, pairs: Floats, neighbour: Floats) -> None:
     at = 0
     for a in range(len(sample)):

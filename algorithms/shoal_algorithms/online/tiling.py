@@ -7,12 +7,13 @@ learning would leave it, so later samples from the same source keep the structur
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.following import locate_nearest
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.rows import add_row, pull, tally
 from shoal_algorithms.online.search import reindex
-from shoal_algorithms.online.table import Table, lean, living
+from shoal_algorithms.online.table import Table, living
 
 FINE = 128  # prototypes given at once to shapes that their means cannot stand for
 COMPACT = 0.8  # the share of samples nearest to their own group's mean, in groups that are blobs
@@ -100,7 +101,7 @@ def _install(learner: Learner, x: Floats, clusters: Ints, cells: Ints) -> Ints:
     return row_of[cells]
 
 
-@lean
+@kernel
 def _gather(table: Table, x: Floats, clusters: Ints, cells: Ints, row_of: Ints) -> None:
     for i in range(len(x)):
         cell = cells[i]

@@ -61,7 +61,7 @@ def _spread_out(x: Floats, k: int, rng: np.random.Generator, progress: Progress)
     return x[chosen]
 
 
-@kernel()
+@kernel(allocates=True)
 def _try_centres(
     x: Floats, trials: Floats, gaps: Floats, trial_gaps: Floats, totals: Floats
 ) -> None:
@@ -78,7 +78,7 @@ def _try_centres(
     store(totals, 0, total)
 
 
-@kernel()
+@kernel(allocates=True)
 def _add_pulls(x: Floats, labels: Ints, centres: Floats, pulls: Floats) -> None:
     for row in range(len(x)):
         label = labels[row]

@@ -96,7 +96,7 @@ def cut_edges(
     return _labels(parent, n, sizes > 0)
 
 
-@kernel()
+@kernel(allocates=True)
 def _join_pieces(ends: Ints, parent: Ints, sizes: Floats, under: float) -> Floats:
     """Join along each edge in turn if its lighter side weighs `under` this; give those weights."""
     lighter = np.empty(len(ends))
@@ -111,7 +111,7 @@ def _join_pieces(ends: Ints, parent: Ints, sizes: Floats, under: float) -> Float
     return lighter
 
 
-@kernel()
+@kernel(allocates=True)
 def _labels(parent: Ints, n: int, is_cluster: Bools) -> Ints:
     labels, label_of = np.empty(n, np.int64), np.empty(len(parent), np.int64)
     label_of[:] = -1

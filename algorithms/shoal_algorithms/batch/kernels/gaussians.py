@@ -23,7 +23,7 @@ from shoal_algorithms.batch.kernels.lanes import (
     spread_at,
     store,
 )
-from shoal_algorithms.compiling import REORDER_SUMS, kernel
+from shoal_algorithms.compiling import inline, kernel
 
 _TILE = 4  # rows of a matrix that are worked on at once
 _BATCH = 32  # samples added to a scatter matrix at once
@@ -112,7 +112,7 @@ class Moments:
         return np.where(self.counts > 0, self.counts, 1)[:, None]
 
 
-@kernel(fastmath=REORDER_SUMS)
+@kernel(allocates=True, fastmath=True)
 def _whiten(covariances: Floats, whiteners: Floats) -> None:
     """Invert each Cholesky factor. LAPACK's threads would fight ours, and change the rounding."""
     d = covariances.shape[1]
@@ -134,7 +134,7 @@ def _whiten(covariances: Floats, whiteners: Floats) -> None:
                     whitener[i, f] += share * whitener[j, f]
 
 
-@kernel(inline="always")
+@inline
 def _exp(power: Lanes) -> Lanes:
     """For powers up to 0, to 13 digits: a series for the 64th root, squared six times."""
     small, value = greater(power, spread(_NEGLIGIBLE)) * spread(1 / 64), spread(0.0)
@@ -145,7 +145,7 @@ def _exp(power: Lanes) -> Lanes:
     return if_less(spread(_NEGLIGIBLE), power, value, spread(0.0))
 
 
-@kernel()
+@kernel(allocates=True)
 def _share_out(
     x: Floats, means: Floats, whiteners: Floats, peaks: Floats, shares: Floats, likelihoods: Floats
 ) -> None:
@@ -196,7 +196,7 @@ def _share_out(
             likelihoods[start + lane] = sums[0, lane] + math.log(sums[1, lane])
 
 
-@kernel()
+@kernel(allocates=True)
 def _add_moments(
     x: Floats, shares: Floats, anchors: Floats, counts: Floats, firsts: Floats, seconds: Floats
 ) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import inline, kernel
 
 TILE = 4  # points that a search measures at once
 MAX_DEPTH = 160  # a split leaves at most 7/8 on one side
@@ -38,7 +38,7 @@ def build(x: Floats, rows: Ints) -> tuple[KdTree, Ints]:
     return tree, order
 
 
-@kernel(inline="always")
+@inline
 def move(tree: KdTree, slot: int) -> None:
     """Widen the boxes over a slot whose point has changed."""
     points, nodes, boxes = tree
@@ -53,7 +53,7 @@ def move(tree: KdTree, slot: int) -> None:
         node = child + (slot >= nodes[child, STOP])
 
 
-@kernel()
+@kernel(allocates=True)
 def _split(x: Floats, order: Ints, nodes: Ints) -> int:
     """Split on the feature that varies most, near its mean, which tends to lie between groups.
 
@@ -108,7 +108,7 @@ def _split(x: Floats, order: Ints, nodes: Ints) -> int:
     return made
 
 
-@kernel()
+@kernel(allocates=True)
 def _partition(keys: Floats, order: Ints, start: int, stop: int, pivot: float) -> int:
     """Bring the keys under the pivot to the front, without a branch, and say where they end."""
     end = np.uint64(start)
@@ -120,7 +120,7 @@ def _partition(keys: Floats, order: Ints, start: int, stop: int, pivot: float) -
     return np.int64(end)  # type: ignore[return-value]
 
 
-@kernel()
+@kernel(allocates=True)
 def _select(keys: Floats, order: Ints, start: int, stop: int, middle: int) -> None:
     """Quickselect: no key before `middle` is above one after it."""
     draw = 1
@@ -136,7 +136,7 @@ def _select(keys: Floats, order: Ints, start: int, stop: int, middle: int) -> No
             start = end
 
 
-@kernel()
+@kernel(allocates=True)
 def _fit_boxes(points: Floats, nodes: Ints, boxes: Floats) -> None:
     d = points.shape[1]
     for node in range(len(nodes) - 1, -1, -1):

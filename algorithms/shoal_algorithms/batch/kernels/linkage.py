@@ -3,10 +3,10 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import inline, kernel
 
 
-@kernel(inline="always")
+@inline
 def root_of(parent: Ints, item: int) -> int:
     while parent[item] != item:
         parent[item] = parent[parent[item]]
@@ -23,7 +23,7 @@ def linkage_of(ends: Ints, heights: Floats) -> Floats:
     return linkage
 
 
-@kernel()
+@kernel(allocates=True)
 def _number_joins(ends: Ints, parent: Ints, linkage: Floats) -> None:
     n = len(ends) + 1
     for join in range(n - 1):

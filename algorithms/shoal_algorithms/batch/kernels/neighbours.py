@@ -38,7 +38,7 @@ from shoal_algorithms.batch.kernels.lanes import (
 )
 from shoal_algorithms.batch.kernels.rows import checked
 from shoal_algorithms.batch.kernels.screen import Screen, aim, passing, screen_of, sketch_packet
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.errors import Refused
 
 GROUP, LIGHTNESS = range(2)
@@ -116,7 +116,7 @@ def nearest_centres(
     return order[askers.nearest], askers.cost
 
 
-@kernel()
+@kernel(allocates=True)
 def _tag_nodes(nodes: Ints, tags: Floats, node_tags: Floats) -> None:
     """A node has the group that all its points share, or MIXED, and their greatest lightness."""
     for node in range(len(nodes) - 1, -1, -1):
@@ -130,12 +130,12 @@ def _tag_nodes(nodes: Ints, tags: Floats, node_tags: Floats) -> None:
         node_tags[node, GROUP], node_tags[node, LIGHTNESS] = group, lightness
 
 
-@kernel(inline="always")
+@inline
 def _outside(value: Lanes, boxes: Floats, low: int, d: int) -> Lanes:
     return value - lesser(greater(value, spread_at(boxes, low)), spread_at(boxes, low + d))
 
 
-@kernel(inline="always")
+@inline
 def _cost(
     squared: Lanes, group: Lanes, lightness: Lanes, tags: Floats, at: int, weighted: bool
 ) -> Lanes:
@@ -144,7 +144,7 @@ def _cost(
     return if_equal(group, spread_at(tags, 2 * at + GROUP), spread(np.inf), squared)
 
 
-@kernel()
+@kernel(allocates=True)
 def _search(index: Index, askers: Askers, rows: Ints, limits: Floats) -> None:
     points, tags, nearest, cost = askers
     d = points.shape[1]
@@ -180,7 +180,7 @@ def _search(index: Index, askers: Askers, rows: Ints, limits: Floats) -> None:
                 limits[group] = min(limits[group], cost[row])
 
 
-@kernel()
+@kernel(allocates=True)
 def _walk(
     index: Index,
     packet: Floats,

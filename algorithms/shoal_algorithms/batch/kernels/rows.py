@@ -56,7 +56,7 @@ def distinct(x: Floats) -> Distinct:
     return Distinct(firsts[: _find_firsts(x, x.view(np.uint64), table, firsts, which)], which)
 
 
-@kernel()
+@kernel(allocates=True)
 def _find_firsts(
     x: Floats, bits: NDArray[np.uint64], table: Ints, firsts: Ints, which: Ints
 ) -> int:

@@ -28,7 +28,7 @@ from shoal_algorithms.batch.kernels.lanes import (
     where_less,
 )
 from shoal_algorithms.batch.kernels.rows import typical_row
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import inline, kernel
 
 _SCREENED_FROM = 6  # features; with fewer, measuring exactly costs no more
 
@@ -62,13 +62,13 @@ def screen_of(points: Floats, corners: Floats, lightness: Floats) -> Screen:
     return screen
 
 
-@kernel(inline="always")
+@inline
 def _slack(d: int) -> float:
     """Twice the relative rounding that a dot product of sketches can gather."""
     return (d + 8) * 2.0**-23
 
 
-@kernel(inline="always")
+@inline
 def sketch_point(screen: Screen, points: Floats, slot: int, lightness: float) -> None:
     sketches, origin, scale, lightest = screen
     d, squared = len(origin), 0.0
@@ -81,18 +81,18 @@ def sketch_point(screen: Screen, points: Floats, slot: int, lightness: float) ->
     sketches[block, d + 1, lane] = max(lightness / lightest, _LEAST_LIGHTNESS)
 
 
-@kernel(inline="always")
+@inline
 def erase_point(screen: Screen, slot: int) -> None:
     screen.sketches[slot // WIDTH, len(screen.origin), slot % WIDTH] = _ABSENT
 
 
-@kernel()
+@kernel(allocates=True)
 def _sketch_points(screen: Screen, points: Floats, lightness: Floats) -> None:
     for slot in range(len(lightness)):
         sketch_point(screen, points, slot, lightness[slot])
 
 
-@kernel(inline="always")
+@inline
 def sketch_packet(screen: Screen, packet: Floats, sketch: Singles) -> Lanes:
     """Fill `sketch`, shape (d + 3, WIDTH), but for what `aim` sets; give the |q|^2 / 2 term."""
     d, squared = len(screen.origin), spread(0.0)
@@ -106,7 +106,7 @@ def sketch_packet(screen: Screen, packet: Floats, sketch: Singles) -> Lanes:
     return squared * spread((1 - _slack(d)) / 2) - spread(_UNDERFLOW)
 
 
-@kernel(inline="always")
+@inline
 def aim(screen: Screen, sketch: Singles, half_square: Lanes, best: Lanes, lightness: Lanes) -> None:
     """Set the terms that depend on the best costs so far."""
     d = len(screen.origin)
@@ -115,7 +115,7 @@ def aim(screen: Screen, sketch: Singles, half_square: Lanes, best: Lanes, lightn
     store(sketch, (d + 2) * WIDTH, reach * lightness - half_square)
 
 
-@kernel(inline="always")
+@inline
 def passing(sketches: Singles, block: int, sketch: Singles, askers: int) -> int:
     """A bit for each of a block's WIDTH points that might beat some asker's best."""
     terms = sketches.shape[1]

@@ -11,7 +11,7 @@ from shoal_algorithms.batch.kernels.kd_tree import build
 from shoal_algorithms.batch.kernels.linkage import root_of
 from shoal_algorithms.batch.kernels.neighbours import GROUP, Askers, Index
 from shoal_algorithms.batch.kernels.rows import distinct, rescaled
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import inline, kernel
 
 _SCOUTS_FROM = 24  # points per node; the tree's leaves are large where boxes rule out little
 
@@ -59,7 +59,7 @@ def spanning_tree(x: Floats, progress: Progress = unwatched) -> Tree:
     )
 
 
-@kernel(inline="always")
+@inline
 def _largest(sizes: Ints) -> int:
     """The largest component need not look for an edge, as the others will come to it."""
     largest = 0
@@ -69,7 +69,7 @@ def _largest(sizes: Ints) -> int:
     return largest
 
 
-@kernel()
+@kernel(allocates=True)
 def _join(
     tags: Floats,
     nearest: Ints,
@@ -104,7 +104,7 @@ def _join(
     return edges
 
 
-@kernel()
+@kernel(allocates=True)
 def _choose_askers(
     tags: Floats,
     nearest: Ints,

@@ -87,7 +87,7 @@ def _merges(centres: Floats, weights: Floats, progress: Progress) -> tuple[Ints,
     return ends, costs
 
 
-@kernel()
+@kernel(allocates=True)
 def _follow_chains(
     index: Index,
     nearest: Ints,

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.answers import Found
 from shoal_algorithms.online.auto.memory import Memory
-from shoal_algorithms.online.auto.vectors import exact, exact_inlined, exact_inner
 from shoal_algorithms.online.following import answer, winner
 from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.rows import add_row, advance, drop_row, found, must_pause, pull, tally
@@ -33,7 +33,7 @@ ALARM = 12.0  # the surprise that brings a regrouping forward
 SHORTEST_WAIT = 256  # samples before a regrouping that is brought forward
 
 
-@exact
+@kernel
 def learn(
     table: Table,
     memory: Memory,
@@ -89,7 +89,7 @@ def learn(
     return stop, False
 
 
-@exact
+@kernel
 def reconsider(table: Table, x: Floats, out: Found) -> None:
     """Turn the nearest rows in `out` into answers."""
     for i in range(len(x)):
@@ -99,7 +99,7 @@ def reconsider(table: Table, x: Floats, out: Found) -> None:
         out.cluster[i], out.novel[i] = table.rows[row]["cluster"], novel
 
 
-@exact
+@kernel
 def remember(table: Table, memory: Memory, x: Floats, row: int, weight: float) -> None:
     state, head = memory.state[0], table.head[0]
     at = min(state["filled"], state["limit"] - 1)
@@ -111,13 +111,13 @@ def remember(table: Table, memory: Memory, x: Floats, row: int, weight: float) -
         memory.samples[at, j] = x[j]
 
 
-@exact_inlined
+@inline
 def _bound(table: Table, row: int, deviations: float) -> float:
     entry = table.rows[row]
     return float(entry["usual"] + deviations * math.sqrt(entry["scatter"]))
 
 
-@exact_inlined
+@inline
 def _chance(seq: int) -> float:
     """A number in [0, 1) that depends on `seq` alone, and falls in step with no cycle."""
     bits = np.uint64(seq) * np.uint64(0x9E3779B97F4A7C15)
@@ -125,7 +125,7 @@ def _chance(seq: int) -> float:
     return float(bits >> np.uint64(11)) * 2.0**-53
 
 
-@exact_inner
+@helper
 def _host(table: Table, x: Floats, nearest: int) -> tuple[int, bool]:
     """The nearest row to which x is not novel, or else the nearest of all and True."""
     host, least = nearest, math.inf
@@ -136,7 +136,7 @@ def _host(table: Table, x: Floats, nearest: int) -> tuple[int, bool]:
     return host, least == math.inf
 
 
-@exact_inner
+@helper
 def _place_outsider(
     table: Table, memory: Memory, x: Floats, row: int, far: float
 ) -> tuple[int, bool, bool]:
@@ -179,13 +179,13 @@ def _place_outsider(
     return new, True, True
 
 
-@exact_inlined
+@inline
 def _start_row(table: Table, row: int, usual: float, scatter: float) -> None:
     table.rows[row]["usual"], table.rows[row]["scatter"] = usual, scatter
     table.extra[row, STRIDE] = table.extra[row, INERTIA] = 1.0
 
 
-@exact_inner
+@helper
 def _weigh_provisional(table: Table, cluster: int) -> None:
     count = 0.0
     for row in range(table.head[0]["size"]):
@@ -196,7 +196,7 @@ def _weigh_provisional(table: Table, cluster: int) -> None:
             table.rows[row]["provisional"] = count + 1 < ESTABLISHED
 
 
-@exact_inner
+@helper
 def _drop_strays(table: Table) -> None:
     head = table.head[0]
     for row in range(head["size"] - 1, -1, -1):
@@ -205,7 +205,7 @@ def _drop_strays(table: Table) -> None:
             drop_row(table, row)
 
 
-@exact_inner
+@helper
 def _notice_variation(table: Table, memory: Memory, scales: bool, x: Floats) -> None:
     """Give a feature that varies for the first time the deviation that this sample gives it."""
     for j in range(len(x)):

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
+from shoal_algorithms.compiling import helper, kernel
 from shoal_algorithms.online.auto.vectors import (
     add_scaled,
     dot,
-    exact,
-    exact_inner,
     padded,
     square_distances,
 )
@@ -82,7 +81,7 @@ def measure(errors: Floats, of: Ints, origin: Ints) -> tuple[Floats, Floats]:
     return usual * radius, deviation * (1 + min(deviation / usual, 1.0)) * radius
 
 
-@exact
+@kernel
 def _bisect(
     z: Singles,
     order: Ints,
@@ -128,7 +127,7 @@ def _bisect(
     return m
 
 
-@exact_inner
+@helper
 def _summarise(z: Singles, order: Ints, start: int, end: int, mean: Singles, gap: Singles) -> float:
     """Take the mean of a span, and return its size times its spread."""
     for j in range(len(mean)):
@@ -143,7 +142,7 @@ def _summarise(z: Singles, order: Ints, start: int, end: int, mean: Singles, gap
     return math.sqrt((end - start) * error)
 
 
-@exact
+@kernel
 def _settle(
     cells: Cells, own: Ints, by_feature: Singles, moves: Singles, squares: Singles, errors: Floats
 ) -> None:
@@ -187,7 +186,7 @@ def _settle(
         errors[i] = dot(gap, gap, len(gap))
 
 
-@exact_inner
+@helper
 def _least(keys: NDArray[np.uint32], m: int) -> int:
     """Positive floats order as their bits do, so one integer minimum finds the least's place."""
     least = np.uint32(_NO_KEY)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online.auto.arrival import ESTABLISHED
 from shoal_algorithms.online.auto.cells import Cells
 from shoal_algorithms.online.auto.joining import FEWEST, FREE, Forest, Past
 from shoal_algorithms.online.auto.pairs import Pair, gather, move_across, project
-from shoal_algorithms.online.auto.vectors import exact, moments
+from shoal_algorithms.online.auto.vectors import moments
 
 MINOR = 8.0  # a group this many times smaller than an even share is not one of the k
 HABIT = 0.5  # the cost of joining what was one cluster before, against that of a new merge
@@ -39,7 +40,7 @@ def split_up_to(
             _straighten_border(cells, weight, root, a, b, pair)
 
 
-@exact
+@kernel
 def _straighten_border(
     cells: Cells, weight: Floats, root: Ints, near_a: int, near_b: int, pair: Pair
 ) -> None:

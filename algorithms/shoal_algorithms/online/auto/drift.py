@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.auto.vectors import exact
+from shoal_algorithms.compiling import kernel
 
 FEWEST_FOR_TREND = 16
 SIGNIFICANT = 12.0  # the squared t statistic of a trend in one feature
@@ -25,7 +25,7 @@ def find_drift(x: Floats, when: Floats, group: Ints) -> tuple[Floats, Floats]:
     return velocity, pace
 
 
-@exact
+@kernel
 def _fit(x: Floats, when: Floats, ends: Ints, work: Floats, velocity: Floats, pace: Floats) -> None:
     d = x.shape[1]
     mean, cross, score = work[0], work[1], work[2]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.compiling import helper, kernel
 from shoal_algorithms.online.auto.arrival import APART, ESTABLISHED
 from shoal_algorithms.online.auto.cells import Cells
 from shoal_algorithms.online.auto.pairs import Pair, gather, move_across
 from shoal_algorithms.online.auto.valleys import gap_at_bridge, is_curved, valley_along_line
-from shoal_algorithms.online.auto.vectors import exact, exact_inner
 from shoal_algorithms.online.table import Records
 
 FREE, NAMED, PINNED = range(3)  # how far a person or a refit has fixed a cluster
@@ -76,7 +76,7 @@ def _grow(cells: Cells, weight: Floats, past: Past, pair: Pair, bar: float) -> F
     return forest._replace(joins=forest.joins[: _join(cells, weight, past, forest, pair, bar)])
 
 
-@exact
+@kernel
 def _link(cells: Cells, past: Past) -> None:
     """Make the contacts symmetric, and weigh them by what is known of the clusters."""
     contact, origin, m = cells.contact, cells.origin, len(cells.size)
@@ -100,7 +100,7 @@ def _link(cells: Cells, past: Past) -> None:
             contact[a, b] = contact[b, a] = link
 
 
-@exact
+@kernel
 def _join(cells: Cells, weight: Floats, past: Past, forest: Forest, pair: Pair, bar: float) -> int:
     root, size, origin, link, pending, top, joins = forest
     m, joined = len(root), 0
@@ -145,7 +145,7 @@ def _join(cells: Cells, weight: Floats, past: Past, forest: Forest, pair: Pair, 
                 pending[a, i] = pending[i, a] = link[a, i] / (size[a] * size[i])
 
 
-@exact_inner
+@helper
 def _judge(
     cells: Cells,
     weight: Floats,

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
+from shoal_algorithms.compiling import helper
 from shoal_algorithms.online.auto.cells import Cells
-from shoal_algorithms.online.auto.vectors import combine, dot, exact_inner, padded
+from shoal_algorithms.online.auto.vectors import combine, dot, padded
 from shoal_algorithms.online.lanes import LANES
 from shoal_algorithms.online.table import Records
 
@@ -49,7 +50,7 @@ def make_pair(n: int, d: int) -> Pair:
     return Pair(member, side, weight, along, x, np.zeros(2, SIDE), *scratch)
 
 
-@exact_inner
+@helper
 def gather(cells: Cells, weight: Floats, root: Ints, near_a: int, near_b: int, pair: Pair) -> int:
     """Take into `pair` the groups of two cells that touch, and return how many samples that is."""
     a, b, n = root[near_a], root[near_b], 0
@@ -70,7 +71,7 @@ def gather(cells: Cells, weight: Floats, root: Ints, near_a: int, near_b: int, p
     return n
 
 
-@exact_inner
+@helper
 def project(pair: Pair, n: int) -> bool:
     """Fill `along` and `sides`, or return False if no line parts the groups.
 
@@ -84,7 +85,7 @@ def project(pair: Pair, n: int) -> bool:
     return bool(pair.sides[1]["mean"] > pair.sides[0]["mean"])
 
 
-@exact_inner
+@helper
 def _describe(pair: Pair, n: int) -> None:
     own, kept, gaps = pair.rows[0], pair.rows[1], pair.rows[3]
     sums = pair.bins[0]  # of each side: the squared steps in time, and the last value
@@ -118,7 +119,7 @@ def _describe(pair: Pair, n: int) -> None:
                 side["independence"] = (1 - alike) / (1 + alike)
 
 
-@exact_inner
+@helper
 def _project_half(pair: Pair, n: int, fold: int) -> bool:
     d = len(pair.x)
     in_a, in_b, score, mixed = pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3]
@@ -182,7 +183,7 @@ def _project_half(pair: Pair, n: int, fold: int) -> bool:
     return True
 
 
-@exact_inner
+@helper
 def move_across(cells: Cells, root: Ints, a: int, b: int, pair: Pair, n: int) -> None:
     """Put each sample that has changed side into the nearest cell of its new group."""
     for at in range(n):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.online.auto.vectors import exact
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online.table import Table
 
 FENCE = 3.0  # usual ranges past the usual range at which a reading is a spike
@@ -59,7 +59,7 @@ def dithered(x: Floats, table: Table, grain: Grain, rng: np.random.Generator) ->
     return z
 
 
-@exact
+@kernel
 def _survey(ordered: Floats, steps: Floats, fences: Floats) -> None:
     """From each feature's sorted readings: its step, and the fences past which lie spikes."""
     n = ordered.shape[1]
@@ -85,7 +85,7 @@ def _survey(ordered: Floats, steps: Floats, fences: Floats) -> None:
         fences[0, j], fences[1, j] = low - margin, high + margin
 
 
-@exact
+@kernel
 def _spread(
     x: Floats,
     group: Ints,
@@ -131,7 +131,7 @@ def without_gaps(x: Floats, table: Table) -> Floats:
     return filled
 
 
-@exact
+@kernel
 def _fill(
     x: Floats, location: Floats, inverse_scale: Floats, least: Floats, filled: Floats
 ) -> None:

@@ -2,12 +2,12 @@
 
 import math
 
+from shoal_algorithms.compiling import helper
 from shoal_algorithms.online.auto.cells import Cells
 from shoal_algorithms.online.auto.pairs import Pair, project
 from shoal_algorithms.online.auto.vectors import (
     combine,
     dot,
-    exact_inner,
     square_distances,
 )
 from shoal_algorithms.online.table import Records
@@ -21,7 +21,7 @@ LEVEL = 0.7  # the density at a bridge, as a share of that inside, that counts a
 CURVED = 4.0  # the variance off the line, in squared cell spacings, at which it tells nothing
 
 
-@exact_inner
+@helper
 def valley_along_line(pair: Pair, n: int, level: float) -> float:
     """The evidence that some stretch between the groups is under `level` times the lower peak.
 
@@ -42,7 +42,7 @@ def valley_along_line(pair: Pair, n: int, level: float) -> float:
     return best
 
 
-@exact_inner
+@helper
 def _taking_turns(pair: Pair, n: int) -> float:
     """From 0 to 1, as the stream stays on one side although nothing else in it persists."""
     a, b = pair.sides[0], pair.sides[1]
@@ -56,7 +56,7 @@ def _taking_turns(pair: Pair, n: int) -> float:
     return float(persistence * math.sqrt(a["independence"] * b["independence"]))
 
 
-@exact_inner
+@helper
 def _deepest_valley(pair: Pair, n: int, level: float) -> tuple[float, float]:
     """The evidence for the deepest valley, negative if it is a hill, and where it lies."""
     a, b = pair.sides[0], pair.sides[1]
@@ -94,7 +94,7 @@ def _deepest_valley(pair: Pair, n: int, level: float) -> tuple[float, float]:
     return best, cut
 
 
-@exact_inner
+@helper
 def _dip(side: Records, at_peak: int, inside: float, room: float) -> float:
     """The signed binomial log likelihood ratio that a stretch is emptier than a peak."""
     share = room / (room + 2 * PEAK * side["deviation"] / side["weight"])
@@ -107,7 +107,7 @@ def _dip(side: Records, at_peak: int, inside: float, room: float) -> float:
     return float(worth * (ratio if inside < total * share else -ratio))
 
 
-@exact_inner
+@helper
 def gap_at_bridge(cells: Cells, near_a: int, near_b: int, pair: Pair, n: int) -> float:
     """The evidence that where the groups touch most is emptier than either is inside.
 
@@ -150,7 +150,7 @@ def gap_at_bridge(cells: Cells, near_a: int, near_b: int, pair: Pair, n: int) ->
     return best
 
 
-@exact_inner
+@helper
 def is_curved(pair: Pair, n: int, spacing: float) -> bool:
     """Whether a line is no way to look at the groups, as one of them bends round its own mean.
 

@@ -13,12 +13,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.lanes import LANES, load, store, zeros
-
-exact = kernel(_nrt=False)
-exact_inner = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-exact_inlined = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 def _spread(builder: Any, vector: Any, value: Any) -> Any:
@@ -67,7 +63,7 @@ def padded(*shape: int) -> Singles:
     return np.zeros((*shape[:-1], -(-shape[-1] // LANES) * LANES), np.float32)
 
 
-@exact_inlined
+@inline
 def dot(a: Singles, b: Singles, n: int) -> float:
     total = zeros()
     for at in range(0, n, LANES):
@@ -75,13 +71,13 @@ def dot(a: Singles, b: Singles, n: int) -> float:
     return np.float64(sum_lanes(total))
 
 
-@exact_inlined
+@inline
 def add_scaled(out: Singles, a: Singles, factor: float) -> None:
     for at in range(0, len(out), LANES):
         store(out, at, add_product(load(out, at), load(a, at), factor))
 
 
-@exact_inner
+@helper
 def combine(rows: Singles, factors: Floats, n: int, out: Singles) -> None:
     """out[:n] = factors @ rows[:, :n]"""
     for at in range(0, n, LANES):
@@ -91,7 +87,7 @@ def combine(rows: Singles, factors: Floats, n: int, out: Singles) -> None:
         store(out, at, total)
 
 
-@exact_inner
+@helper
 def square_distances(by_feature: Singles, point: Singles, n: int, out: Singles) -> None:
     """From a point to the first n columns of by_feature (d, any)."""
     for at in range(0, n, LANES):
@@ -108,7 +104,7 @@ def moments(index: Ints, x: Floats, weight: Floats, length: int) -> tuple[Floats
     return mean, variance
 
 
-@exact
+@kernel
 def _moments(
     index: Ints, x: Floats, weight: Floats, mass: Floats, mean: Floats, variance: Floats
 ) -> None:

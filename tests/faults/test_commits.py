@@ -16,8 +16,8 @@ from shoal.limits import MAX_WAITING_PER_STREAM
 from shoal.settings import ServerSettings
 from shoal.store import managed
 from shoal.store.connection import RedisError, connect
+from shoal.store.idempotency import IdempotencyKey
 from shoal.store.keys import Part, key
-from shoal.store.receipts import Receipt
 from tests.redis_servers import RedisCluster, RedisServer
 from tests.servers import wait_for
 
@@ -64,12 +64,12 @@ async def lossy_line(server, losses):
 
 async def push(streams, receipt=None, stream="s"):
     """The seq that one more sample gets."""
-    reply = await streams.push(stream, Push(Block(np.ones((1, 2)), None, None), 0.0), receipt)
+    reply = await streams.under(receipt).push(stream, Push(Block(np.ones((1, 2)), None, None), 0.0))
     return orjson.loads(reply)["first_seq"]
 
 
 async def seen(streams):
-    return (await streams.read("s")).vitals.samples_seen
+    return (await streams.read("s")).stats.samples_seen
 
 
 async def test_a_writer_that_stalls_past_its_turn_is_refused_and_does_it_again(server):
@@ -77,11 +77,11 @@ async def test_a_writer_that_stalls_past_its_turn_is_refused_and_does_it_again(s
         await push(stalling)
         met = []
 
-        async def stall(draft):
-            met.append(draft.stream.vitals.samples_seen)
+        async def stall(transaction):
+            met.append(transaction.stream.stats.samples_seen)
             if len(met) < 3:  # the second time it holds the turn, until that runs out
                 await push(other)
-            draft.record("mark")
+            transaction.record("mark")
 
         await stalling.change("s", stall)
         assert met == [1, 2, 3]
@@ -102,8 +102,8 @@ async def test_a_commit_whose_reply_is_lost_counts_once_even_without_a_key(serve
 
 
 async def test_a_refusal_that_rests_on_an_outdated_state_is_thought_over(server):
-    async def need_two(draft):
-        if draft.stream.vitals.samples_seen < 2:
+    async def need_two(transaction):
+        if transaction.stream.stats.samples_seen < 2:
             raise Conflict("too few")
         return "enough"
 
@@ -147,7 +147,7 @@ async def test_a_stream_made_again_in_mid_request_gets_nothing_of_the_old_one(se
 async def test_no_answer_leaves_before_a_replica_has_it_not_even_a_repeat(
     tmp_path, server, monkeypatch
 ):
-    receipt = Receipt.of(b"key", b"request")
+    receipt = IdempotencyKey.of(b"key", b"request")
     with RedisServer(tmp_path / "replica", replicaof=f"127.0.0.1 {server.port}") as replica:
         wait_for(server.has_replica)
         async with writer(server.url) as first, writer(server.url) as other:
@@ -189,7 +189,7 @@ async def test_a_stream_that_cannot_keep_up_refuses_more_and_holds_up_no_other(s
 
 
 async def test_a_stream_follows_its_slot_and_its_primarys_replica(tmp_path):
-    receipt = Receipt.of(b"key", b"request")
+    receipt = IdempotencyKey.of(b"key", b"request")
     with RedisCluster(tmp_path, replicas=True, appendonly="no") as cluster:
         async with writer(cluster.url) as streams:
             await push(streams)

@@ -6,9 +6,9 @@ from fastapi import Path, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import ReceiptDep, StreamName, StreamsDep
+from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine.stream import Draft
+from shoal.engine.stream import Transaction
 from shoal.engine.stream_settings import Label
 from shoal.errors import NotFound
 from shoal_algorithms.model import Model
@@ -73,38 +73,34 @@ async def name_cluster(
 ) -> Response:
     """Name a cluster. Pushes then answer with this label. Clusters that share one are merged."""
 
-    async def apply(draft: Draft) -> Cluster | None:
-        model = draft.stream.require_model()
+    async def apply(transaction: Transaction) -> bytes:
+        model = transaction.stream.require_model()
         model.name(cluster, naming.label)
-        return _living(model, cluster)
+        return to_json(_living(model, cluster))
 
     return json_response(await streams.change(name, apply))
 
 
 @router.post("/clusters/merge", dependencies=[needs(Role.LABEL)], response_model=ClusterState)
-async def merge_clusters(
-    name: StreamName, streams: StreamsDep, merging: Merging, receipt: ReceiptDep
-) -> Response:
+async def merge_clusters(name: StreamName, streams: StreamsDep, merging: Merging) -> Response:
     """Join clusters for good, under the id of the largest, a named one first."""
 
-    async def apply(draft: Draft) -> bytes:
-        model = draft.stream.require_model()
+    async def apply(transaction: Transaction) -> bytes:
+        model = transaction.stream.require_model()
         return to_json(_living(model, model.merge(merging.clusters)))
 
-    return json_response(await streams.change(name, apply, receipt))
+    return json_response(await streams.change(name, apply))
 
 
 @router.delete("/clusters/{cluster}", dependencies=[needs(Role.LABEL)], status_code=204)
-async def retire_cluster(
-    name: StreamName, streams: StreamsDep, cluster: ClusterId, receipt: ReceiptDep
-) -> None:
+async def retire_cluster(name: StreamName, streams: StreamsDep, cluster: ClusterId) -> None:
     """Forget a cluster. Its id is never used again."""
 
-    async def apply(draft: Draft) -> bytes:
-        draft.stream.require_model().retire(cluster)
+    async def apply(transaction: Transaction) -> bytes:
+        transaction.stream.require_model().retire(cluster)
         return b"{}"
 
-    await streams.change(name, apply, receipt)
+    await streams.change(name, apply)
 
 
 def _living(model: Model, cluster: int) -> Cluster | None:

@@ -7,11 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from shoal import limits
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import ReceiptDep, StreamName, StreamsDep
+from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
 from shoal.engine import critiques, review
 from shoal.engine.critiques import Remark
-from shoal.engine.stream import Draft
+from shoal.engine.stream import Transaction
 from shoal.store import critiques as stored
 from shoal_algorithms.critic.verdicts import Effect, Reason, Verdict
 
@@ -82,15 +82,13 @@ class Review(BaseModel):
 
 
 @router.post("/critiques", dependencies=[needs(Role.LABEL)], response_model=Results)
-async def send_critiques(
-    name: StreamName, streams: StreamsDep, remarks: Remarks, receipt: ReceiptDep
-) -> Response:
+async def send_critiques(name: StreamName, streams: StreamsDep, remarks: Remarks) -> Response:
     """Say whether answers were right, or what samples really are. All are applied, or none."""
 
-    async def apply(draft: Draft) -> bytes:
-        return to_json(await critiques.apply(streams.redis, draft, remarks.critiques))
+    async def apply(transaction: Transaction) -> bytes:
+        return to_json(await critiques.apply(streams.redis, transaction, remarks.critiques))
 
-    return json_response(await streams.change(name, apply, receipt))
+    return json_response(await streams.change(name, apply))
 
 
 @router.get("/critiques", dependencies=[needs(Role.READ)], response_model=CritiquePage)

@@ -8,7 +8,7 @@ from fastapi import Depends, Header, Path, Request
 from shoal.engine.streams import Streams
 from shoal.errors import Invalid
 from shoal.limits import MAX_KEY_LENGTH, MAX_NAME_LENGTH
-from shoal.store.receipts import Receipt
+from shoal.store.idempotency import IdempotencyKey
 
 # No braces, which would move a stream's keys to another node of a Redis Cluster.
 _NAME = re.compile(rf"^\w[\w.:,=@+-]{{0,{MAX_NAME_LENGTH - 1}}}$")
@@ -31,7 +31,7 @@ async def stream_name(
     return checked_name(stream)
 
 
-async def streams_of(request: Request) -> Streams:
+def streams_of(request: Request) -> Streams:
     return cast(Streams, request.app.state.streams)
 
 
@@ -47,7 +47,7 @@ async def _idempotency_key(
 IDEMPOTENT = Depends(_idempotency_key)  # documents the header
 
 
-def receipt_of(request: Request, body: bytes) -> Receipt | None:
+def idempotency_key_of(request: Request, body: bytes) -> IdempotencyKey | None:
     """What to remember of the request, if it has an Idempotency-Key, quoted or bare."""
     key = request.headers.get("idempotency-key")
     if key is None:
@@ -61,13 +61,17 @@ def receipt_of(request: Request, body: bytes) -> Receipt | None:
             field="Idempotency-Key",
         )
     target = f"{request.method} {request.scope['path']}".encode()
-    return Receipt.of(key.encode(), target, request.scope["query_string"], body)
+    return IdempotencyKey.of(key.encode(), target, request.scope["query_string"], body)
 
 
-async def _receipt(request: Request, _: Annotated[None, IDEMPOTENT]) -> Receipt | None:
-    return receipt_of(request, await request.body())
+async def streams_for(request: Request) -> Streams:
+    """Whatever is changed through these is changed once for the request's Idempotency-Key."""
+    streams = streams_of(request)
+    if request.method in ("GET", "HEAD") or "idempotency-key" not in request.headers:
+        return streams
+    return streams.under(idempotency_key_of(request, await request.body()))
 
 
 StreamName = Annotated[str, Depends(stream_name)]
-StreamsDep = Annotated[Streams, Depends(streams_of)]
-ReceiptDep = Annotated[Receipt | None, Depends(_receipt)]
+StreamsDep = Annotated[Streams, Depends(streams_for)]
+ReceiptDep = Annotated[None, IDEMPOTENT]

@@ -72,7 +72,7 @@ async def read_events(
     if len(_followers) >= MAX_FOLLOWERS:
         raise Overloaded("too many clients are following events", "Poll with `after` instead.")
     # An id from the future was given by an earlier stream of this name.
-    follower = _follow(request, streams, stream, after if after <= stream.vitals.events else 0)
+    follower = _follow(request, streams, stream, after if after <= stream.stats.events else 0)
     _followers.add(follower)
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return StreamingResponse(follower, headers=headers, media_type=_SERVER_SENT)

@@ -14,7 +14,13 @@ from fastapi.responses import StreamingResponse
 
 from shoal import archive
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import IDEMPOTENT, StreamName, StreamsDep, receipt_of
+from shoal.api.dependencies import (
+    IDEMPOTENT,
+    StreamName,
+    StreamsDep,
+    idempotency_key_of,
+    streams_of,
+)
 from shoal.api.routing import stream_router
 from shoal.api.streams import StreamState, state_response
 from shoal.engine import tables, transfer
@@ -76,14 +82,15 @@ async def export_stream(
     response_model=StreamState,
     openapi_extra={"requestBody": {"required": True, "content": {_ZIP: _BINARY}}},
 )
-async def import_stream(request: Request, name: StreamName, streams: StreamsDep) -> Response:
+async def import_stream(request: Request, name: StreamName) -> Response:
     """Make a stream from what `export` gave. A stream of this name must not exist."""
     if _importing.locked():  # each takes its size on disk, and twice that in Redis
         raise Overloaded("another import is under way", "Send it again in a moment.")
     async with _importing:
         with tempfile.SpooledTemporaryFile(2**20) as file:
             digest = await _receive(request, cast(BinaryIO, file))
-            await transfer.restore(streams, name, cast(BinaryIO, file), receipt_of(request, digest))
+            streams = streams_of(request).under(idempotency_key_of(request, digest))
+            await transfer.restore(streams, name, cast(BinaryIO, file))
     return state_response(await streams.read(name), 201)
 
 

@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from prometheus_client import Counter
 
 from shoal.api.access import OPEN, Role, grant_of, needs
-from shoal.api.dependencies import IDEMPOTENT, StreamsDep, receipt_of
+from shoal.api.dependencies import IDEMPOTENT, StreamsDep
 from shoal.api.metrics import SAMPLES
 from shoal.api.routing import api_router
 from shoal.engine.offload import offload
@@ -51,11 +51,11 @@ async def write_points(
     )
     for batch in batches:
         grant_of(request).check_stream(batch.stream)
-    receipt, turns = receipt_of(request, body), asyncio.Semaphore(_AT_ONCE)
+    turns = asyncio.Semaphore(_AT_ONCE)
 
     async def write(batch: Batch) -> Written:
         async with turns:
-            written = await write_series(streams, *batch, receipt)
+            written = await write_series(streams, *batch)
         SAMPLES.inc(written.taken)
         return written._replace(reason=f"{batch.stream}: {written.reason}")
 

@@ -8,7 +8,7 @@ from fastapi import Body, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import ReceiptDep, StreamName, StreamsDep
+from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
 from shoal.engine import adoption, jobs, refits
 from shoal.engine.jobs import REFIT
@@ -93,11 +93,10 @@ class Linkage(BaseModel):
 async def start_refit(
     name: StreamName,
     streams: StreamsDep,
-    receipt: ReceiptDep,
     asked: Annotated[RefitRequest | None, Body(examples=[_EXAMPLE])] = None,
 ) -> Response:
     """Queue a refit of the samples stored by now. Without `k`, it is chosen."""
-    job = await refits.start(streams, name, asked or parse_request({}), receipt)
+    job = await refits.start(streams, name, asked or parse_request({}))
     return json_response(_state(job) | {"result": None}, 202, Location=f"refits/{job.id}")
 
 
@@ -154,17 +153,15 @@ async def cancel_refit(name: StreamName, streams: StreamsDep, refit: RefitId) ->
 
 
 @router.post("/refits/{refit}/adopt", dependencies=[needs(Role.ADMIN)], response_model=RefitState)
-async def adopt_refit(
-    name: StreamName, streams: StreamsDep, refit: RefitId, receipt: ReceiptDep
-) -> Response:
+async def adopt_refit(name: StreamName, streams: StreamsDep, refit: RefitId) -> Response:
     """Make it the live model. Ids and labels carry over, and later samples are learned again."""
-    return json_response(_state(await adoption.adopt(streams, name, refit, receipt)))
+    return json_response(_state(await adoption.adopt(streams, name, refit)))
 
 
 @router.post("/rollback", dependencies=[needs(Role.ADMIN)], response_model=Rollback)
-async def roll_back(name: StreamName, streams: StreamsDep, receipt: ReceiptDep) -> Response:
+async def roll_back(name: StreamName, streams: StreamsDep) -> Response:
     """Return to the model from before the last adoption, which then learns the samples since."""
-    return json_response(await adoption.roll_back(streams, name, receipt))
+    return json_response(await adoption.roll_back(streams, name))
 
 
 def _state(job: Job) -> dict[str, Any]:

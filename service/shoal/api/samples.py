@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.datastructures import QueryParams
 
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import IDEMPOTENT, checked_name, receipt_of, stream_name, streams_of
+from shoal.api.dependencies import IDEMPOTENT, checked_name, stream_name, streams_for, streams_of
 from shoal.api.metrics import SAMPLES
 from shoal.api.problems import invalid
 from shoal.api.routing import DirectRoute, json_response, stream_router
@@ -77,8 +77,8 @@ def _parameters(
 async def push_samples(request: Request) -> Response:
     """Learn from samples and answer them, once they are on disk. Creates a missing stream."""
     name, push = await _read_push(request)
-    streams = await streams_of(request)
-    reply = await streams.push(name, push, receipt_of(request, await request.body()))
+    streams = await streams_for(request)
+    reply = await streams.push(name, push)
     SAMPLES.inc(len(push.block.values))
     return json_response(reply)
 
@@ -92,7 +92,7 @@ async def push_samples(request: Request) -> Response:
 async def assign_samples(request: Request) -> Response:
     """Answer samples without learning from them or storing them."""
     name, push = await _read_push(request)
-    streams = await streams_of(request)
+    streams = streams_of(request)
     return json_response(await ingest.assign(await streams.read(name), push))
 
 

@@ -115,9 +115,9 @@ def state_response(stream: Stream, status: int = 200) -> Response:
         "settings": stream.settings.model_dump(),
         "features": stream.features,
         "left_out": stream.definition.left_out,
-        **{gauge: getattr(stream.vitals, gauge) for gauge in Gauges.model_fields},
+        **{gauge: getattr(stream.stats, gauge) for gauge in Gauges.model_fields},
         "scale": stream.model.scale if stream.model else [],
-        "last_event": stream.vitals.events,
+        "last_event": stream.stats.events,
         "clusters": stream.model.clusters() if stream.model else [],
     }
     response = json_response(state, status, ETag=etag(stream))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shoal.engine.stream import Draft
+from shoal.engine.stream import Transaction
 from shoal.engine.stream_settings import StreamSettings
 from shoal.engine.streams import Streams
 from shoal.errors import Conflict
@@ -15,21 +15,21 @@ from shoal_algorithms.settings import LIVE_SETTINGS as LIVE_LEARNER_SETTINGS
 async def create(streams: Streams, name: str, settings: StreamSettings) -> bool:
     """Whether the stream is new. One that exists must have these same settings."""
 
-    async def compare(draft: Draft) -> bool:
-        if differing := draft.stream.settings.differences(settings):
+    async def compare(transaction: Transaction) -> bytes:
+        if differing := transaction.stream.settings.differences(settings):
             raise Conflict(
                 f"stream {name!r} exists with other settings: {', '.join(differing)}",
                 "Change it with PATCH, delete it first, or choose another name.",
                 field=differing[0],
             )
-        return not draft.stream.token
+        return b"same" if transaction.stream.token else b"new"
 
-    return await streams.change(name, compare, create=settings)
+    return await streams.change(name, compare, create=settings) == b"new"
 
 
 async def change_settings(streams: Streams, name: str, changes: dict[str, Any]) -> None:
-    async def apply(draft: Draft) -> None:
-        stream = draft.stream
+    async def apply(transaction: Transaction) -> None:
+        stream = transaction.stream
         settings = stream.settings.changed(changes)
         if not (differing := stream.settings.differences(settings)):
             return
@@ -37,6 +37,6 @@ async def change_settings(streams: Streams, name: str, changes: dict[str, Any]) 
             learner_settings = LIVE_LEARNER_SETTINGS.intersection(differing)
             stream.model.change(**{name: getattr(settings, name) for name in learner_settings})
         stream.definition = stream.definition.replace(settings=settings)
-        draft.writes += window.trim(stream.window_start), Write("PERSIST", Part.WINDOW)
+        transaction.writes += window.trim(stream.window_start), Write("PERSIST", Part.WINDOW)
 
     await streams.change(name, apply)

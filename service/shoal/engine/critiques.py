@@ -12,7 +12,7 @@ from shoal import limits
 from shoal.engine.features import values_for
 from shoal.engine.history import pick_samples
 from shoal.engine.offload import offload
-from shoal.engine.stream import Draft, Stream
+from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import Label
 from shoal.errors import Conflict, Gone, Invalid, NotFound, ShoalError
 from shoal.formats import DEFAULT_OPTIONS
@@ -53,9 +53,11 @@ class Remark(BaseModel):
         return self
 
 
-async def apply(redis: Redis, draft: Draft, remarks: Sequence[Remark]) -> dict[str, Any]:
+async def apply(
+    redis: Redis, transaction: Transaction, remarks: Sequence[Remark]
+) -> dict[str, Any]:
     """Apply all of `remarks` or none, and say what changed."""
-    stream, now = draft.stream, time.time()
+    stream, now = transaction.stream, time.time()
     records = await _records_for(redis, stream, remarks)
     model = stream.require_model()
 
@@ -71,8 +73,8 @@ async def apply(redis: Redis, draft: Draft, remarks: Sequence[Remark]) -> dict[s
     for row, outcome in heard.items():
         if records[row].cluster is None:
             records[row].cluster = outcome.answered
-    draft.writes += store.put([records[row] for row in rows])
-    draft.collect_model_events()
+    transaction.writes += store.put([records[row] for row in rows])
+    transaction.collect_model_events()
 
     if others := [row for row in range(len(records)) if row not in heard]:
         present = model.predict([_array(records[row].values) for row in others])
@@ -84,7 +86,7 @@ async def apply(redis: Redis, draft: Draft, remarks: Sequence[Remark]) -> dict[s
         cluster, label = heard[row][2:] if row in heard else standing[row]
         result = {"seq": record.seq, "effect": effect, "answered": record.cluster}
         results.append(result | {"cluster": cluster if cluster >= 0 else None, "label": label})
-    return {"changed": len(rows), "results": results, "events": draft.events}
+    return {"changed": len(rows), "results": results, "events": transaction.events}
 
 
 def _both(records: list[Judged], remarks: Sequence[Remark]) -> enumerate[tuple[Judged, Remark]]:
@@ -110,7 +112,7 @@ def _critique(record: Judged, remark: Remark) -> Critique:
 
 async def _records_for(redis: Redis, stream: Stream, remarks: Sequence[Remark]) -> list[Judged]:
     """Each remark's sample: as judged before, else from the window, else as it was sent."""
-    seen = stream.vitals.samples_seen
+    seen = stream.stats.samples_seen
     for row, remark in enumerate(remarks):
         if remark.seq is not None and remark.seq >= seen:
             raise NotFound(

@@ -15,7 +15,7 @@ from shoal.store.window import Samples
 
 async def scan_window(redis: Redis, stream: Stream, span: Span) -> AsyncIterator[Samples]:
     """The span's samples as of `stream`'s commit, oldest first, a few megabytes at a time."""
-    stop = stream.vitals.samples_seen
+    stop = stream.stats.samples_seen
     if span.to_seq is not None:
         stop = min(stop, span.to_seq + 1)
     start = max(stream.window_start, span.from_seq or 0, stop - (span.last or stop))
@@ -46,7 +46,7 @@ async def read_window(
 
 async def pick_samples(redis: Redis, stream: Stream, seqs: Iterable[int]) -> Samples:
     """Those of these samples that are still in the window, oldest first."""
-    kept = range(stream.window_start, stream.vitals.samples_seen)
+    kept = range(stream.window_start, stream.stats.samples_seen)
     wanted = np.array(sorted({seq for seq in seqs if seq in kept}), np.int64)
     n_features = len(stream.features)
     return await window.pick(redis, stream.name, n_features, wanted, _oldest_arrival(stream))

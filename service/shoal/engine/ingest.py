@@ -9,7 +9,7 @@ import orjson
 from shoal.block import Block
 from shoal.engine.features import names_of, values_for
 from shoal.engine.offload import is_large, offload
-from shoal.engine.stream import Draft, Stream
+from shoal.engine.stream import Stream, Transaction
 from shoal.errors import ShoalError
 from shoal.store import window
 from shoal_algorithms.arrays import Floats
@@ -25,19 +25,19 @@ class Push(NamedTuple):
     memberships: bool = False
 
 
-def learn(draft: Draft, pushes: Sequence[Push]) -> list[bytes | Exception]:
+def learn(transaction: Transaction, pushes: Sequence[Push]) -> list[bytes | Exception]:
     """For each push its reply, or the error for which it alone was refused."""
-    stream = draft.stream
+    stream = transaction.stream
     admitted = [_admit(stream, push) for push in pushes]
     blocks = [values for values in admitted if not isinstance(values, Exception)]
     if not blocks:
         return [error for error in admitted if isinstance(error, Exception)]
 
-    first_seq, x = stream.vitals.samples_seen, _joined(blocks)
+    first_seq, x = stream.stats.samples_seen, _joined(blocks)
     taken = [push for push, v in zip(pushes, admitted, strict=True) if isinstance(v, np.ndarray)]
     times = _times(taken)
     answers = stream.require_model().partial_fit(x, times)
-    _store(draft, x, times, answers, pushes[-1].arrival)
+    _store(transaction, x, times, answers, pushes[-1].arrival)
 
     replies: list[bytes | Exception] = []
     start = 0
@@ -102,18 +102,20 @@ def _times(pushes: list[Push]) -> Floats:
     return times
 
 
-def _store(draft: Draft, x: Floats, times: Floats, answers: Answers, now: float) -> None:
-    stream, vitals = draft.stream, draft.stream.vitals
+def _store(
+    transaction: Transaction, x: Floats, times: Floats, answers: Answers, now: float
+) -> None:
+    stream, stats = transaction.stream, transaction.stream.stats
     rows = np.empty(len(x), window.row_type(x.shape[1]))
     rows["values"], rows["time"] = x, times
     rows["cluster"], rows["distance"] = answers.cluster, answers.distance
     rows["novel"] = answers.novel
-    draft.writes += window.append(vitals.samples_seen, rows, answers.label, now)
-    vitals.record(answers.novel, now)
+    transaction.writes += window.append(stats.samples_seen, rows, answers.label, now)
+    stats.record(answers.novel, now)
     if stream.window_start:
-        draft.writes.append(window.trim(stream.window_start))
-    if vitals.samples_seen >= vitals.next_drift_check:
-        stream.anchors = vitals.check_drift(stream.require_model(), stream.anchors)
+        transaction.writes.append(window.trim(stream.window_start))
+    if stats.samples_seen >= stats.next_drift_check:
+        stream.anchors = stats.check_drift(stream.require_model(), stream.anchors)
 
 
 def _columns(answers: Answers, start: int, stop: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from shoal import limits
-from shoal.engine.stream import Draft, Stream
+from shoal.engine.stream import Stream, Transaction
 from shoal.engine.streams import Streams
 from shoal.errors import Conflict, NotFound, Overloaded
 from shoal.logs import log
@@ -15,7 +15,6 @@ from shoal.store import job_queue, jobs
 from shoal.store.connection import Redis
 from shoal.store.job_queue import Ticket
 from shoal.store.jobs import Job, Output, Status
-from shoal.store.receipts import Receipt
 
 REFIT = "refit"
 
@@ -55,22 +54,21 @@ async def submit(
     name: str,
     kind: str,
     request: dict[str, Any],
-    receipt: Receipt | None = None,
     time_limit: float | None = None,
 ) -> Job:
-    async def apply(draft: Draft) -> bytes:
-        job = new_job(kind, request, draft.stream.vitals.samples_seen, time_limit=time_limit)
-        await add(streams.redis, draft, job)
+    async def apply(transaction: Transaction) -> bytes:
+        job = new_job(kind, request, transaction.stream.stats.samples_seen, time_limit=time_limit)
+        await add(streams.redis, transaction, job)
         return job.model_dump_json().encode()
 
-    job = Job.model_validate_json(await streams.change(name, apply, receipt))
+    job = Job.model_validate_json(await streams.change(name, apply))
     await announce(streams, Ticket(name, job.id))
     return job
 
 
-async def add(redis: Redis, draft: Draft, job: Job) -> None:
-    """Put a job in the draft. Once that is committed, `announce` it."""
-    name = draft.stream.name
+async def add(redis: Redis, transaction: Transaction, job: Job) -> None:
+    """Put a job in the transaction. Once that is committed, `announce` it."""
+    name = transaction.stream.name
     unfinished = sum(not other.finished for other in await jobs.read_all(redis, name))
     if unfinished >= limits.MAX_JOBS_PER_STREAM:
         raise Overloaded(
@@ -82,7 +80,7 @@ async def add(redis: Redis, draft: Draft, job: Job) -> None:
             f"{limits.MAX_JOBS:,} jobs are already waiting", "Wait, or run another `shoal worker`."
         )
     await job_queue.enter(redis, Ticket(name, job.id))
-    draft.writes.append(jobs.add(job))
+    transaction.writes.append(jobs.add(job))
 
 
 async def announce(streams: Streams, *tickets: Ticket) -> None:
@@ -125,12 +123,12 @@ async def end(
     streams: Streams,
     ticket: Ticket,
     status: Status,
-    sequel: Callable[[Redis, Draft, Job], Awaitable[None]] | None = None,
+    sequel: Callable[[Redis, Transaction, Job], Awaitable[None]] | None = None,
     **details: Any,
 ) -> Job | None:
     """End a job unless it has ended. `sequel` may change the stream and the job in that commit."""
 
-    async def apply(draft: Draft) -> Job | None:
+    async def apply(transaction: Transaction) -> Job | None:
         every = await jobs.read_all(streams.redis, ticket.stream)
         job = next((each for each in every if each.id == ticket.job_id), None)
         if job is None or job.finished:
@@ -138,17 +136,17 @@ async def end(
         older = [each for each in every if each.finished and each.kind == job.kind]
         job = job.model_copy(update={"status": status, **details})
         if job.kind == REFIT:
-            draft.record(REFIT, refit=job.id, status=status)
+            transaction.record(REFIT, refit=job.id, status=status)
         if sequel:
-            await sequel(streams.redis, draft, job)
+            await sequel(streams.redis, transaction, job)
         job.finished = time.time()
-        draft.writes += jobs.save_ended(job)
+        transaction.writes += jobs.save_ended(job)
         kept_bytes = job.stored_bytes
         for count, other in enumerate(older, start=2):
             kept_bytes += other.stored_bytes
             # The one before always stays, so that two large results can be compared.
             if count > limits.KEPT_JOBS or (count > 2 and kept_bytes > limits.KEPT_JOB_BYTES):
-                draft.writes += jobs.forget(other)
+                transaction.writes += jobs.forget(other)
         return job
 
     return await streams.change(ticket.stream, apply)

@@ -4,8 +4,8 @@ import time
 
 from pydantic import BaseModel, Field
 
+from shoal.engine.stats import decode_stats
 from shoal.engine.stream import decode_definition
-from shoal.engine.vitals import decode_vitals
 from shoal.store import catalogue
 from shoal.store.connection import Redis
 
@@ -35,14 +35,14 @@ async def list_streams(redis: Redis, prefix: str, after: str | None, limit: int)
     heads, following = await catalogue.page(redis, prefix, after, limit)
     now, summaries = time.time(), []
     for name, head in heads.items():
-        vitals = decode_vitals(head.vitals)
+        stats = decode_stats(head.stats)
         summaries.append(
             StreamSummary(
                 name=name,
                 algorithm=decode_definition(head.definition).settings.algorithm,
-                clusters=vitals.clusters,
-                rate=vitals.rate_at(now),
-                **{gauge: getattr(vitals, gauge) for gauge in Gauges.model_fields},
+                clusters=stats.clusters,
+                rate=stats.rate_at(now),
+                **{gauge: getattr(stats, gauge) for gauge in Gauges.model_fields},
             )
         )
     return StreamList(streams=summaries, next=following)

@@ -17,7 +17,6 @@ from shoal.engine.span import Span
 from shoal.engine.streams import Streams
 from shoal.limits import MAX_FEATURES
 from shoal.store.jobs import Job
-from shoal.store.receipts import Receipt
 from shoal_algorithms.projections import METHODS, Axes, project
 from shoal_algorithms.projections.cloud import Cloud
 from shoal_algorithms.projections.linear import principal_components
@@ -75,11 +74,9 @@ async def live_map(streams: Streams, name: str, asked: MapRequest) -> dict[str, 
     return shown.describe("pca", principal_components(cloud, previous))
 
 
-async def start(
-    streams: Streams, name: str, asked: ProjectionRequest, receipt: Receipt | None
-) -> Job:
+async def start(streams: Streams, name: str, asked: ProjectionRequest, _: None = None) -> Job:
     (await streams.read(name)).require_model()
-    return await jobs.submit(streams, name, PROJECTION, asked.model_dump(mode="json"), receipt)
+    return await jobs.submit(streams, name, PROJECTION, asked.model_dump(mode="json"))
 
 
 async def run(work: Work) -> Outcome:

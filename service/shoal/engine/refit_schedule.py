@@ -3,7 +3,7 @@
 import asyncio
 
 from shoal.engine import jobs
-from shoal.engine.stream import Draft, Stream
+from shoal.engine.stream import Stream, Transaction
 from shoal.engine.streams import Streams
 from shoal.errors import Overloaded, ShoalError
 from shoal.logs import log
@@ -34,12 +34,12 @@ class RefitSchedule:
             self._waiting.discard(name)
             _not_started(name, error)
 
-    async def _add_job(self, draft: Draft) -> Ticket | None:
-        stream, redis = draft.stream, self._streams.redis
+    async def _add_job(self, transaction: Transaction) -> Ticket | None:
+        stream, redis = transaction.stream, self._streams.redis
         self._waiting.discard(stream.name)
         if not _is_due(stream):
             return None
-        stream.vitals.last_scheduled = stream.vitals.samples_seen
+        stream.stats.last_scheduled = stream.stats.samples_seen
         others = await stored_jobs.read_all(redis, stream.name)
         if any(job.scheduled and job.status == "queued" for job in others):
             return None  # that one will take the window as it finds it
@@ -52,7 +52,7 @@ class RefitSchedule:
             time_limit=request and request.time_limit,
         )
         try:
-            await jobs.add(redis, draft, job)
+            await jobs.add(redis, transaction, job)
         except Overloaded as error:
             _not_started(stream.name, error)
             return None
@@ -60,8 +60,8 @@ class RefitSchedule:
 
 
 def _is_due(stream: Stream) -> bool:
-    every, vitals = stream.settings.refit_every, stream.vitals
-    return every is not None and vitals.samples_seen // every > vitals.last_scheduled // every
+    every, stats = stream.settings.refit_every, stream.stats
+    return every is not None and stats.samples_seen // every > stats.last_scheduled // every
 
 
 def _not_started(name: str, error: Exception) -> None:

@@ -14,7 +14,6 @@ from shoal.engine.refit_request import RefitRequest, parse_request
 from shoal.engine.streams import Streams
 from shoal.store import critiques
 from shoal.store.jobs import Job, Output, pack
-from shoal.store.receipts import Receipt
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.refit import Refit, refit
 from shoal_algorithms.batch.report import Report
@@ -42,20 +41,20 @@ class Result(Report):
     seconds: float = Field(description="From reading the window to the end of this report.")
 
 
-async def start(streams: Streams, name: str, request: RefitRequest, receipt: Receipt | None) -> Job:
+async def start(streams: Streams, name: str, request: RefitRequest) -> Job:
     stream = await streams.read(name)
     oldest = await read_window(streams.redis, stream, request.window.span(), request.min_rows)
     request.check_rows(len(oldest))
     request.check_features(len(stream.features))
     request.check_metric(stream.settings.metric)
     body = request.model_dump(mode="json", exclude_unset=True)
-    return await jobs.submit(streams, name, REFIT, body, receipt, request.time_limit)
+    return await jobs.submit(streams, name, REFIT, body, request.time_limit)
 
 
 async def run(work: Work) -> Outcome:
     started = time.monotonic()
     request, stream = parse_request(work.job.request), work.stream
-    seen = work.job.samples_seen or stream.vitals.samples_seen
+    seen = work.job.samples_seen or stream.stats.samples_seen
     seq, x = await _read_rows(work, request, seen)
     work.progress(_READING)
     model = stream.require_model()

@@ -40,7 +40,7 @@ async def queue(redis: Redis, stream: Stream, limit: int) -> list[dict[str, Any]
 
 async def _unjudged_draw(redis: Redis, stream: Stream) -> Samples:
     recent = await read_window(redis, stream, Span(last=_RECENT))
-    first, last = stream.window_start, stream.vitals.samples_seen - _RECENT
+    first, last = stream.window_start, stream.stats.samples_seen - _RECENT
     wanted: list[int] = []
     if first < last:
         # Another draw after every critique, so that in time all of the window is offered.

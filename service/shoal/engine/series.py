@@ -11,13 +11,12 @@ import orjson
 from shoal.block import Block
 from shoal.engine.ingest import Push, learn
 from shoal.engine.offload import offload
-from shoal.engine.stream import Draft, Stream
+from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import StreamSettings
 from shoal.engine.streams import Streams
 from shoal.errors import Conflict, Invalid
 from shoal.formats.blocks import check_shape
 from shoal.store import points
-from shoal.store.receipts import Receipt
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import BadSample, Refused
 
@@ -31,12 +30,12 @@ class Written(NamedTuple):
 
 
 async def write_series(
-    streams: Streams, name: str, block: Block, stamps: Sequence[object], receipt: Receipt | None
+    streams: Streams, name: str, block: Block, stamps: Sequence[object]
 ) -> Written:
     """`stamps` are the points' times as they were sent, or None for a point without one."""
 
-    async def apply(draft: Draft) -> bytes:
-        stream, vitals = draft.stream, draft.stream.vitals
+    async def apply(transaction: Transaction) -> bytes:
+        stream, stats = transaction.stream, transaction.stream.stats
         if stream.model is None:
             stream.fix_features(block.names or ())
         fitted = _fitted(block, stream)
@@ -44,22 +43,24 @@ async def write_series(
         usable, reason = await offload(4 * size, lambda: _usable(stream, fitted.values))
         digests = await offload(4 * size, lambda: _digests(fitted.values, stamps))
         earliest, latest = _span_ms(block)
-        if any(digests) and earliest <= vitals.latest_point_ms:
+        if any(digests) and earliest <= stats.latest_point_ms:
             seen = await points.read(streams.redis, name, earliest)
         else:
             seen = set()
         if new := [row for row in usable if digests[row] not in seen]:
-            vitals.latest_point_ms = max(vitals.latest_point_ms, latest)
+            stats.latest_point_ms = max(stats.latest_point_ms, latest)
             remembered = [digests[row] for row in new if digests[row]]
-            draft.writes += points.append(remembered, vitals.latest_point_ms, vitals.samples_seen)
+            transaction.writes += points.append(
+                remembered, stats.latest_point_ms, stats.samples_seen
+            )
             push = Push(fitted.rows(np.array(new)), time.time())
-            (outcome,) = await offload(size, lambda: learn(draft, [push]))
+            (outcome,) = await offload(size, lambda: learn(transaction, [push]))
             if isinstance(outcome, Exception):
                 raise outcome
         return orjson.dumps([len(new), len(stamps) - len(usable), reason])
 
     try:
-        return Written(*orjson.loads(await streams.change(name, apply, receipt, _DEFAULTS)))
+        return Written(*orjson.loads(await streams.change(name, apply, _DEFAULTS)))
     except (Invalid, Conflict, Refused) as error:  # sending it again would not help
         return Written(0, len(stamps), str(error))
 

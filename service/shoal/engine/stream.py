@@ -8,8 +8,8 @@ from typing import Any, Self
 import msgspec
 from pydantic import BaseModel, ConfigDict
 
+from shoal.engine.stats import StreamStats, decode_stats
 from shoal.engine.stream_settings import StreamSettings
-from shoal.engine.vitals import Vitals, decode_vitals
 from shoal.errors import Conflict
 from shoal.store import events, window
 from shoal.store.commits import new_token
@@ -52,7 +52,7 @@ class Stream:
     definition: Definition
     model: Model | None = None
     """None until the features are known."""
-    vitals: Vitals = field(default_factory=Vitals)
+    stats: StreamStats = field(default_factory=StreamStats)
     anchors: bytes = b""
     token: bytes = b""
     """Of the commit that this state was read from."""
@@ -70,15 +70,15 @@ class Stream:
             name,
             decode_definition(snapshot.definition),
             Model.from_bytes(snapshot.model) if snapshot.model else None,
-            decode_vitals(snapshot.vitals),
+            decode_stats(snapshot.stats),
             snapshot.anchors,
             snapshot.token,
         )
 
     def snapshot(self) -> Snapshot:
         model = self.model.to_bytes() if self.model else b""
-        vitals = msgspec.json.encode(self.vitals)
-        return Snapshot(self.token, self.definition.stored, vitals, self.anchors, model)
+        stats = msgspec.json.encode(self.stats)
+        return Snapshot(self.token, self.definition.stored, stats, self.anchors, model)
 
     def copy(self) -> Self:
         """One that a thread may use while readers share this one."""
@@ -94,6 +94,10 @@ class Stream:
         return self.model
 
     @property
+    def vitals(self) -> StreamStats:
+        return self.stats
+
+    @property
     def settings(self) -> StreamSettings:
         return self.definition.settings
 
@@ -104,11 +108,11 @@ class Stream:
     @property
     def window_start(self) -> int:
         """The oldest seq that the window has room for."""
-        return max(0, self.vitals.samples_seen - self.definition.window_capacity)
+        return max(0, self.stats.samples_seen - self.definition.window_capacity)
 
 
 @dataclass(slots=True)
-class Draft:
+class Transaction:
     """What one commit will hold: the stream as changed, further writes, and events."""
 
     stream: Stream
@@ -118,14 +122,14 @@ class Draft:
     def record(self, kind: str, **details: Any) -> None:
         """Add an event of the service's own. The model's events are collected by themselves."""
         self.collect_model_events()
-        self._add_event(kind, self.stream.vitals.samples_seen, details)
+        self._add_event(kind, self.stream.stats.samples_seen, details)
 
     def finish(self) -> Snapshot:
         self.collect_model_events()
         if self.events:
             self.writes += events.append(self.events)
             if self.stream.model:
-                self.stream.vitals.clusters = self.stream.model.n_clusters
+                self.stream.stats.clusters = self.stream.model.n_clusters
         return self.stream.snapshot()
 
     def collect_model_events(self) -> None:
@@ -135,6 +139,6 @@ class Draft:
             )
 
     def _add_event(self, kind: str, seq: int, details: dict[str, Any]) -> None:
-        self.stream.vitals.events += 1
-        number = self.stream.vitals.events
+        self.stream.stats.events += 1
+        number = self.stream.stats.events
         self.events.append({"id": number, "kind": kind, "seq": seq, "time": time.time(), **details})

@@ -11,14 +11,13 @@ import numpy as np
 
 from shoal import archive
 from shoal.engine.history import Span, scan_window
-from shoal.engine.stream import Draft, Stream
+from shoal.engine.stats import StreamStats
+from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import StreamSettings
 from shoal.engine.streams import Streams
-from shoal.engine.vitals import Vitals
 from shoal.errors import Conflict
 from shoal.store import critiques, events, window
 from shoal.store.critiques import Judged
-from shoal.store.receipts import Receipt
 from shoal.store.snapshot import Write
 from shoal.store.staging import StagedWindow
 from shoal_algorithms.model import Model
@@ -35,10 +34,10 @@ class Held(NamedTuple):
 
 
 async def hold(streams: Streams, name: str) -> Held:
-    async def read(draft: Draft) -> Held:  # as a change, so that no commit comes between
+    async def read(transaction: Transaction) -> Held:  # so that no commit comes between
         happened = await events.read(streams.redis, name, 0, 2 * events.KEPT_EVENTS)
         judged = [each async for page in critiques.scan(streams.redis, name) for each in page]
-        return Held(Stream.restore(name, draft.stream.snapshot()), happened, judged)
+        return Held(Stream.restore(name, transaction.stream.snapshot()), happened, judged)
 
     return await streams.change(name, read)
 
@@ -51,7 +50,7 @@ async def export(streams: Streams, held: Held, span: Span, file: BinaryIO) -> As
         features=stream.features,
         left_out=stream.definition.left_out,
         settings=stream.settings.model_dump(mode="json"),
-        vitals=msgspec.structs.asdict(stream.vitals),
+        vitals=msgspec.structs.asdict(stream.stats),
         anchors=stream.anchors,
         events=held.events,
     )
@@ -68,7 +67,7 @@ async def export(streams: Streams, held: Held, span: Span, file: BinaryIO) -> As
     yield
 
 
-async def restore(streams: Streams, name: str, file: BinaryIO, receipt: Receipt | None) -> None:
+async def restore(streams: Streams, name: str, file: BinaryIO) -> None:
     """Make a stream from an archive. It appears whole, with one commit."""
     async with StagedWindow(streams.redis, name) as staged:
         with archive.reading(file) as source:
@@ -77,15 +76,15 @@ async def restore(streams: Streams, name: str, file: BinaryIO, receipt: Receipt 
             while (entries := await asyncio.to_thread(next, parts, None)) is not None:
                 await staged.add(entries)
 
-        async def apply(draft: Draft) -> bytes:
-            if draft.stream.token:
+        async def apply(transaction: Transaction) -> bytes:
+            if transaction.stream.token:
                 remedy = "Import under another name, or delete it."
                 raise Conflict(f"stream {name!r} exists", remedy)
-            draft.stream = imported.copy()
-            draft.writes += writes + staged.takeover()
+            transaction.stream = imported.copy()
+            transaction.writes += writes + staged.takeover()
             return b"{}"
 
-        await streams.change(name, apply, receipt, imported.settings)
+        await streams.change(name, apply, imported.settings)
 
 
 def _unpack(name: str, source: archive.Reader) -> tuple[Stream, list[Write]]:
@@ -96,17 +95,16 @@ def _unpack(name: str, source: archive.Reader) -> tuple[Stream, list[Write]]:
         features=contents.features, left_out=contents.left_out
     )
     stream.model = model = Model.from_bytes(saved) if (saved := source.model()) else None
-    stream.vitals = vitals = msgspec.convert(contents.vitals, Vitals)
+    stream.stats = stats = msgspec.convert(contents.vitals, StreamStats)
     stream.anchors = contents.anchors
     width = len(stream.features)
     _require(
-        (width, vitals.samples_seen)
-        == ((model.n_features, model.samples_seen) if model else (0, 0))
-        and all(0 <= (number or 0) < 2**62 for number in msgspec.structs.astuple(vitals))
+        (width, stats.samples_seen) == ((model.n_features, model.samples_seen) if model else (0, 0))
+        and all(0 <= (number or 0) < 2**62 for number in msgspec.structs.astuple(stats))
         and len(stream.anchors) % (8 * (width + 2)) == 0,
         "its model and its counters disagree",
     )
-    numbers = [0, *(event["id"] for event in contents.events), vitals.events + 1]
+    numbers = [0, *(event["id"] for event in contents.events), stats.events + 1]
     _require(all(type(b) is int and a < b for a, b in pairwise(numbers)), "events are out of order")
     judged = msgspec.json.decode(source.critiques(), type=list[Judged])
     _require(all(len(each.values) == width for each in judged), "a critique has other features")
@@ -120,7 +118,7 @@ def _window_parts(stream: Stream, source: archive.Reader) -> Iterator[list[Write
         _require(
             rows.dtype == window.row_type(len(stream.features))
             and rows.shape == (len(labels),)
-            and end <= seq <= stream.vitals.samples_seen - len(rows)
+            and end <= seq <= stream.stats.samples_seen - len(rows)
             and np.isfinite(rows["time"]).all(),
             "its stored samples do not fit it",
         )

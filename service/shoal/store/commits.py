@@ -9,8 +9,8 @@ from typing import Any
 
 from shoal.errors import Unavailable
 from shoal.store.connection import NO_REPLY, Redis
+from shoal.store.idempotency import IdempotencyKey, IdempotencyRecord
 from shoal.store.keys import Part, key
-from shoal.store.receipts import Receipt, Repeat
 from shoal.store.snapshot import Snapshot, Write, check_format
 
 _LOAD_PARTS = (Part.HEAD, Part.MODEL, Part.TURN, Part.NEXT)
@@ -64,9 +64,9 @@ class Commits:
         expected: bytes,
         token: bytes,
         writes: Sequence[Write],
-        replies: Sequence[tuple[Receipt, bytes | None]],
+        replies: Sequence[tuple[IdempotencyKey, bytes | None]],
         window_age: float | None,
-    ) -> dict[bytes, Repeat]:
+    ) -> dict[bytes, IdempotencyRecord]:
         """Move from token `expected` to `token`; when they are equal, only make the checks.
 
         If any receipt's key is known already, nothing is written and those are returned.
@@ -84,7 +84,9 @@ class Commits:
         outcome, *repeats = await self._send([key(stream, part) for part in parts], arguments)
         if outcome in (b"stale", b"unsure"):
             raise Stale
-        return {found: Repeat(fingerprint, reply) for found, fingerprint, reply in repeats}
+        return {
+            found: IdempotencyRecord(fingerprint, reply) for found, fingerprint, reply in repeats
+        }
 
     async def _send(self, keys: list[str], arguments: list[Any]) -> list[Any]:
         """Sends again when a reply is lost; the script recognises a commit that did land."""

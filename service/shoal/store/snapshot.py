@@ -26,7 +26,7 @@ class Snapshot(NamedTuple):
 
     token: bytes = b""
     definition: bytes = b""
-    vitals: bytes = b""
+    stats: bytes = b""
     anchors: bytes = b""
     model: bytes = b""
 
@@ -41,9 +41,9 @@ def check_format(stream: str, stored: bytes | None) -> None:
 
 def writes_between(old: Snapshot, new: Snapshot) -> list[Write]:
     fields: list[bytes | str | int] = [] if old.token else ["format", FORMAT]
-    for name in ("definition", "vitals", "anchors"):
+    for name in ("definition", "stats", "anchors"):
         if getattr(old, name) != getattr(new, name):
-            fields += name, getattr(new, name)
+            fields += name.replace("stats", "vitals"), getattr(new, name)
     head = [Write("HSET", Part.HEAD, tuple(fields))] if fields else []
     return head + _model_patches(old.model, new.model)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shoal.engine import adoption, projections, refits
 from shoal.engine.jobs import REFIT, Outcome, Work
-from shoal.engine.stream import Draft
+from shoal.engine.stream import Transaction
 from shoal.store.connection import Redis
 from shoal.store.jobs import Job
 
@@ -13,7 +13,7 @@ from shoal.store.jobs import Job
 class Kind(NamedTuple):
     run: Callable[[Work], Awaitable[Outcome]]
     """Runs in the job process, where it may block. To fail with a reason, it raises."""
-    sequel: Callable[[Redis, Draft, Job], Awaitable[None]] | None = None
+    sequel: Callable[[Redis, Transaction, Job], Awaitable[None]] | None = None
     """May change the stream, in the commit that marks the job done."""
 
 

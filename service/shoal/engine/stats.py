@@ -13,7 +13,7 @@ _NOVEL_SAMPLES = 200
 _ANCHOR_PULL = 0.2
 
 
-class Vitals(msgspec.Struct):
+class StreamStats(msgspec.Struct):
     samples_seen: int = 0
     events: int = 0
     clusters: int = 0
@@ -61,4 +61,4 @@ class Vitals(msgspec.Struct):
         return np.hstack([new, centers]).tobytes()
 
 
-decode_vitals = msgspec.json.Decoder(Vitals).decode
+decode_stats = msgspec.json.Decoder(StreamStats).decode

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from shoal.errors import Gone, Invalid
 
 
-class Receipt(NamedTuple):
+class IdempotencyKey(NamedTuple):
     key: bytes
     fingerprint: bytes
 
@@ -20,13 +20,13 @@ class Receipt(NamedTuple):
         return cls(hashlib.sha256(key).digest()[:16], fingerprint.digest()[:16])
 
 
-class Repeat(NamedTuple):
+class IdempotencyRecord(NamedTuple):
     """A receipt found in Redis. Replies take more room, so they are dropped sooner."""
 
     fingerprint: bytes
     reply: bytes | None
 
-    def answer(self, receipt: Receipt) -> bytes | Invalid | Gone:
+    def answer(self, receipt: IdempotencyKey) -> bytes | Invalid | Gone:
         if receipt.fingerprint != self.fingerprint:
             return Invalid(
                 "this Idempotency-Key was already used for a different request",

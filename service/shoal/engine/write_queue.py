@@ -9,17 +9,17 @@ from typing import Any
 
 from shoal.engine.ingest import Push, learn
 from shoal.engine.offload import offload
-from shoal.engine.stream import Draft, Stream
+from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import StreamSettings
 from shoal.errors import NotFound, ShoalError
 from shoal.store import catalogue
 from shoal.store.commits import Commits, Stale, new_token
 from shoal.store.connection import Redis
-from shoal.store.receipts import Receipt, Repeat
+from shoal.store.idempotency import IdempotencyKey, IdempotencyRecord
 from shoal.store.snapshot import Snapshot, writes_between
 from shoal_algorithms.errors import Refused
 
-Operation = Callable[[Draft], Awaitable[Any]]
+Operation = Callable[[Transaction], Awaitable[Any]]
 
 _GROUP_BYTES = 4 * 2**20
 _CONTENDED_SECONDS = 1.0
@@ -29,7 +29,7 @@ _LEASE_SECONDS, _LONGEST_LEASE_SECONDS = 1.0, 60.0
 @dataclass(slots=True, eq=False)
 class Request:
     work: Push | Operation
-    receipt: Receipt | None
+    receipt: IdempotencyKey | None
     create: StreamSettings | None
     """The settings with which to make the stream, if it is missing."""
     size: int
@@ -56,7 +56,7 @@ def no_such_stream(name: str) -> NotFound:
     return NotFound(f"there is no stream {name!r}", "Push samples to it, or create it with PUT.")
 
 
-class Lane:
+class WriteQueue:
     def __init__(self, name: str, storage: Storage) -> None:
         self.name = name
         self.waiting: deque[Request] = deque()
@@ -136,31 +136,31 @@ class Lane:
 
     async def _attempt(
         self, base: Snapshot, group: list[Request]
-    ) -> tuple[list[Any], dict[bytes, Repeat]]:
+    ) -> tuple[list[Any], dict[bytes, IdempotencyRecord]]:
         """Apply and commit. Refusals go to Redis too, as they may rest on an outdated state."""
         stream, self._working = self._working, None  # trusted again only once it is committed
-        draft = None
+        transaction = None
         try:
             if stream is None or stream.token != base.token:
                 stream = await self._open(base, group[0].create)
-            draft = Draft(stream)
-            outcomes = await self._apply(draft, group)
+            transaction = Transaction(stream)
+            outcomes = await self._apply(transaction, group)
         except (ShoalError, Refused) as error:
-            draft, outcomes = None, [error] * len(group)
+            transaction, outcomes = None, [error] * len(group)
 
         replies = [
-            (request.receipt, None if isinstance(outcome, Exception) else outcome)
+            (request.receipt, None if isinstance(outcome, Exception) else outcome or b"")
             for request, outcome in zip(group, outcomes, strict=True)
             if request.receipt
         ]
         new, writes, window_age = base, [], None
-        if draft and not all(isinstance(outcome, Exception) for outcome in outcomes):
-            changed = draft.finish()
-            writes = writes_between(base, changed) + draft.writes
-            window_age = draft.stream.settings.window_age
+        if transaction and not all(isinstance(outcome, Exception) for outcome in outcomes):
+            changed = transaction.finish()
+            writes = writes_between(base, changed) + transaction.writes
+            window_age = transaction.stream.settings.window_age
             if writes or replies:
-                draft.stream.token = new_token()
-                new = changed._replace(token=draft.stream.token)
+                transaction.stream.token = new_token()
+                new = changed._replace(token=transaction.stream.token)
 
         redis, creating = self._storage.redis, bool(new.token and not base.token)
         if creating:
@@ -170,7 +170,7 @@ class Lane:
         )
         if not repeats:
             self.committed = new
-            self._working = draft.stream if draft and new.token else None
+            self._working = transaction.stream if transaction and new.token else None
             if creating:
                 await catalogue.confirm(redis, self.name)
             if self._working:
@@ -186,8 +186,10 @@ class Lane:
         await catalogue.check_room(self._storage.redis, self.name, self._storage.max_streams)
         return Stream.new(self.name, create)
 
-    async def _apply(self, draft: Draft, group: list[Request]) -> list[Any]:
+    async def _apply(self, transaction: Transaction, group: list[Request]) -> list[Any]:
         if not isinstance(operation := group[0].work, Push):
-            return [await operation(draft)]
+            return [await operation(transaction)]
         pushes = [request.work for request in group if isinstance(request.work, Push)]
-        return await offload(sum(request.size for request in group), lambda: learn(draft, pushes))
+        return await offload(
+            sum(request.size for request in group), lambda: learn(transaction, pushes)
+        )

@@ -36,7 +36,7 @@ class _Decorator:
 
     @overload
     def __call__(
-        self, *, allocates: bool = False, fastmath: bool = False
+        self, /, *, allocates: bool = False, fastmath: bool = False
     ) -> Callable[[Function], Function]: ...
 
     def __call__(

@@ -1,7 +1,7 @@
 """The exact nearest prototype, found without measuring most of them.
 
 `table.index` holds each centre as 32-bit floats, in a space where plain Euclidean distance is a
-lower bound on the metric. Sixteen rows are screened at once, on their first few features, and
+lower bound on the metric. WIDTH rows are screened at once, on their first few features, and
 only those that could beat the best so far are taken further. A NaN passes every screen, which is
 how missing readings get measured in full.
 """
@@ -10,11 +10,9 @@ import math
 from typing import Any, cast
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from shoal_algorithms.arrays import Floats, Singles
 from shoal_algorithms.compiling import helper, inline, kernel
-from shoal_algorithms.online.lanes import LANES, add, add_squared_gap, load, not_over, store, zeros
 from shoal_algorithms.online.metrics import distance, straight_distance
 from shoal_algorithms.online.table import (
     CORRELATION,
@@ -25,6 +23,16 @@ from shoal_algorithms.online.table import (
     NOBODY,
     TANIMOTO,
     Table,
+)
+from shoal_algorithms.simd import (
+    WIDTH,
+    Vector,
+    add_square,
+    broadcast,
+    first_lane,
+    load,
+    mask_less,
+    store,
 )
 
 STAGE = 16  # features that are screened before looking at which rows are still in the race
@@ -49,9 +57,9 @@ def nearest_among(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int
 def _search(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, float]:
     size, scores = table.head[0]["size"], table.scores
     width, length = _embed(table, x)
-    blocks = (size + LANES - 1) // LANES
+    blocks = (size + WIDTH - 1) // WIDTH
     for block in range(blocks):
-        store(scores, block * LANES, _screen(table, block, 0, min(STAGE, width), zeros()))
+        store(scores, block * WIDTH, _screen(table, block, 0, min(STAGE, width), _everywhere(0.0)))
 
     # Positive floats order as their bits do, so one integer minimum yields a likely row.
     key = np.uint32(0xFFFFFFFF)
@@ -65,27 +73,32 @@ def _search(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, floa
 
     limit = _limit(table, least, length)
     for block in range(blocks):
-        first = block * LANES
-        racing = (1 << min(size - first, LANES)) - 1
-        racing &= ~(np.int64(guess // LANES == block) << guess % LANES)
+        first = block * WIDTH
+        racing = (1 << min(size - first, WIDTH)) - 1
+        racing &= ~(np.int64(guess // WIDTH == block) << guess % WIDTH)
         total = load(scores, first)
-        racing &= not_over(total, limit)
+        racing &= ~mask_less(_everywhere(limit), total)
         start = STAGE
         while racing and start < width:
             total = _screen(table, block, start, min(start + STAGE, width), total)
-            racing &= not_over(total, limit)
+            racing &= ~mask_less(_everywhere(limit), total)
             start += STAGE
         while racing:
-            row = first + trailing_zeros(racing)
+            row = first + first_lane(racing)
             racing &= racing - 1
             if _is_among(table, row, but, adopted):
                 far = distance(table, x, row)
                 if far < least or (far == least and row < best):
                     best, least, limit = row, far, _limit(table, far, length)
-                    racing &= not_over(total, limit)
+                    racing &= ~mask_less(_everywhere(limit), total)
     # An angle picks a competitive unit, but says little about how far off a sample is.
     lifted = table.rules[0]["metric"] == LIFTED
     return int(best), straight_distance(table, x, best) if lifted else least
+
+
+@inline
+def _everywhere(value: float) -> Vector:
+    return broadcast(np.float32(value))
 
 
 @inline
@@ -94,15 +107,17 @@ def _is_among(table: Table, row: int, but: int, adopted: bool) -> bool:
 
 
 @inline
-def _screen(table: Table, block: int, start: int, stop: int, total: object) -> object:
+def _screen(table: Table, block: int, start: int, stop: int, total: Vector) -> Vector:
     """Add the squared gaps of a block's features start to stop, which is padded to fours."""
     index, point = table.index, table.point
     for j in range(start, stop, 4):
-        at = (block * len(point) + j) * LANES
-        part = zeros()  # apart from the total, so that the next four need not wait for these
+        at = (block * len(point) + j) * WIDTH
+        part = _everywhere(
+            0.0
+        )  # apart from the total, so that the next four need not wait for these
         for step in range(4):
-            part = add_squared_gap(part, load(index, at + step * LANES), point[j + step])
-        total = add(total, part)
+            part = add_square(part, load(index, at + step * WIDTH) - broadcast(point[j + step]))
+        total = total + part
     return total
 
 
@@ -173,7 +188,7 @@ def moved(table: Table, row: int) -> None:
         for j in range(table.center.shape[1]):
             if table.coverage[row, j] == 0:
                 table.point[0] = math.nan
-    column = table.index[row // LANES, :, row % LANES]
+    column = table.index[row // WIDTH, :, row % WIDTH]
     for j in range(width):
         column[j] = table.point[j]
 

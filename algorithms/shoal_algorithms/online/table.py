@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
-from shoal_algorithms.online.lanes import LANES
+from shoal_algorithms.simd import (
+    WIDTH,
+)
 
 Records = NDArray[Any]
 Arrays = dict[str, NDArray[Any]]
@@ -81,10 +83,10 @@ class Table(NamedTuple):
     inverse_scale: Floats  # (d,), what a difference is multiplied by when distance is taken
     whitening: Floats  # (d, d) for the Mahalanobis metric, else empty
     rules: Records  # (1,) of RULES
-    # (blocks, width, LANES), the centres as the search wants them
+    # (blocks, width, WIDTH), the centres as the search wants them
     index: Singles  # type: ignore[assignment]
     point: Singles  # (width,), scratch for the search
-    scores: Singles  # (blocks * LANES,), likewise
+    scores: Singles  # (blocks * WIDTH,), likewise
     events: Ints  # (any, 4): seq, kind, cluster, other
 
 
@@ -114,16 +116,16 @@ def assemble(saved: Arrays, rules: Records, events: Ints | None = None) -> Table
     log = np.empty((4 * capacity + 64, 4), np.int64)
     if events is not None:
         log[: rules["events"][0]] = events[: rules["events"][0]]
-    blocks, width = -(-capacity // LANES), d + 4 - d % 4
+    blocks, width = -(-capacity // WIDTH), d + 4 - d % 4
     # A load that straddles two cache lines costs as much as two.
-    memory = np.zeros((blocks * width + 1) * LANES, np.float32)
-    index = memory[-memory.ctypes.data % 64 // 4 :][: blocks * width * LANES]
+    memory = np.zeros((blocks * width + 1) * WIDTH, np.float32)
+    index = memory[-memory.ctypes.data % 64 // 4 :][: blocks * width * WIDTH]
     return Table(
         **saved,
         rules=rules,
-        index=index.reshape(blocks, width, LANES),
+        index=index.reshape(blocks, width, WIDTH),
         point=np.zeros(width, np.float32),
-        scores=np.zeros(blocks * LANES, np.float32),
+        scores=np.zeros(blocks * WIDTH, np.float32),
         events=log,
     )
 

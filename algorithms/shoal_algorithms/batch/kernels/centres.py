@@ -4,17 +4,17 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.kernels.cores import Progress, during
-from shoal_algorithms.batch.kernels.lanes import (
-    WIDTH,
-    add_square,
-    lesser,
-    load,
-    spread,
-    spread_at,
-    store,
-)
 from shoal_algorithms.batch.kernels.neighbours import nearest_centres
 from shoal_algorithms.compiling import kernel
+from shoal_algorithms.simd import (
+    WIDTH,
+    add_square,
+    broadcast,
+    broadcast_at,
+    load,
+    minimum,
+    store,
+)
 
 _SAMPLE = 20_000
 _LLOYD_STEPS = 10
@@ -67,12 +67,12 @@ def _try_centres(
 ) -> None:
     """With each trial added, every row's squared distance to its nearest centre, and their sum."""
     n, d = x.shape
-    total = spread(0.0)
+    total = broadcast(0.0)
     for row in range(n):
-        gap = spread(0.0)
+        gap = broadcast(0.0)
         for f in range(d):
-            gap = add_square(gap, load(trials, f * WIDTH) - spread_at(x, row * d + f))
-        gap = lesser(gap, spread_at(gaps, row))
+            gap = add_square(gap, load(trials, f * WIDTH) - broadcast_at(x, row * d + f))
+        gap = minimum(gap, broadcast_at(gaps, row))
         store(trial_gaps, row * WIDTH, gap)
         total = total + gap
     store(totals, 0, total)

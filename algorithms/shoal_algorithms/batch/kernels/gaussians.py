@@ -10,20 +10,20 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.batch.kernels.cores import in_parts, unwatched
-from shoal_algorithms.batch.kernels.lanes import (
+from shoal_algorithms.compiling import inline, kernel
+from shoal_algorithms.simd import (
     WIDTH,
-    Lanes,
+    Vector,
     add_product,
     add_square,
-    greater,
+    broadcast,
+    broadcast_at,
     if_less,
-    lesser,
     load,
-    spread,
-    spread_at,
+    maximum,
+    minimum,
     store,
 )
-from shoal_algorithms.compiling import inline, kernel
 
 _TILE = 4  # rows of a matrix that are worked on at once
 _BATCH = 32  # samples added to a scatter matrix at once
@@ -135,14 +135,14 @@ def _whiten(covariances: Floats, whiteners: Floats) -> None:
 
 
 @inline
-def _exp(power: Lanes) -> Lanes:
+def _exp(power: Vector) -> Vector:
     """For powers up to 0, to 13 digits: a series for the 64th root, squared six times."""
-    small, value = greater(power, spread(_NEGLIGIBLE)) * spread(1 / 64), spread(0.0)
+    small, value = maximum(power, broadcast(_NEGLIGIBLE)) * broadcast(1 / 64), broadcast(0.0)
     for term in _TAYLOR:
-        value = add_product(spread(term), value, small)
+        value = add_product(broadcast(term), value, small)
     for _ in range(6):
         value = value * value
-    return if_less(spread(_NEGLIGIBLE), power, value, spread(0.0))
+    return if_less(broadcast(_NEGLIGIBLE), power, value, broadcast(0.0))
 
 
 @kernel(allocates=True)
@@ -152,42 +152,44 @@ def _share_out(
     n, d = x.shape
     k, height = len(means), whiteners.shape[1]
     packet, steps, sums = np.zeros((d, WIDTH)), np.empty((d, WIDTH)), np.empty((2, WIDTH))
-    zero, padded = spread(0.0), shares.shape[1]
+    zero, padded = broadcast(0.0), shares.shape[1]
     for start in range(0, n, WIDTH):
         lanes = min(WIDTH, n - start)
         for lane in range(lanes):
             for f in range(d):
                 packet[f, lane] = x[start + lane, f]
-        top = spread(-np.inf)
+        top = broadcast(-np.inf)
         for part in range(k):
             squared = zero
             if height == 1:
                 for f in range(d):
-                    step = load(packet, f * WIDTH) - spread_at(means, part * d + f)
-                    squared = add_square(squared, step * spread_at(whiteners, part * d + f))
+                    step = load(packet, f * WIDTH) - broadcast_at(means, part * d + f)
+                    squared = add_square(squared, step * broadcast_at(whiteners, part * d + f))
             else:
                 for f in range(d):
-                    step = load(packet, f * WIDTH) - spread_at(means, part * d + f)
+                    step = load(packet, f * WIDTH) - broadcast_at(means, part * d + f)
                     store(steps, f * WIDTH, step)
                 for tile in range(0, height, _TILE):
                     at = (part * height + tile) * d
                     a = b = c = e = zero
                     for f in range(min(tile + _TILE, d)):
                         step = load(steps, f * WIDTH)
-                        a = add_product(a, step, spread_at(whiteners, at + f))
-                        b = add_product(b, step, spread_at(whiteners, at + d + f))
-                        c = add_product(c, step, spread_at(whiteners, at + 2 * d + f))
-                        e = add_product(e, step, spread_at(whiteners, at + 3 * d + f))
+                        a = add_product(a, step, broadcast_at(whiteners, at + f))
+                        b = add_product(b, step, broadcast_at(whiteners, at + d + f))
+                        c = add_product(c, step, broadcast_at(whiteners, at + 2 * d + f))
+                        e = add_product(e, step, broadcast_at(whiteners, at + 3 * d + f))
                     squared = squared + (add_square(a * a, b) + add_square(c * c, e))
-            log = spread_at(peaks, part) - spread(0.5) * lesser(squared, spread(_FARTHEST))
+            log = broadcast_at(peaks, part) - broadcast(0.5) * minimum(
+                squared, broadcast(_FARTHEST)
+            )
             store(shares, part * padded + start, log)
-            top = greater(top, log)
+            top = maximum(top, log)
         total = zero
         for at in range(start, k * padded, padded):
             share = _exp(load(shares, at) - top)
             store(shares, at, share)
             total = total + share
-        scale = spread(1.0) / total
+        scale = broadcast(1.0) / total
         for at in range(start, k * padded, padded):
             store(shares, at, load(shares, at) * scale)
         store(sums, 0, top)
@@ -222,10 +224,10 @@ def _add_moments(
             batch = min(_BATCH, count - start)
             # Backwards, since these features pair with themselves and with all later ones.
             for f in range(padded - WIDTH, -1, -WIDTH):
-                first, second, origin = spread(0.0), spread(0.0), load(anchor, f)
+                first, second, origin = broadcast(0.0), broadcast(0.0), load(anchor, f)
                 for i in range(batch):
                     step = load(wide, rows[start + i] * padded + f) - origin
-                    pull = step * spread_at(weights, start + i)
+                    pull = step * broadcast_at(weights, start + i)
                     store(steps, i * padded + f, step)
                     store(weighted, i * WIDTH, pull)
                     first, second = first + pull, add_product(second, pull, step)
@@ -240,10 +242,10 @@ def _add_moments(
                     c, e = load(seconds, at + 2 * padded), load(seconds, at + 3 * padded)
                     for i in range(batch):
                         pull = load(weighted, i * WIDTH)
-                        a = add_product(a, pull, spread_at(steps, i * padded + tile))
-                        b = add_product(b, pull, spread_at(steps, i * padded + tile + 1))
-                        c = add_product(c, pull, spread_at(steps, i * padded + tile + 2))
-                        e = add_product(e, pull, spread_at(steps, i * padded + tile + 3))
+                        a = add_product(a, pull, broadcast_at(steps, i * padded + tile))
+                        b = add_product(b, pull, broadcast_at(steps, i * padded + tile + 1))
+                        c = add_product(c, pull, broadcast_at(steps, i * padded + tile + 2))
+                        e = add_product(e, pull, broadcast_at(steps, i * padded + tile + 3))
                     store(seconds, at, a)
                     store(seconds, at + padded, b)
                     store(seconds, at + 2 * padded, c)

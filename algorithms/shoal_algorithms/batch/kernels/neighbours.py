@@ -21,25 +21,25 @@ from shoal_algorithms.batch.kernels.kd_tree import (
     KdTree,
     build,
 )
-from shoal_algorithms.batch.kernels.lanes import (
-    WIDTH,
-    Lanes,
-    add_square,
-    count_less,
-    greater,
-    if_equal,
-    if_less,
-    lesser,
-    load,
-    spread,
-    spread_at,
-    store,
-    where_less,
-)
 from shoal_algorithms.batch.kernels.rows import checked
 from shoal_algorithms.batch.kernels.screen import Screen, aim, passing, screen_of, sketch_packet
 from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.simd import (
+    WIDTH,
+    Vector,
+    add_square,
+    broadcast,
+    broadcast_at,
+    count_less,
+    if_equal,
+    if_less,
+    load,
+    mask_less,
+    maximum,
+    minimum,
+    store,
+)
 
 GROUP, LIGHTNESS = range(2)
 MIXED = -1.0
@@ -131,17 +131,17 @@ def _tag_nodes(nodes: Ints, tags: Floats, node_tags: Floats) -> None:
 
 
 @inline
-def _outside(value: Lanes, boxes: Floats, low: int, d: int) -> Lanes:
-    return value - lesser(greater(value, spread_at(boxes, low)), spread_at(boxes, low + d))
+def _outside(value: Vector, boxes: Floats, low: int, d: int) -> Vector:
+    return value - minimum(maximum(value, broadcast_at(boxes, low)), broadcast_at(boxes, low + d))
 
 
 @inline
 def _cost(
-    squared: Lanes, group: Lanes, lightness: Lanes, tags: Floats, at: int, weighted: bool
-) -> Lanes:
+    squared: Vector, group: Vector, lightness: Vector, tags: Floats, at: int, weighted: bool
+) -> Vector:
     if weighted:
-        squared = squared / (lightness + spread_at(tags, 2 * at + LIGHTNESS))
-    return if_equal(group, spread_at(tags, 2 * at + GROUP), spread(np.inf), squared)
+        squared = squared / (lightness + broadcast_at(tags, 2 * at + LIGHTNESS))
+    return if_equal(group, broadcast_at(tags, 2 * at + GROUP), broadcast(np.inf), squared)
 
 
 @kernel(allocates=True)
@@ -154,7 +154,7 @@ def _search(index: Index, askers: Askers, rows: Ints, limits: Floats) -> None:
     row_of = np.empty(WIDTH, np.int64)
     taken = 0
     while taken < len(rows):
-        store(state, _BEST * WIDTH, spread(0.0))  # an empty lane then wants nothing
+        store(state, _BEST * WIDTH, broadcast(0.0))  # an empty lane then wants nothing
         lanes = 0
         while lanes < WIDTH and taken < len(rows):
             row = rows[taken]
@@ -194,8 +194,8 @@ def _walk(
     points, nodes, boxes, tags, node_tags, weighted, screen = index
     d = points.shape[1]
     group, lightness = load(state, GROUP * WIDTH), load(state, LIGHTNESS * WIDTH)
-    best, found = load(state, _BEST * WIDTH), spread(-1.0)
-    zero = spread(0.0)
+    best, found = load(state, _BEST * WIDTH), broadcast(-1.0)
+    zero = broadcast(0.0)
     sketches = screen.sketches
     half_square = sketch_packet(screen, packet, sketch)
     aim(screen, sketch, half_square, best, lightness)
@@ -203,7 +203,7 @@ def _walk(
     store(gaps, 0, zero)
     while depth:
         depth -= 1
-        if not where_less(load(gaps, depth * WIDTH), best):
+        if not mask_less(load(gaps, depth * WIDTH), best):
             continue
         node = stack[depth]
         child = nodes[node, CHILD]
@@ -213,8 +213,8 @@ def _walk(
                 value = load(packet, f * WIDTH)
                 left = add_square(left, _outside(value, boxes, 2 * d * child + f, d))
                 right = add_square(right, _outside(value, boxes, 2 * d * (child + 1) + f, d))
-            left = lesser(_cost(left, group, lightness, node_tags, child, weighted), best)
-            right = lesser(_cost(right, group, lightness, node_tags, child + 1, weighted), best)
+            left = minimum(_cost(left, group, lightness, node_tags, child, weighted), best)
+            right = minimum(_cost(right, group, lightness, node_tags, child + 1, weighted), best)
             # The child that more lanes are nearer to goes on top.
             left_on_top = int(count_less(left, right) >= count_less(right, left))
             stack[depth + left_on_top], stack[depth + 1 - left_on_top] = child, child + 1
@@ -231,24 +231,24 @@ def _walk(
             a = b = c = e = zero
             for f in range(d):
                 value = load(packet, f * WIDTH)
-                a = add_square(a, value - spread_at(points, slot * d + f))
-                b = add_square(b, value - spread_at(points, (slot + 1) * d + f))
-                c = add_square(c, value - spread_at(points, (slot + 2) * d + f))
-                e = add_square(e, value - spread_at(points, (slot + 3) * d + f))
+                a = add_square(a, value - broadcast_at(points, slot * d + f))
+                b = add_square(b, value - broadcast_at(points, (slot + 1) * d + f))
+                c = add_square(c, value - broadcast_at(points, (slot + 2) * d + f))
+                e = add_square(e, value - broadcast_at(points, (slot + 3) * d + f))
             a = _cost(a, group, lightness, tags, slot, weighted)
             b = _cost(b, group, lightness, tags, slot + 1, weighted)
             c = _cost(c, group, lightness, tags, slot + 2, weighted)
             e = _cost(e, group, lightness, tags, slot + 3, weighted)
-            first, second = lesser(a, b), lesser(c, e)
+            first, second = minimum(a, b), minimum(c, e)
             place = if_less(
                 second,
                 first,
-                if_less(e, c, spread(3.0), spread(2.0)),
-                if_less(b, a, spread(1.0), zero),
+                if_less(e, c, broadcast(3.0), broadcast(2.0)),
+                if_less(b, a, broadcast(1.0), zero),
             )
-            least = lesser(first, second)
-            found = if_less(least, best, place + spread(float(slot)), found)
-            best = lesser(least, best)
+            least = minimum(first, second)
+            found = if_less(least, best, place + broadcast(float(slot)), found)
+            best = minimum(least, best)
             if len(sketches):
                 aim(screen, sketch, half_square, best, lightness)
     store(state, _BEST * WIDTH, best)

@@ -14,21 +14,21 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Singles
-from shoal_algorithms.batch.kernels.lanes import (
-    WIDTH,
-    Lanes,
-    add_product,
-    add_square,
-    greater,
-    lesser,
-    load,
-    spread,
-    spread_at,
-    store,
-    where_less,
-)
 from shoal_algorithms.batch.kernels.rows import typical_row
 from shoal_algorithms.compiling import inline, kernel
+from shoal_algorithms.simd import (
+    WIDTH,
+    Vector,
+    add_product,
+    add_square,
+    broadcast,
+    broadcast_at,
+    load,
+    mask_less,
+    maximum,
+    minimum,
+    store,
+)
 
 _SCREENED_FROM = 6  # features; with fewer, measuring exactly costs no more
 
@@ -93,25 +93,31 @@ def _sketch_points(screen: Screen, points: Floats, lightness: Floats) -> None:
 
 
 @inline
-def sketch_packet(screen: Screen, packet: Floats, sketch: Singles) -> Lanes:
+def sketch_packet(screen: Screen, packet: Floats, sketch: Singles) -> Vector:
     """Fill `sketch`, shape (d + 3, WIDTH), but for what `aim` sets; give the |q|^2 / 2 term."""
-    d, squared = len(screen.origin), spread(0.0)
+    d, squared = len(screen.origin), broadcast(0.0)
     for f in range(d):
-        value = (load(packet, f * WIDTH) - spread_at(screen.origin, f)) * spread(screen.scale)
+        value = (load(packet, f * WIDTH) - broadcast_at(screen.origin, f)) * broadcast(screen.scale)
         # Clamping an asker brings it nearer to every point.
-        value = lesser(greater(value, spread(-_EXTENT)), spread(_EXTENT))
+        value = minimum(maximum(value, broadcast(-_EXTENT)), broadcast(_EXTENT))
         store(sketch, f * WIDTH, value)
         squared = add_square(squared, value)
-    store(sketch, d * WIDTH, spread(1.0))
-    return squared * spread((1 - _slack(d)) / 2) - spread(_UNDERFLOW)
+    store(sketch, d * WIDTH, broadcast(1.0))
+    return squared * broadcast((1 - _slack(d)) / 2) - broadcast(_UNDERFLOW)
 
 
 @inline
-def aim(screen: Screen, sketch: Singles, half_square: Lanes, best: Lanes, lightness: Lanes) -> None:
+def aim(
+    screen: Screen, sketch: Singles, half_square: Vector, best: Vector, lightness: Vector
+) -> None:
     """Set the terms that depend on the best costs so far."""
     d = len(screen.origin)
-    reach = best * spread(screen.scale**2 * (1 + _slack(d)) / 2)
-    store(sketch, (d + 1) * WIDTH, lesser(reach * spread(screen.lightest), spread(_LARGEST_REACH)))
+    reach = best * broadcast(screen.scale**2 * (1 + _slack(d)) / 2)
+    store(
+        sketch,
+        (d + 1) * WIDTH,
+        minimum(reach * broadcast(screen.lightest), broadcast(_LARGEST_REACH)),
+    )
     store(sketch, (d + 2) * WIDTH, reach * lightness - half_square)
 
 
@@ -119,23 +125,23 @@ def aim(screen: Screen, sketch: Singles, half_square: Lanes, best: Lanes, lightn
 def passing(sketches: Singles, block: int, sketch: Singles, askers: int) -> int:
     """A bit for each of a block's WIDTH points that might beat some asker's best."""
     terms = sketches.shape[1]
-    most = zero = spread(np.float32(0))
+    most = zero = broadcast(np.float32(0))
     for first in range(0, askers, 8):
         at = terms * WIDTH + first
-        a, b = spread_at(sketch, at), spread_at(sketch, at + 1)
-        c, e = spread_at(sketch, at + 2), spread_at(sketch, at + 3)
-        g, h = spread_at(sketch, at + 4), spread_at(sketch, at + 5)
-        i, j = spread_at(sketch, at + 6), spread_at(sketch, at + 7)
+        a, b = broadcast_at(sketch, at), broadcast_at(sketch, at + 1)
+        c, e = broadcast_at(sketch, at + 2), broadcast_at(sketch, at + 3)
+        g, h = broadcast_at(sketch, at + 4), broadcast_at(sketch, at + 5)
+        i, j = broadcast_at(sketch, at + 6), broadcast_at(sketch, at + 7)
         for f in range(terms):
             value, at = load(sketches, (block * terms + f) * WIDTH), f * WIDTH + first
-            a = add_product(a, value, spread_at(sketch, at))
-            b = add_product(b, value, spread_at(sketch, at + 1))
-            c = add_product(c, value, spread_at(sketch, at + 2))
-            e = add_product(e, value, spread_at(sketch, at + 3))
-            g = add_product(g, value, spread_at(sketch, at + 4))
-            h = add_product(h, value, spread_at(sketch, at + 5))
-            i = add_product(i, value, spread_at(sketch, at + 6))
-            j = add_product(j, value, spread_at(sketch, at + 7))
-        most = greater(most, greater(greater(a, b), greater(c, e)))
-        most = greater(most, greater(greater(g, h), greater(i, j)))
-    return int(where_less(zero, most))
+            a = add_product(a, value, broadcast_at(sketch, at))
+            b = add_product(b, value, broadcast_at(sketch, at + 1))
+            c = add_product(c, value, broadcast_at(sketch, at + 2))
+            e = add_product(e, value, broadcast_at(sketch, at + 3))
+            g = add_product(g, value, broadcast_at(sketch, at + 4))
+            h = add_product(h, value, broadcast_at(sketch, at + 5))
+            i = add_product(i, value, broadcast_at(sketch, at + 6))
+            j = add_product(j, value, broadcast_at(sketch, at + 7))
+        most = maximum(most, maximum(maximum(a, b), maximum(c, e)))
+        most = maximum(most, maximum(maximum(g, h), maximum(i, j)))
+    return int(mask_less(zero, most))

@@ -9,8 +9,10 @@ from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import helper
 from shoal_algorithms.online.auto.cells import Cells
 from shoal_algorithms.online.auto.vectors import combine, dot, padded
-from shoal_algorithms.online.lanes import LANES
 from shoal_algorithms.online.table import Records
+from shoal_algorithms.simd import (
+    WIDTH,
+)
 
 STEPS = 3  # of conjugate gradients, from the gap between the means toward Fisher's direction
 TRIM = 2.5  # deviations past which a sample does not count toward its side's peak
@@ -40,13 +42,13 @@ class Pair(NamedTuple):
     rows: Singles  # (4, capacity), scratch, of which all but the third are 0 just past n
     vectors: Floats  # (7, d), scratch
     point: Singles  # (d,), scratch
-    bins: Floats  # (3, LANES), scratch
+    bins: Floats  # (3, WIDTH), scratch
 
 
 def make_pair(n: int, d: int) -> Pair:
-    side, weight, along = padded(3, n + LANES)
-    scratch = padded(4, n + LANES), np.zeros((7, d)), padded(d), np.zeros((3, LANES))
-    member, x = np.zeros(n + 1, np.int64), padded(d, n + LANES)
+    side, weight, along = padded(3, n + WIDTH)
+    scratch = padded(4, n + WIDTH), np.zeros((7, d)), padded(d), np.zeros((3, WIDTH))
+    member, x = np.zeros(n + 1, np.int64), padded(d, n + WIDTH)
     return Pair(member, side, weight, along, x, np.zeros(2, SIDE), *scratch)
 
 
@@ -65,7 +67,7 @@ def gather(cells: Cells, weight: Floats, root: Ints, near_a: int, near_b: int, p
         pair.weight[at], pair.side[at] = weight[i], root[cells.of[i]] == b
         for j in range(len(pair.x)):
             pair.x[j, at] = cells.z[i, j] - pair.point[j]
-    for at in range(n, n + LANES):
+    for at in range(n, n + WIDTH):
         for row in range(len(pair.rows)):
             pair.rows[row, at] = 0.0
     return n

@@ -7,7 +7,7 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.kernels.spanning_tree import spanning_tree
 from shoal_algorithms.batch.method import Data, Fit, Gaussians, Hierarchy
 from shoal_algorithms.projections.cloud import Cloud
-from shoal_algorithms.validity.hierarchy import Layout
+from shoal_algorithms.validity.hierarchy import Layout, lay_out
 from shoal_algorithms.validity.partition import sample_by_cluster
 
 _POINTS = 600
@@ -29,12 +29,17 @@ class Points(BaseModel):
 
 
 class Dendrogram(BaseModel):
-    """The top of the tree. Nodes 0 to m-1 are its leaves, left to right; m+i is merge i."""
+    """The top of the tree. Nodes 0 to m-1 are its leaves, left to right; m+i is merge i.
+
+    In a spanning tree, pieces under `min_size` are folded into the branch that they hang from.
+    """
 
     sizes: list[int] = Field(description="The samples under each leaf.")
     cluster: list[int] = Field(description="The cluster of most samples under each leaf.")
     merges: list[tuple[int, int, float]] = Field(description="Left node, right node and height.")
-    cut: float | None = Field(description="The height that parts the clusters, if one does.")
+    cut: float | None = Field(
+        description="The height that crosses one branch for each cluster; null if there is none."
+    )
 
 
 class Component(BaseModel):
@@ -112,25 +117,38 @@ def _dendrogram(hierarchy: Hierarchy, layout: Layout, labels: Ints) -> Dendrogra
     linkage, n = hierarchy.linkage, len(layout.place)
     k = int(labels.max()) + 1
     m = min(n, max(_LEAVES, min(k, 200)))
+    if hierarchy.condensed is not None:
+        linkage, layout = hierarchy.condensed, lay_out(hierarchy.condensed)
+        m = min(m, max(2, int(np.count_nonzero(linkage[:, 2])) + 1))
     breaks = np.flatnonzero(layout.joins >= n - m)  # where the top m-1 merges part the leaves
     places = layout.place if hierarchy.members is None else layout.place[hierarchy.members]
     leaf = np.searchsorted(breaks, places)
     votes = np.bincount(leaf * (k + 1) + labels + 1, minlength=m * (k + 1)).reshape(m, k + 1)
-    cluster = votes.argmax(axis=1) - 1
+    cluster = (
+        np.where(votes[:, 1:].any(axis=1), (votes * (np.arange(k + 1) > 0)).argmax(axis=1), 0) - 1
+    )
 
     node = list(range(m))  # the highest node so far over each leaf
     merges: list[tuple[int, int, float]] = []
-    parting = []
     for at in np.argsort(layout.joins[breaks]).tolist():
         left, right = node[at], node[at + 1]
         node = [m + len(merges) if top in (left, right) else top for top in node]
         merges.append((left, right, float(linkage[layout.joins[breaks[at]], 2])))
-        parting.append(cluster[at] != cluster[at + 1])
-    first = parting.index(True) if any(parting) else None
-    cut = None if first is None else (merges[first][2] + (merges[first - 1][2] if first else 0)) / 2
+    cut = _cut_height(np.array([height for *_, height in merges]), layout.joins[breaks], cluster, k)
     return Dendrogram(
         sizes=votes.sum(axis=1).tolist(), cluster=cluster.tolist(), merges=merges, cut=cut
     )
+
+
+def _cut_height(heights: Floats, joins: Ints, cluster: Ints, k: int) -> float | None:
+    """Midway under the last k - 1 merges, if undoing just those leaves one cluster to a branch."""
+    below = len(heights) - (k - 1)
+    if k < 2 or below < 0:
+        return None
+    starts = np.sort(np.argsort(joins)[below:]) + 1
+    low, high = heights[:below].max(initial=0), heights[below:].min()
+    leading = {np.bincount(branch + 1).argmax() for branch in np.split(cluster, starts)}
+    return float(low + high) / 2 if low < high and len(leading) == k else None
 
 
 def _components(

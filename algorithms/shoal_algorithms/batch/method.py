@@ -13,7 +13,7 @@ from shoal_algorithms.batch.kernels.rows import distinct
 from shoal_algorithms.batch.space import EUCLIDEAN, Space
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.settings import Metric, Reading
-from shoal_algorithms.validity.choice import USUAL_K, Choice, choose_by_silhouette, dithered
+from shoal_algorithms.validity.choice import USUAL_K, Choice, choose_by_silhouette
 from shoal_algorithms.validity.k_means import threads_for
 from shoal_algorithms.validity.partition import sample_rows
 from shoal_algorithms.validity.silhouette import SILHOUETTE_ROWS
@@ -45,6 +45,8 @@ class Data:
     space: Space
     rng: np.random.Generator
     progress: Progress
+    exact: Floats | None = None
+    """Where `x` is dithered to hide rounding, the same rows as they were read."""
 
     def seed(self) -> int:
         return int(self.rng.integers(2**31))
@@ -92,6 +94,8 @@ class Hierarchy:
     points: Floats
     members: Ints | None = None
     """Each row's leaf, where the leaves are a summary."""
+    condensed: Floats | None = None
+    """The linkage to draw instead, in which outliers have already joined their neighbours."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,11 @@ class Method(BaseModel):
         return self.k
 
     @property
+    def chooses_k(self) -> bool:
+        """Whether no option says how many clusters there are, or at what distance they part."""
+        return self.finds_k or self.given_k is None
+
+    @property
     def min_rows(self) -> int:
         return max(MIN_ROWS, 0 if self.finds_k else self.given_k or 0)
 
@@ -164,13 +173,13 @@ class Method(BaseModel):
     def choose(self, data: Data, partition: Callable[[Ints, int], Ints]) -> Choice:
         """Choose k by silhouette; `partition(rows, k)` labels some of the rows."""
         rows = data.sample_rows(SILHOUETTE_ROWS)
-        x = dithered(data.x[rows], data.rng)
+        x = data.x[rows]
 
         def step(k: int) -> Ints:
             data.progress(k / (k + USUAL_K / 2))
             return partition(rows, k)
 
-        k_max = at_most_distinct(data.x[rows], self.k_max)
+        k_max = at_most_distinct(x, self.k_max)
         with threads_for(len(x)):
             return choose_by_silhouette(x, data.space.distances(x), step, k_max, data.rng)
 

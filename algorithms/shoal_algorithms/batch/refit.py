@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.batch.drawings import draw
 from shoal_algorithms.batch.kernels.cores import Progress, unwatched
+from shoal_algorithms.batch.kernels.rows import distinct
 from shoal_algorithms.batch.kernels.warm_up import warm_up as warm_up_kernels
 from shoal_algorithms.batch.method import Data, Fit, Method
 from shoal_algorithms.batch.methods import METHODS
@@ -23,11 +24,12 @@ from shoal_algorithms.batch.report import (
 from shoal_algorithms.batch.space import SPHERICAL, Space, fill_missing, typical_row
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.settings import MAX_MAGNITUDE
-from shoal_algorithms.validity.agreement import Verdict
+from shoal_algorithms.validity.agreement import Verdict, overlaps
 from shoal_algorithms.validity.criteria import scatter_criteria
 from shoal_algorithms.validity.hierarchy import Layout, cophenetic_correlation, lay_out
 from shoal_algorithms.validity.k_means import threads_for
 from shoal_algorithms.validity.partition import by_first_appearance, sample_by_cluster, sample_rows
+from shoal_algorithms.validity.rounding import dither, rounding_steps
 from shoal_algorithms.validity.silhouette import SILHOUETTE_ROWS
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 
 MAX_MEMBERSHIPS = 4_000_000
 _COPHENETIC_LEAVES = 1000
+_STARTING_VALUES = {"centers", "priors", "means", "covariances"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ def refit(
     with warnings.catch_warnings(), threads_for(x.size):
         # Repeated rows leave k-means short of k, which the report says in its own words.
         warnings.filterwarnings("ignore", "Number of distinct clusters")
-        fit = method.fit(data.during(0.02, 0.9))
+        fit = _fit(method, data.during(0.02, 0.9), raw)
     progress(0.9)
     fit.labels, renumbered = by_first_appearance(fit.labels)
     fit.notes += _notes(method, fit, len(renumbered), incomplete)
@@ -99,6 +102,29 @@ def warm_up() -> None:
     x = np.random.default_rng(0).normal(size=(40, 2))
     for name, method in METHODS.items():
         refit(x, method(method=name, k=None if name == "ward" else 2, k_max=2))
+
+
+def _fit(method: Method, data: Data, raw: Floats) -> Fit:
+    """A method that chooses k sees rounded readings dithered, so that it finds no steps."""
+    if not method.chooses_k or not (steps := rounding_steps(raw, data.rng)).any():
+        return method.fit(data)
+    dithered = data.space.embed(dither(raw, steps, data.rng))
+    fit = method.fit(replace(data, x=dithered, exact=data.x))
+    # Equal rows go together, where most of them went.
+    which = distinct(raw).which
+    votes = overlaps(which, fit.labels)
+    fit.labels = votes.new[np.unique(votes.old, return_index=True)[1]][which]
+    fit.notes.append(
+        f"{np.count_nonzero(steps)} of {len(steps)} features are rounded. They were dithered, so "
+        "that their steps do not pass for clusters."
+    )
+    return fit
+
+
+def _options(method: Method) -> dict[str, object]:
+    """The method's own options, less starting values, which can be large."""
+    own = set(METHODS.get(method.method, type(method)).model_fields)
+    return method.model_dump(mode="json", include=own - _STARTING_VALUES - {"method"})
 
 
 def _largest_magnitude(x: Floats) -> float:
@@ -155,6 +181,7 @@ def _report(
     layout = lay_out(fit.hierarchy.linkage) if fit.hierarchy else None
     return Report(
         method=method.method,
+        options=_options(method),
         rows=len(labels),
         k=k,
         noise=np.count_nonzero(labels < 0),
@@ -163,7 +190,7 @@ def _report(
         silhouette=scores.mean,
         cophenetic_correlation=_cophenetic(data, fit, layout),
         choice=fit.choice,
-        live=None if live is None else compare(data, labels, live, Silhouettes(live, *sample).mean),
+        live=None if live is None else compare(data, labels, live, sample),
         critiques=critiques_held(verdicts, labels, live) if verdicts and live is not None else None,
         reduction=fit.reduction,
         details=fit.details,

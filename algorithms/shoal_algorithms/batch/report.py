@@ -1,6 +1,7 @@
 """What a refit says about its clusters, and about the live model on the same rows."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -38,6 +39,9 @@ class Live(BaseModel):
     """The live model, as it was when the refit began, on the same rows."""
 
     k: int
+    rows: int | None = Field(
+        None, description="Those behind both silhouettes and squared errors: all but the noise."
+    )
     adjusted_rand: float = Field(description="Agreement with the refit: 1 is full, 0 is chance.")
     silhouette: float | None
     squared_error: float | None
@@ -54,6 +58,7 @@ class CritiquesHeld(BaseModel):
 
 class Report(BaseModel):
     method: str
+    options: dict[str, Any] = Field({}, description="As it ran, with defaults; no starting values.")
     rows: int
     k: int = Field(description="The clusters found, which can be fewer than were asked for.")
     noise: int = Field(description="Rows in no cluster.")
@@ -111,14 +116,16 @@ def describe_clusters(raw: Floats, labels: Ints, scores: Silhouettes) -> list[Fo
     return clusters
 
 
-def compare(data: Data, labels: Ints, live: Ints, silhouette: float | None) -> Live:
-    table = overlaps(live, labels)
-    compact, ids = by_first_appearance(live)
+def compare(data: Data, labels: Ints, live: Ints, sample: tuple[Ints, Floats, Floats]) -> Live:
+    """The refit's scores leave out its noise, so the live model's leave out the same rows."""
+    table, compared = overlaps(live, labels), np.where(labels == NOISE, NOISE, live)
+    compact, ids = by_first_appearance(compared)
     cells = np.column_stack(table)[:_MAX_OVERLAPS].tolist()
     return Live(
-        k=len(ids),
+        k=len(np.unique(live[live != NOISE])),
+        rows=np.count_nonzero(compared != NOISE),
         adjusted_rand=adjusted_rand(table),
-        silhouette=silhouette,
+        silhouette=Silhouettes(compared, *sample).mean,
         squared_error=squared_error(data.x, compact) if len(ids) else None,
         overlaps=[Overlap(live=old, refit=new, count=count) for old, new, count in cells],
     )

@@ -7,16 +7,16 @@ from shoal_algorithms.compiling import kernel
 from shoal_algorithms.validity.partition import means_of, sizes_of
 
 
-def transfer(x: Floats, labels: Ints, max_passes: int) -> tuple[Ints, int]:
-    """The labels once no move helps, and the number of moves. No cluster is emptied."""
+def transfer(x: Floats, labels: Ints, max_passes: int) -> tuple[Ints, int, bool]:
+    """The new labels, the number of moves, and whether no more would help. No cluster empties."""
     labels, moves = labels.astype(np.int64), 0
     for _ in range(max_passes):
         sizes = sizes_of(labels).astype(np.float64)
         moved = _one_pass(x, labels, means_of(x, labels), sizes)
         moves += moved
         if not moved:
-            break
-    return labels, moves
+            return labels, moves, True
+    return labels, moves, False
 
 
 @kernel(allocates=True, fastmath=True)

@@ -28,8 +28,8 @@ class Leaves:
     def of_rows(self, labels: Ints) -> Ints:
         return labels if self.members is None else labels[self.members]
 
-    def fit(self, labels: Ints, linkage: Floats) -> Fit:
-        hierarchy = Hierarchy(linkage, self.points, self.members)
+    def fit(self, labels: Ints, linkage: Floats, condensed: Floats | None = None) -> Fit:
+        hierarchy = Hierarchy(linkage, self.points, self.members, condensed)
         return Fit(self.of_rows(labels), reduction=self.reduction, hierarchy=hierarchy)
 
 

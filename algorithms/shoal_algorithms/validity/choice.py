@@ -81,21 +81,6 @@ def unless_one_cluster(
     return choice.model_copy(update={"k": 1 if test.one_cluster else choice.k, "split_test": test})
 
 
-def dithered(x: Floats, rng: np.random.Generator) -> Floats:
-    """Spread rounded readings over their step, or each repeated value would pass for a cluster.
-
-    A few exact states, and features with a few levels, are left as they are.
-    """
-    if len(np.unique(x, axis=0)) <= USUAL_K:
-        return x
-    x = x.copy()
-    for column in x.T:
-        steps = np.diff(np.unique(column))
-        if 4 <= len(steps) <= len(x) // 4 and np.median(steps) < 1.5 * steps.min():
-            column += steps.min() * (rng.random(len(x)) - 0.5)
-    return x
-
-
 def _worth_trying(scores: list[float], best: int) -> int:
     """Look past the usual k only while twice the clusters fit clearly better."""
     climbing = best > 3 and scores[best - 1] > max(scores[: best // 2]) + 0.05

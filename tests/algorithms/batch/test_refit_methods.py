@@ -217,6 +217,34 @@ def test_the_dendrogram_is_cut_between_its_clusters():
     assert np.count_nonzero(np.diff(tree.cluster)) == 2
 
 
+@pytest.mark.parametrize("noise", [False, True])
+def test_a_spanning_tree_is_drawn_so_that_its_cut_gives_its_clusters(noise):
+    rng = np.random.default_rng(0)
+    x = np.vstack([blobs(800, k=4)[0], rng.uniform(-300, 300, (70, 2))])
+    report = run(x, "mst", k=4, min_size=100, noise=noise).report
+    tree = report.drawings.dendrogram
+    assert sum(height > tree.cut for _, _, height in tree.merges) + 1 == report.k == 4
+    assert sorted(set(tree.cluster)) == [0, 1, 2, 3]
+
+
+def test_the_live_model_is_scored_on_the_rows_that_the_refit_clustered():
+    x, _ = blobs()
+    model = learned(x)
+    report = run([*x, [500, 0], [0, -900]], "hdbscan", model).report
+    assert report.live.rows == report.rows - report.noise < report.rows
+    assert report.live.squared_error == approx(report.criteria.squared_error)
+    assert report.live.silhouette == approx(report.silhouette)
+
+
+@pytest.mark.parametrize("method", ["em", "kmeans", "fuzzy", "transfer"])
+def test_the_report_gives_the_options_and_whether_it_converged(method):
+    x = np.random.default_rng(0).normal(size=(3000, 3))
+    assert run(blobs()[0], method, k=3).report.details["converged"] is True
+    cut_short = run(x, method, k=9, max_iter=1).report
+    assert cut_short.details["converged"] is False
+    assert cut_short.options.items() >= {"k": 9, "max_iter": 1, "seed": 0}.items()
+
+
 def test_critiques_tell_a_better_partition_from_the_live_one():
     x, truth = blobs()
     model = learned(x, k=1)

@@ -18,6 +18,20 @@ def single_linkage(tree: Tree) -> Floats:
     return linkage_of(tree.ends, tree.lengths)
 
 
+def condensed_linkage(tree: Tree, min_size: int, weights: Floats | None = None) -> Floats:
+    """Single linkage in which a piece under `min_size` joins its neighbour at height 0."""
+    heights = np.where(_parts_clusters(tree, min_size, weights), tree.lengths, 0)
+    rising = np.argsort(heights > 0, kind="stable")
+    return linkage_of(tree.ends[rising], heights[rising])
+
+
+def _parts_clusters(tree: Tree, min_size: int, weights: Floats | None) -> Bools:
+    """Which edges join two different pieces of at least `min_size` each."""
+    n = len(tree.lengths) + 1
+    lighter = _join_pieces(tree.ends, np.arange(n), _sizes(n, weights), np.inf)
+    return (lighter >= min_size) & (tree.lengths > 0)
+
+
 def cut_linkage(linkage: Floats, k: int) -> Ints:
     """Undo the last k - 1 merges."""
     n = len(linkage) + 1
@@ -32,8 +46,7 @@ def cut_by_count(
 ) -> Ints:
     """Cut the k - 1 longest edges that part two pieces of at least `min_size`."""
     n = len(tree.lengths) + 1
-    lighter = _join_pieces(tree.ends, np.arange(n), _sizes(n, weights), np.inf)
-    chosen = np.flatnonzero((lighter >= min_size) & (tree.lengths > 0))[::-1][: max(k - 1, 0)]
+    chosen = np.flatnonzero(_parts_clusters(tree, min_size, weights))[::-1][: max(k - 1, 0)]
     return cut_edges(
         tree, np.arange(n - 1) >= chosen.min(initial=n), min_size, weights, noise=noise
     )

@@ -7,7 +7,7 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.kernels.cuts import cut_linkage
 from shoal_algorithms.batch.method import Data, Fit, Method, at_most_distinct
 from shoal_algorithms.batch.methods.kmeans import k_means_labels
-from shoal_algorithms.validity.choice import USUAL_K, Choice, dithered, unless_one_cluster
+from shoal_algorithms.validity.choice import USUAL_K, Choice, unless_one_cluster
 from shoal_algorithms.validity.consensus import ambiguous_share, consensus_matrix
 from shoal_algorithms.validity.partition import means_of
 
@@ -72,9 +72,7 @@ class Consensus(Method):
                 best, best_matrix = k, matrix
             data.progress(k / (self.k_max + 1))
         choice = Choice(k=best, by="pac", ks=list(range(1, len(curve) + 1)), curves={"pac": curve})
-        choice = unless_one_cluster(
-            choice, dithered(x, data.rng), _groups(best_matrix, best), data.rng
-        )
+        choice = unless_one_cluster(choice, x, _groups(best_matrix, best), data.rng)
         return choice, best_matrix if choice.k > 1 else whole
 
 

@@ -34,6 +34,10 @@ class Dbscan(Method):
         "a given `eps`, and otherwise more for larger and wider windows.",
     )
 
+    @property
+    def chooses_k(self) -> bool:
+        return self.eps is None
+
     def fit(self, data: Data) -> Fit:
         from sklearn.cluster import DBSCAN
 

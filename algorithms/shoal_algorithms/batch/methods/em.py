@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -9,10 +10,11 @@ from shoal_algorithms.batch.method import MAX_K, Data, Fit, Gaussians, Method, R
 from shoal_algorithms.batch.space import LINEAR
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.settings import Metric, Positive
-from shoal_algorithms.validity.choice import USUAL_K, Choice, dithered
+from shoal_algorithms.validity.choice import USUAL_K, Choice
 
 _SEARCH_ITERATIONS = 30
 _CRISP = 0.99
+_DITHER_GAIN = 0.02  # log-likelihood per row that a component can gain from the shape of dither
 _PATIENCE = 4  # values of k tried past the best so far
 
 
@@ -70,6 +72,8 @@ class Em(Method):
         if k is None:
             choice, means = self._choose_by_bic(data.during(0, 0.7))
             k, data = len(means), data.during(0.7, 1)
+        if data.exact is not None:  # the dither would widen the covariances
+            data = replace(data, x=data.exact)
         x, reduction = data.sampled(row_limit(data.x.shape[1], k))
         mixture = self._run(data, x, k, means, self.restarts)
         return Fit(
@@ -116,7 +120,6 @@ class Em(Method):
         """The choice, and the means of the mixture that won it."""
         d = data.x.shape[1]
         x = data.sample(min(10_000, max(2000, row_limit(d, USUAL_K) // 10)))
-        x = dithered(x, data.rng)
         # With many features a full covariance costs so much that BIC would merge clear clusters.
         shapes = ["tied", "full"] if self.covariance == "full" and d > 4 else [self.covariance]
         by_k: dict[int, Mixture] = {}
@@ -134,7 +137,10 @@ class Em(Method):
         mixtures: list[Mixture] = []
         for k in range(1, min(self.k_max, max(1, len(x) // 2)) + 1):
             step = data.during(1 - 0.9 ** (k - 1), 1 - 0.9**k)
-            mixtures.append(self._run(step, x, k, None, max(2, self.restarts)))
+            mixture = self._run(step, x, k, None, max(2, self.restarts))
+            if data.exact is not None:
+                mixture = replace(mixture, bic=mixture.bic + 2 * _DITHER_GAIN * len(x) * (k - 1))
+            mixtures.append(mixture)
             if k - 1 - np.argmin([each.bic for each in mixtures]) >= _PATIENCE:
                 break
             # Further components that overlap only trace the shape of a cluster that is not normal.

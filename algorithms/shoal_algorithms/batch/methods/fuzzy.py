@@ -27,14 +27,14 @@ class Fuzzy(FromCenters):
             centers = np.divide(weights.T @ x, totals, out=centers, where=totals > 0)
             before, shares = shares, self._memberships(x, centers)
             data.progress(0.5 + 0.5 * iteration / self.max_iter)
-            if np.abs(shares - before).max() <= self.tol:
+            if converged := bool(np.abs(shares - before).max() <= self.tol):
                 break
         largest = float(shares.max(axis=1).mean())
         fit = Fit(
             data.space.nearest(data.x, centers)[1],
             choice,
             reduction,
-            {"iterations": iteration, "mean_largest_membership": largest},
+            {"iterations": iteration, "converged": converged, "mean_largest_membership": largest},
             memberships=lambda points: self._memberships(points, centers),
         )
         if len(centers) > 1 and largest < 1.1 / len(centers):

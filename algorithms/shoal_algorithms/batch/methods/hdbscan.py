@@ -1,12 +1,19 @@
 import math
+from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.method import Data, Fit, Method, at_most_distinct
 from shoal_algorithms.batch.space import MINKOWSKI
 from shoal_algorithms.settings import Metric
+from shoal_algorithms.validity.choice import USUAL_K
+from shoal_algorithms.validity.partition import NOISE
+from shoal_algorithms.validity.split import split_test
+
+_OUTLYING = 4
 
 
 def row_limit(d: int) -> int:
@@ -28,7 +35,7 @@ class Hdbscan(Method):
         None,
         ge=1,
         le=1000,
-        description="Neighbours that density is judged by, up to 10 by default.",
+        description="Neighbours that density is judged by, up to 10 by default, or 20 if rounded.",
     )
 
     def fit(self, data: Data) -> Fit:
@@ -39,7 +46,9 @@ class Hdbscan(Method):
         x, reduction = data.sampled(data.nearest_limit(row_limit(d if p in (1, 2) else 20 * d)))
         min_cluster_size = self.min_cluster_size or min(n, max(5, n // 100))
         size = max(2, min_cluster_size * len(x) // n)
-        min_samples = min(self.min_samples or min(size, 10), len(x))
+        # Dither makes small clumps by chance, which more neighbours smooth over.
+        usual = min(size, 10) if data.exact is None else min(3 * size, 20)
+        min_samples = min(self.min_samples or usual, len(x))
         details: dict[str, bool | int | float] = {
             "min_cluster_size": min_cluster_size,
             "min_samples": min_samples,
@@ -47,15 +56,32 @@ class Hdbscan(Method):
         if min_cluster_size > n or at_most_distinct(x, 2) == 1:
             return Fit(np.full(n, 0 if min_cluster_size <= n else -1), details=details)
         metric = {1.0: "manhattan", 2.0: "euclidean"}.get(p, "minkowski")
-        labels = HDBSCAN(
+        cluster = partial(
+            HDBSCAN,
             size,
             min_samples,
             metric=metric,
             metric_params={"p": p} if metric == "minkowski" else None,
             copy=True,
             n_jobs=-1,
-        ).fit_predict(x)
+        )
+        labels = cluster().fit_predict(x)
+        data.progress(0.4)
+        # HDBSCAN splits any cloud unless its root may win, and then the root swallows clusters
+        # that touch. So the root wins only where the split test also finds one cluster.
+        k = int(labels.max()) + 1
+        if k < 2 or (
+            split_test(x, min(k, USUAL_K), data.rng).one_cluster
+            and cluster(allow_single_cluster=True).fit_predict(x).max() < 1
+        ):
+            labels = _one_cluster(data, x, min_samples)
         data.progress(0.7)
         if reduction:
             labels = labels[data.space.nearest(data.x, x)[1]]
         return Fit(labels.astype(np.int64), reduction=reduction, details=details)
+
+
+def _one_cluster(data: Data, x: Floats, min_samples: int) -> Ints:
+    """Label 0, but for noise: rows whose core distance is far above nearly all others."""
+    core = data.space.neighbours(x).kneighbors(x, min_samples)[0][:, -1]
+    return np.where(core > _OUTLYING * np.quantile(core, 0.9), NOISE, 0)

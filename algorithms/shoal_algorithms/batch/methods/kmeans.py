@@ -78,4 +78,5 @@ class Kmeans(FromCenters):
         fitted = fit_k_means(
             data.x, len(centers), 0, init=centers, max_iter=self.max_iter, tol=1e-6
         )
-        return Fit(fitted.labels_.astype(np.int64), choice, details={"iterations": fitted.n_iter_})
+        details = {"iterations": fitted.n_iter_, "converged": fitted.n_iter_ < self.max_iter}
+        return Fit(fitted.labels_.astype(np.int64), choice, details=details)

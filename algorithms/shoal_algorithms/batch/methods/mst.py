@@ -35,6 +35,10 @@ class _SpanningTree(Method):
             raise ValueError("k, length and factor each say where to cut; give one of them")
         return self
 
+    @property
+    def chooses_k(self) -> bool:
+        return self.k is None and self.length is None and self.factor is None
+
     def default_min_size(self, n: int) -> int:
         return 1 if n < 20 else max(2, min(n // 100, math.isqrt(n)))
 
@@ -56,7 +60,7 @@ class _SpanningTree(Method):
         else:
             least = self.min_size or max(min(5, n // 3), _SpanningTree.default_min_size(self, n))
             labels, choice = self._cut_at_gaps(tree, linkage, least, weights, d)
-        fit = leaves.fit(labels, linkage)
+        fit = leaves.fit(labels, linkage, cuts.condensed_linkage(tree, least, weights))
         fit.choice, fit.details, fit.has_spanning_tree = choice, {"min_size": least}, True
         return fit
 

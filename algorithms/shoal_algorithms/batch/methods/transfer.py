@@ -20,5 +20,7 @@ class Transfer(FromCenters):
 def polished(fit: Fit, data: Data, max_passes: int) -> Fit:
     labels, _ = by_first_appearance(fit.labels)
     fit.details["squared_error_before"] = squared_error(data.x, labels)
-    fit.labels, fit.details["moves"] = transfer(data.x, labels, max_passes)
+    fit.labels, fit.details["moves"], fit.details["converged"] = transfer(
+        data.x, labels, max_passes
+    )
     return fit

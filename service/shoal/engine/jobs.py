@@ -1,6 +1,5 @@
 """The life of a job: asked for, queued for a worker, and ended by a commit to its stream."""
 
-import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -10,15 +9,12 @@ from shoal import limits
 from shoal.engine.stream import Stream, Transaction
 from shoal.engine.streams import Streams
 from shoal.errors import Conflict, NotFound, Overloaded
-from shoal.logs import log
 from shoal.store import job_queue, jobs
 from shoal.store.connection import Redis
 from shoal.store.job_queue import Ticket
 from shoal.store.jobs import Job, Output, Status
 
 REFIT = "refit"
-
-_ENQUEUE_SECONDS = 2
 
 
 class Work(NamedTuple):
@@ -61,13 +57,11 @@ async def submit(
         await add(streams.redis, transaction, job)
         return job.model_dump_json().encode()
 
-    job = Job.model_validate_json(await streams.change(name, apply))
-    await announce(streams, Ticket(name, job.id))
-    return job
+    return Job.model_validate_json(await streams.change(name, apply))
 
 
 async def add(redis: Redis, transaction: Transaction, job: Job) -> None:
-    """Put a job in the transaction. Once that is committed, `announce` it."""
+    """Put a job in the transaction."""
     name = transaction.stream.name
     unfinished = sum(not other.finished for other in await jobs.read_all(redis, name))
     if unfinished >= limits.MAX_JOBS_PER_STREAM:
@@ -81,15 +75,6 @@ async def add(redis: Redis, transaction: Transaction, job: Job) -> None:
         )
     await job_queue.enter(redis, Ticket(name, job.id))
     transaction.writes.append(jobs.add(job))
-
-
-async def announce(streams: Streams, *tickets: Ticket) -> None:
-    """Tell the workers. The jobs are safe already: if this fails, they find them a little later."""
-    try:
-        async with asyncio.timeout(_ENQUEUE_SECONDS):
-            await job_queue.enqueue(streams.redis, streams.redis_url, tickets)
-    except Exception as error:
-        log.warning("the job queue cannot be reached", extra={"fields": {"error": repr(error)}})
 
 
 async def find(streams: Streams, name: str, kind: str, job_id: str) -> Job:

@@ -9,7 +9,6 @@ from shoal.errors import Overloaded, ShoalError
 from shoal.logs import log
 from shoal.store import jobs as stored_jobs
 from shoal.store.connection import RedisError
-from shoal.store.job_queue import Ticket
 
 
 class RefitSchedule:
@@ -28,21 +27,20 @@ class RefitSchedule:
 
     async def _start(self, name: str) -> None:
         try:
-            if ticket := await self._streams.change(name, self._add_job):
-                await jobs.announce(self._streams, ticket)
+            await self._streams.change(name, self._add_job)
         except (ShoalError, RedisError) as error:
             self._waiting.discard(name)
             _not_started(name, error)
 
-    async def _add_job(self, transaction: Transaction) -> Ticket | None:
+    async def _add_job(self, transaction: Transaction) -> None:
         stream, redis = transaction.stream, self._streams.redis
         self._waiting.discard(stream.name)
         if not _is_due(stream):
-            return None
+            return
         stream.stats.last_scheduled = stream.stats.samples_seen
         others = await stored_jobs.read_all(redis, stream.name)
         if any(job.scheduled and job.status == "queued" for job in others):
-            return None  # that one will take the window as it finds it
+            return  # that one will take the window as it finds it
         request = stream.settings.refit
         job = jobs.new_job(
             jobs.REFIT,
@@ -55,8 +53,6 @@ class RefitSchedule:
             await jobs.add(redis, transaction, job)
         except Overloaded as error:
             _not_started(stream.name, error)
-            return None
-        return Ticket(stream.name, job.id)
 
 
 def _is_due(stream: Stream) -> bool:

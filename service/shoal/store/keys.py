@@ -5,7 +5,6 @@ from enum import StrEnum
 API_KEYS = "shoal:api-keys"  # hash: SHA-256 of the secret -> what it allows
 STREAM_INDEX = "shoal:streams"  # sorted set of names, all with score 0
 JOB_INDEX = "shoal:jobs"  # sorted set of unfinished jobs, by the time of asking
-JOB_QUEUE = "{shoal}"  # streaq's keys start with streaq:{shoal}:
 
 
 class Part(StrEnum):

@@ -2,10 +2,11 @@
 
 import asyncio
 import secrets
+import signal
+import time
 from contextlib import suppress
 
 from pydantic import SecretStr
-from streaq import StreaqRetry
 
 from shoal import limits
 from shoal.engine import jobs
@@ -17,13 +18,14 @@ from shoal.store import job_queue
 from shoal.store import jobs as stored_jobs
 from shoal.store.connection import RedisError, connect, located
 from shoal.store.job_queue import Ticket
-from shoal.store.jobs import ENDED, HELD_ELSEWHERE, hold
+from shoal.store.jobs import ENDED, HELD_ELSEWHERE, Job, hold
 from shoal.worker.kinds import KINDS
 from shoal.worker.runner import Runner
 
 _BEAT_SECONDS = 0.2
-_SWEEP_SECONDS = 5.0
-_RETRY_SECONDS = 1
+_POLL_SECONDS = 0.05
+_RETRY_SECONDS = 1.0
+_UNRECORDED_SECONDS = 120.0  # longer than any commit takes
 
 
 async def work(settings: ServerSettings) -> None:
@@ -45,56 +47,53 @@ class Worker:
     def __init__(self, streams: Streams, settings: ServerSettings) -> None:
         self._streams, self._redis, self._runner = streams, streams.redis, Runner(settings)
         self._most_seconds = settings.job_seconds
+        self._passed_over: dict[Ticket, tuple[float, float]] = {}
+        """When each was first tried, and when it is next."""
 
     async def run(self) -> None:
         await self._runner.start()
-        sweeping = asyncio.create_task(self._sweep())
+        working = asyncio.create_task(self._work())
+        for number in signal.SIGINT, signal.SIGTERM:
+            asyncio.get_running_loop().add_signal_handler(number, working.cancel)
         log.info("waiting for jobs")
         try:
-            while not await self._consume():
-                await asyncio.sleep(_RETRY_SECONDS)
+            with suppress(asyncio.CancelledError):
+                await working
         finally:
-            sweeping.cancel()
             await self._runner.stop()
 
-    async def _consume(self) -> bool:
-        """True once told to stop; False when the queue was lost."""
-        queue = job_queue.open_queue(self._redis, self._streams.redis_url)
-        queue.task(name=job_queue.TASK, max_tries=None, silent=True, ttl=0)(self._take)
-        try:
-            await queue.run_async()
-        except Exception as error:
-            log.warning("the job queue was lost", extra={"fields": {"error": repr(error)}})
-            return False
-        return True
-
-    async def _sweep(self) -> None:
+    async def _work(self) -> None:
         while True:
             with suppress(RedisError):
-                if tickets := await job_queue.lingering(self._redis, _SWEEP_SECONDS):
-                    await jobs.announce(self._streams, *tickets)
-            await asyncio.sleep(_SWEEP_SECONDS)
+                tickets, now = await job_queue.tickets(self._redis), time.monotonic()
+                known = self._passed_over
+                self._passed_over = {each: known.get(each, (now, 0.0)) for each in tickets}
+                for ticket, (first, due) in self._passed_over.items():
+                    if due <= now and not await self._take(ticket, now - first):
+                        # Soon at first, as the commit of a new job is about to land.
+                        self._passed_over[ticket] = first, now + min(now - first, _RETRY_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
-    async def _take(self, name: str, job_id: str) -> None:
-        ticket = Ticket(name, job_id)
+    async def _take(self, ticket: Ticket, known_for: float) -> bool:
+        """Whether the job has left the queue."""
         try:
             with suppress(NotFound):  # the stream was deleted
-                if not await self._attempt(ticket):
-                    raise StreaqRetry(delay=_RETRY_SECONDS)
+                job = await stored_jobs.read(self._redis, *ticket)
+                if job is None and known_for < _UNRECORDED_SECONDS:
+                    return False
+                if job and not job.finished and not await self._attempt(ticket, job):
+                    return False
             await job_queue.leave(self._redis, ticket)
-        except StreaqRetry:
-            raise
         except Exception as error:
             fields = ticket._asdict() | {"error": repr(error)}
             foreseen = isinstance(error, RedisError | Unavailable)
             log.warning("a job was interrupted", exc_info=not foreseen, extra={"fields": fields})
-            raise StreaqRetry(delay=_RETRY_SECONDS) from None
+            await asyncio.sleep(_RETRY_SECONDS)
+            return False
+        return True
 
-    async def _attempt(self, ticket: Ticket) -> bool:
+    async def _attempt(self, ticket: Ticket, job: Job) -> bool:
         """Whether the job has ended."""
-        job = await stored_jobs.read(self._redis, *ticket)
-        if job is None or job.finished:
-            return True
         await self._runner.get_ready()
         owner = secrets.token_hex(8)
         attempt = await hold(self._redis, *ticket, owner)

@@ -22,7 +22,7 @@ def pump(own, stream):
         yield Refitting(http, stream)
 
 
-def test_a_job_outlives_its_worker_and_its_queue_until_it_is_cancelled(own, pump):
+def test_a_job_outlives_its_worker_until_it_is_cancelled(own, pump):
     refit = pump.start_endless()
     waiting = [pump.start(k=2) for _ in range(limits.MAX_JOBS_PER_STREAM - 1)]
     assert pump.refused("POST", "/refits", {})["status"] == 429
@@ -33,7 +33,6 @@ def test_a_job_outlives_its_worker_and_its_queue_until_it_is_cancelled(own, pump
     (worker,), (computing,) = own.children("shoal worker"), own.children("job_process")
     worker.kill()
     with redis.Redis.from_url(own.redis_url) as store:
-        store.delete(*store.keys("streaq:*"))
         wait_for(lambda: pump.call("GET", f"/refits/{refit}")["attempts"] == 2)
         assert not computing.is_running() or computing.status() == "zombie"
 

@@ -36,6 +36,10 @@ class Malformed(ShoalError):
     status = 400
 
 
+class TimedOut(Malformed):
+    """A body that stopped arriving."""
+
+
 class Unauthenticated(ShoalError):
     status = 401
 

@@ -20,6 +20,7 @@ class ServerSettings(BaseSettings):
     data_dir: Path = Path("shoal-data")
     workers: int = Field(1, ge=1, le=256)
     redis_url: SecretStr | None = None
+    redis_memory_mb: int | None = Field(None, ge=1)
     accept_data_loss: bool = False
     admin_key: SecretStr | None = None
     demo: bool = False
@@ -38,6 +39,11 @@ class ServerSettings(BaseSettings):
         if not (text.isascii() and text.isprintable()):
             raise ValueError("a header can carry only printable ASCII")
         return SecretStr(text) if text else None
+
+    @property
+    def exposed(self) -> bool:
+        """Whether other machines can reach it, directly or through a proxy."""
+        return bool(self.allowed_hosts.strip()) or not is_loopback(self.host)
 
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these same settings."""

@@ -7,13 +7,15 @@ from typing import Any, cast
 
 from fastapi import Depends, Request
 
-from shoal.engine.keyring import Grant
+from shoal.engine.keyring import ANYONE, ApiKey, Grant
 from shoal.engine.keyring import Role as Role
-from shoal.errors import Forbidden
+from shoal.errors import Forbidden, Unauthenticated
 
 SECURITY_SCHEMES = {
     "key": {"type": "http", "scheme": "bearer", "description": "From `shoal keys create`."}
 }
+
+_PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-real-ip", b"via"})
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,25 @@ class Rule:
     role: Role | None
     checks_prefix: bool = False
     without_redis: bool = False
+    key_in_query: bool = False
+    """As `p`, where InfluxDB 1's clients may put their password."""
 
     async def __call__(self, request: Request) -> None:
         if self.role is None:
             return
         scope = request.scope
+        headers = dict(scope["headers"])
+        secret = _secret(headers.get(b"authorization", b""))
+        if self.key_in_query and not secret:
+            secret = request.query_params.get("p", "")
         keyring = scope["app"].state.keyring
-        grant = scope["grant"] = await keyring.grant_for(_secret(request), self.without_redis)
+        grant = scope["grant"] = await keyring.grant_for(secret, self.without_redis)
+        scope["share"].owner = grant.id if isinstance(grant, ApiKey) else ""
+        if grant is ANYONE and not _PROXY_HEADERS.isdisjoint(headers):
+            raise Unauthenticated(
+                "this request came through a proxy, and the server has no key to ask for",
+                "Start it with SHOAL_ADMIN_KEY, or make a key with `shoal keys create`.",
+            )
         if self.role not in grant.powers:
             raise Forbidden(
                 f"this needs a key with the {self.role} role",
@@ -47,8 +61,9 @@ class Rule:
         return {"security": [{"key": [self.role]}]} if self.role else {}
 
 
-def needs(role: Role, *, checks_prefix: bool = False, without_redis: bool = False) -> Any:
-    return Depends(Rule(role, checks_prefix, without_redis))
+def needs(role: Role, **options: bool) -> Any:
+    """`options` are the other fields of `Rule`."""
+    return Depends(Rule(role, **options))
 
 
 OPEN: Any = Depends(Rule(None))
@@ -59,9 +74,8 @@ def grant_of(request: Request) -> Grant:
     return cast(Grant, request.scope["grant"])
 
 
-def _secret(request: Request) -> str:
+def _secret(header: bytes) -> str:
     """InfluxDB's clients send it as a Token, or as the password of Basic."""
-    header = dict(request.scope["headers"]).get(b"authorization", b"")
     scheme, _, secret = header.partition(b" ")
     match scheme.lower():
         case b"bearer" | b"token":

@@ -1,5 +1,6 @@
 """The web application. A resource is one router file here and one line in `ROUTERS`."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -69,7 +70,10 @@ def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAP
             app.state.streams = Streams(redis, settings)
             app.state.streams.watch(RefitSchedule(app.state.streams).check)
             app.state.keyring = Keyring(redis, settings)
+            app.state.settings = settings
+            watching = asyncio.create_task(app.state.keyring.watch())
             yield
+            watching.cancel()
             await app.state.streams.finish()
 
     app = Application(

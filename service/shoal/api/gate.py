@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from shoal.api.memory import SMALL, Share
 from shoal.api.metrics import count_request
 from shoal.api.problems import problem_response
 from shoal.errors import Forbidden, ShoalError, Unavailable
@@ -16,6 +17,7 @@ from shoal.settings import ServerSettings, is_loopback
 
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,128}")
 _SLOW_SECONDS = 1.0
+_SLICE = 4 * SMALL
 
 
 class Gate:
@@ -34,6 +36,7 @@ class Gate:
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = secrets.token_hex(8).encode()
         scope["request_id"] = request_id.decode()
+        share = scope["share"] = Share()
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -44,6 +47,9 @@ class Gate:
                     (b"x-request-id", request_id),
                     (b"x-content-type-options", b"nosniff"),
                 ]
+            elif len(message.get("body", b"")) > SMALL:
+                await _send_slowly(message, send, share)
+                return
             await send(message)
 
         failure = None
@@ -52,12 +58,15 @@ class Gate:
             if not scope["app"].state.warm and scope["path"] != "/healthz":
                 raise Unavailable("the server is compiling its kernels", "Try again in a moment.")
             await self._app(scope, receive, send_with_id)
+        except _Unread:
+            pass  # an unfinished reply closes the connection
         except Exception as error:
             failure = None if isinstance(error, ShoalError) else error
             if status:  # too late for an answer: dropping the connection shows that it is cut short
                 raise
             await problem_response(scope, error)(scope, receive, send_with_id)
         finally:
+            share.resize(0)
             _report(scope, status, time.perf_counter() - started, failure)
 
     def _refuse_foreign(self, host: bytes, origin: bytes | None) -> None:
@@ -76,6 +85,24 @@ class Gate:
                     "a page on another site may not call this server",
                     "Open the dashboard at this server's own address.",
                 )
+
+
+class _Unread(Exception):
+    pass
+
+
+async def _send_slowly(message: Message, send: Send, share: Share) -> None:
+    """At the client's pace, so that the reply counts as held until it has been taken."""
+    body = message["body"]
+    await share.hold(len(body))
+    try:
+        async with share.transfer(None):
+            for at in range(0, len(body), _SLICE):
+                more = at + _SLICE < len(body) or message.get("more_body", False)
+                await send({**message, "body": body[at : at + _SLICE], "more_body": more})
+                share.moved(_SLICE)
+    except TimeoutError:
+        raise _Unread from None
 
 
 def _host_name(address: str) -> str:

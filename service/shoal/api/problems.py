@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 problem document."""
 
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -11,7 +12,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
 from shoal.errors import Invalid, Malformed, NotFound, ShoalError
-from shoal.store.connection import RedisError, as_unavailable
+from shoal.store import capacity
+from shoal.store.connection import RedisError, as_unavailable, is_full
 from shoal_algorithms.errors import BadSample, Refused, UnknownCluster
 
 MEDIA_TYPE = "application/problem+json"
@@ -44,6 +46,10 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 async def handle(request: Request, error: Exception) -> Response:
+    if is_full(error):
+        with suppress(RedisError):
+            state = request.app.state
+            error = (await capacity.read(state.streams.redis, state.settings)).refusal()
     return problem_response(request.scope, error)
 
 

@@ -1,43 +1,83 @@
-"""What every route does first: check access, then read the body within its limits."""
+"""What every route does first: check access and the query, then read the body within its limits."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, ClassVar
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl
 
 import orjson
 from fastapi import APIRouter, Request, Response
+from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 
 from shoal import limits
-from shoal.api.access import Rule
+from shoal.api.access import Role, Rule
+from shoal.api.memory import SMALL, Share, no_memory
 from shoal.api.problems import documented
-from shoal.errors import Malformed, Overloaded, TooLarge
-from shoal.formats.bodies import SEND_LESS
+from shoal.errors import Invalid, TimedOut, TooLarge
+from shoal.formats.bodies import SEND_LESS, decompressed
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _JSON = (b"content-type", b"application/json")
+_MOST_INFLATION = 1032  # of deflate
+_COPIES_OF_BODY = 4  # as it arrived, parsed, as numbers, and answered
+_INLINE_BYTES = 2**20
 
 
 class BoundedRequest(Request):
-    """A request whose body is limited in size, in time, and together with all the others."""
+    """A request whose body is inflated, and limited in size, in time and by the worker's memory."""
 
     most = limits.MAX_BODY_BYTES
-    _held = 0
-    _held_by_all: ClassVar[int] = 0
 
     async def body(self) -> bytes:
         if not hasattr(self, "_body"):
-            self._check(int(self.headers.get("content-length", 0)))
-            try:
-                async with asyncio.timeout(limits.MAX_BODY_SECONDS):
-                    self._body = b"".join([self._hold(chunk) async for chunk in self.stream()])
-            except TimeoutError:
-                raise Malformed(
-                    f"the body did not arrive within {limits.MAX_BODY_SECONDS} s", "Send less."
-                ) from None
+            share: Share = self.scope["share"]
+            chunks: list[bytes] = []
+            await self.receive_body(chunks.append, limits.MAX_BODY_SECONDS, held=True)
+            body = b"".join(chunks)
+            chunks.clear()
+            if encoding := self.headers.get("content-encoding"):
+                body = await self._inflated(body, encoding, share)
+            await share.hold(_COPIES_OF_BODY * len(body))
+            share.resize(_COPIES_OF_BODY * len(body))
+            self._body = body
         return self._body
+
+    async def receive_body(
+        self, write: Callable[[bytes], object], seconds: float, held: bool = False
+    ) -> None:
+        """Pass the body on as it arrives. It is `held` if `write` keeps it in memory."""
+        self._check(int(self.headers.get("content-length", 0)))
+        share, size = self.scope["share"], 0
+        try:
+            async with share.transfer(seconds):
+                async for chunk in self.stream():
+                    self._check(size := size + len(chunk))
+                    write(chunk)
+                    if size > SMALL:
+                        share.moved(len(chunk))
+                        await share.hold(size if held else 0)
+        except TimeoutError:
+            raise TimedOut(
+                f"the body stalled, or did not arrive within {seconds:g} s",
+                "Send it again, or send less.",
+            ) from None
+
+    async def _inflated(self, body: bytes, encoding: str, share: Share) -> bytes:
+        most = min(_MOST_INFLATION * len(body), limits.MAX_BODY_BYTES)
+        if most <= _INLINE_BYTES:
+            body = decompressed(body, encoding)
+        else:
+            await share.hold(_COPIES_OF_BODY * most)
+            body = await asyncio.to_thread(decompressed, body, encoding)
+        self._check(len(body))
+        self.scope["headers"] = [h for h in self.scope["headers"] if h[0] != b"content-encoding"]
+        del self._headers
+        return body
 
     async def json(self) -> Any:
         """Strict JSON: no NaN, no broken Unicode, and no nesting without end."""
@@ -61,20 +101,6 @@ class BoundedRequest(Request):
                     )
                 unread += part
 
-    def release(self) -> None:
-        BoundedRequest._held_by_all -= self._held
-
-    def _hold(self, chunk: bytes) -> bytes:
-        self._held += len(chunk)
-        BoundedRequest._held_by_all += len(chunk)
-        self._check(self._held)
-        if self._held_by_all > limits.MAX_BODY_BYTES_AT_ONCE and self._held > 2**16:
-            raise Overloaded(
-                "too many large bodies are arriving, so this one was not applied",
-                "Send it again in a moment.",
-            )
-        return chunk
-
     def _check(self, size: int) -> None:
         if size > self.most:
             raise TooLarge(f"the body is over the limit of {self.most:,} bytes", SEND_LESS)
@@ -95,23 +121,46 @@ class Route(APIRoute):
 
     def get_route_handler(self) -> Handler:
         answer = self.answerer()
+        strict = self.path.startswith("/v1/")  # elsewhere, other programs add their own
 
         async def handle(plain: Request) -> Response:
             if self.body_field:  # JSON is all that it can be, whatever `curl -d` calls it
                 plain.scope["headers"] = [_JSON, *plain.scope["headers"]]
             request = BoundedRequest(plain.scope, plain.receive)
-            try:
-                await self.rule(request)
-                if self.body_field:
-                    await request.check_document()  # here, as FastAPI would hide why it failed
-                return await answer(request)
-            finally:
-                request.release()
+            await self.rule(request)
+            if strict and plain.scope["query_string"]:
+                self._check_query(plain.scope["query_string"])
+            if self.body_field:
+                await request.check_document()  # here, as FastAPI would hide why it failed
+            response = await answer(request)
+            if (size := len(getattr(response, "body", b""))) > SMALL:
+                # A reply that changed nothing can be made again later, and need not wait here.
+                if self.rule.role == Role.READ and not plain.scope["share"].fits(size):
+                    raise no_memory()
+                plain.scope["share"].resize(size + len(getattr(request, "_body", b"")))
+            return response
 
         return handle
 
     def answerer(self) -> Handler:
         return super().get_route_handler()
+
+    @cached_property
+    def _query_names(self) -> list[str]:
+        (path,) = get_openapi(title="", version="", routes=[self])["paths"].values()
+        parameters = [each for method in path.values() for each in method.get("parameters", ())]
+        return sorted({each["name"] for each in parameters if each["in"] == "query"})
+
+    def _check_query(self, query: bytes) -> None:
+        for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+            if name not in self._query_names:
+                near = get_close_matches(name[:100], self._query_names, 1)
+                known = f"This route takes {', '.join(self._query_names) or 'none'}."
+                raise Invalid(
+                    f"there is no query parameter {name[:100]!r}",
+                    f"Did you mean {near[0]}? {known}" if near else known,
+                    field=name,
+                )
 
 
 class DirectRoute(Route):

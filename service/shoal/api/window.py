@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from shoal.api.access import Role, needs
@@ -15,6 +15,8 @@ from shoal.limits import MAX_PAGE_ROWS, MAX_VALUES
 from shoal.store.window import Samples
 
 router = stream_router("samples")
+
+_SAMPLE_BYTES, _VALUE_BYTES = 800, 64  # of memory, while a page is made
 
 
 class WindowPage(WindowPart):
@@ -41,12 +43,14 @@ class Window(BaseModel):
 
 @router.get("/samples", dependencies=[needs(Role.READ)], response_model=Window)
 async def read_samples(
-    name: StreamName, streams: StreamsDep, page: Annotated[WindowPage, Query()]
+    request: Request, name: StreamName, streams: StreamsDep, page: Annotated[WindowPage, Query()]
 ) -> Response:
     """Stored samples with their answers, oldest first, a page at a time."""
     stream = await streams.read(name)
     room = min(MAX_PAGE_ROWS, MAX_VALUES // max(1, len(stream.features)))
     limit = min(page.limit or page.last or 1000, room)
+    count = min(limit, stream.stats.samples_seen)
+    await request.scope["share"].hold(count * (_SAMPLE_BYTES + _VALUE_BYTES * len(stream.features)))
     samples = await read_window(streams.redis, stream, page.span(), limit + 1)
     following = int(samples.seq[limit]) if len(samples) > limit else None
 

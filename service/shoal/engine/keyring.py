@@ -2,8 +2,10 @@
 
 import asyncio
 import hmac
+import os
 import secrets
 import time
+from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
 
@@ -11,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from shoal.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from shoal.limits import MAX_API_KEYS, MAX_NAME_LENGTH
-from shoal.settings import ServerSettings, is_loopback
+from shoal.logs import log
+from shoal.settings import ServerSettings
 from shoal.store import api_keys
 from shoal.store.connection import Redis, RedisError
 
@@ -73,20 +76,34 @@ class NewKey(ApiKey):
 
 
 _EVERYTHING = Grant(roles=[Role.ADMIN])
+ANYONE = Grant(roles=[Role.ADMIN])
+"""What a server that asks for no key allows."""
 
 
 class Keyring:
-    """A server asks for keys unless it is on loopback and there are none."""
+    """A server asks for keys unless only this machine can reach it and it has never had one.
+
+    That it has had one is also kept in the data folder, so that emptying Redis does not open it.
+    """
 
     def __init__(self, redis: Redis, settings: ServerSettings) -> None:
         self._redis = redis
         admin_key = settings.admin_key
         self._admin = api_keys.digest_of(admin_key.get_secret_value()) if admin_key else ""
-        self._may_be_open = is_loopback(settings.host) and not admin_key
+        self._may_be_open = not (settings.exposed or admin_key)
+        self._mark = settings.data_dir / "needs-keys"
+        self._had_keys = False
         self._known: dict[str, tuple[Grant, float]] = {}
 
+    async def watch(self) -> None:
+        """Notice a first key that is made elsewhere, even while no request comes."""
+        while not self._had_keys:
+            with suppress(RedisError):
+                await self._has_had_keys()
+            await asyncio.sleep(_TRUSTED_SECONDS / 2)
+
     async def grant_for(self, secret: str, without_redis: bool = False) -> Grant:
-        """`without_redis` goes by what was last read, however long ago, while Redis is away."""
+        """`without_redis` lets an open server stay open while Redis is away."""
         digest, now = secret and api_keys.digest_of(secret), time.monotonic()
         known = self._known.get(digest)
         if known and now < known[1]:
@@ -94,15 +111,12 @@ class Keyring:
         try:
             grant = await self._look_up(digest)
         except RedisError:
-            if known and without_redis:
-                return known[0]
+            if without_redis and known and known[0] is ANYONE and not self._had_keys:
+                return ANYONE
             raise
         if grant is None:
             self._known.pop(digest, None)
-            raise Unauthenticated(
-                "this key is not known, or was revoked" if secret else "this server needs a key",
-                "Send `Authorization: Bearer KEY`; the client and commands read SHOAL_KEY.",
-            )
+            raise await self._refusal(secret)
         if len(self._known) >= _REMEMBERED:
             self._known.clear()
         self._known[digest] = grant, now + _TRUSTED_SECONDS
@@ -113,9 +127,32 @@ class Keyring:
             return _EVERYTHING
         if digest and (record := await api_keys.find(self._redis, digest)):
             return ApiKey.model_validate(record)
+        return ANYONE if self._may_be_open and not await self._has_had_keys() else None
+
+    async def _has_had_keys(self) -> bool:
+        if not self._had_keys and (os.access(self._mark, 0) or await api_keys.count(self._redis)):
+            self._close()
+        return self._had_keys
+
+    def _close(self) -> None:
+        self._had_keys = True
+        try:
+            self._mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._mark.touch()
+        except OSError as error:
+            log.warning("the data folder cannot be written", extra={"fields": {"error": error}})
+
+    async def _refusal(self, secret: str) -> Unauthenticated:
         if self._may_be_open and not await api_keys.count(self._redis):
-            return _EVERYTHING
-        return None
+            return Unauthenticated(
+                "this server had keys, and its Redis no longer holds any",
+                "Restart it with SHOAL_ADMIN_KEY. To let anyone on its machine in, delete "
+                f"{self._mark.name!r} in its data folder and restart it.",
+            )
+        return Unauthenticated(
+            "this key is not known, or was revoked" if secret else "this server needs a key",
+            "Send `Authorization: Bearer KEY`; the client and commands read SHOAL_KEY.",
+        )
 
     async def keys(self) -> dict[str, ApiKey]:
         records = await api_keys.read_all(self._redis)
@@ -134,6 +171,7 @@ class Keyring:
         secret = f"shoal_{secrets.token_hex(24)}"
         key = ApiKey(**grant.model_dump(), id=secrets.token_hex(6), created=time.time())
         await api_keys.add(self._redis, api_keys.digest_of(secret), key.model_dump())
+        self._close()
         if closes_server:
             await _reach_every_worker()
         return NewKey(**key.model_dump(), key=secret)
@@ -144,12 +182,12 @@ class Keyring:
         if digest is None:
             raise NotFound("there is no key with this id", "See `shoal keys list`.")
         del keys[digest]
-        if not (self._admin or any(key.manages_keys for key in keys.values())):
+        managers = [] if self._admin else [other for other in keys if keys[other].manages_keys]
+        if not ((self._admin or managers) and await api_keys.remove(self._redis, digest, managers)):
             raise Conflict(
                 "this is the last key that can manage keys",
                 "Make another admin key first, or start the server with SHOAL_ADMIN_KEY.",
             )
-        await api_keys.remove(self._redis, digest)
         await _reach_every_worker()
 
 

@@ -22,6 +22,10 @@ class Child:
         self._started = time.monotonic()
         self._restart_at: float | None = None
 
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._started
+
     def keep_alive(self) -> None:
         """One that dies young waits longer each time, so that a lasting fault does not spin."""
         now = time.monotonic()

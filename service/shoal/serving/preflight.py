@@ -5,7 +5,7 @@ import asyncio
 from pydantic import SecretStr
 
 from shoal.errors import Invalid
-from shoal.settings import ServerSettings
+from shoal.settings import ServerSettings, is_loopback
 from shoal.store import api_keys, fitness
 from shoal.store.connection import connect
 
@@ -21,12 +21,11 @@ def check_redis(settings: ServerSettings) -> None:
 
 
 def require_key(settings: ServerSettings) -> None:
-    """For a bind beyond loopback. Redis must be answering."""
+    """For a server that other machines can reach. Redis must be answering."""
     if settings.admin_key is None:
         if not asyncio.run(_count_keys(settings)):
-            raise Invalid(
-                f"other machines can reach {settings.host}, and there is no API key", _MAKE_A_KEY
-            )
+            way = "a proxy in SHOAL_ALLOWED_HOSTS" if is_loopback(settings.host) else settings.host
+            raise Invalid(f"other machines can reach {way}, and there is no API key", _MAKE_A_KEY)
     elif len(settings.admin_key.get_secret_value()) < _SHORTEST_ADMIN_KEY:
         raise Invalid(
             f"SHOAL_ADMIN_KEY has under {_SHORTEST_ADMIN_KEY} characters, so it could be guessed",

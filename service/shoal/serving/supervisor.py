@@ -25,12 +25,12 @@ from shoal.serving import preflight
 from shoal.serving.children import Child, stop
 from shoal.serving.parent import SUPERVISED
 from shoal.serving.warmth import Warmth
-from shoal.settings import ServerSettings, is_loopback
-from shoal.store import managed
+from shoal.settings import ServerSettings
+from shoal.store import managed, resources
 
 _TICK_SECONDS = 0.05
 _COLD_SECONDS = 6.0
-_PORT_SECONDS = 3.0  # for the workers of a killed service to let go of it
+_RELEASE_SECONDS = 5.0  # for a killed service to let go of its port and its folder
 
 
 def serve(settings: ServerSettings) -> None:
@@ -48,6 +48,7 @@ class Supervisor:
         self._settings = settings
         self._redis: list[Child] = []
         self._workers: list[Child] = []
+        self._disk: resources.DiskGuard | None = None
         if settings.redis_url is None:
             self._run_dir = cleanup.enter_context(_claimed(settings.data_dir.resolve()))
         else:
@@ -55,17 +56,23 @@ class Supervisor:
         cleanup.callback(stop, self._redis)  # last, so that the workers can finish their commits
         cleanup.callback(stop, self._workers)
         self._prepare_store()
+        marks = cleanup.enter_context(tempfile.TemporaryFile(dir=self._run_dir))  # noqa: SIM115
+        self._warmth = Warmth(marks.fileno(), settings.workers)
         self._listener = cleanup.enter_context(_listen(settings.host, settings.port))
         cleanup.callback(self._listener.close)
 
     def _prepare_store(self) -> None:
         if self._settings.redis_url is None:
             data_dir = self._settings.data_dir.resolve()
-            self._redis.append(Child("redis", partial(managed.start, data_dir)))
-            self._settings.redis_url = SecretStr(managed.socket_url(data_dir))
+            url, settings = managed.socket_url(data_dir), self._settings
+            memory = (settings.redis_memory_mb or 0) * 2**20
+            memory = memory or resources.memory_limit(settings.workers + settings.refit_workers)
+            self._disk = resources.DiskGuard(data_dir, url, memory)
+            self._redis.append(Child("redis", partial(managed.start, data_dir, self._disk.options)))
+            settings.redis_url = SecretStr(url)
         else:
             preflight.check_redis(self._settings)
-        if not is_loopback(self._settings.host):
+        if self._settings.exposed:
             while not (self._settings.admin_key or self._redis_answers()):
                 if self._stopping:
                     sys.exit()
@@ -75,7 +82,7 @@ class Supervisor:
 
     def run(self) -> None:
         for number in range(self._settings.workers):
-            arguments = map(str, (number, self._listener.fileno(), self._run_dir))
+            arguments = map(str, (number, self._listener.fileno(), self._warmth.file))
             self._start("web worker", "shoal.serving.web", *arguments, listens=True)
         if self._wait_until_ready():
             for _ in range(self._settings.refit_workers):
@@ -86,9 +93,21 @@ class Supervisor:
                 flush=True,
             )
         while not self._stopping:
+            self._look_after_files()
             for child in self._redis + self._workers:
                 child.keep_alive()
             time.sleep(_TICK_SECONDS)
+
+    def _look_after_files(self) -> None:
+        """Watch the disk, and put back what a cleaner of the temporary folder has removed."""
+        with suppress(OSError):
+            self._run_dir.mkdir(mode=0o700)
+        if self._disk:
+            self._disk.check()
+            (store,) = self._redis
+            socket_path = managed.socket_path(self._settings.data_dir.resolve())
+            if store.age > _RELEASE_SECONDS and not socket_path.exists():
+                store.process.terminate()
 
     def _start(self, name: str, *module_and_arguments: str, listens: bool = False) -> None:
         environment = os.environ | self._settings.environment()
@@ -100,16 +119,18 @@ class Supervisor:
             [sys.executable, "-P", "-m", *module_and_arguments],
             stdin=subprocess.PIPE,
             env=environment,
-            pass_fds=[self._listener.fileno()] if listens else [],
+            pass_fds=[self._listener.fileno(), self._warmth.file] if listens else [],
+            # A busy or starting worker would keep the port from the next service.
+            preexec_fn=managed.at_parents_death(signal.SIGKILL) if listens else None,
         )
         self._workers.append(Child(name, start))
 
     def _wait_until_ready(self) -> bool:
-        warmth = Warmth(self._run_dir, self._settings.workers)
         cold_at: float | None = time.monotonic() + _COLD_SECONDS
         while not self._stopping:
             self._check_children()
-            if warmth.all_warm():
+            self._look_after_files()
+            if self._warmth.all_warm():
                 if self._redis_answers():
                     return True
             elif cold_at and time.monotonic() > cold_at:
@@ -139,22 +160,31 @@ def _claimed(data_dir: Path) -> Iterator[Path]:
     """Lock the data folder, and give an empty folder in it for what lasts only for this run."""
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (data_dir / "serve.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Conflict(
-                f"another `shoal serve` is already using {data_dir}",
-                "Stop it, or choose another --data-dir.",
-            ) from None
+        deadline = time.monotonic() + _RELEASE_SECONDS / 5
+        while not _locked(lock.fileno()):
+            if time.monotonic() > deadline:
+                raise Conflict(
+                    f"another `shoal serve` is already using {data_dir}",
+                    "Stop it, or choose another --data-dir.",
+                )
+            time.sleep(_TICK_SECONDS)
+        resources.release_reserve_if_needed(data_dir)
         run_dir = data_dir / "run"
         shutil.rmtree(run_dir, ignore_errors=True)
         run_dir.mkdir(exist_ok=True)
         yield run_dir
 
 
+def _locked(file: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    deadline = time.monotonic() + _PORT_SECONDS
+    deadline = time.monotonic() + _RELEASE_SECONDS
     while True:
         try:
             return socket.create_server((host, port), family=family, backlog=4096)

@@ -6,14 +6,14 @@ import os
 import socket
 import sys
 import threading
-from pathlib import Path
 from types import FrameType
 
 import uvicorn
 
+from shoal import limits
 from shoal.api.app import create_app
 from shoal.logs import log, start_logging
-from shoal.serving import demo
+from shoal.serving import connections, demo
 from shoal.serving.kernels import warm_kernels
 from shoal.serving.parent import exit_with_parent
 from shoal.serving.warmth import Warmth
@@ -28,13 +28,14 @@ class WebWorker(uvicorn.Server):
         config = uvicorn.Config(
             self._app,
             lifespan="on",
+            http=connections.Connection,
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
             proxy_headers=False,
             backlog=4096,
-            timeout_keep_alive=75,
+            timeout_keep_alive=limits.MAX_IDLE_SECONDS,
             timeout_graceful_shutdown=10,
         )
         super().__init__(config)
@@ -62,6 +63,11 @@ class WebWorker(uvicorn.Server):
         await super().main_loop()
         feeding.cancel()
 
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:  # once a second
+            connections.drop_stalled(self.server_state.connections)
+        return await super().on_tick(counter)
+
     async def _feed_demo(self) -> None:
         while self._feeds_demo:
             if self._app.state.warm:
@@ -73,12 +79,13 @@ class WebWorker(uvicorn.Server):
 
 
 def main() -> None:
-    number, listener, run_dir = sys.argv[1:]
+    number, listener, warmth = map(int, sys.argv[1:])
     settings = ServerSettings()
     start_logging(settings.log_level)
     exit_with_parent()
-    worker = WebWorker(settings, int(number), Warmth(Path(run_dir), settings.workers))
-    worker.work(socket.socket(fileno=int(listener)))
+    connections.allow_more_files()
+    worker = WebWorker(settings, number, Warmth(warmth, settings.workers))
+    worker.work(socket.socket(fileno=listener))
 
 
 if __name__ == "__main__":

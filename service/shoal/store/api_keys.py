@@ -1,6 +1,7 @@
 """API keys, of which Redis holds only a hash."""
 
 import hashlib
+from collections.abc import Sequence
 
 import orjson
 
@@ -9,6 +10,13 @@ from shoal.store.keys import API_KEYS
 from shoal.store.snapshot import FORMAT, check_format
 
 Record = dict[str, object]
+
+_REMOVE = """
+local kept = #ARGV == 1
+for at = 2, #ARGV do kept = kept or redis.call('HEXISTS', KEYS[1], ARGV[at]) == 1 end
+if kept then redis.call('HDEL', KEYS[1], ARGV[1]) end
+return kept
+"""
 
 
 def digest_of(secret: str) -> str:
@@ -20,8 +28,9 @@ async def add(redis: Redis, digest: str, record: Record) -> None:
     await redis.durable.hset(API_KEYS, digest, orjson.dumps(record | {"format": FORMAT}))
 
 
-async def remove(redis: Redis, digest: str) -> None:
-    await redis.durable.hdel(API_KEYS, digest)
+async def remove(redis: Redis, digest: str, keep_one_of: Sequence[str]) -> bool:
+    """Refuses if all of `keep_one_of`, where any are given, have meanwhile been removed."""
+    return bool(await redis.durably("EVAL", _REMOVE, 1, API_KEYS, digest, *keep_one_of))
 
 
 async def count(redis: Redis) -> int:

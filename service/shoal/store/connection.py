@@ -59,12 +59,29 @@ def _client(url: str) -> Redis:
         raise Invalid(  # without the cause, which may quote the password
             "the Redis URL is not valid",
             "Write redis://USER:PASSWORD@HOST:PORT, rediss://... for TLS or unix:///PATH, with "
-            "any / ? # @ in the password percent-encoded and only redis-py's options after a ?.",
+            "any / ? # @ in the password percent-encoded and only redis-py's options after a ?. "
+            "Sentinel is not supported: give the primary's address.",
         ) from None
 
 
+def is_full(error: Exception) -> bool:
+    return isinstance(error, exceptions.OutOfMemoryError) or (
+        isinstance(error, RedisError) and "OOM command" in str(error)
+    )
+
+
 def as_unavailable(error: Exception) -> Unavailable:
-    if isinstance(error, exceptions.OutOfMemoryError) or "OOM command" in str(error):
+    if "MISCONF" in str(error):
+        return Unavailable(
+            "Redis cannot write to its disk, which may be full",
+            "Free some of that disk, then send the request again.",
+        )
+    if isinstance(error, exceptions.NoPermissionError) or "ACL failure" in str(error):
+        return Unavailable(
+            "Redis does not allow Shoal's user a command that this request needs",
+            "Restart Shoal, which then names the missing rights.",
+        )
+    if is_full(error):
         return Unavailable(
             "Redis is full, so nothing was changed",
             "Delete a stream or raise Redis's maxmemory, then send the request again.",

@@ -7,11 +7,36 @@ from redis import exceptions
 
 from shoal.errors import Unavailable
 from shoal.logs import log
+from shoal.store import keys
 from shoal.store.cluster import Cluster
 from shoal.store.commands import OLDEST_VERSION, Redis
 from shoal.store.connection import connect, located
+from shoal.store.keys import API_KEYS, JOB_INDEX, STREAM_INDEX
 
 _ACCEPT = "To run on it anyway, set SHOAL_ACCEPT_DATA_LOSS=1."
+
+ACL = "~shoal:* +@read +@write +@scripting +@connection -@dangerous +info +cluster|slots"
+
+_COMMANDS = """
+    GET SET DEL UNLINK EXISTS COPY RENAME TYPE EXPIRE PEXPIRE PERSIST EVALSHA INFO PING WAIT
+    HGET HMGET HGETALL HSET HDEL HLEN HEXISTS HSCAN LPUSH RPUSH LPOP LPOS LRANGE LTRIM
+    ZADD ZREM ZCARD ZSCORE ZMSCORE ZRANGE ZRANGEBYLEX XADD XRANGE XREVRANGE XTRIM XDEL
+"""
+# The check wants a command's own number of arguments, so each number is tried.
+_DENIED = """
+local denied = {}
+for _, command in ipairs(ARGV) do
+  for count = 0, 4 do
+    local words = {KEYS[1], KEYS[1], KEYS[1], KEYS[1]}
+    local fits, allowed = pcall(redis.acl_check_cmd, command, unpack(words, 1, count))
+    if fits then
+      if not allowed then denied[#denied + 1] = command end
+      break
+    end
+  end
+end
+return denied
+"""
 
 
 async def checked(url: str, accept_data_loss: bool) -> str:
@@ -26,11 +51,12 @@ async def checked(url: str, accept_data_loss: bool) -> str:
                 info = await primary.info()
                 _check_server(info)
                 if not accept_data_loss:
-                    await _check_safety(primary, info)
+                    await check_safety(primary, info)
+            await _check_rights(redis)
     except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
         raise Unavailable(
             f"Redis refused this user: {error}",
-            "Check the user and password in the Redis URL. The user must be allowed INFO too.",
+            f"Check the user and password in the Redis URL, and give that user `{ACL}`.",
         ) from None
     except exceptions.RedisError as error:
         raise Unavailable(
@@ -41,22 +67,41 @@ async def checked(url: str, accept_data_loss: bool) -> str:
 
 
 def _check_server(info: dict[str, Any]) -> None:
-    version = str(info["redis_version"])
+    if "sentinel" in (info.get("redis_mode"), info.get("server_mode")):
+        raise Unavailable(
+            "this is a Redis Sentinel, which Shoal does not support",
+            "Give the URL of the primary, or of a name or proxy that follows it.",
+        )
+    version = str(info.get("redis_version", OLDEST_VERSION))
     if int(version.partition(".")[0]) < OLDEST_VERSION:
         raise Unavailable(f"this is Redis {version}", f"Use version {OLDEST_VERSION} or later.")
-    if info["role"] != "master":
+    if info.get("role", "master") != "master":
         raise Unavailable("this Redis is a replica", "Give the URL of its primary.")
 
 
-async def _check_safety(primary: Redis, info: dict[str, Any]) -> None:
-    if (policy := info["maxmemory_policy"]) != "noeviction":
+async def _check_rights(redis: Redis) -> None:
+    for key in JOB_INDEX, STREAM_INDEX, API_KEYS, keys.key("probe", keys.Part.HEAD):
+        if denied := await redis.register_script(_DENIED)([key], _COMMANDS.split()):
+            raise exceptions.NoPermissionError(f"it may not run {b', '.join(denied).decode()}")
+
+
+async def check_safety(primary: Redis, info: dict[str, Any]) -> None:
+    if (policy := info.get("maxmemory_policy")) is None:
+        with suppress(exceptions.ResponseError):
+            policy = (await primary.config_get("maxmemory-policy")).get("maxmemory-policy")
+    if policy is None:
+        raise Unavailable(
+            "this Redis does not tell its maxmemory-policy, so it may evict Shoal's keys",
+            f"Make sure with its provider that it evicts nothing. {_ACCEPT}",
+        )
+    if policy != "noeviction":
         raise Unavailable(
             f"this Redis may evict Shoal's keys, as its maxmemory-policy is {policy}",
             f"Set that to noeviction. {_ACCEPT}",
         )
-    if info["connected_slaves"]:
+    if info.get("connected_slaves"):
         return
-    if not info["aof_enabled"]:
+    if not info.get("aof_enabled"):
         raise Unavailable(
             "this Redis has neither persistence of every write nor a replica, so its crash would "
             "lose acknowledged samples",

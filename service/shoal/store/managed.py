@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -63,29 +65,32 @@ def find_server() -> str:
 
 
 def socket_url(data_dir: Path) -> str:
-    return f"unix://{quote(str(_socket_path(data_dir)))}#managed"
+    return f"unix://{quote(str(socket_path(data_dir)))}#managed"
 
 
-def start(data_dir: Path) -> subprocess.Popen[bytes]:
+def start(data_dir: Path, limits: Callable[[], dict[str, str]] = dict) -> subprocess.Popen[bytes]:
     """Start Redis on the folder, after stopping one that a killed service left running there."""
-    options = _OPTIONS | {"dir": str(data_dir), "unixsocket": str(_socket_path(data_dir))}
+    options = _OPTIONS | limits() | {"dir": str(data_dir), "unixsocket": str(socket_path(data_dir))}
     arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
     with (data_dir / "redis.lock").open("w") as lock:
         _take_over(lock.fileno(), data_dir)
         server = find_server()
-        cut_torn_tail(server, data_dir)
+        cut_torn_tail(data_dir)
         # Redis inherits the lock and so holds it for exactly as long as it lives. Its own
         # session keeps Ctrl-C from it until the web workers have finished their commits.
         return subprocess.Popen(
             [server, *arguments],
             pass_fds=[lock.fileno()],
             start_new_session=True,
-            preexec_fn=_stop_with_parent if sys.platform == "linux" else None,
+            preexec_fn=at_parents_death(signal.SIGTERM),
         )
 
 
-def _stop_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+def at_parents_death(number: int) -> Callable[[], object] | None:
+    """A `preexec_fn` by which a child gets this signal when its parent dies, on Linux."""
+    if sys.platform != "linux":
+        return None
+    return partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, number)
 
 
 def _take_over(lock: int, data_dir: Path) -> None:
@@ -102,7 +107,7 @@ def _take_over(lock: int, data_dir: Path) -> None:
     raise Unavailable(f"an earlier Redis still holds {data_dir}", "Stop it, then start again.")
 
 
-def _socket_path(data_dir: Path) -> Path:
+def socket_path(data_dir: Path) -> Path:
     path = data_dir / "redis.sock"
     if len(bytes(path)) <= _LONGEST_SOCKET_PATH:
         return path

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import re
 import subprocess
@@ -9,7 +10,11 @@ from pydantic import SecretStr
 
 from shoal.api.access import Role
 from shoal.api.app import create_app
+from shoal.engine.keyring import Grant, Keyring
+from shoal.errors import Conflict, Unauthenticated
 from shoal.settings import ServerSettings
+from shoal.store.connection import connect
+from tests.redis_servers import RedisServer
 from tests.servers import Service, wait_for
 
 ROUTES = create_app(ServerSettings(redis_url=SecretStr("unix:///unused")), bool).routes
@@ -153,6 +158,40 @@ def test_a_secret_reaches_neither_redis_nor_a_log_nor_a_listing(keyed, http, mak
         assert secret[6:] not in text and keyed.admin["key"][6:] not in text
 
 
+def test_a_revoked_key_stays_out_while_redis_is_frozen(keyed, http, make):
+    key = make("read")
+    assert http.get("/metrics", headers=bearer(key)).status_code == 200
+    http.delete(f"/v1/keys/{key['id']}", headers=bearer(keyed.admin)).raise_for_status()
+    (store,) = keyed.children("redis")
+    store.suspend()
+    try:
+        assert http.get("/metrics", headers=bearer(key)).status_code == 503
+    finally:
+        store.resume()
+    wait_for(lambda: http.get("/readyz").is_success)
+
+
+def test_neither_two_revocations_at_once_nor_an_emptied_redis_open_the_server(tmp_path):
+    async def check(store):
+        settings, admin = ServerSettings(data_dir=tmp_path / "data"), Grant(roles=["admin"])
+        workers = [Keyring(store, settings) for _ in range(2)]
+        keys = [await workers[0].create(admin) for _ in workers]
+        revoking = (worker.revoke(key.id) for worker, key in zip(workers, keys, strict=True))
+        outcomes = await asyncio.gather(*revoking, return_exceptions=True)
+        assert {type(each) for each in outcomes} == {Conflict, type(None)}
+        await store.flushall()
+        for worker in *workers, Keyring(store, settings):
+            with pytest.raises(Unauthenticated, match="had keys"):
+                await worker.grant_for("")
+
+    async def run(url):
+        async with connect(url) as store:
+            await check(store)
+
+    with RedisServer(tmp_path) as server:
+        asyncio.run(run(server.url))
+
+
 def test_openapi_states_each_routes_role(http):
     document = http.get("/openapi.json").json()
     assert document["components"]["securitySchemes"]["key"]["scheme"] == "bearer"
@@ -161,9 +200,16 @@ def test_openapi_states_each_routes_role(http):
     assert "security" not in document["paths"]["/healthz"]["get"]
 
 
-@pytest.mark.parametrize("variables", [{}, {"SHOAL_ADMIN_KEY": "guessable"}])
-def test_a_bind_beyond_loopback_without_a_good_key_is_refused(tmp_path, variables):
-    ended = shoal("serve", "--host", "0.0.0.0", "--port", 0, "--data-dir", tmp_path, **variables)
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"SHOAL_HOST": "0.0.0.0"},
+        {"SHOAL_HOST": "0.0.0.0", "SHOAL_ADMIN_KEY": "guessable"},
+        {"SHOAL_ALLOWED_HOSTS": "shoal.example.org"},
+    ],
+)
+def test_serving_other_machines_without_a_good_key_is_refused(tmp_path, variables):
+    ended = shoal("serve", "--port", 0, "--data-dir", tmp_path, **variables)
     assert ended.returncode == 1
     assert "export SHOAL_ADMIN_KEY=" in ended.stderr and "guessable" not in ended.stderr
 

@@ -1,7 +1,9 @@
 import json
+import re
 
 import pytest
 
+from shoal.limits import MAX_CRITIQUES
 from tests.servers import wait_for
 
 
@@ -39,6 +41,28 @@ def test_unknown_routes_and_broken_json_are_problems_too(http, url):
     ):
         assert response.json()["status"] == response.status_code == status
         assert response.headers["content-type"] == "application/problem+json"
+
+
+def test_an_unknown_query_parameter_is_refused_on_every_route(http, plain, stream):
+    for path, methods in http.get("/openapi.json").json()["paths"].items():
+        filled = re.sub("{.*?}", "0", path.replace("{stream}", stream))
+        for method in methods if path.startswith("/v1/") else ():
+            refused = http.request(method, f"{filled}?nonsense=")
+            assert (refused.status_code, refused.json()["field"]) == (422, "nonsense"), path
+    assert "mean from_seq" in http.get(f"{plain}/samples?fromseq=2").json()["remedy"]
+    assert http.post(f"{plain}/samples?ignore=1", json=[[1, 2]]).status_code == 200
+
+
+def test_the_most_critiques_fit_in_a_request(http, plain, push):
+    push(1)
+    critique = {"seq": 0, "verdict": "right", "label": "idle", "labeller": "line-2"}
+    sent = http.post(f"{plain}/critiques", json={"critiques": [critique] * MAX_CRITIQUES})
+    assert sent.status_code == 200
+
+
+@pytest.mark.parametrize("header", ["X-Forwarded-For", "Forwarded"])
+def test_a_server_without_keys_is_not_opened_by_a_proxy(http, header):
+    assert http.get("/v1/streams", headers={header: "for=somewhere"}).status_code == 401
 
 
 def test_the_documented_examples_are_accepted(http, url):

@@ -60,6 +60,10 @@ class Gone(ShoalError):
     status = 410
 
 
+class PreconditionFailed(ShoalError):
+    status = 412
+
+
 class TooLarge(ShoalError):
     status = 413
 

@@ -16,7 +16,7 @@ from shoal.limits import MAX_WAITING_PER_STREAM
 from shoal.settings import ServerSettings
 from shoal.store import managed
 from shoal.store.connection import RedisError, connect
-from shoal.store.idempotency import IdempotencyKey
+from shoal.store.idempotency import Conditions, IdempotencyKey
 from shoal.store.keys import Part, key
 from tests.redis_servers import RedisCluster, RedisServer
 from tests.servers import wait_for
@@ -62,9 +62,11 @@ async def lossy_line(server, losses):
         yield f"redis://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
 
 
-async def push(streams, receipt=None, stream="s"):
+async def push(streams, retried=None, stream="s"):
     """The seq that one more sample gets."""
-    reply = await streams.under(receipt).push(stream, Push(Block(np.ones((1, 2)), None, None), 0.0))
+    reply = await streams.under(Conditions(retried)).push(
+        stream, Push(Block(np.ones((1, 2)), None, None), 0.0)
+    )
     return orjson.loads(reply)["first_seq"]
 
 
@@ -114,7 +116,7 @@ async def test_a_refusal_that_rests_on_an_outdated_state_is_thought_over(server)
 
 
 @pytest.mark.parametrize("zeros", [0, 5000])
-@pytest.mark.parametrize("lacking", [1, 14, 30, 500])
+@pytest.mark.parametrize("lacking", [1, 14, 30, 250])
 async def test_half_a_commit_on_disk_is_dropped_for_good(tmp_path, lacking, zeros):
     async def restart_and_push():
         with managed.start(tmp_path) as process:
@@ -147,7 +149,7 @@ async def test_a_stream_made_again_in_mid_request_gets_nothing_of_the_old_one(se
 async def test_no_answer_leaves_before_a_replica_has_it_not_even_a_repeat(
     tmp_path, server, monkeypatch
 ):
-    receipt = IdempotencyKey.of(b"key", b"request")
+    retried = IdempotencyKey.of(b"key", b"request")
     with RedisServer(tmp_path / "replica", replicaof=f"127.0.0.1 {server.port}") as replica:
         wait_for(server.has_replica)
         async with writer(server.url) as first, writer(server.url) as other:
@@ -155,17 +157,17 @@ async def test_no_answer_leaves_before_a_replica_has_it_not_even_a_repeat(
             replica.process.send_signal(signal.SIGSTOP)
             monkeypatch.setattr("shoal.store.node._REPLICA_MS", 20)
             with pytest.raises(Unavailable, match="may or may not"):
-                await push(first, receipt)
+                await push(first, retried)
             assert await seen(other) == 2  # the primary has it
             with pytest.raises(Unavailable):
-                await push(other, receipt)
+                await push(other, retried)
             monkeypatch.undo()
             replica.process.send_signal(signal.SIGCONT)
-            assert await push(other, receipt) == 1
+            assert await push(other, retried) == 1
         server.kill()
         replica.client.replicaof("NO", "ONE")
         async with writer(replica.url) as promoted:
-            assert (await push(promoted, receipt), await seen(promoted)) == (1, 2)
+            assert (await push(promoted, retried), await seen(promoted)) == (1, 2)
 
 
 async def test_a_stream_that_cannot_keep_up_refuses_more_and_holds_up_no_other(server):
@@ -189,18 +191,18 @@ async def test_a_stream_that_cannot_keep_up_refuses_more_and_holds_up_no_other(s
 
 
 async def test_a_stream_follows_its_slot_and_its_primarys_replica(tmp_path):
-    receipt = IdempotencyKey.of(b"key", b"request")
+    retried = IdempotencyKey.of(b"key", b"request")
     with RedisCluster(tmp_path, replicas=True, appendonly="no") as cluster:
         async with writer(cluster.url) as streams:
             await push(streams)
             moving = asyncio.to_thread(cluster.move, "s")
             assert (await asyncio.gather(moving, push(streams)))[1] == 1
-            assert await push(streams, receipt) == 2
+            assert await push(streams, retried) == 2
             cluster.owner("s").kill()
             async with asyncio.timeout(60):
                 while True:
                     with suppress(Unavailable, RedisError):
-                        assert await push(streams, receipt) == 2
+                        assert await push(streams, retried) == 2
                         break
                     await asyncio.sleep(0.05)
             assert await push(streams) == 3

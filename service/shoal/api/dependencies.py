@@ -8,7 +8,7 @@ from fastapi import Depends, Header, Path, Request
 from shoal.engine.streams import Streams
 from shoal.errors import Invalid
 from shoal.limits import MAX_KEY_LENGTH, MAX_NAME_LENGTH
-from shoal.store.idempotency import IdempotencyKey
+from shoal.store.idempotency import Conditions, IdempotencyKey
 
 # No braces, which would move a stream's keys to another node of a Redis Cluster.
 _NAME = re.compile(rf"^\w[\w.:,=@+-]{{0,{MAX_NAME_LENGTH - 1}}}$")
@@ -47,7 +47,13 @@ async def _idempotency_key(
 IDEMPOTENT = Depends(_idempotency_key)  # documents the header
 
 
-def idempotency_key_of(request: Request, body: bytes) -> IdempotencyKey | None:
+def conditions_of(request: Request, body: bytes) -> Conditions:
+    tags = ",".join(request.headers.getlist("if-match")).encode("latin-1").split(b",")
+    if_match = tuple(tag.strip(b'" \t') for tag in tags) if "if-match" in request.headers else ()
+    return Conditions(_key_of(request, body), if_match)
+
+
+def _key_of(request: Request, body: bytes) -> IdempotencyKey | None:
     """What to remember of the request, if it has an Idempotency-Key, quoted or bare."""
     key = request.headers.get("idempotency-key")
     if key is None:
@@ -65,11 +71,13 @@ def idempotency_key_of(request: Request, body: bytes) -> IdempotencyKey | None:
 
 
 async def streams_for(request: Request) -> Streams:
-    """Whatever is changed through these is changed once for the request's Idempotency-Key."""
+    """A change made through these honours the request's Idempotency-Key and If-Match."""
     streams = streams_of(request)
-    if request.method in ("GET", "HEAD") or "idempotency-key" not in request.headers:
-        return streams
-    return streams.under(idempotency_key_of(request, await request.body()))
+    if request.method not in ("GET", "HEAD"):
+        for name, _ in request.scope["headers"]:
+            if name in (b"idempotency-key", b"if-match"):
+                return streams.under(conditions_of(request, await request.body()))
+    return streams
 
 
 StreamName = Annotated[str, Depends(stream_name)]

@@ -18,7 +18,7 @@ from shoal.api.dependencies import (
     IDEMPOTENT,
     StreamName,
     StreamsDep,
-    idempotency_key_of,
+    conditions_of,
     streams_of,
 )
 from shoal.api.routing import stream_router
@@ -89,7 +89,7 @@ async def import_stream(request: Request, name: StreamName) -> Response:
     async with _importing:
         with tempfile.SpooledTemporaryFile(2**20) as file:
             digest = await _receive(request, cast(BinaryIO, file))
-            streams = streams_of(request).under(idempotency_key_of(request, digest))
+            streams = streams_of(request).under(conditions_of(request, digest))
             await transfer.restore(streams, name, cast(BinaryIO, file))
     return state_response(await streams.read(name), 201)
 

@@ -8,7 +8,6 @@ import orjson
 
 from shoal.block import Block
 from shoal.engine.features import names_of, values_for
-from shoal.engine.offload import is_large, offload
 from shoal.engine.stream import Stream, Transaction
 from shoal.errors import ShoalError
 from shoal.store import window
@@ -17,6 +16,7 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.model import Answers
 
 _MAX_LEFT_OUT = 64
+_TRIM_EVERY = 16  # samples; readers pass over those that wait to be trimmed
 
 
 class Push(NamedTuple):
@@ -57,15 +57,15 @@ async def assign(stream: Stream, push: Push) -> bytes:
         nothing = [None] * len(push.block.values)
         unknown = dict.fromkeys(("cluster", "label", "distance"), nothing)
         return orjson.dumps(unknown | {"novel": [True] * len(nothing)})
-    size = push.block.values.nbytes
-    own = stream.copy() if is_large(size) else stream  # a model serves one thread at a time
+    rows = len(push.block.values)
+    own = stream.copy() if stream.pace.is_slow(rows) else stream  # a model serves one thread
 
     def answer() -> bytes:
         values = values_for(own, push.block)
         answers = own.require_model().predict(values)
         return _encode(_columns(answers, 0, len(values)), own, push, values)
 
-    return await offload(size, answer)
+    return await stream.pace.run(rows, answer)
 
 
 def _admit(stream: Stream, push: Push) -> Floats | Exception:
@@ -110,12 +110,15 @@ def _store(
     rows["values"], rows["time"] = x, times
     rows["cluster"], rows["distance"] = answers.cluster, answers.distance
     rows["novel"] = answers.novel
-    transaction.writes += window.append(stats.samples_seen, rows, answers.label, now)
+    entries = window.append(stats.samples_seen, rows, answers.label, now)
+    transaction.writes += entries
+    stream.tail_entries += len(entries)
     stats.record(answers.novel, now)
-    if stream.window_start:
+    if stats.samples_seen % _TRIM_EVERY < len(x) and stream.window_start:
         transaction.writes.append(window.trim(stream.window_start))
     if stats.samples_seen >= stats.next_drift_check:
-        stream.anchors = stats.check_drift(stream.require_model(), stream.anchors)
+        anchors = stream.extras.get("anchors", b"")
+        stream.extras["anchors"] = stats.check_drift(stream.require_model(), anchors)
 
 
 def _columns(answers: Answers, start: int, stop: int) -> dict[str, Any]:

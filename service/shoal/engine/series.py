@@ -12,15 +12,12 @@ from shoal.block import Block
 from shoal.engine.ingest import Push, learn
 from shoal.engine.offload import offload
 from shoal.engine.stream import Stream, Transaction
-from shoal.engine.stream_settings import StreamSettings
 from shoal.engine.streams import Streams
 from shoal.errors import Conflict, Invalid
 from shoal.formats.blocks import check_shape
 from shoal.store import points
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import BadSample, Refused
-
-_DEFAULTS = StreamSettings()
 
 
 class Written(NamedTuple):
@@ -54,13 +51,13 @@ async def write_series(
                 remembered, stats.latest_point_ms, stats.samples_seen
             )
             push = Push(fitted.rows(np.array(new)), time.time())
-            (outcome,) = await offload(size, lambda: learn(transaction, [push]))
+            (outcome,) = await stream.pace.run(len(new), lambda: learn(transaction, [push]))
             if isinstance(outcome, Exception):
                 raise outcome
         return orjson.dumps([len(new), len(stamps) - len(usable), reason])
 
     try:
-        return Written(*orjson.loads(await streams.change(name, apply, _DEFAULTS)))
+        return Written(*orjson.loads(await streams.append(name, apply, block.values.nbytes)))
     except (Invalid, Conflict, Refused) as error:  # sending it again would not help
         return Written(0, len(stamps), str(error))
 

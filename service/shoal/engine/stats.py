@@ -14,6 +14,8 @@ _ANCHOR_PULL = 0.2
 
 
 class StreamStats(msgspec.Struct):
+    """Stored as a list in every commit, so a new field goes last and has a default."""
+
     samples_seen: int = 0
     events: int = 0
     clusters: int = 0
@@ -28,11 +30,13 @@ class StreamStats(msgspec.Struct):
     def record(self, novel: Bools, now: float) -> None:
         self.rate = self.rate_at(now) + len(novel) / _RATE_SECONDS
         self.last_arrival = now
-        self.samples_seen += len(novel)
+        # An exponentially weighted mean, divided by its weights' sum so that it is right at once.
         keep = 1 - 1 / _NOVEL_SAMPLES
-        self.novel_rate *= keep ** len(novel)
-        if novel.any():
-            self.novel_rate += (1 - keep) * float(np.sum(keep ** np.flatnonzero(novel[::-1])))
+        weighted = self.novel_rate * (1 - keep**self.samples_seen) * keep ** len(novel)
+        if np.count_nonzero(novel):
+            weighted += (1 - keep) * float(np.sum(keep ** np.flatnonzero(novel[::-1])))
+        self.samples_seen += len(novel)
+        self.novel_rate = min(weighted / (1 - keep**self.samples_seen), 1.0)
 
     def rate_at(self, now: float) -> float:
         """Samples a second, averaged over about the last ten seconds."""
@@ -61,4 +65,15 @@ class StreamStats(msgspec.Struct):
         return np.hstack([new, centers]).tobytes()
 
 
-decode_stats = msgspec.json.Decoder(StreamStats).decode
+class _Listed(StreamStats, array_like=True):
+    pass
+
+
+def encode_stats(stats: StreamStats) -> bytes:
+    return msgspec.msgpack.encode(msgspec.structs.astuple(stats))
+
+
+def decode_stats(stored: bytes) -> StreamStats:
+    if stored.startswith(b"{"):  # format 1
+        return msgspec.json.decode(stored, type=StreamStats)
+    return msgspec.msgpack.decode(stored, type=_Listed)

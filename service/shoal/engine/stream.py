@@ -1,20 +1,26 @@
 """A stream in memory, and a change to it that is not yet committed."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
-import msgspec
 from pydantic import BaseModel, ConfigDict
 
-from shoal.engine.stats import StreamStats, decode_stats
+from shoal.engine.offload import Pace
+from shoal.engine.stats import StreamStats, decode_stats, encode_stats
 from shoal.engine.stream_settings import StreamSettings
 from shoal.errors import Conflict
 from shoal.store import events, window
 from shoal.store.commits import new_token
-from shoal.store.snapshot import Snapshot, Write
+from shoal.store.snapshot import Checkpoint, Snapshot, Write, writes_between
 from shoal_algorithms.model import Model
+
+# A checkpoint is due once the tail is this long, which bounds the work of a load.
+_TAIL_BYTES = 2**20
+_TAIL_ROWS = 8192
+_TAIL_ENTRIES = 256, 1024  # between these, so that a commit's share of a checkpoint is at most:
+_SHARE_BYTES = 64
 
 
 class Definition(BaseModel):
@@ -40,6 +46,14 @@ class Definition(BaseModel):
         row_bytes = window.row_type(len(self.features)).itemsize
         return min(self.settings.window_size, self.settings.window_bytes // row_bytes)
 
+    @cached_property
+    def tail_capacity(self) -> int:
+        """The rows at which a checkpoint is due. The window must not drop one before that."""
+        if self.settings.window_age:  # Redis drops these by itself
+            return 1
+        row_bytes = window.row_type(len(self.features)).itemsize
+        return min(self.window_capacity, _TAIL_ROWS, _TAIL_BYTES // row_bytes)
+
 
 @lru_cache(maxsize=1024)
 def decode_definition(stored: bytes) -> Definition:
@@ -53,9 +67,14 @@ class Stream:
     model: Model | None = None
     """None until the features are known."""
     stats: StreamStats = field(default_factory=StreamStats)
-    anchors: bytes = b""
-    token: bytes = b""
-    """Of the commit that this state was read from."""
+    extras: dict[str, bytes] = field(default_factory=dict)
+    """Further small state. An entry is stored whenever it has changed."""
+    stored: Snapshot = field(default_factory=Snapshot)
+    """What Redis held at the commit that this state was read from."""
+    tail_entries: int = 0
+    pace: Pace = field(default_factory=Pace)
+    read_only: bool = False
+    _model_bytes: bytes = b""
 
     @classmethod
     def new(cls, name: str, settings: StreamSettings) -> Self:
@@ -66,23 +85,30 @@ class Stream:
 
     @classmethod
     def restore(cls, name: str, snapshot: Snapshot) -> Self:
-        return cls(
-            name,
-            decode_definition(snapshot.definition),
-            Model.from_bytes(snapshot.model) if snapshot.model else None,
-            decode_stats(snapshot.stats),
-            snapshot.anchors,
-            snapshot.token,
-        )
+        """All but the model."""
+        definition, stats = decode_definition(snapshot.definition), decode_stats(snapshot.stats)
+        # As this version spells them, or it would take that for a change.
+        stored = snapshot._replace(definition=definition.stored, stats=encode_stats(stats))
+        return cls(name, definition, None, stats, dict(snapshot.extras), stored)
 
-    def snapshot(self) -> Snapshot:
-        model = self.model.to_bytes() if self.model else b""
-        stats = msgspec.json.encode(self.stats)
-        return Snapshot(self.token, self.definition.stored, stats, self.anchors, model)
+    def model_bytes(self) -> bytes:
+        """The model as it is now, tail included."""
+        saved = self._model_bytes or (self.model.to_bytes() if self.model else b"")
+        if self.read_only:
+            self._model_bytes = saved
+        return saved
 
-    def copy(self) -> Self:
+    def copy(self, read_only: bool = False) -> Self:
         """One that a thread may use while readers share this one."""
-        return self.restore(self.name, self.snapshot())
+        saved = self.model_bytes()
+        return replace(
+            self,
+            model=Model.from_bytes(saved) if saved else None,
+            stats=decode_stats(encode_stats(self.stats)),
+            extras=self.extras.copy(),
+            read_only=read_only,
+            _model_bytes=saved if read_only else b"",
+        )
 
     def fix_features(self, features: tuple[str, ...]) -> None:
         self.model = Model(self.settings, n_features=len(features))
@@ -96,6 +122,11 @@ class Stream:
     @property
     def vitals(self) -> StreamStats:
         return self.stats
+
+    @property
+    def token(self) -> bytes:
+        """Empty for a stream that is not stored yet."""
+        return self.stored.token
 
     @property
     def settings(self) -> StreamSettings:
@@ -116,24 +147,49 @@ class Transaction:
     """What one commit will hold: the stream as changed, further writes, and events."""
 
     stream: Stream
+    token: bytes
+    """That the commit will have."""
     writes: list[Write] = field(default_factory=list)
     events: list[dict[str, Any]] = field(default_factory=list)
+    checkpoint: bool = False
+    """Whether the model must be stored, as learning the window's tail would not restore it."""
 
     def record(self, kind: str, **details: Any) -> None:
         """Add an event of the service's own. The model's events are collected by themselves."""
         self.collect_model_events()
         self._add_event(kind, self.stream.stats.samples_seen, details)
+        self.checkpoint = True
 
-    def finish(self) -> Snapshot:
+    def finish(self, base: Snapshot, even_unchanged: bool) -> list[Write]:
+        """The writes that take Redis from `base` to the stream, which then counts as stored."""
+        stream = self.stream
         self.collect_model_events()
         if self.events:
             self.writes += events.append(self.events)
-            if self.stream.model:
-                self.stream.stats.clusters = self.stream.model.n_clusters
-        return self.stream.snapshot()
+            if stream.model:
+                stream.stats.clusters = stream.model.n_clusters
+        definition, stats = stream.definition.stored, encode_stats(stream.stats)
+        must_checkpoint = self.checkpoint or definition != base.definition
+        changed = must_checkpoint or self.writes or stats != base.stats
+        if not (changed or stream.extras != base.extras or even_unchanged):
+            return []
+
+        checkpoint = base.checkpoint
+        if must_checkpoint or not checkpoint.id or self._tail_is_long(checkpoint):
+            seen, stream.tail_entries = stream.stats.samples_seen, 0
+            checkpoint = Checkpoint(b"%d:%s" % (seen, self.token), stream.model_bytes())
+        stream.stored = Snapshot(self.token, definition, stats, stream.extras.copy(), checkpoint)
+        return writes_between(base, stream.stored) + self.writes
+
+    def _tail_is_long(self, checkpoint: Checkpoint) -> bool:
+        stream, (fewest, most) = self.stream, _TAIL_ENTRIES
+        rows = stream.stats.samples_seen - checkpoint.samples_seen
+        entries = min(max(len(checkpoint.model) // _SHARE_BYTES, fewest), most)
+        return rows >= stream.definition.tail_capacity or stream.tail_entries >= entries
 
     def collect_model_events(self) -> None:
         for event in self.stream.model.take_events() if self.stream.model else ():
+            self.checkpoint = True
             self._add_event(
                 event.kind, event.seq, {"cluster": event.cluster, "others": event.others}
             )

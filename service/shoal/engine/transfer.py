@@ -37,7 +37,7 @@ async def hold(streams: Streams, name: str) -> Held:
     async def read(transaction: Transaction) -> Held:  # so that no commit comes between
         happened = await events.read(streams.redis, name, 0, 2 * events.KEPT_EVENTS)
         judged = [each async for page in critiques.scan(streams.redis, name) for each in page]
-        return Held(Stream.restore(name, transaction.stream.snapshot()), happened, judged)
+        return Held(transaction.stream.copy(read_only=True), happened, judged)
 
     return await streams.change(name, read)
 
@@ -51,10 +51,10 @@ async def export(streams: Streams, held: Held, span: Span, file: BinaryIO) -> As
         left_out=stream.definition.left_out,
         settings=stream.settings.model_dump(mode="json"),
         vitals=msgspec.structs.asdict(stream.stats),
-        anchors=stream.anchors,
+        anchors=stream.extras.get("anchors", b""),
         events=held.events,
     )
-    writer = archive.Writer(file, contents, stream.snapshot().model, critiques.encode(held.judged))
+    writer = archive.Writer(file, contents, stream.model_bytes(), critiques.encode(held.judged))
     yield
     async for samples in scan_window(streams.redis, stream, span):
         gaps = np.flatnonzero(np.diff(samples.seq) != 1) + 1
@@ -96,12 +96,12 @@ def _unpack(name: str, source: archive.Reader) -> tuple[Stream, list[Write]]:
     )
     stream.model = model = Model.from_bytes(saved) if (saved := source.model()) else None
     stream.stats = stats = msgspec.convert(contents.vitals, StreamStats)
-    stream.anchors = contents.anchors
+    stream.extras["anchors"] = contents.anchors
     width = len(stream.features)
     _require(
         (width, stats.samples_seen) == ((model.n_features, model.samples_seen) if model else (0, 0))
         and all(0 <= (number or 0) < 2**62 for number in msgspec.structs.astuple(stats))
-        and len(stream.anchors) % (8 * (width + 2)) == 0,
+        and len(contents.anchors) % (8 * (width + 2)) == 0,
         "its model and its counters disagree",
     )
     numbers = [0, *(event["id"] for event in contents.events), stats.events + 1]

@@ -1,47 +1,72 @@
-"""One stream's queue in one process: take what waits, apply it, commit, and only then answer."""
+"""One stream's write queue in one process: take what waits, apply it, commit, then answer."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from shoal.engine import replay
 from shoal.engine.ingest import Push, learn
-from shoal.engine.offload import offload
 from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import StreamSettings
-from shoal.errors import NotFound, ShoalError
+from shoal.errors import NotFound, Overloaded, ShoalError
 from shoal.store import catalogue
-from shoal.store.commits import Commits, Stale, new_token
+from shoal.store.commits import Commit, Commits, Outcome
 from shoal.store.connection import Redis
-from shoal.store.idempotency import IdempotencyKey, IdempotencyRecord
-from shoal.store.snapshot import Snapshot, writes_between
+from shoal.store.idempotency import Conditions
+from shoal.store.pipeline import settle
+from shoal.store.snapshot import Snapshot
 from shoal_algorithms.errors import Refused
 
 Operation = Callable[[Transaction], Awaitable[Any]]
 
 _GROUP_BYTES = 4 * 2**20
-_CONTENDED_SECONDS = 1.0
+_LEARN_AHEAD_BYTES = 16 * 1024  # smaller groups gain more by waiting for others to join them
+_ENTRY_BYTES = 24 * 1024  # what a cached stream takes besides its model
+
+# Between writers that share a stream.
+_CALM_LOADS = 8  # that find no change, after which the stream counts as this writer's alone
 _LEASE_SECONDS, _LONGEST_LEASE_SECONDS = 1.0, 60.0
+_TURN_SECONDS = 0.05  # for which one keeps the lock while another waits
+_LINGER_SECONDS = 0.005  # for which it keeps the lock with nothing to do
 
 
 @dataclass(slots=True, eq=False)
 class Request:
     work: Push | Operation
-    receipt: IdempotencyKey | None
+    conditions: Conditions
     create: StreamSettings | None
     """The settings with which to make the stream, if it is missing."""
     size: int
     answer: asyncio.Future[Any]
+    only_learns: bool = True
+    """Whether the window's new rows say all that it does to the model."""
 
-    def settle(self, outcome: Any) -> None:
-        if self.answer.done():  # the caller was cancelled
-            return
-        if isinstance(outcome, Exception):
-            self.answer.set_exception(outcome)
-        else:
-            self.answer.set_result(outcome)
+    @property
+    def joins_others(self) -> bool:
+        work = self.work
+        return isinstance(work, Push) and not (work.memberships or self.conditions.if_match)
+
+
+class Attempt(NamedTuple):
+    """A group that is applied, and not yet committed."""
+
+    group: list[Request]
+    outcomes: list[Any]
+    commit: Commit
+    stream: Stream | None
+    """As the commit leaves it. None if there is none, or if a refusal may have spoilt it."""
+    seconds: float
+
+
+@dataclass(slots=True)
+class Backlog:
+    """Requests that are not yet answered, and the bytes of their samples."""
+
+    requests: int = 0
+    size: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +75,7 @@ class Storage:
     commits: Commits
     max_streams: int
     watchers: list[Callable[[Stream], None]] = field(default_factory=list)
+    backlog: Backlog = field(default_factory=Backlog)
 
 
 def no_such_stream(name: str) -> NotFound:
@@ -60,136 +86,215 @@ class WriteQueue:
     def __init__(self, name: str, storage: Storage) -> None:
         self.name = name
         self.waiting: deque[Request] = deque()
-        self.committed = Snapshot()
-        """The last state seen in Redis. Each commit checks that it still holds."""
+        self.backlog = Backlog()
         self._storage = storage
-        self._working: Stream | None = None
+        self._idle: Stream | None = None  # as last committed; None while it is being changed
         self._readable: Stream | None = None
-        self._contended_until = 0.0
+        self._arrival: asyncio.Future[None] | None = None
+        self._contended = 0  # how many more loads must find no change
+        self._lease = _LEASE_SECONDS
+        self._turn_ends = 0.0
+        self._has_lock = False
+
+    def add(self, request: Request) -> None:
+        self.waiting.append(request)
+        self._count(1, request.size)
+        if self._arrival:
+            settle(self._arrival, None)
+
+    def cached_bytes(self) -> int:
+        """Each stream holds a model and its saved form."""
+        size = 0
+        for stream in self._idle, self._readable:
+            if stream:
+                size += _ENTRY_BYTES + 2 * len(stream.stored.checkpoint.model)
+        return size
 
     async def read(self) -> Stream:
         """The committed state: shared between readers, and never the one that is being changed."""
-        known = self.committed
-        current = await self._storage.commits.load(self.name, known)
-        if self.committed is known:
-            self.committed = current
-        if not current.token:
+        known = self._readable
+        if self._idle and (known is None or known.token != self._idle.token):
+            known = self._idle.copy(read_only=True)
+        commits, token = self._storage.commits, self._idle and self._idle.token
+        self._readable = stream = await replay.current(commits, self.name, known, read_only=True)
+        if self._idle and self._idle.token == token and stream is not known:
+            self._idle = None  # another writer has moved on, and `stream` is nearer to it
+        if stream is None:
             raise no_such_stream(self.name)
-        if self._readable is None or self._readable.token != current.token:
-            self._readable = Stream.restore(self.name, current)
-        return self._readable
+        return stream
 
     async def drain(self) -> None:
-        while self.waiting:
-            group = self._next_group()
+        attempt = None
+        while attempt or self.waiting:
+            attempt = attempt or await self._begin()
+            if attempt is None:
+                continue
+            if attempt.stream and sum(each.size for each in attempt.group) >= _LEARN_AHEAD_BYTES:
+                attempt = await self._commit_and_learn_ahead(attempt, attempt.stream)
+            else:
+                self._idle = attempt.stream if await self._commit(attempt) else None
+                attempt = None
+
+    async def _begin(self) -> Attempt | None:
+        """Apply the next group to the current state, which is loaded only if in doubt."""
+        stream, self._idle = self._idle, None
+        if stream is None or (self._contended and not self._has_lock):
             try:
-                await self._settle(group)
+                stream = await self._load(stream)
             except Exception as error:
-                self.committed = Snapshot()
-                for request in group:
-                    request.settle(error)
+                self._fail(self._next_group(), error)
+                return None
+        return await self._apply(stream, self._next_group())
+
+    async def _load(self, known: Stream | None) -> Stream | None:
+        known = known or self._readable
+        token, lease = known and known.token, self._lease if self._contended else 0
+        stream = await replay.current(self._storage.commits, self.name, known, lease=lease)
+        if lease:
+            self._turn_ends = time.monotonic() + _TURN_SECONDS
+            same = token == (stream and stream.token)
+            self._contended = self._contended - 1 if same else _CALM_LOADS
+        return stream
 
     def _next_group(self) -> list[Request]:
         """An operation alone, or as many pushes as wait, with no key twice."""
-        group: list[Request] = []
-        keys: set[bytes] = set()
-        size = 0
-        while self.waiting and size < _GROUP_BYTES:
-            request = self.waiting[0]
-            alone = not isinstance(request.work, Push) or request.work.memberships
-            if group and (alone or (request.receipt and request.receipt.key in keys)):
-                break
-            group.append(self.waiting.popleft())
-            if alone:
-                break
-            if request.receipt:
-                keys.add(request.receipt.key)
-            size += request.size
+        group = [self.waiting.popleft()]
+        if self.waiting and group[0].joins_others:
+            keys, size = {key.key} if (key := group[0].conditions.key) else set(), group[0].size
+            while self.waiting and size < _GROUP_BYTES and self.waiting[0].joins_others:
+                if key := self.waiting[0].conditions.key:
+                    if key.key in keys:
+                        break
+                    keys.add(key.key)
+                group.append(self.waiting.popleft())
+                size += group[-1].size
         return group
 
-    async def _settle(self, group: list[Request]) -> None:
-        lease = _LEASE_SECONDS
-        while group:
-            contended = time.monotonic() < self._contended_until
-            base = self.committed
-            if contended or not base.token:
-                load = self._storage.commits.load(self.name, base, lease if contended else 0)
-                self.committed = base = await load
-            started = time.monotonic()
-            try:
-                outcomes, repeats = await self._attempt(base, group)
-            except Stale:
-                # Take the turn before trying again, for longer than this attempt needed.
-                now = time.monotonic()
-                self._contended_until = now + _CONTENDED_SECONDS
-                lease = min(max(lease, 2 * (now - started)), _LONGEST_LEASE_SECONDS)
-                continue
-            unanswered = []
-            for request, outcome in zip(group, outcomes, strict=True):
-                if not repeats:
-                    request.settle(outcome)
-                elif request.receipt and request.receipt.key in repeats:
-                    request.settle(repeats[request.receipt.key].answer(request.receipt))
-                else:
-                    unanswered.append(request)
-            group = unanswered
-
-    async def _attempt(
-        self, base: Snapshot, group: list[Request]
-    ) -> tuple[list[Any], dict[bytes, IdempotencyRecord]]:
-        """Apply and commit. Refusals go to Redis too, as they may rest on an outdated state."""
-        stream, self._working = self._working, None  # trusted again only once it is committed
-        transaction = None
+    async def _apply(self, stream: Stream | None, group: list[Request]) -> Attempt | None:
+        """Refusals go to Redis too, as they may rest on an outdated state."""
+        first, started = group[0], time.monotonic()
+        base = stream.stored if stream else Snapshot()
+        token, writes = base.token, []
         try:
-            if stream is None or stream.token != base.token:
-                stream = await self._open(base, group[0].create)
-            transaction = Transaction(stream)
-            outcomes = await self._apply(transaction, group)
+            first.conditions.check(base.token)
+            if stream is None:
+                if first.create is None:
+                    raise no_such_stream(self.name)
+                stream = Stream.new(self.name, first.create)
+            transaction = Transaction(stream, self._storage.commits.next_token())
+            outcomes = await _run(transaction, group)
+            if not all(isinstance(outcome, Exception) for outcome in outcomes):
+                stream = transaction.stream
+                writes = transaction.finish(base, any(each.conditions.key for each in group))
+                token = stream.token
         except (ShoalError, Refused) as error:
-            transaction, outcomes = None, [error] * len(group)
-
+            stream, outcomes = None, [error] * len(group)
+        except Exception as error:
+            self._fail(group, error)
+            return None
         replies = [
-            (request.receipt, None if isinstance(outcome, Exception) else outcome or b"")
+            (request.conditions.key, None if isinstance(outcome, Exception) else outcome or b"")
             for request, outcome in zip(group, outcomes, strict=True)
-            if request.receipt
+            if request.conditions.key
         ]
-        new, writes, window_age = base, [], None
-        if transaction and not all(isinstance(outcome, Exception) for outcome in outcomes):
-            changed = transaction.finish()
-            writes = writes_between(base, changed) + transaction.writes
-            window_age = transaction.stream.settings.window_age
-            if writes or replies:
-                transaction.stream.token = new_token()
-                new = changed._replace(token=transaction.stream.token)
-
-        redis, creating = self._storage.redis, bool(new.token and not base.token)
-        if creating:
-            await catalogue.enter(redis, self.name)
-        repeats = await self._storage.commits.commit(
-            self.name, base.token, new.token, writes, replies, window_age
+        age = stream.settings.window_age if stream else None
+        commit = Commit(base, token, writes, replies, age)
+        return Attempt(
+            group, outcomes, commit, stream if token else None, time.monotonic() - started
         )
-        if not repeats:
-            self.committed = new
-            self._working = transaction.stream if transaction and new.token else None
+
+    async def _commit_and_learn_ahead(self, attempt: Attempt, stream: Stream) -> Attempt | None:
+        """Learn the next pushes while this commit is written. They are dropped if it fails."""
+        may_go_on = not self._contended or time.monotonic() < self._turn_ends
+        writing, ahead = asyncio.create_task(self._commit(attempt)), None
+        for _ in range(2):  # one step to reach the pipeline, and one to be sent
+            await asyncio.sleep(0)
+        if not self.waiting:
+            self._arrival = arrival = asyncio.get_running_loop().create_future()
+            writing.add_done_callback(lambda _: settle(arrival, None))
+            await arrival
+            self._arrival = None
+        learns = may_go_on and not writing.done() and self.waiting[0].joins_others
+        if learns:
+            ahead = await self._apply(stream, self._next_group())
+        if await writing:
+            self._idle = None if learns else stream
+            return ahead
+        if ahead:
+            self.waiting.extend(ahead.group)
+        return None
+
+    async def _commit(self, attempt: Attempt) -> bool:
+        """Whether it was committed. Each request is then answered, or else waits again."""
+        group, outcomes, commit, stream, seconds = attempt
+        storage, creating = self._storage, commit.token and not commit.base.token
+        in_turn = self._contended and time.monotonic() < self._turn_ends
+        keep_lock = _LINGER_SECONDS + 2 * seconds if in_turn else 0
+        self._has_lock = False
+        try:
             if creating:
-                await catalogue.confirm(redis, self.name)
-            if self._working:
-                for watcher in self._storage.watchers:
-                    watcher(self._working)
-        return outcomes, repeats
+                await catalogue.enter(storage.redis, self.name, storage.max_streams)
+            outcome = await storage.commits.commit(self.name, commit, keep_lock)
+        except Exception as error:
+            self._fail(group, error)
+            return False
+        if not outcome.done:
+            self._try_again(attempt, outcome)
+            return False
+        self._has_lock, self._lease = outcome.lock_kept, _LEASE_SECONDS
+        if creating:
+            await catalogue.confirm(storage.redis, self.name)
+        for request, answer in zip(group, outcomes, strict=True):
+            self._answer(request, answer)
+        if stream:
+            for watcher in storage.watchers:
+                watcher(stream)
+        return True
 
-    async def _open(self, base: Snapshot, create: StreamSettings | None) -> Stream:
-        if base.token:
-            return Stream.restore(self.name, base)
-        if create is None:
-            raise no_such_stream(self.name)
-        await catalogue.check_room(self._storage.redis, self.name, self._storage.max_streams)
-        return Stream.new(self.name, create)
+    def _try_again(self, attempt: Attempt, outcome: Outcome) -> None:
+        if not (outcome.repeats or outcome.too_many_keys):
+            # Take the lock first, for longer than this attempt needed.
+            self._contended = _CALM_LOADS
+            self._lease = min(max(self._lease, 2 * attempt.seconds), _LONGEST_LEASE_SECONDS)
+        for request in reversed(attempt.group):
+            key = request.conditions.key
+            if key and outcome.repeats and key.key in outcome.repeats:
+                self._answer(request, outcome.repeats[key.key].answer(key))
+            elif key and outcome.too_many_keys:
+                self._answer(request, _too_many_keys())
+            else:
+                self.waiting.appendleft(request)
 
-    async def _apply(self, transaction: Transaction, group: list[Request]) -> list[Any]:
-        if not isinstance(operation := group[0].work, Push):
-            return [await operation(transaction)]
+    def _fail(self, group: list[Request], error: Exception) -> None:
+        for request in group:
+            self._answer(request, error)
+
+    def _answer(self, request: Request, answer: Any) -> None:
+        self._count(-1, -request.size)
+        settle(request.answer, answer)
+
+    def _count(self, requests: int, size: int) -> None:
+        for backlog in self.backlog, self._storage.backlog:
+            backlog.requests += requests
+            backlog.size += size
+
+
+async def _run(transaction: Transaction, group: list[Request]) -> list[Any]:
+    first, stream = group[0], transaction.stream
+    if isinstance(first.work, Push):
         pushes = [request.work for request in group if isinstance(request.work, Push)]
-        return await offload(
-            sum(request.size for request in group), lambda: learn(transaction, pushes)
-        )
+        rows = sum(len(push.block.values) for push in pushes)
+        return await stream.pace.run(rows, lambda: learn(transaction, pushes))
+    if first.only_learns:
+        return [await first.work(transaction)]
+    before = stream.model_bytes()
+    outcome = await first.work(transaction)
+    transaction.checkpoint = transaction.checkpoint or transaction.stream.model_bytes() != before
+    return [outcome]
+
+
+def _too_many_keys() -> Overloaded:
+    return Overloaded(
+        "this stream cannot remember more idempotency keys for now, so this was not applied",
+        "Send fewer and larger batches.",
+    )

@@ -6,39 +6,56 @@ name a stream that does not exist, which listing skips, but never misses one tha
 """
 
 from contextlib import suppress
+from importlib.resources import files
 
 from shoal.errors import Conflict
 from shoal.store.connection import Redis, RedisError
-from shoal.store.keys import STREAM_INDEX, Part, key
+from shoal.store.idempotency import KEPT_SECONDS, Conditions, IdempotencyRecord, changed_since
+from shoal.store.keys import STREAM_INDEX, Part, key, keys, tombstone
 from shoal.store.snapshot import Snapshot, check_format
 
+_DELETE = (files("shoal.store") / "delete.lua").read_text()
+_ENTER = """
+if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[2])
+  and not redis.call('ZSCORE', KEYS[1], ARGV[1]) then return 0 end
+redis.call('ZADD', KEYS[1], 0, ARGV[1])
+return 1
+"""
+_DELETED_PARTS = tuple(dict.fromkeys([Part.RECORDS, Part.OLD_RECORDS, Part.HEAD, *Part]))
 
-async def check_room(redis: Redis, stream: str, most: int) -> None:
-    full = await redis.zcard(STREAM_INDEX) >= most
-    if full and await redis.zscore(STREAM_INDEX, stream) is None:
+
+async def enter(redis: Redis, stream: str, most: int) -> None:
+    if not await redis.durable.register_script(_ENTER)([STREAM_INDEX], [stream, most]):
         raise Conflict(
             f"this server already holds its limit of {most:,} streams",
             "Delete a stream or raise SHOAL_MAX_STREAMS.",
         )
 
 
-async def enter(redis: Redis, stream: str) -> None:
-    await redis.durable.zadd(STREAM_INDEX, {stream: 0})
-
-
 async def confirm(redis: Redis, stream: str) -> None:
     """Enter a new stream once more, in case a deletion of its namesake has just removed it."""
     with suppress(RedisError):  # the commit has landed, so its answer must go out
-        await enter(redis, stream)
+        await redis.durable.zadd(STREAM_INDEX, {stream: 0})
 
 
-async def remove(redis: Redis, stream: str) -> bool:
+async def remove(redis: Redis, stream: str, conditions: Conditions) -> bool:
     """Delete every key of a stream, and say whether it existed."""
-    removed = await redis.durable.unlink(*(key(stream, part) for part in Part))
+    given = conditions.key or (b"", b"")
+    outcome, *record = await redis.durable.register_script(_DELETE)(
+        [tombstone(stream, given[0]), *keys(stream, _DELETED_PARTS)],
+        [*given, KEPT_SECONDS, *conditions.if_match],
+    )
+    if outcome == b"changed":
+        raise changed_since()
+    if record and conditions.key:
+        if isinstance(answer := IdempotencyRecord(*record).answer(conditions.key), Exception):
+            raise answer
+        if await redis.exists(key(stream, Part.HEAD)):  # a later stream of the same name
+            return True
     await redis.zrem(STREAM_INDEX, stream)
     if await redis.exists(key(stream, Part.HEAD)):  # made again meanwhile
-        await enter(redis, stream)
-    return bool(removed)
+        await redis.durable.zadd(STREAM_INDEX, {stream: 0})
+    return bool(outcome != b"missing")
 
 
 async def page(
@@ -51,11 +68,11 @@ async def page(
         "ZRANGEBYLEX", STREAM_INDEX, low, high, "LIMIT", 0, limit + 1
     )
     names = [name.decode() for name in found[:limit]]
-    fields = "format", "token", "definition", "vitals"
+    fields = "format", "token", "definition", "stats", "vitals"  # the last is format 1's
     heads = await redis.read_many([("HMGET", key(name, Part.HEAD), *fields) for name in names])
     streams = {}
-    for name, (version, *head) in zip(names, heads, strict=True):
+    for name, (version, token, definition, stats, vitals) in zip(names, heads, strict=True):
         if version:
             check_format(name, version)
-            streams[name] = Snapshot(*head)
+            streams[name] = Snapshot(token, definition, stats or vitals)
     return streams, names[-1] if len(found) > limit else None

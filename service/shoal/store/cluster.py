@@ -37,8 +37,6 @@ class Cluster(Redis):
         self._mapping: asyncio.Task[None] | None = None
 
     async def execute_command(self, *command: Any, **options: Any) -> Any:
-        if command[0] == "SCRIPT LOAD":
-            return await self._load_script(command)
         return await self._routed(lambda: self._owner(command).execute_command(*command, **options))
 
     async def durably(self, *command: Any) -> Any:
@@ -87,13 +85,6 @@ class Cluster(Redis):
         at = 3 if command[0].startswith("EVAL") else 1
         key = command[at] if at < len(command) else ""
         return self._owners[bisect(self._first_slots, key_slot(key.encode())) - 1]
-
-    async def _load_script(self, command: Command) -> Any:
-        loads = (node.execute_command(*command) for node in set(self._owners))
-        for reply in await asyncio.gather(*loads, return_exceptions=True):
-            if not isinstance(reply, BaseException):
-                return reply
-        raise exceptions.ConnectionError("no node of the cluster answers")
 
     def _remap(self) -> asyncio.Task[None]:
         if self._mapping is None or self._mapping.done():

@@ -1,13 +1,12 @@
 """What the store asks of Redis, be it one server or a cluster."""
 
+import hashlib
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, Literal, cast
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal
 
 from redis import exceptions
-from redis._parsers import Encoder
 from redis.commands import AsyncCoreCommands
-from redis.commands.core import AsyncScript
 
 Command = tuple[Any, ...]
 
@@ -16,18 +15,29 @@ OLDEST_VERSION = 7
 NO_REPLY = (exceptions.ConnectionError, exceptions.TimeoutError)
 
 
+class Script:
+    """A Lua script, which is sent whole only to a server that does not have it."""
+
+    def __init__(self, send: Callable[..., Awaitable[Any]], text: str) -> None:
+        self._send, self._text = send, text
+        self._sha = hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+
+    async def __call__(self, keys: Sequence[str] = (), args: Sequence[Any] = ()) -> Any:
+        try:
+            return await self._send("EVALSHA", self._sha, len(keys), *keys, *args)
+        except exceptions.NoScriptError:
+            return await self._send("EVAL", self._text, len(keys), *keys, *args)
+
+
 class Commands(AsyncCoreCommands):
     """redis-py's method for each command, all of which end in `execute_command`."""
 
+    # Only redis-py's type annotations ask for these.
     _is_async_client: Literal[True] = True
     _event_dispatcher: Any = None
 
-    def register_script(self, script: Any) -> AsyncScript:  # type: ignore[override]
-        """redis-py's own is typed for its own clients alone."""
-        return AsyncScript(cast(Any, self), script)
-
-    def get_encoder(self) -> Encoder:
-        return Encoder("utf-8", "strict", decode_responses=False)
+    def register_script(self, script: str) -> Script:  # type: ignore[override]
+        return Script(self.execute_command, script)
 
 
 class Redis(Commands):
@@ -37,8 +47,8 @@ class Redis(Commands):
     async def execute_command(self, *command: Any, **options: Any) -> Any: ...
 
     @abstractmethod
-    async def durably(self, *command: Any) -> Any:
-        """The raw reply to a write, once a replica has it too if there is one."""
+    def durably(self, *command: Any) -> Awaitable[Any]:
+        """The raw reply to a write, once it is on disk, or on a replica if there is one."""
 
     @abstractmethod
     async def read_many(self, commands: Sequence[Command]) -> list[Any]:
@@ -58,6 +68,4 @@ class _Durable(Commands):
         self._redis = redis
 
     def execute_command(self, *command: Any, **_: Any) -> Any:
-        if command[0] == "SCRIPT LOAD":
-            return self._redis.execute_command(*command)
         return self._redis.durably(*command)

@@ -1,38 +1,63 @@
 """Loading a stream and committing a change to it, each as one atomic script."""
 
 import asyncio
+import itertools
 import secrets
 import time
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from shoal.errors import Unavailable
 from shoal.store.connection import NO_REPLY, Redis
 from shoal.store.idempotency import IdempotencyKey, IdempotencyRecord
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import Snapshot, Write, check_format
+from shoal.store.keys import Part, keys
+from shoal.store.snapshot import Snapshot, Write, read_head
 
-_LOAD_PARTS = (Part.HEAD, Part.MODEL, Part.TURN, Part.NEXT)
-_COMMIT_PARTS = (
-    Part.HEAD,
-    Part.HANDOVERS,
-    Part.TURN,
-    Part.WINDOW,
-    Part.RECEIPTS,
-    Part.RECEIPT_ORDER,
-    Part.REPLIES,
-    Part.REPLY_ORDER,
-)
+_PARTS = (Part.HEAD, Part.MODEL, Part.HANDOVERS, Part.LOCK, Part.WAITER, Part.WINDOW)
+_KEYED_PARTS = (*_PARTS, Part.RECORDS, Part.OLD_RECORDS, Part.REPLIES, Part.OLD_REPLIES)
 _RESEND_PAUSES = (0.0, 0.05, 0.2)
+_LOCK_POLL_SECONDS = 0.002
 
 
-class Stale(Exception):
-    """Another writer committed first, or has the turn. Nothing was written."""
+class Commit(NamedTuple):
+    """A move from `base` to `token`. When that is its own token, only the checks are made."""
+
+    base: Snapshot
+    token: bytes
+    writes: Sequence[Write]
+    replies: Sequence[tuple[IdempotencyKey, bytes | None]]
+    """A reply of None has its key looked up but not recorded."""
+    window_age: float | None
+
+
+class Outcome(NamedTuple):
+    """Unless it is `done`, nothing was written."""
+
+    done: bool = False
+    lock_kept: bool = False
+    repeats: dict[bytes, IdempotencyRecord] | None = None
+    """Those of its keys that are known already."""
+    too_many_keys: bool = False
+
+
+_OUTCOMES = {
+    b"done": Outcome(done=True),
+    b"kept": Outcome(done=True, lock_kept=True),
+    b"full": Outcome(too_many_keys=True),
+    b"stale": Outcome(),  # another writer committed first
+    b"unsure": Outcome(),  # or has the lock
+}
+
+
+class Loaded(NamedTuple):
+    snapshot: Snapshot
+    entries: list[tuple[bytes, dict[bytes, bytes]]]
+    """Of the window: the whole tail, or what follows the known state if that `continues`."""
+    continues: bool
 
 
 def new_token() -> bytes:
-    """Random, not a count: after a failover two histories could share a number."""
     return secrets.token_hex(12).encode()
 
 
@@ -41,66 +66,64 @@ class Commits:
         scripts = files("shoal.store")
         self._load = redis.register_script((scripts / "load.lua").read_text())
         self._commit = redis.durable.register_script((scripts / "commit.lua").read_text())
-        self._writer = new_token()
+        self._writer = secrets.token_urlsafe(9).encode()
+        self._count = itertools.count()
 
-    async def load(self, stream: str, known: Snapshot, lease: float = 0) -> Snapshot:
-        """The current state, which is `known` itself if that still holds.
+    def next_token(self) -> bytes:
+        """Never used before by any writer. A stream's own count could recur after a failover."""
+        return b"%s%x" % (self._writer, next(self._count))
 
-        With a `lease` in seconds, waits for the turn and keeps it until the next commit.
+    async def load(
+        self, stream: str, known: Snapshot, seq: int, last_entry: str, lease: float
+    ) -> Loaded | None:
+        """What has changed since the `known` state, which has seen `seq` samples, or else None.
+
+        With a `lease` in seconds, waits for the stream's lock and holds it until the next commit.
         """
-        keys = [key(stream, part) for part in _LOAD_PARTS]
-        arguments = (known.token, self._writer, int(lease * 1000))
-        while (reply := await self._load(keys, arguments))[0] == b"wait":
-            await asyncio.sleep(0.001)
-        if reply[0] == b"same":
-            return known
-        _, token, version, *fields = reply
-        check_format(stream, version)
-        return Snapshot(token, *(field or b"" for field in fields))
+        arguments = [self._writer, int(lease * 1000), known.token, known.checkpoint.id, seq]
+        arguments += last_entry, 1 if known.checkpoint.model else 0
+        while True:
+            kind, *reply = await self._load(keys(stream, _PARTS), arguments)
+            if kind != b"wait":
+                break
+            await asyncio.sleep(_LOCK_POLL_SECONDS)
+        if kind == b"same":
+            return None
+        model = known.checkpoint.model if kind == b"tail" else reply[2] or b""
+        entries = [(entry_id, _paired(fields)) for entry_id, fields in reply[1]]
+        return Loaded(read_head(stream, _paired(reply[0]), model), entries, kind == b"tail")
 
-    async def commit(
-        self,
-        stream: str,
-        expected: bytes,
-        token: bytes,
-        writes: Sequence[Write],
-        replies: Sequence[tuple[IdempotencyKey, bytes | None]],
-        window_age: float | None,
-    ) -> dict[bytes, IdempotencyRecord]:
-        """Move from token `expected` to `token`; when they are equal, only make the checks.
-
-        If any receipt's key is known already, nothing is written and those are returned.
-        A reply of None has its key looked up but not recorded.
-        """
-        parts = list(_COMMIT_PARTS)
-        now_ms, age_ms = int(time.time() * 1000), int((window_age or 0) * 1000)
-        arguments: list[Any] = [expected, token, self._writer, now_ms, age_ms, len(replies)]
-        for receipt, reply in replies:
-            arguments += receipt.key, b"" if reply is None else receipt.fingerprint, reply or b""
+    async def commit(self, stream: str, commit: Commit, keep_lock: float = 0) -> Outcome:
+        """If another writer waits for the lock, this one keeps it for `keep_lock` seconds."""
+        base, token, writes, replies, window_age = commit
+        parts = list(_KEYED_PARTS if replies else _PARTS)
+        arguments: list[Any] = [base.token, token, self._writer, 1 if base.checkpoint.model else 0]
+        arguments += int(time.time() * 1000), int((window_age or 0) * 1000), int(keep_lock * 1000)
+        arguments.append(len(replies))
+        for key, reply in replies:
+            arguments += key.key, b"" if reply is None else key.fingerprint, reply or b""
         for command, part, values in writes:
             if part not in parts:
                 parts.append(part)
             arguments += len(values), command, parts.index(part) + 1, *values
-        outcome, *repeats = await self._send([key(stream, part) for part in parts], arguments)
-        if outcome in (b"stale", b"unsure"):
-            raise Stale
-        return {
-            found: IdempotencyRecord(fingerprint, reply) for found, fingerprint, reply in repeats
-        }
 
-    async def _send(self, keys: list[str], arguments: list[Any]) -> list[Any]:
-        """Sends again when a reply is lost; the script recognises a commit that did land."""
         for attempt, pause in enumerate(_RESEND_PAUSES):
             if pause:
                 await asyncio.sleep(pause)
             try:
-                reply: list[Any] = await self._commit(keys, arguments)
-            except NO_REPLY:
+                kind, *repeats = await self._commit(keys(stream, parts), arguments)
+            except NO_REPLY:  # the script recognises a commit that did land
                 continue
-            if attempt and reply[0] == b"unsure":
+            if repeats:
+                return Outcome(repeats={key: IdempotencyRecord(*rest) for key, *rest in repeats})
+            if attempt and kind == b"unsure":
                 break
-            return reply
+            return _OUTCOMES[kind]
         raise Unavailable(
             "Redis did not confirm the commit, so the request may or may not have been applied",
             "Send it again with the same Idempotency-Key, and it will count exactly once.",
         )
+
+
+def _paired(flat: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))

@@ -1,9 +1,12 @@
-"""What is remembered of a request that carried an Idempotency-Key."""
+"""What a request asks of the change that it makes: that it counts once, and on which state."""
 
 import hashlib
 from typing import NamedTuple, Self
 
-from shoal.errors import Gone, Invalid
+from shoal.errors import Gone, Invalid, PreconditionFailed
+
+KEPT_SECONDS = 24 * 3600
+_DIGEST_BYTES = 16
 
 
 class IdempotencyKey(NamedTuple):
@@ -17,25 +20,47 @@ class IdempotencyKey(NamedTuple):
         for part in request:
             fingerprint.update(len(part).to_bytes(8))
             fingerprint.update(part)
-        return cls(hashlib.sha256(key).digest()[:16], fingerprint.digest()[:16])
+        digests = hashlib.sha256(key).digest(), fingerprint.digest()
+        return cls(digests[0][:_DIGEST_BYTES], digests[1][:_DIGEST_BYTES])
 
 
 class IdempotencyRecord(NamedTuple):
-    """A receipt found in Redis. Replies take more room, so they are dropped sooner."""
+    """What Redis holds for a key. Long replies are kept apart, and dropped sooner."""
 
-    fingerprint: bytes
-    reply: bytes | None
+    stored: bytes
+    """The fingerprint, and after a short reply's also "=" and that reply."""
+    long_reply: bytes | None = None
 
-    def answer(self, receipt: IdempotencyKey) -> bytes | Invalid | Gone:
-        if receipt.fingerprint != self.fingerprint:
+    def answer(self, key: IdempotencyKey) -> bytes | Invalid | Gone:
+        if not self.stored.startswith(key.fingerprint):
             return Invalid(
                 "this Idempotency-Key was already used for a different request",
                 "Use a new key for each new request.",
                 field="Idempotency-Key",
             )
-        if self.reply is None:
+        if len(self.stored) > _DIGEST_BYTES:
+            return self.stored[_DIGEST_BYTES + 1 :]
+        if self.long_reply is None:
             return Gone(
                 "this request was already applied, and its answer is no longer kept",
                 "Do not send it again. The stream's window holds the answers to recent samples.",
             )
-        return self.reply
+        return self.long_reply
+
+
+class Conditions(NamedTuple):
+    key: IdempotencyKey | None = None
+    if_match: tuple[bytes, ...] = ()
+    """The commit tokens of which one must be the stream's. `*` stands for any."""
+
+    def check(self, token: bytes) -> None:
+        if self.if_match and not (token and (token in self.if_match or b"*" in self.if_match)):
+            raise changed_since()
+
+
+def changed_since() -> PreconditionFailed:
+    return PreconditionFailed(
+        "the stream is not in the state that If-Match names, so nothing was changed",
+        "Read the stream again, and send its new ETag.",
+        field="If-Match",
+    )

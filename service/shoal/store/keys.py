@@ -1,5 +1,6 @@
 """The name of every Redis key."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 API_KEYS = "shoal:api-keys"  # hash: SHA-256 of the secret -> what it allows
@@ -10,15 +11,17 @@ JOB_INDEX = "shoal:jobs"  # sorted set of unfinished jobs, by the time of asking
 class Part(StrEnum):
     """The keys of one stream. Deleting the stream removes each of them."""
 
-    HEAD = "head"  # hash: commit token, format version, definition, vitals
-    MODEL = "model"  # string: the model's bytes, patched in place
+    HEAD = "head"  # hash: commit token, format version, definition, stats, checkpoint id
+    MODEL = "model"  # string: the checkpoint, patched in place
     HANDOVERS = "handovers"  # list: tokens on which another writer built
-    TURN = "turn"  # string: the writer whose turn it is
-    NEXT = "next"  # string: the writer waiting for it
-    RECEIPTS = "receipts"  # hash: idempotency key -> fingerprint of the request
-    RECEIPT_ORDER = "receipt-order"  # list: key and time, oldest first
-    REPLIES = "replies"  # hash: idempotency key -> first answer
-    REPLY_ORDER = "reply-order"  # list: keys, oldest first
+    LOCK = "turn"  # string: the writer that holds it
+    WAITER = "next"  # string: the writer waiting for it
+    RECORDS = "receipts"  # hash: idempotency key -> request's fingerprint, and a short answer
+    OLD_RECORDS = "old-receipts"  # the generation before
+    REPLIES = "replies"  # hash: idempotency key -> a long answer
+    OLD_REPLIES = "old-replies"
+    FORMAT_1_RECORD_ORDER = "receipt-order"
+    FORMAT_1_REPLY_ORDER = "reply-order"
     WINDOW = "window"  # stream of packed samples
     EVENTS = "events"  # stream of event lists
     CRITIQUES = "critiques"  # hash: sample -> its values, answer and verdicts
@@ -32,3 +35,13 @@ class Part(StrEnum):
 def key(stream: str, part: Part) -> str:
     """The braces are a hash tag, which keeps a stream's keys on one node of a cluster."""
     return f"shoal:{{{stream}}}:{part}"
+
+
+def keys(stream: str, parts: Iterable[Part]) -> list[str]:
+    prefix = f"shoal:{{{stream}}}:"
+    return [prefix + part for part in parts]
+
+
+def tombstone(stream: str, idempotency_key: bytes) -> str:
+    """A string: the record of a deletion, which outlives the stream."""
+    return f"shoal:{{{stream}}}:deleted-{idempotency_key.hex()}"

@@ -1,19 +1,31 @@
--- Reads a stream's state, unless the caller already holds it. With a lease, first takes the turn.
-local head, model, turn, waiting = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local known, writer, lease_ms = ARGV[1], ARGV[2], tonumber(ARGV[3])
+-- Reads what the caller lacks of a stream's state. With a lease, first takes the stream's lock.
+local head, model, _, lock, waiter, window = unpack(KEYS)
+local writer, lease_ms = ARGV[1], tonumber(ARGV[2])
+local known_token, known_checkpoint, known_seq, known_entry, has_model = unpack(ARGV, 3, 7)
 
 if lease_ms > 0 then
-  redis.set_repl(redis.REPL_NONE) -- turns are not worth a write to disk
-  local holder, waiter = redis.call('GET', turn), redis.call('GET', waiting)
-  if (holder or waiter or writer) ~= writer then
-    if (waiter or writer) == writer then redis.call('SET', waiting, writer, 'PX', 250) end
+  redis.set_repl(redis.REPL_NONE) -- locks are not worth a write to disk
+  local holder, waiting = redis.call('GET', lock), redis.call('GET', waiter)
+  if (holder or waiting or writer) ~= writer then
+    if (waiting or writer) == writer then redis.call('SET', waiter, writer, 'PX', 250) end
     return {'wait'}
   end
-  if waiter == writer then redis.call('DEL', waiting) end
-  redis.call('SET', turn, writer, 'PX', lease_ms)
+  if waiting == writer then redis.call('DEL', waiter) end
+  redis.call('SET', lock, writer, 'PX', lease_ms)
 end
 
-local token = redis.call('HGET', head, 'token') or ''
-if token == known then return {'same'} end
-local fields = redis.call('HMGET', head, 'format', 'definition', 'vitals', 'anchors')
-return {'state', token, fields[1], fields[2], fields[3], fields[4], redis.call('GET', model)}
+local token, checkpoint = unpack(redis.call('HMGET', head, 'token', 'checkpoint'))
+local intact = has_model == '0' or redis.call('EXISTS', model) == 1
+if (token or '') == known_token and intact then return {'same'} end
+
+local function entries_after(seq)
+  return seq and redis.call('XRANGE', window, string.format('%d', seq + 1), '+') or {}
+end
+
+-- The caller's last entry shows that its tail is this one, and not one that a failover lost.
+local fields, seq = redis.call('HGETALL', head), checkpoint and checkpoint:match('^%d+')
+if intact and checkpoint == known_checkpoint
+  and (seq == known_seq or redis.call('XRANGE', window, known_entry, known_entry)[1]) then
+  return {'tail', fields, entries_after(known_seq)}
+end
+return {'all', fields, entries_after(seq), redis.call('GET', model)}

@@ -1,10 +1,9 @@
 """One Redis server."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import Any
 
-import hiredis
 from redis import asyncio as library
 from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
@@ -12,9 +11,11 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from shoal.store.commands import Command, Redis
+from shoal.store.pipeline import Pipeline, packed
 from shoal.store.watch import Watch
 
 _REPLICA_MS = 1000
+_REPLICATION = packed(("INFO", "replication"))
 _OPTIONS: dict[str, Any] = {
     "max_connections": 64,
     "timeout": None,  # `Watch` has the only clock
@@ -32,57 +33,68 @@ class Node(Redis):
         self._client = library.Redis.from_pool(self._pool)
         self._watch = Watch(self._pool.make_connection())
         self._may_have_replicas = may_have_replicas
+        self._writes = Pipeline(partial(self._watch.run, self._write))
+        self._scripts = Pipeline(partial(self._watch.run, self._read))
 
     async def execute_command(self, *command: Any, **options: Any) -> Any:
+        if command[0] == "EVALSHA":  # a fleet loads as many streams as it commits
+            return await self._scripts.send(command)
         return await self._watch.run(partial(self._client.execute_command, **options), *command)
 
-    async def durably(self, *command: Any) -> Any:
-        return await self._watch.run(self._write, command)
+    def durably(self, *command: Any) -> Awaitable[Any]:
+        return self._writes.send(command)
 
     async def read_many(self, commands: Sequence[Command]) -> list[Any]:
-        replies = await self._watch.run(self._read, commands)
+        replies = await self._watch.run(self._read, list(map(packed, commands)))
+        if error := next((reply for reply in replies if isinstance(reply, Exception)), None):
+            raise error
         parsers = (self._client.response_callbacks.get(command[0]) for command in commands)
         return [parse(r) if parse else r for parse, r in zip(parsers, replies, strict=True)]
 
     async def close(self) -> None:
+        self._writes.close()
+        self._scripts.close()
         await self._watch.close()
         await self._client.aclose()
 
-    async def _read(self, commands: Sequence[Command]) -> list[Any]:
+    async def _read(self, commands: list[bytes]) -> list[Any]:
         connection = await self._pool.get_connection()
         try:
             return await _exchange(connection, commands)
         finally:
             await self._pool.release(connection)
 
-    async def _write(self, command: Command) -> Any:
+    async def _write(self, commands: list[bytes]) -> list[Any]:
+        if not self._may_have_replicas:
+            return await self._read(commands)
         connection = await self._pool.get_connection()
         try:
-            if not self._may_have_replicas:
-                return (await _exchange(connection, [command]))[0]
-            reply, replication = await _exchange(connection, [command, ("INFO", "replication")])
+            *replies, replication = await _exchange(connection, [*commands, _REPLICATION])
+            if all(isinstance(reply, Exception) for reply in replies):
+                return replies
+            if isinstance(replication, Exception):
+                raise replication
             if b"state=online" in replication or b"role:master" not in replication:
                 await _wait_for_replica(connection)
-            return reply
+            return replies
         finally:
             await self._pool.release(connection)
 
 
 async def _wait_for_replica(connection: AbstractConnection) -> None:
     """WAIT covers what was written up to its own connection's last write."""
-    try:
-        (replicas,) = await _exchange(connection, [("WAIT", 1, _REPLICA_MS)])
-    except exceptions.ResponseError:  # it is no longer the primary
-        replicas = 0
-    if not replicas:
+    (replicas,) = await _exchange(connection, [packed(("WAIT", 1, _REPLICA_MS))])
+    if isinstance(replicas, Exception) or not replicas:  # an error: it is no longer the primary
         raise exceptions.TimeoutError("no replica confirmed the write")
 
 
-async def _exchange(connection: AbstractConnection, commands: Sequence[Command]) -> list[Any]:
-    await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
-    try:
-        return [await connection.read_response() for _ in commands]
-    except exceptions.ResponseError:
-        if len(commands) > 1:  # replies may be left unread
-            await connection.disconnect(nowait=True)
-        raise
+async def _exchange(connection: AbstractConnection, commands: list[bytes]) -> list[Any]:
+    """For each packed command its reply, or the error with which Redis refused it."""
+    await connection.send_packed_command(b"".join(commands))
+    replies = []
+    for _ in commands:
+        try:
+            replies.append(await connection.read_response())
+        except exceptions.ResponseError as error:
+            replies.append(error)
+    return replies

@@ -1,5 +1,10 @@
-"""A stream's state as stored, and the writes that turn one state into the next."""
+"""A stream's state as stored, and the writes that turn one state into the next.
 
+The stored model is a checkpoint. The window's rows after it are the tail, which it has yet to
+learn.
+"""
+
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +12,11 @@ import numpy as np
 from shoal.errors import Conflict
 from shoal.store.keys import Part
 
-FORMAT = 1
+FORMAT = 2
 
-_PAGE = 256
+_EXTRA = b"+"  # starts the head's field for each of a stream's extras
+_PAGE = 64
+_BRIDGED_PAGES = 1  # a command costs as many bytes as this
 _MAX_PATCHES = 48
 
 
@@ -21,14 +28,36 @@ class Write(NamedTuple):
     arguments: tuple[bytes | str | int | float, ...] = ()
 
 
+class Checkpoint(NamedTuple):
+    id: bytes = b""
+    """The count of samples that it has learned, ":" and its commit's token. Format 1 had none."""
+    model: bytes = b""
+
+    @property
+    def samples_seen(self) -> int:
+        return int(self.id.partition(b":")[0])
+
+
 class Snapshot(NamedTuple):
     """Everything empty stands for a stream that does not exist."""
 
     token: bytes = b""
     definition: bytes = b""
     stats: bytes = b""
-    anchors: bytes = b""
-    model: bytes = b""
+    extras: Mapping[str, bytes] = {}
+    checkpoint: Checkpoint = Checkpoint()
+
+
+def read_head(stream: str, head: Mapping[bytes, bytes], model: bytes = b"") -> Snapshot:
+    if not head:
+        return Snapshot()
+    check_format(stream, head.get(b"format"))
+    extras = {name[1:].decode(): value for name, value in head.items() if name[:1] == _EXTRA}
+    if b"anchors" in head:  # format 1
+        extras["anchors"] = head[b"anchors"]
+    stats = head.get(b"stats") or head[b"vitals"]
+    checkpoint = Checkpoint(head.get(b"checkpoint", b""), model)
+    return Snapshot(head[b"token"], head[b"definition"], stats, extras, checkpoint)
 
 
 def check_format(stream: str, stored: bytes | None) -> None:
@@ -40,24 +69,50 @@ def check_format(stream: str, stored: bytes | None) -> None:
 
 
 def writes_between(old: Snapshot, new: Snapshot) -> list[Write]:
-    fields: list[bytes | str | int] = [] if old.token else ["format", FORMAT]
-    for name in ("definition", "stats", "anchors"):
-        if getattr(old, name) != getattr(new, name):
-            fields += name.replace("stats", "vitals"), getattr(new, name)
-    head = [Write("HSET", Part.HEAD, tuple(fields))] if fields else []
-    return head + _model_patches(old.model, new.model)
+    """The first sets the token. A stream in format 1 is written anew in the present one."""
+    fields: list[bytes | str | int] = ["token", new.token, "stats", new.stats]
+    writes, model = [], old.checkpoint.model
+    if not old.checkpoint.id:
+        fields += "format", FORMAT
+        writes, old = _FORMAT_1_REMOVALS.copy() if old.token else [], Snapshot()
+    if new.definition != old.definition:
+        fields += "definition", new.definition
+    if new.extras != old.extras:
+        for name, value in new.extras.items():
+            if value != old.extras.get(name):
+                fields += _EXTRA + name.encode(), value
+        for name in old.extras.keys() - new.extras.keys():
+            writes.append(Write("HDEL", Part.HEAD, (_EXTRA + name.encode(),)))
+    if new.checkpoint is not old.checkpoint:
+        fields += "checkpoint", new.checkpoint.id
+        writes += _model_patches(model, new.checkpoint.model)
+    return [Write("HSET", Part.HEAD, tuple(fields)), *writes]
+
+
+_FORMAT_1_REMOVALS = [
+    Write("HDEL", Part.HEAD, ("vitals", "anchors", "writer")),
+    Write("UNLINK", Part.FORMAT_1_RECORD_ORDER),
+    Write("UNLINK", Part.FORMAT_1_REPLY_ORDER),
+]
 
 
 def _model_patches(old: bytes, new: bytes) -> list[Write]:
+    """Only the pages that changed. After a change of size, only those that are not zeros."""
+    writes = []
     if len(new) != len(old):
-        return [Write("SET", Part.MODEL, (new,))]
+        # The last byte first, so that Redis allocates no more than the model's size.
+        writes = [Write("DEL", Part.MODEL), Write("SETRANGE", Part.MODEL, (len(new) - 1, new[-1:]))]
+        old = bytes(len(new))
     pages = len(new) // _PAGE
     before, after = (np.frombuffer(model, np.uint64, pages * _PAGE // 8) for model in (old, new))
     changed = np.zeros(pages + 3, np.bool_)  # unchanged pages on either side close every run
-    np.any((before != after).reshape(pages, _PAGE // 8), axis=1, out=changed[1:-2])
+    changed[1:-2] = (before != after).view(np.uint64) != 0  # a page has eight words
     changed[-2] = old[pages * _PAGE :] != new[pages * _PAGE :]
-    runs = np.flatnonzero(changed[1:] != changed[:-1]).reshape(-1, 2) * _PAGE
-    if len(runs) > _MAX_PATCHES:  # bridge all but the widest gaps
-        gaps = np.sort(np.argsort(runs[1:, 0] - runs[:-1, 1])[1 - _MAX_PATCHES :])
+    runs = np.flatnonzero(changed[1:] != changed[:-1]).reshape(-1, 2)
+    if len(runs) > 1:  # bridge all but the widest gaps
+        widths = runs[1:, 0] - runs[:-1, 1]
+        gaps = np.sort(np.argsort(widths)[1 - _MAX_PATCHES :])
+        gaps = gaps[widths[gaps] > _BRIDGED_PAGES]
         runs = np.column_stack([runs[np.append(0, gaps + 1), 0], runs[np.append(gaps, -1), 1]])
-    return [Write("SETRANGE", Part.MODEL, (start, new[start:end])) for start, end in runs.tolist()]
+    patches = (runs * _PAGE).tolist()
+    return writes + [Write("SETRANGE", Part.MODEL, (at, new[at:end])) for at, end in patches]

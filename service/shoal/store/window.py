@@ -79,10 +79,14 @@ def append(
     step = max(1, _ENTRY_BYTES // rows.itemsize)
     for start in range(0, len(rows), step):
         chunk, named = rows[start : start + step], labels[start : start + step]
-        entry_id = f"{first_seq + start + len(chunk)}-{int(arrival * 1000)}"
+        entry = entry_id(first_seq + start + len(chunk), arrival)
         fields = ("r", chunk.tobytes(), "l", _pack_labels(named))
-        writes.append(Write("XADD", Part.WINDOW, (entry_id, *fields)))
+        writes.append(Write("XADD", Part.WINDOW, (entry, *fields)))
     return writes
+
+
+def entry_id(seq_after: int, arrival: float) -> str:
+    return f"{seq_after}-{int(arrival * 1000)}"
 
 
 def trim(first_kept_seq: int) -> Write:
@@ -134,12 +138,16 @@ async def pick(
     return picked[np.argsort(picked.seq)]
 
 
+def unpack(stream: str, entries: list[Any], n_features: int) -> Samples:
+    return _unpack(stream, entries, row_type(n_features))[0]
+
+
 def _unpack(
     stream: str, entries: list[Any], dtype: np.dtype[np.void]
 ) -> tuple[Samples, NDArray[np.float64]]:
     if any(len(fields[b"r"]) % dtype.itemsize for _, fields in entries):
         raise Conflict(f"stream {stream!r} was replaced while it was read", "Read it again.")
-    ids = np.array(b"-".join(entry_id for entry_id, _ in entries).split(b"-")).astype(np.int64)
+    ids = np.array(b"-".join(entry for entry, _ in entries).split(b"-")).astype(np.int64)
     packed = [fields[b"r"] for _, fields in entries]
     rows = np.frombuffer(b"".join(packed), dtype)
     sizes = np.fromiter(map(len, packed), np.int64) // dtype.itemsize

@@ -17,14 +17,14 @@ def assert_holds(answer, kept, place):
         assert answer == (pytest.approx(kept) if isinstance(kept, float) else kept), place
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_streams_in_every_released_format_open_and_go_on(service, http, version):
-    for name, kept in load(FOLDER / f"format-{version}.msgpack.gz").items():
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("format-*.msgpack.gz")), ids=lambda p: p.name)
+def test_streams_in_every_released_format_open_and_go_on(service, http, path):
+    for name, kept in load(path).items():
         with service.store(name) as store:
             for write in kept.writes:
                 store.execute_command(*write)
-        for method, path, body, answer in kept.calls:
-            assert_holds(ask(http, name, method, path, body), answer, name + path)
+        for method, route, body, answer in kept.calls:
+            assert_holds(ask(http, name, method, route, body), answer, name + route)
         url = f"/v1/streams/{name}"
         assert http.post(f"{url}/samples", json=[[0, 0]]).json()["first_seq"] == 240
         http.post(f"{url}/rollback").raise_for_status()

@@ -1,0 +1,259 @@
+"""The kernel that scores samples against a baseline and decides when an alarm is on.
+
+A sample is measured from the nearest regime in units of its limits, and the score is the largest
+smoothed distance. Distances are clipped before smoothing, so that a lone spike starts no alarm and
+a large fault leaves no long tail. A moving-range chart beside each reading catches added noise.
+
+Healthy readings creep. A slow average of each distance, which is bounded and stands still in an
+alarm, is therefore forgiven: a step alarms at one limit, and a slow ramp by two.
+"""
+
+import math
+
+import numpy as np
+
+from shoal_algorithms.arrays import Bools, Floats
+from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.monitor.stays import Records
+
+ALONE, GIVEN_OTHERS = 0, 1  # the two charts of a reading
+# The rows of `memory`. From FORMER on, there are two of each: one for each chart.
+LAST, RUN, FORMER, DISTANCE, CREEP, SMOOTHED, EXCESS, RANGE = 0, 1, 2, 4, 6, 8, 10, 12
+MEMORY_ROWS = 14
+# The rows of `moments` for one regime. RESIDUALS sums the squared distances GIVEN_OTHERS.
+COUNT, MEAN, SQUARES, RESIDUALS = 0, 1, 2, 3
+MOMENT_ROWS = 4
+
+SMOOTHING, RANGE_SMOOTHING = 0.15, 0.05
+RANGE_LIMIT = 1.75  # of the chart's limit: for plain noise, over twice the mean step
+MAX_SCORE = 1000.0
+
+_CLIP = 2.5
+_CREEP_SMOOTHING = 0.005
+_AT_ONCE = 4.0  # limits, past which a single sample scores over 1
+_ON_SAMPLES = 3
+_CALM = 0.8  # the score under which calm builds up, the faster the lower
+_CALM_NEEDED, _MOST_CALM_NEEDED = 3.0, 768.0  # in samples that are exactly on centre
+_RELAPSE = 40  # an alarm that returns within this many times the calm needed then needs more
+_FADE = 0.99  # of a missing reading's smoothed distance
+_TINY = 1e-30  # less counts as 0, since denormal numbers are slow
+
+STATE = np.dtype(
+    [
+        ("abnormal", "?"),
+        ("stuck", "?"),
+        ("silent", "?"),
+        ("regime", "<i8"),
+        ("over", "<i8"),  # samples in a row that scored over 1
+        ("calm", "<f8"),  # built up in an alarm; afterwards, samples since it ended
+        ("calm_needed", "<f8"),
+        ("cause", "<i8", (2,)),  # where in `memory` the chart is that last scored over 1
+        ("score", "<f8"),
+        ("peak", "<f8"),
+        ("clock", "<f8"),
+        ("gap", "<f8"),  # the clock's latest step
+        ("blanks", "<i8"),  # samples in a row with no reading
+    ],
+    align=True,
+)
+
+
+@kernel(allocates=True)
+def smooth(values: Floats, share: float) -> Floats:
+    smoothed, level = np.empty_like(values), 0.0
+    for i in range(len(values)):
+        level += share * (values[i] - level)
+        smoothed[i] = level
+    return smoothed
+
+
+@kernel
+def score_samples(
+    states: Records,
+    memory: Floats,
+    moments: Floats,
+    center: Floats,
+    inverse_limit: Floats,
+    most_creep: Floats,
+    weights: Floats,
+    frozen_after: Floats,
+    rest: Floats,
+    silent_after: float,
+    x: Floats,
+    times: Floats,
+    scores: Floats,
+    alarms: Bools,
+    start: int,
+) -> int:
+    """Score x from row `start`. Returns the first row that starts or ends an alarm, or len(x)."""
+    state = states[0]
+    for i in range(start, len(x)):
+        sample = x[i]
+        if not _measure_nearest(state, memory, center, inverse_limit, weights, sample):
+            scores[i], alarms[i] = math.nan, state["abnormal"] or state["stuck"]
+            state["blanks"] += 1
+            continue
+        score, agrees = _smooth_distances(state, memory, most_creep[state["regime"]], sample)
+        stuck = _count_runs(memory, frozen_after[state["regime"]], rest, sample)
+        abnormal = _decide(state, score, abs(memory[state["cause"][0], state["cause"][1]]))
+        if score > 1:
+            if state["over"] == 1 and not state["abnormal"]:
+                moments.fill(0.0)
+                state["peak"] = 0.0
+            state["peak"] = max(state["peak"], score)
+            if agrees:
+                regime = state["regime"]
+                _add_moments(moments[regime], memory, inverse_limit[regime, GIVEN_OTHERS], sample)
+        state["gap"] = times[i] - state["clock"]
+        if state["gap"] > 0:
+            state["clock"] = times[i]
+        silence = state["silent"] or silent_after < state["gap"] < math.inf
+        changed = silence or abnormal != state["abnormal"] or (stuck > 1) != state["stuck"]
+        state["abnormal"], state["stuck"] = abnormal, stuck > 1
+        state["score"] = max(score, min(stuck, _CLIP)) if stuck > 1 else score
+        scores[i], alarms[i] = state["score"], abnormal or stuck > 1
+        if changed:
+            return i
+        state["blanks"] = 0
+    return len(x)
+
+
+@inline
+def _measure_nearest(
+    state: np.void, memory: Floats, center: Floats, inverse: Floats, weights: Floats, sample: Floats
+) -> bool:
+    """Put the distances from the nearest regime in `memory`. False if there is no reading."""
+    missing = 0
+    for value in sample:
+        missing += math.isnan(value)
+    if missing == len(sample):
+        return False
+    regressed = weights.shape[1] > 0 and not missing
+    nearest = measured = first = state["regime"]
+    least = _measure(memory, center, inverse, weights, sample, first, regressed)
+    for regime in range(len(center)):
+        if regime != first and _squares_alone(center, inverse, sample, regime) < least:
+            squares = _measure(memory, center, inverse, weights, sample, regime, regressed)
+            measured = regime
+            if squares < least:
+                nearest, least = regime, squares
+    if measured != nearest:
+        _measure(memory, center, inverse, weights, sample, nearest, regressed)
+    state["regime"] = nearest
+    return True
+
+
+@inline(fastmath=True)
+def _squares_alone(center: Floats, inverse: Floats, sample: Floats, regime: int) -> float:
+    squares = 0.0
+    for j in range(len(sample)):
+        distance = (sample[j] - center[regime, j]) * inverse[regime, ALONE, j]
+        squares += 0.0 if math.isnan(distance) else distance * distance
+    return squares
+
+
+@helper(fastmath=True)
+def _measure(
+    memory: Floats,
+    center: Floats,
+    inverse: Floats,
+    weights: Floats,
+    sample: Floats,
+    regime: int,
+    regressed: bool,
+) -> float:
+    squares = 0.0
+    for j in range(len(sample)):
+        distance = (sample[j] - center[regime, j]) * inverse[regime, ALONE, j]
+        distance = 0.0 if math.isnan(distance) else distance
+        memory[DISTANCE + ALONE, j], memory[DISTANCE + GIVEN_OTHERS, j] = distance, 0.0
+        squares += distance * distance
+    for j in range(len(sample) if regressed else 0):
+        if inverse[regime, GIVEN_OTHERS, j]:
+            residual = 0.0
+            for other in range(len(sample)):
+                residual += weights[regime, j, other] * (sample[other] - center[regime, other])
+            distance = residual * inverse[regime, GIVEN_OTHERS, j]
+            memory[DISTANCE + GIVEN_OTHERS, j] = distance
+            squares += distance * distance
+    return squares
+
+
+@inline
+def _smooth_distances(state: np.void, memory: Floats, most_creep: Floats, sample: Floats) -> tuple[float, bool]:
+    """The score, and whether this sample itself is off in the way that the score says."""
+    highest = farthest = 0.0
+    for chart in range(2):
+        for j in range(len(sample)):
+            distance, former = memory[DISTANCE + chart, j], memory[FORMER + chart, j]
+            level, moving = memory[SMOOTHED + chart, j], memory[RANGE + chart, j]
+            if math.isnan(sample[j]):
+                distance, level, moving = former, level * _FADE, moving * _FADE
+            else:
+                step = abs(distance - former) * (1 / RANGE_LIMIT)
+                level += SMOOTHING * (min(max(distance, -_CLIP), _CLIP) - level)
+                moving += RANGE_SMOOTHING * (min(step, _CLIP) - moving)
+                farthest = max(farthest, abs(distance))
+            memory[FORMER + chart, j] = distance
+            memory[SMOOTHED + chart, j] = level if abs(level) > _TINY else 0.0
+            memory[RANGE + chart, j] = moving if moving > _TINY else 0.0
+            creep = memory[CREEP + chart, j]
+            forgiven = min(max(creep, -most_creep[j]), most_creep[j])
+            excess = level - min(max(level, min(forgiven, 0.0)), max(forgiven, 0.0))
+            if abs(excess) < _CALM and not state["abnormal"]:
+                creep += _CREEP_SMOOTHING * (level - creep)
+            memory[CREEP + chart, j] = creep if abs(creep) > _TINY else 0.0
+            memory[EXCESS + chart, j] = excess
+            highest = max(highest, abs(excess), moving)
+    agrees = farthest > _AT_ONCE
+    for row in range(EXCESS, MEMORY_ROWS if highest > 1 else 0):
+        for j in range(len(sample)):
+            if abs(memory[row, j]) == highest:
+                state["cause"][0], state["cause"][1] = row, j
+                agrees |= (
+                    row >= RANGE or memory[row - EXCESS + DISTANCE, j] / memory[row, j] > 0.3
+                )
+    return min(max(highest, farthest / _AT_ONCE), MAX_SCORE), agrees
+
+
+@inline
+def _count_runs(memory: Floats, frozen_after: Floats, rest: Floats, sample: Floats) -> float:
+    """The longest run of equal readings, as a share of what its regimes allow."""
+    longest = 0.0
+    for j in range(len(sample)):
+        if sample[j] == memory[LAST, j] and sample[j] != rest[j]:
+            memory[RUN, j] += 1 / frozen_after[j]
+        elif not math.isnan(sample[j]):
+            memory[LAST, j], memory[RUN, j] = sample[j], 0
+        longest = max(longest, memory[RUN, j])
+    return longest
+
+
+@inline
+def _decide(state: np.void, score: float, cause: float) -> bool:
+    """Whether the machine is abnormal now, with hysteresis and a delay each way."""
+    state["over"] = state["over"] + 1 if score > 1 else 0
+    if state["abnormal"]:
+        calm = score <= 1 and cause < _CALM
+        state["calm"] = state["calm"] + (1 - cause / _CALM) ** 2 if calm else 0
+        return bool(state["calm"] < state["calm_needed"])
+    state["calm"] += 1
+    if state["over"] < _ON_SAMPLES:
+        return False
+    relapse = state["calm"] < _RELAPSE * state["calm_needed"]
+    needed = min(4 * state["calm_needed"], _MOST_CALM_NEEDED)
+    state["calm"], state["calm_needed"] = 0, needed if relapse else _CALM_NEEDED
+    return True
+
+
+@helper
+def _add_moments(moments: Floats, memory: Floats, inverse: Floats, sample: Floats) -> None:
+    """Welford's update."""
+    for j in range(len(sample)):
+        if not math.isnan(sample[j]):
+            moments[COUNT, j] += 1
+            step = sample[j] - moments[MEAN, j]
+            moments[MEAN, j] += step / moments[COUNT, j]
+            moments[SQUARES, j] += step * (sample[j] - moments[MEAN, j])
+            if inverse[j]:
+                moments[RESIDUALS, j] += (memory[DISTANCE + GIVEN_OTHERS, j] / inverse[j]) ** 2

@@ -1,0 +1,53 @@
+"""The readings that set each cluster apart from the rest of its stream."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats
+
+MAX_TRAITS = 3
+
+_WORTH_SHOWING = 0.25  # in deviations of the whole stream
+_RARE = 1 / 50  # of the largest cluster: maybe one wild reading, which must not set what is usual
+
+
+@dataclass(frozen=True)
+class Trait:
+    feature: int  # its column
+    value: float  # the cluster's mean
+    spread: float
+    elsewhere: float | None  # the mean of the other clusters, if any has this reading
+
+
+def find_traits(centers: Floats, spreads: Floats, counts: Floats) -> list[list[Trait]]:
+    """For each of k clusters, most telling first. NaN in `centers` (k, d) is a lacking reading."""
+    present = ~np.isnan(centers)
+    means, spreads = np.nan_to_num(centers), np.nan_to_num(spreads)
+    weights = present * (counts * (counts >= _RARE * counts.max(initial=0)))[:, None]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        total = weights.sum(axis=0)
+        mean = (weights * means).sum(axis=0) / total
+        deviation = np.sqrt((weights * ((means - mean) ** 2 + spreads**2)).sum(axis=0) / total)
+        gaps = np.where(total > weights, (means - mean) * total / (total - weights), np.nan)
+        scores = np.nan_to_num(np.abs(gaps) / deviation, posinf=np.finfo(float).max)
+    rounding = 1e-9 * np.abs(means)
+    varies = present & ((np.abs(gaps) > rounding) | (spreads > rounding))
+    scores[~varies] = -1
+    traits = []
+    for i, order in enumerate(np.argsort(-scores, axis=1, kind="stable")[:, :MAX_TRAITS].tolist()):
+        best = scores[i, order[0]]
+        traits.append(
+            [
+                Trait(
+                    j, float(means[i, j]), float(spreads[i, j]), _elsewhere(means[i, j], gaps[i, j])
+                )
+                for j in order
+                if scores[i, j] >= max(min(best, _WORTH_SHOWING), 0)
+            ]
+        )
+    return traits
+
+
+def _elsewhere(mean: float, gap: float) -> float | None:
+    return None if np.isnan(gap) else float(mean - gap)

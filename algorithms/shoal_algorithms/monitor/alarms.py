@@ -25,8 +25,6 @@ Kind = Literal["abnormal", "stuck", "silent"]
 
 MAX_READINGS = 5
 
-_CREEP_DEVIATIONS = 5  # the most that is forgiven, if it is less than a limit
-
 
 @dataclass(frozen=True)
 class Reading:
@@ -74,7 +72,6 @@ class Chart:
         self._limits = (
             baseline.center,
             1 / baseline.limit,
-            np.minimum(_CREEP_DEVIATIONS * baseline.spread / baseline.limit[:, ALONE], 1),
             baseline.weights,
             baseline.frozen_after,
             baseline.rest,

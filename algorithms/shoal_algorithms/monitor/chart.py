@@ -24,12 +24,11 @@ MEMORY_ROWS = 14
 COUNT, MEAN, SQUARES, RESIDUALS = 0, 1, 2, 3
 MOMENT_ROWS = 4
 
-SMOOTHING, RANGE_SMOOTHING = 0.15, 0.05
+SMOOTHING, RANGE_SMOOTHING, CREEP_SMOOTHING = 0.15, 0.05, 0.005
 RANGE_LIMIT = 1.75  # of the chart's limit: for plain noise, over twice the mean step
 MAX_SCORE = 1000.0
 
 _CLIP = 2.5
-_CREEP_SMOOTHING = 0.005
 _AT_ONCE = 4.0  # limits, past which a single sample scores over 1
 _ON_SAMPLES = 3
 _CALM = 0.8  # the score under which calm builds up, the faster the lower
@@ -74,7 +73,6 @@ def score_samples(
     moments: Floats,
     center: Floats,
     inverse_limit: Floats,
-    most_creep: Floats,
     weights: Floats,
     frozen_after: Floats,
     rest: Floats,
@@ -93,7 +91,7 @@ def score_samples(
             scores[i], alarms[i] = math.nan, state["abnormal"] or state["stuck"]
             state["blanks"] += 1
             continue
-        score, agrees = _smooth_distances(state, memory, most_creep[state["regime"]], sample)
+        score, agrees = _smooth_distances(state, memory, sample)
         stuck = _count_runs(memory, frozen_after[state["regime"]], rest, sample)
         abnormal = _decide(state, score, abs(memory[state["cause"][0], state["cause"][1]]))
         if score > 1:
@@ -180,7 +178,7 @@ def _measure(
 
 
 @inline
-def _smooth_distances(state: np.void, memory: Floats, most_creep: Floats, sample: Floats) -> tuple[float, bool]:
+def _smooth_distances(state: np.void, memory: Floats, sample: Floats) -> tuple[float, bool]:
     """The score, and whether this sample itself is off in the way that the score says."""
     highest = farthest = 0.0
     for chart in range(2):
@@ -198,15 +196,14 @@ def _smooth_distances(state: np.void, memory: Floats, most_creep: Floats, sample
             memory[SMOOTHED + chart, j] = level if abs(level) > _TINY else 0.0
             memory[RANGE + chart, j] = moving if moving > _TINY else 0.0
             creep = memory[CREEP + chart, j]
-            forgiven = min(max(creep, -most_creep[j]), most_creep[j])
-            excess = level - min(max(level, min(forgiven, 0.0)), max(forgiven, 0.0))
+            excess = level - min(max(level, min(creep, 0.0)), max(creep, 0.0))
             if abs(excess) < _CALM and not state["abnormal"]:
-                creep += _CREEP_SMOOTHING * (level - creep)
+                creep = min(max(creep + CREEP_SMOOTHING * (level - creep), -1.0), 1.0)
             memory[CREEP + chart, j] = creep if abs(creep) > _TINY else 0.0
             memory[EXCESS + chart, j] = excess
             highest = max(highest, abs(excess), moving)
     agrees = farthest > _AT_ONCE
-    for row in range(EXCESS, MEMORY_ROWS if highest > 1 else 0):
+    for row in range(EXCESS, MEMORY_ROWS if highest > 1 or agrees else 0):
         for j in range(len(sample)):
             if abs(memory[row, j]) == highest:
                 state["cause"][0], state["cause"][1] = row, j

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test test-cluster test-faults lint check-wheel bench-setup redis
+.PHONY: run test test-cluster test-faults test-firefox lint check-wheel bench-setup redis
 
 run: .venv/installed redis
 	$(BIN)/shoal serve --demo
@@ -16,6 +16,12 @@ test-cluster: .venv/installed-test redis
 
 test-faults: .venv/installed-test redis
 	$(BIN)/python -m tests.faults.run --kills 200
+
+# Later releases of Playwright use commands that Firefox ESR does not have yet.
+test-firefox: .venv/installed-test redis
+	sh scripts/install-program.sh firefox-esr
+	$(BIN)/pip install --quiet --upgrade --target .venv/firefox playwright==1.62.0
+	PYTHONPATH=.venv/firefox $(BIN)/pytest -q --firefox tests/browser
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from playwright.sync_api import Browser
 from benchmarks.load import as_json, as_npy, post
 from benchmarks.pushes import blobs
 from benchmarks.report import print_table
-from tests.chromium import chromium
+from tests.browsers import launched
 from tests.servers import Service
 
 CLUSTERS = 200
@@ -133,7 +133,7 @@ def main() -> None:
     no_refits = {"SHOAL_REFIT_WORKERS": "0"}
     with tempfile.TemporaryDirectory() as folder, Service(folder, env=no_refits) as service:
         cases = [Case(service, features) for features in options.features]
-        with chromium() as browser:
+        with launched() as browser:
             polls = [case.record_poll(browser) for case in cases]
             rows = []
             for case in cases:

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs redis-server, chromium or wrk, unless it is there already. Run from the checkout.
+# Installs redis-server, chromium, firefox-esr or wrk, unless it is there already. Run from the checkout.
 set -eu
 program=$1
 PATH="$PATH:$PWD/.venv/bin"
@@ -9,6 +9,7 @@ has() { command -v "$1" >/dev/null 2>&1; }
 case $program in
   redis-server) has valkey-server && exit; formula=redis ;;
   chromium) has chromium-browser || has google-chrome && exit; formula="--cask chromium" ;;
+  firefox-esr) has firefox && exit; formula="--cask firefox" ;;
   *) formula=$program ;;
 esac
 has "$program" && exit

@@ -12,6 +12,7 @@ from tests.servers import Service
 
 def pytest_addoption(parser):
     parser.addoption("--cluster", action="store_true", help="two instances on a Redis Cluster")
+    parser.addoption("--firefox", action="store_true", help="the browser tests in Firefox")
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
 
 from fastapi import FastAPI
 
@@ -13,6 +12,7 @@ from shoal.api import (
     critiques,
     events,
     exports,
+    grant,
     health,
     influx,
     keys,
@@ -25,8 +25,8 @@ from shoal.api import (
     streams,
     window,
 )
-from shoal.api.access import SECURITY_SCHEMES
 from shoal.api.gate import Gate
+from shoal.api.openapi import Application
 from shoal.engine.keyring import Keyring
 from shoal.engine.refit_schedule import RefitSchedule
 from shoal.engine.streams import Streams
@@ -44,20 +44,13 @@ ROUTERS = (
     projections.router,
     refits.router,
     keys.router,
+    grant.router,
     influx.router,
     exports.router,
     health.router,
     metrics.router,
     pages.router,
 )
-
-
-class Application(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        schema = super().openapi()
-        schema["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
-        schema["components"]["securitySchemes"] = SECURITY_SCHEMES
-        return schema
 
 
 def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAPI:

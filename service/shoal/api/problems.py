@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -37,12 +36,6 @@ class Problem(BaseModel):
     row: int | None = Field(None, description="The body's sample or item at fault, from 0.")
     field: str | None = Field(None, description="The field, setting or parameter at fault.")
     request_id: str = Field(description="Finds this request in the server's log.")
-
-
-def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """The OpenAPI `responses` for these errors."""
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {code: {"description": HTTPStatus(code).phrase, "content": content} for code in statuses}
 
 
 async def handle(request: Request, error: Exception) -> Response:

@@ -7,7 +7,7 @@ from fastapi import Body, Path, Response
 from pydantic import BaseModel, Field
 
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import ReceiptDep, StreamName, StreamsDep
+from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router
 from shoal.engine import jobs, projections
 from shoal.engine.projections import PROJECTION, MapRequest, ProjectionRequest, RawAxes
@@ -78,11 +78,10 @@ async def draw_map(
 async def start_projection(
     name: StreamName,
     streams: StreamsDep,
-    receipt: ReceiptDep,
     asked: Annotated[ProjectionRequest | None, Body(examples=[{"method": "mds"}])] = None,
 ) -> Response:
     """Queue a projection by any method."""
-    job = await projections.start(streams, name, asked or ProjectionRequest(), receipt)
+    job = await projections.start(streams, name, asked or ProjectionRequest())
     return json_response(_state(job), 202, Location=f"projections/{job.id}")
 
 

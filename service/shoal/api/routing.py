@@ -16,7 +16,6 @@ from fastapi.routing import APIRoute
 from shoal import limits
 from shoal.api.access import Role, Rule
 from shoal.api.memory import SMALL, Share, no_memory
-from shoal.api.problems import documented
 from shoal.errors import Invalid, TimedOut, TooLarge
 from shoal.formats.bodies import SEND_LESS, decompressed
 
@@ -183,7 +182,6 @@ def api_router(tag: str, prefix: str = "", route_class: type[Route] = Route) -> 
         prefix=prefix,
         tags=[tag],
         route_class=route_class,
-        responses=documented(400, 401, 403, 404, 409, 410, 413, 415, 422, 429, 503),
         generate_unique_id_function=lambda route: route.name,
     )
 

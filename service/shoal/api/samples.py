@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.datastructures import QueryParams
 
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import IDEMPOTENT, checked_name, stream_name, streams_for, streams_of
+from shoal.api.dependencies import checked_name, stream_name, streams_for, streams_of
 from shoal.api.metrics import SAMPLES
 from shoal.api.problems import invalid
 from shoal.api.routing import DirectRoute, json_response, stream_router
@@ -50,7 +50,22 @@ _ROW = {"type": "array", "minItems": 1, "items": {"type": ["number", "null"]}}
 _RECORD = {"type": "object", "description": "Readings by name, and a `time` if there is one."}
 _LIST = {"type": "array", "minItems": 1, "items": {"anyOf": [_ROW, _RECORD]}}
 _WRAPPED = {"type": "object", "properties": {"samples": _LIST}, "required": ["samples"]}
-_BODIES: dict[str, Any] = {media_type: {"schema": {"type": "string"}} for media_type in MEDIA_TYPES}
+_EXAMPLES = {
+    "text/csv": "time,temp,rh\n2026-03-01T12:00:00Z,21.5,40\n2026-03-01T12:00:01Z,21.6,41\n",
+    "text/tab-separated-values": "temp\trh\n21.5\t40\n21.6\t41\n",
+    "application/x-ndjson": '{"temp": 21.5, "rh": 40}\n{"temp": 21.6, "rh": 41}\n',
+    "text/plain": "pump temp=21.5,rh=40 1772366400000000000\n",
+}
+_BODIES: dict[str, Any] = {
+    media_type: {"schema": {"type": "string"}, "example": _EXAMPLES[media_type]}
+    if media_type in _EXAMPLES
+    else {"schema": {"type": "string", "format": "binary"}}
+    for media_type in MEDIA_TYPES
+}
+_BODIES["application/senml+json"] = {
+    "schema": {"type": "array", "items": {"type": "object"}},
+    "example": [{"bt": 1772366400, "n": "temp", "v": 21.5}, {"n": "rh", "v": 40}],
+}
 _BODIES["application/json"] = {
     "schema": {"anyOf": [_WRAPPED, _LIST, _RECORD]},
     "examples": {
@@ -70,7 +85,7 @@ def _parameters(
 
 @router.post(
     "/samples",
-    dependencies=[needs(Role.PUSH), Depends(_parameters), IDEMPOTENT],
+    dependencies=[needs(Role.PUSH), Depends(_parameters)],
     response_model=Answers,
     openapi_extra=_SAMPLES_BODY,
 )

@@ -6,6 +6,7 @@
 
   const apply = () => {
     root.dataset.theme = localStorage.getItem("shoal.theme") ?? systems();
+    root.classList.toggle("dark-mode", root.dataset.theme === "dark"); // for Swagger UI
     dispatchEvent(new Event("themechange"));
   };
 

@@ -63,9 +63,7 @@ def _complete(path: str, method: str, operation: Json) -> None:
     changes = method != "get" and roles != ["read"]
     conditional = changes and "{stream}" in path
     if roles:
-        operation["description"] += (
-            f"\n\nNeeds a key with the `{roles[0]}` role, if keys are in use."
-        )
+        operation["description"] += f"\n\nNeeds a key with the `{roles[0]}` role."
     if changes:
         parameters = operation.setdefault("parameters", [])
         declared = {each["name"].lower() for each in parameters}

@@ -54,7 +54,7 @@ async def feed(streams: Streams) -> None:
     with suppress(ShoalError, RedisError):  # the next push tries again
         seen = 0
         with suppress(NotFound):
-            seen = (await streams.read(STREAM)).vitals.samples_seen
+            seen = (await streams.read(STREAM)).stats.samples_seen
         seq = seen + np.arange(round(PUSH_SECONDS / _SAMPLE_SECONDS) if seen else _HISTORY)
         now = time.time()
         times = now - (seq[-1] - seq) * _SAMPLE_SECONDS

@@ -19,7 +19,7 @@ def transfer(x: Floats, labels: Ints, max_passes: int) -> tuple[Ints, int, bool]
     return labels, moves, False
 
 
-@kernel(allocates=True, fastmath=True)
+@kernel(fastmath=True)
 def _one_pass(x: Floats, labels: Ints, means: Floats, sizes: Floats) -> int:
     moves = 0
     for row in range(len(x)):

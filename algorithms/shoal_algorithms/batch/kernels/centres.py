@@ -26,7 +26,7 @@ def starting_centres(x: Floats, k: int, rng: np.random.Generator, progress: Prog
     size = _SAMPLE + 20 * k
     if len(x) > size:
         x = x[np.sort(rng.choice(len(x), size, replace=False))]
-    centres = _spread_out(x, k, rng, during(progress, 0, 0.5))
+    centres = _k_means_plus_plus(x, k, rng, during(progress, 0, 0.5))
     labels = np.empty(0, np.int64)
     for step in range(_LLOYD_STEPS):
         progress(0.5 + 0.5 * step / _LLOYD_STEPS)
@@ -40,47 +40,47 @@ def starting_centres(x: Floats, k: int, rng: np.random.Generator, progress: Prog
 def recentred(x: Floats, labels: Ints, centres: Floats) -> tuple[Floats, Floats]:
     """Each centre moved to the mean of its rows, if it has any; and how many it has."""
     counts = np.bincount(labels, minlength=len(centres)).astype(np.float64)
-    pulls = np.zeros(centres.shape)
-    _add_pulls(x, labels, centres, pulls)
-    return centres + pulls / np.maximum(counts, 1)[:, None], counts
+    offsets = np.zeros(centres.shape)
+    _add_offsets(x, labels, centres, offsets)
+    return centres + offsets / np.maximum(counts, 1)[:, None], counts
 
 
-def _spread_out(x: Floats, k: int, rng: np.random.Generator, progress: Progress) -> Floats:
+def _k_means_plus_plus(x: Floats, k: int, rng: np.random.Generator, progress: Progress) -> Floats:
     n = len(x)
-    gaps, trial_gaps, totals = np.full(n, np.inf), np.empty((n, WIDTH)), np.empty(WIDTH)
+    distances, trial_distances, totals = np.full(n, np.inf), np.empty((n, WIDTH)), np.empty(WIDTH)
     trials = np.full(WIDTH, rng.integers(n))
     chosen = []
     for step in range(k):
         progress(step / k)
-        _try_centres(x, x[trials].T.copy(), gaps, trial_gaps, totals)
+        _try_centres(x, x[trials].T.copy(), distances, trial_distances, totals)
         best = totals.argmin()
         chosen.append(trials[best])
-        gaps = trial_gaps[:, best].copy()
-        odds = gaps.cumsum()
-        trials = odds.searchsorted(np.resize(rng.random(_TRIALS), WIDTH) * odds[-1])
+        distances = trial_distances[:, best].copy()
+        cumulative = distances.cumsum()
+        trials = cumulative.searchsorted(np.resize(rng.random(_TRIALS), WIDTH) * cumulative[-1])
     return x[chosen]
 
 
-@kernel(allocates=True)
+@kernel
 def _try_centres(
-    x: Floats, trials: Floats, gaps: Floats, trial_gaps: Floats, totals: Floats
+    x: Floats, trials: Floats, distances: Floats, trial_distances: Floats, totals: Floats
 ) -> None:
     """With each trial added, every row's squared distance to its nearest centre, and their sum."""
     n, d = x.shape
     total = broadcast(0.0)
     for row in range(n):
-        gap = broadcast(0.0)
+        distance = broadcast(0.0)
         for f in range(d):
-            gap = add_square(gap, load(trials, f * WIDTH) - broadcast_at(x, row * d + f))
-        gap = minimum(gap, broadcast_at(gaps, row))
-        store(trial_gaps, row * WIDTH, gap)
-        total = total + gap
+            distance = add_square(distance, load(trials, f * WIDTH) - broadcast_at(x, row * d + f))
+        distance = minimum(distance, broadcast_at(distances, row))
+        store(trial_distances, row * WIDTH, distance)
+        total = total + distance
     store(totals, 0, total)
 
 
-@kernel(allocates=True)
-def _add_pulls(x: Floats, labels: Ints, centres: Floats, pulls: Floats) -> None:
+@kernel
+def _add_offsets(x: Floats, labels: Ints, centres: Floats, offsets: Floats) -> None:
     for row in range(len(x)):
         label = labels[row]
         for f in range(x.shape[1]):
-            pulls[label, f] += x[row, f] - centres[label, f]
+            offsets[label, f] += x[row, f] - centres[label, f]

@@ -1,6 +1,6 @@
-"""The two halves of an EM step, on a block of rows: share them out, and sum their moments.
+"""The E offset (responsibilities) and the M offset's sums (moments) of EM, on a block of rows.
 
-`spreads` are covariance matrices, shape (k, d, d), or just their diagonals, shape (k, d).
+`covariances` are matrices, shape (k, d, d), or just their diagonals, shape (k, d).
 """
 
 import math
@@ -42,15 +42,15 @@ class Densities(NamedTuple):
     """The log of prior times density at the mean."""
 
     @classmethod
-    def of(cls, priors: Floats, means: Floats, spreads: Floats) -> "Densities":
+    def of(cls, priors: Floats, means: Floats, covariances: Floats) -> "Densities":
         k, d = means.shape
-        if spreads.ndim == 2:
-            whiteners = 1 / np.sqrt(spreads).reshape(k, 1, d)
+        if covariances.ndim == 2:
+            whiteners = 1 / np.sqrt(covariances).reshape(k, 1, d)
             diagonals = whiteners[:, 0]
         else:
             whiteners = np.zeros((k, d + -d % _TILE, d))
             in_parts(
-                lambda some: _whiten(spreads[some], whiteners[some]),
+                lambda some: _whiten(covariances[some], whiteners[some]),
                 k,
                 1 + 2**22 // d**3,
                 unwatched,
@@ -59,19 +59,19 @@ class Densities(NamedTuple):
         peaks = np.log(priors) + np.log(diagonals).sum(axis=1) - d / 2 * math.log(math.tau)
         return cls(means, whiteners, peaks)
 
-    def share_out(self, x: Floats) -> tuple[Floats, Floats]:
-        """Each component's share in each row, and each row's log-likelihood.
+    def responsibilities(self, x: Floats) -> tuple[Floats, Floats]:
+        """Each component's responsibility (`share`) for each row, and each row's log-likelihood.
 
         The shares have shape (k, m), where m is n padded to whole lanes.
         """
         n = len(x)
         shares, likelihoods = np.empty((len(self.means), n + -n % WIDTH)), np.empty(n)
-        _share_out(x, *self, shares, likelihoods)
+        _responsibilities(x, *self, shares, likelihoods)
         return shares, likelihoods
 
 
 class Moments:
-    """Sums over rows, weighted by share, of powers of their steps from each component's anchor."""
+    """Weighted sums over rows of powers of their offsets from each component's anchor."""
 
     def __init__(self, anchors: Floats, diagonal: bool) -> None:
         k, d = anchors.shape
@@ -94,12 +94,12 @@ class Moments:
         return self._firsts[:, : self.anchors.shape[1]] / self._divisors()
 
     def mean_squares(self) -> Floats:
-        """Of the steps from each anchor, shape (k, d)."""
+        """Of the offsets from each anchor, shape (k, d)."""
         seconds = self._seconds
         squares = seconds[:, 0] if seconds.shape[1] == 1 else seconds.diagonal(axis1=1, axis2=2)
         return squares[:, : self.anchors.shape[1]] / self._divisors()
 
-    def spreads(self, about_means: bool) -> Floats:
+    def covariances(self, about_means: bool) -> Floats:
         """About the weighted means, or else about the anchors."""
         d = self.anchors.shape[1]
         shifts = self.shifts() * about_means
@@ -114,20 +114,20 @@ class Moments:
 
 @kernel(allocates=True, fastmath=True)
 def _whiten(covariances: Floats, whiteners: Floats) -> None:
-    """Invert each Cholesky factor. LAPACK's threads would fight ours, and change the rounding."""
+    """Invert each Cholesky factor. LAPACK's threads would compete, and change the rounding."""
     d = covariances.shape[1]
     factor = np.empty((d, d))
-    for part in range(len(covariances)):
-        whitener = whiteners[part]
+    for component in range(len(covariances)):
+        whitener = whiteners[component]
         for i in range(d):
             for j in range(i + 1):
-                rest = covariances[part, i, j]
+                rest = covariances[component, i, j]
                 for f in range(j):
                     rest -= factor[i, f] * factor[j, f]
                 if j < i:
                     factor[i, j] = rest * whitener[j, j]
                 else:
-                    whitener[i, i] = 1 / math.sqrt(max(rest, 1e-16 * covariances[part, i, i]))
+                    whitener[i, i] = 1 / math.sqrt(max(rest, 1e-16 * covariances[component, i, i]))
             for j in range(i):
                 share = -factor[i, j] * whitener[i, i]
                 for f in range(j + 1):
@@ -146,12 +146,13 @@ def _exp(power: Vector) -> Vector:
 
 
 @kernel(allocates=True)
-def _share_out(
+def _responsibilities(
     x: Floats, means: Floats, whiteners: Floats, peaks: Floats, shares: Floats, likelihoods: Floats
 ) -> None:
     n, d = x.shape
     k, height = len(means), whiteners.shape[1]
-    packet, steps, sums = np.zeros((d, WIDTH)), np.empty((d, WIDTH)), np.empty((2, WIDTH))
+    packet, offsets = np.zeros((d, WIDTH)), np.empty((d, WIDTH))
+    tops, totals = np.empty(WIDTH), np.empty(WIDTH)
     zero, padded = broadcast(0.0), shares.shape[1]
     for start in range(0, n, WIDTH):
         lanes = min(WIDTH, n - start)
@@ -159,30 +160,32 @@ def _share_out(
             for f in range(d):
                 packet[f, lane] = x[start + lane, f]
         top = broadcast(-np.inf)
-        for part in range(k):
+        for component in range(k):
             squared = zero
             if height == 1:
                 for f in range(d):
-                    step = load(packet, f * WIDTH) - broadcast_at(means, part * d + f)
-                    squared = add_square(squared, step * broadcast_at(whiteners, part * d + f))
+                    offset = load(packet, f * WIDTH) - broadcast_at(means, component * d + f)
+                    squared = add_square(
+                        squared, offset * broadcast_at(whiteners, component * d + f)
+                    )
             else:
                 for f in range(d):
-                    step = load(packet, f * WIDTH) - broadcast_at(means, part * d + f)
-                    store(steps, f * WIDTH, step)
+                    offset = load(packet, f * WIDTH) - broadcast_at(means, component * d + f)
+                    store(offsets, f * WIDTH, offset)
                 for tile in range(0, height, _TILE):
-                    at = (part * height + tile) * d
+                    at = (component * height + tile) * d
                     a = b = c = e = zero
                     for f in range(min(tile + _TILE, d)):
-                        step = load(steps, f * WIDTH)
-                        a = add_product(a, step, broadcast_at(whiteners, at + f))
-                        b = add_product(b, step, broadcast_at(whiteners, at + d + f))
-                        c = add_product(c, step, broadcast_at(whiteners, at + 2 * d + f))
-                        e = add_product(e, step, broadcast_at(whiteners, at + 3 * d + f))
+                        offset = load(offsets, f * WIDTH)
+                        a = add_product(a, offset, broadcast_at(whiteners, at + f))
+                        b = add_product(b, offset, broadcast_at(whiteners, at + d + f))
+                        c = add_product(c, offset, broadcast_at(whiteners, at + 2 * d + f))
+                        e = add_product(e, offset, broadcast_at(whiteners, at + 3 * d + f))
                     squared = squared + (add_square(a * a, b) + add_square(c * c, e))
-            log = broadcast_at(peaks, part) - broadcast(0.5) * minimum(
+            log = broadcast_at(peaks, component) - broadcast(0.5) * minimum(
                 squared, broadcast(_FARTHEST)
             )
-            store(shares, part * padded + start, log)
+            store(shares, component * padded + start, log)
             top = maximum(top, log)
         total = zero
         for at in range(start, k * padded, padded):
@@ -192,10 +195,10 @@ def _share_out(
         scale = broadcast(1.0) / total
         for at in range(start, k * padded, padded):
             store(shares, at, load(shares, at) * scale)
-        store(sums, 0, top)
-        store(sums, WIDTH, total)
+        store(tops, 0, top)
+        store(totals, 0, total)
         for lane in range(lanes):
-            likelihoods[start + lane] = sums[0, lane] + math.log(sums[1, lane])
+            likelihoods[start + lane] = tops[lane] + math.log(totals[lane])
 
 
 @kernel(allocates=True)
@@ -205,47 +208,58 @@ def _add_moments(
     """Only the lower triangles of `seconds` are complete."""
     n, d = x.shape
     k, height, padded = seconds.shape
-    steps, weighted = np.empty((_BATCH, padded)), np.empty((_BATCH, WIDTH))
+    offsets, weighted = np.empty((_BATCH, padded)), np.empty((_BATCH, WIDTH))
     rows, weights = np.empty(n, np.int64), np.empty(n)
     wide, anchor = np.zeros((n, padded)), np.zeros(padded)
     for row in range(n):
         for f in range(d):
             wide[row, f] = x[row, f]
-    for part in range(k):
+    for component in range(k):
         count, total = 0, 0.0
         for row in range(n):
-            rows[count], weights[count] = row, shares[part, row]
-            total += shares[part, row]
-            count += int(shares[part, row] > 0)
-        counts[part] += total
+            rows[count], weights[count] = row, shares[component, row]
+            total += shares[component, row]
+            count += int(shares[component, row] > 0)
+        counts[component] += total
         for f in range(d):
-            anchor[f] = anchors[part, f]
+            anchor[f] = anchors[component, f]
         for start in range(0, count, _BATCH):
             batch = min(_BATCH, count - start)
             # Backwards, since these features pair with themselves and with all later ones.
             for f in range(padded - WIDTH, -1, -WIDTH):
                 first, second, origin = broadcast(0.0), broadcast(0.0), load(anchor, f)
                 for i in range(batch):
-                    step = load(wide, rows[start + i] * padded + f) - origin
-                    pull = step * broadcast_at(weights, start + i)
-                    store(steps, i * padded + f, step)
-                    store(weighted, i * WIDTH, pull)
-                    first, second = first + pull, add_product(second, pull, step)
-                at = part * padded + f
+                    offset = load(wide, rows[start + i] * padded + f) - origin
+                    weighted_offset = offset * broadcast_at(weights, start + i)
+                    store(offsets, i * padded + f, offset)
+                    store(weighted, i * WIDTH, weighted_offset)
+                    first, second = (
+                        first + weighted_offset,
+                        add_product(second, weighted_offset, offset),
+                    )
+                at = component * padded + f
                 store(firsts, at, load(firsts, at) + first)
                 if height == 1:
                     store(seconds, at, load(seconds, at) + second)
                     continue
                 for tile in range(f, height, _TILE):
-                    at = (part * height + tile) * padded + f
+                    at = (component * height + tile) * padded + f
                     a, b = load(seconds, at), load(seconds, at + padded)
                     c, e = load(seconds, at + 2 * padded), load(seconds, at + 3 * padded)
                     for i in range(batch):
-                        pull = load(weighted, i * WIDTH)
-                        a = add_product(a, pull, broadcast_at(steps, i * padded + tile))
-                        b = add_product(b, pull, broadcast_at(steps, i * padded + tile + 1))
-                        c = add_product(c, pull, broadcast_at(steps, i * padded + tile + 2))
-                        e = add_product(e, pull, broadcast_at(steps, i * padded + tile + 3))
+                        weighted_offset = load(weighted, i * WIDTH)
+                        a = add_product(
+                            a, weighted_offset, broadcast_at(offsets, i * padded + tile)
+                        )
+                        b = add_product(
+                            b, weighted_offset, broadcast_at(offsets, i * padded + tile + 1)
+                        )
+                        c = add_product(
+                            c, weighted_offset, broadcast_at(offsets, i * padded + tile + 2)
+                        )
+                        e = add_product(
+                            e, weighted_offset, broadcast_at(offsets, i * padded + tile + 3)
+                        )
                     store(seconds, at, a)
                     store(seconds, at + padded, b)
                     store(seconds, at + 2 * padded, c)

@@ -8,6 +8,7 @@ from shoal_algorithms.compiling import inline, kernel
 
 @inline
 def root_of(parent: Ints, item: int) -> int:
+    """Find, with path halving."""
     while parent[item] != item:
         parent[item] = parent[parent[item]]
         item = parent[item]
@@ -23,7 +24,7 @@ def linkage_of(ends: Ints, heights: Floats) -> Floats:
     return linkage
 
 
-@kernel(allocates=True)
+@kernel
 def _number_joins(ends: Ints, parent: Ints, linkage: Floats) -> None:
     n = len(ends) + 1
     for join in range(n - 1):

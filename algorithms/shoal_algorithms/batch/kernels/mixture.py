@@ -20,7 +20,7 @@ Parameter = Literal["priors", "means", "covariances"]
 
 MAX_COVARIANCE_VALUES = 2**25
 _LARGEST = 1e100
-_STARVED = 1e-8  # of one row
+_EMPTY = 1e-8  # a component with less responsibility than this explains nothing
 _ROUNDING = 1e-11  # this share of a variance, added to it, outweighs the rounding in its matrix
 _START = 0.1  # the share of a run's time that goes on its start
 
@@ -29,7 +29,7 @@ _START = 0.1  # the share of a run's time that goes on its start
 class Mixture:
     priors: Floats
     means: Floats
-    spreads: Floats
+    covariances: Floats
     """The covariances (k, d, d), or only their diagonals (k, d) where the rest is zero."""
     trace: list[float]
     """The log-likelihood of all rows at the start and after each iteration."""
@@ -42,11 +42,11 @@ class Mixture:
         return self.trace[-1]
 
     @property
-    def covariances(self) -> Floats:
-        """Shape (k, d, d), whatever the kind."""
-        if self.spreads.ndim == 3:
-            return self.spreads
-        return self.spreads[:, None] * np.eye(self.means.shape[1])
+    def matrices(self) -> Floats:
+        """The covariances as (k, d, d), whatever the kind."""
+        if self.covariances.ndim == 3:
+            return self.covariances
+        return self.covariances[:, None] * np.eye(self.means.shape[1])
 
     def memberships(self, x: Floats) -> Floats:
         """Shape (n, k): the probability that each row came from each component."""
@@ -61,11 +61,11 @@ class Mixture:
         k, d = self.means.shape
         if x.shape[1] != d:
             raise Refused(f"the mixture has {d} features and these rows have {x.shape[1]}")
-        densities = Densities.of(self.priors, self.means, self.spreads)
+        densities = Densities.of(self.priors, self.means, self.covariances)
 
         def work(part: slice) -> list[Floats | Ints]:
             blocks = (x[block] for block in _blocks(part, k, d))
-            return [keep(densities.share_out(rows)[0].T[: len(rows)]) for rows in blocks]
+            return [keep(densities.responsibilities(rows)[0].T[: len(rows)]) for rows in blocks]
 
         return [kept for part in in_parts(work, len(x), 8192, unwatched) for kept in part]
 
@@ -184,25 +184,25 @@ class _Em:
     floor: Floats
 
     def start(
-        self, priors: Floats | None, means: Floats, spreads: Floats | None, progress: Progress
+        self, priors: Floats | None, means: Floats, covariances: Floats | None, progress: Progress
     ) -> tuple[Floats, Floats, Floats]:
         """Fill in what was not given from the rows nearest to each mean."""
-        if priors is None or spreads is None:
+        if priors is None or covariances is None:
             labels, every = nearest_centres(self.x, means, progress)[0], np.arange(len(means))
             moments = self._sum(
                 lambda rows: 1.0 * (labels[rows] == every[:, None]), means, progress
             )
             if priors is None:
                 priors = np.maximum(moments.counts, 1) / np.maximum(moments.counts, 1).sum()
-            if spreads is None:
-                spreads = self._spreads(moments, about_means=False)
-        return priors, means, spreads
+            if covariances is None:
+                covariances = self._covariances(moments, about_means=False)
+        return priors, means, covariances
 
     def iterate(
         self,
         priors: Floats,
         means: Floats,
-        spreads: Floats,
+        covariances: Floats,
         max_iter: int,
         tol: float,
         progress: Progress,
@@ -212,33 +212,33 @@ class _Em:
         likelihoods, may_reseed = np.empty(n), np.full(len(means), "means" not in self.known)
         while True:
             step = during(progress, len(trace) / (max_iter + 1), (len(trace) + 1) / (max_iter + 1))
-            moments = self._expect(Densities.of(priors, means, spreads), likelihoods, step)
+            moments = self._expect(Densities.of(priors, means, covariances), likelihoods, step)
             trace.append(float(likelihoods.sum()))
             converged = len(trace) > 1 and abs(trace[-1] - trace[-2]) < tol * n
             if converged or len(trace) > max_iter:
-                earned = trace[-1] - self._gain_from_collapse(moments.counts)
-                bic = self._free_parameters(len(means)) * math.log(n) - 2 * earned
-                return Mixture(priors, means, spreads, trace, converged, bic)
-            counts = np.maximum(moments.counts, _STARVED)
+                log_likelihood = trace[-1] - self._gain_from_collapse(moments.counts)
+                bic = self._free_parameters(len(means)) * math.log(n) - 2 * log_likelihood
+                return Mixture(priors, means, covariances, trace, converged, bic)
+            counts = np.maximum(moments.counts, _EMPTY)
             if "covariances" not in self.known:
-                spreads = self._spreads(moments, about_means="means" not in self.known)
+                covariances = self._covariances(moments, about_means="means" not in self.known)
             if "means" not in self.known:
                 means = moments.anchors + moments.shifts()
             # A component that explains nothing starts again, once, at the row explained worst.
-            starved = np.flatnonzero(may_reseed & (counts == _STARVED))[:n]
-            if len(starved):
-                means[starved] = self.x[np.argsort(likelihoods)[: len(starved)]]
-                counts[starved], may_reseed[starved] = 1, False
+            empty = np.flatnonzero(may_reseed & (counts == _EMPTY))[:n]
+            if len(empty):
+                means[empty] = self.x[np.argsort(likelihoods)[: len(empty)]]
+                counts[empty], may_reseed[empty] = 1, False
             if "priors" not in self.known:
                 priors = counts / counts.sum()
 
     def _expect(self, densities: Densities, likelihoods: Floats, progress: Progress) -> Moments:
         def shares_of(rows: slice) -> Floats:
-            shares, likelihoods[rows] = densities.share_out(self.x[rows])
+            shares, likelihoods[rows] = densities.responsibilities(self.x[rows])
             return shares
 
         moments = self._sum(shares_of, densities.means, progress)
-        # Spread about a far anchor drowns in rounding; sum again from where the mean turned out.
+        # A variance summed about a far anchor is lost in rounding, so sum again about the mean.
         while "means" not in self.known:
             shifts = moments.shifts()
             squares = moments.mean_squares()
@@ -269,16 +269,18 @@ class _Em:
             total.add(other)
         return total
 
-    def _spreads(self, moments: Moments, about_means: bool) -> Floats:
-        spreads = moments.spreads(about_means)
-        borrows = (moments.counts <= _STARVED) | (self.covariance == "tied")
+    def _covariances(self, moments: Moments, about_means: bool) -> Floats:
+        covariances = moments.covariances(about_means)
+        borrows = (moments.counts <= _EMPTY) | (self.covariance == "tied")
         if borrows.any():
-            spreads[borrows] = np.average(spreads, axis=0, weights=moments.counts)
-        variances = spreads if spreads.ndim == 2 else np.einsum("kii->ki", spreads)  # a view
+            covariances[borrows] = np.average(covariances, axis=0, weights=moments.counts)
+        variances = (
+            covariances if covariances.ndim == 2 else np.einsum("kii->ki", covariances)
+        )  # a view
         variances[:] = np.maximum(variances, 0) * (1 + _ROUNDING) + self.floor
         if self.covariance == "spherical":
             variances[:] = variances.mean(axis=1, keepdims=True)
-        return spreads
+        return covariances
 
     def _gain_from_collapse(self, counts: Floats) -> float:
         """The log-likelihood owed to directions in which a component has too few rows to vary."""
@@ -291,6 +293,6 @@ class _Em:
     def _free_parameters(self, k: int) -> int:
         d = self.x.shape[1]
         matrix = d * (d + 1) // 2
-        spreads = {"full": k * matrix, "tied": matrix, "diagonal": k * d, "spherical": k}
-        free = {"priors": k - 1, "means": k * d, "covariances": spreads[self.covariance]}
+        shapes = {"full": k * matrix, "tied": matrix, "diagonal": k * d, "spherical": k}
+        free = {"priors": k - 1, "means": k * d, "covariances": shapes[self.covariance]}
         return sum(count for name, count in free.items() if name not in self.known)

@@ -56,10 +56,11 @@ def distinct(x: Floats) -> Distinct:
     return Distinct(firsts[: _find_firsts(x, x.view(np.uint64), table, firsts, which)], which)
 
 
-@kernel(allocates=True)
+@kernel
 def _find_firsts(
     x: Floats, bits: NDArray[np.uint64], table: Ints, firsts: Ints, which: Ints
 ) -> int:
+    """Fill `firsts` and `which` through a hash table with linear probing; count the values."""
     n, d = x.shape
     found = 0
     for row in range(n):

@@ -1,11 +1,11 @@
 """A quick test in single precision that rules out most points before they are measured exactly.
 
-Point p beats asker q's best cost if |q - p|^2 < best (u + v), with u and v their lightnesses:
+Point p beats query q's best cost if |q - p|^2 < best (u + v), with u and v their inverse weights:
 
     q . p  -  |p|^2 / 2  +  best v / 2   >   |q|^2 / 2  -  best u / 2
 
-The left side is one dot product of d + 2 terms, between a sketch of p and one of q. Each term
-leans toward passing by more than rounding could take away, so no true neighbour is lost.
+The left side is one dot product of d + 2 terms, between a sketch of p and one of q. Each term is
+biased toward passing by more than rounding could take away, so no true neighbour is lost.
 """
 
 import math
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Singles
+from shoal_algorithms.batch.kernels.kd_tree import KdTree
 from shoal_algorithms.batch.kernels.rows import typical_row
 from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.simd import (
@@ -30,13 +31,13 @@ from shoal_algorithms.simd import (
     store,
 )
 
-_SCREENED_FROM = 6  # features; with fewer, measuring exactly costs no more
+_SCREENED_FROM = 4  # features; with fewer, measuring exactly costs no more
 
 # Sketches are scaled and clamped so that single precision neither overflows nor loses a term.
 _EXTENT = 2.0**40
-_LARGEST_REACH = 2.0**120
+_LARGEST_BOUND = 2.0**120
 _ABSENT = -(2.0**125)
-_LEAST_LIGHTNESS = 2.0**-20
+_LEAST_INVERSE = 2.0**-20
 _UNDERFLOW = 2.0**-100
 
 
@@ -45,20 +46,21 @@ class Screen(NamedTuple):
     """Shape (slots / WIDTH, d + 2, WIDTH), or empty if points are not screened."""
     origin: Floats
     scale: float
-    lightest: float
+    largest_inverse: float
 
 
-def screen_of(points: Floats, corners: Floats, lightness: Floats) -> Screen:
-    """For points that lie between the two `corners` wherever they move."""
-    n, d = len(lightness), points.shape[1]
+def screen_of(tree: KdTree, inverse_weight: Floats) -> Screen:
+    """For the points of a tree, which may move but stay inside its outer box."""
+    points, corners = tree.points, np.array([tree.low[0], tree.high[0]])
+    n, d = len(inverse_weight), points.shape[1]
     if d < _SCREENED_FROM:
         return Screen(np.empty((0, 0, 0), np.float32), np.empty(0), 1.0, 1.0)
     origin = typical_row(points[:n])
     scale = math.ldexp(_EXTENT, -max(math.frexp(abs(corners - origin).max())[1], -400))
     sketches = np.zeros((-(-n // WIDTH), d + 2, WIDTH), np.float32)
     sketches[-1, d] = _ABSENT
-    screen = Screen(sketches, origin, scale, float(lightness.max()))
-    _sketch_points(screen, points, lightness)
+    screen = Screen(sketches, origin, scale, float(inverse_weight.max()))
+    _sketch_points(screen, points, inverse_weight)
     return screen
 
 
@@ -69,8 +71,8 @@ def _slack(d: int) -> float:
 
 
 @inline
-def sketch_point(screen: Screen, points: Floats, slot: int, lightness: float) -> None:
-    sketches, origin, scale, lightest = screen
+def sketch_point(screen: Screen, points: Floats, slot: int, inverse_weight: float) -> None:
+    sketches, origin, scale, largest_inverse = screen
     d, squared = len(origin), 0.0
     block, lane = slot // WIDTH, slot % WIDTH
     for f in range(d):
@@ -78,7 +80,7 @@ def sketch_point(screen: Screen, points: Floats, slot: int, lightness: float) ->
         sketches[block, f, lane] = value
         squared += value * value
     sketches[block, d, lane] = -squared * (1 - _slack(d)) / 2
-    sketches[block, d + 1, lane] = max(lightness / lightest, _LEAST_LIGHTNESS)
+    sketches[block, d + 1, lane] = max(inverse_weight / largest_inverse, _LEAST_INVERSE)
 
 
 @inline
@@ -86,19 +88,19 @@ def erase_point(screen: Screen, slot: int) -> None:
     screen.sketches[slot // WIDTH, len(screen.origin), slot % WIDTH] = _ABSENT
 
 
-@kernel(allocates=True)
-def _sketch_points(screen: Screen, points: Floats, lightness: Floats) -> None:
-    for slot in range(len(lightness)):
-        sketch_point(screen, points, slot, lightness[slot])
+@kernel
+def _sketch_points(screen: Screen, points: Floats, inverse_weight: Floats) -> None:
+    for slot in range(len(inverse_weight)):
+        sketch_point(screen, points, slot, inverse_weight[slot])
 
 
 @inline
 def sketch_packet(screen: Screen, packet: Floats, sketch: Singles) -> Vector:
-    """Fill `sketch`, shape (d + 3, WIDTH), but for what `aim` sets; give the |q|^2 / 2 term."""
+    """Fill `sketch` (d + 3, WIDTH), but for what `set_bounds` sets; give the |q|^2 / 2 term."""
     d, squared = len(screen.origin), broadcast(0.0)
     for f in range(d):
         value = (load(packet, f * WIDTH) - broadcast_at(screen.origin, f)) * broadcast(screen.scale)
-        # Clamping an asker brings it nearer to every point.
+        # Clamping a query brings it nearer to every point.
         value = minimum(maximum(value, broadcast(-_EXTENT)), broadcast(_EXTENT))
         store(sketch, f * WIDTH, value)
         squared = add_square(squared, value)
@@ -107,26 +109,26 @@ def sketch_packet(screen: Screen, packet: Floats, sketch: Singles) -> Vector:
 
 
 @inline
-def aim(
-    screen: Screen, sketch: Singles, half_square: Vector, best: Vector, lightness: Vector
+def set_bounds(
+    screen: Screen, sketch: Singles, half_square: Vector, best: Vector, inverse_weight: Vector
 ) -> None:
     """Set the terms that depend on the best costs so far."""
     d = len(screen.origin)
-    reach = best * broadcast(screen.scale**2 * (1 + _slack(d)) / 2)
+    bound = best * broadcast(screen.scale**2 * (1 + _slack(d)) / 2)
     store(
         sketch,
         (d + 1) * WIDTH,
-        minimum(reach * broadcast(screen.lightest), broadcast(_LARGEST_REACH)),
+        minimum(bound * broadcast(screen.largest_inverse), broadcast(_LARGEST_BOUND)),
     )
-    store(sketch, (d + 2) * WIDTH, reach * lightness - half_square)
+    store(sketch, (d + 2) * WIDTH, bound * inverse_weight - half_square)
 
 
 @inline
-def passing(sketches: Singles, block: int, sketch: Singles, askers: int) -> int:
-    """A bit for each of a block's WIDTH points that might beat some asker's best."""
+def candidates(sketches: Singles, block: int, sketch: Singles, queries: int) -> int:
+    """A bit for each of a block's WIDTH points that might beat some query's best."""
     terms = sketches.shape[1]
     most = zero = broadcast(np.float32(0))
-    for first in range(0, askers, 8):
+    for first in range(0, queries, 8):
         at = terms * WIDTH + first
         a, b = broadcast_at(sketch, at), broadcast_at(sketch, at + 1)
         c, e = broadcast_at(sketch, at + 2), broadcast_at(sketch, at + 3)

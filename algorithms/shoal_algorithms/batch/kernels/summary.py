@@ -51,17 +51,17 @@ def _draw_seeds(
     """The rows drawn, and the place among them of each row's nearest."""
     n = len(x)
     seeds, seed_of = np.empty(0, np.int64), np.empty(n, np.int64)
-    gaps, odds = np.full(n, np.inf), np.ones(n)
+    distances, chances = np.full(n, np.inf), np.ones(n)
     for share in _DRAWN_BY:
-        count = min(int(np.ceil(share * size)) - len(seeds), int(np.count_nonzero(odds)))
+        count = min(int(np.ceil(share * size)) - len(seeds), int(np.count_nonzero(chances)))
         if not count:
             continue
         # The winners of an exponential race are a weighted draw without replacement.
-        drawn = np.argpartition(-odds / rng.exponential(size=n), count)[:count]
+        drawn = np.argpartition(-chances / rng.exponential(size=n), count)[:count]
         step = during(progress, len(seeds) / size, (len(seeds) + count) / size)
-        nearest, gap = nearest_centres(x, x[drawn], step)
+        nearest, distance = nearest_centres(x, x[drawn], step)
         nearest[drawn] = np.arange(count)  # even if its distance to another is too small to tell
-        np.copyto(seed_of, len(seeds) + nearest, where=gap < gaps)
-        odds = gaps = np.minimum(gaps, gap)
+        np.copyto(seed_of, len(seeds) + nearest, where=distance < distances)
+        chances = distances = np.minimum(distances, distance)
         seeds = np.concatenate((seeds, drawn))
     return seeds, seed_of

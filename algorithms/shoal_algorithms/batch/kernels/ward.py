@@ -1,18 +1,19 @@
-"""Ward's hierarchy, exact, by many nearest-neighbour chains at once.
+"""Ward's hierarchy (1963), exact, by many nearest-neighbour chains (Murtagh, 1983) at once.
 
 A merge never brings a cluster nearer to a third. So two clusters that are each other's nearest can
-merge at once, in any order, and a cost found earlier is a floor ever after.
+merge at once, in any order, and a cost found earlier is a lower bound ever after.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.kernels.cores import Progress, during, unwatched
-from shoal_algorithms.batch.kernels.kd_tree import KdTree, build, move
+from shoal_algorithms.batch.kernels.kd_tree import build, widen_boxes
 from shoal_algorithms.batch.kernels.linkage import linkage_of
-from shoal_algorithms.batch.kernels.neighbours import LIGHTNESS, Askers, Index
+from shoal_algorithms.batch.kernels.neighbours import Index, Queries
 from shoal_algorithms.batch.kernels.rows import distinct, rescaled, typical_row
 from shoal_algorithms.batch.kernels.screen import erase_point, sketch_point
 from shoal_algorithms.compiling import kernel
@@ -20,10 +21,23 @@ from shoal_algorithms.errors import Refused
 
 _REBUILD_AT = 0.75  # the share of a tree's clusters left when a new tree is built
 _FIRST_SEARCH = 0.3  # its share of the time
-# A cluster's marks: one of its rows, and the round in which each of these last befell it.
-_ROW, _CHANGED, _SEARCHED, _PASSED = range(4)
-_WEIGHT, _HEIGHT = range(2)
 _QUEUED = -1
+
+
+class _Clusters(NamedTuple):
+    """By slot of the tree. A cluster that has been merged into another weighs 0."""
+
+    row: Ints
+    """One of its rows."""
+    weight: Floats
+    height: Floats
+    """The cost of the merge that made it."""
+    changed: Ints
+    """The round in which it last merged."""
+    searched: Ints
+    """The round in which it last searched for its nearest, or `_QUEUED`."""
+    visited: Ints
+    """The round in which a chain last passed through it."""
 
 
 def row_limit(d: int) -> int:
@@ -59,88 +73,86 @@ def _merges(centres: Floats, weights: Floats, progress: Progress) -> tuple[Ints,
     """A row from each side of every merge, and the squared error that it adds."""
     n = len(centres)
     ends, costs = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
-    marks, sizes = np.zeros((n, 4), np.int64), np.column_stack((weights, np.zeros(n)))
-    marks[:, _ROW] = np.arange(n)
+    clusters = _Clusters(np.arange(n), weights, np.zeros(n), *np.zeros((3, n), np.int64))
     nearest, cost = np.full(n, -1), np.zeros(n)
     merged = now = 0
     while merged < n - 1:
-        tree, old = build(centres, np.flatnonzero(sizes[:, _WEIGHT]))
-        known = (nearest >= 0) & (marks[nearest, _CHANGED] < marks[:, _SEARCHED])
-        slots, slot_of = np.arange(len(old)), np.empty(len(marks), np.int64)
+        tree, old = build(centres, np.flatnonzero(clusters.weight))
+        known = (nearest >= 0) & (clusters.changed[nearest] < clusters.searched)
+        slots, slot_of = np.arange(len(old)), np.empty(len(nearest), np.int64)
         slot_of[old] = slots
         nearest = np.where(known, slot_of[nearest], -1)[old]
         centres, cost = tree.points, cost[old]
-        marks, sizes = marks.take(old, axis=0), sizes.take(old, axis=0)
+        clusters = _Clusters._make(array[old] for array in clusters)
 
-        index = Index.of(tree, slots, sizes[:, _WEIGHT])
-        askers = Askers(centres, index.tags, nearest, cost)
-        asking = np.flatnonzero(nearest < 0)
+        index = Index.of(tree, slots, clusters.weight)
+        queries = Queries(centres, index.tags, nearest, cost)
+        queue = np.flatnonzero(nearest < 0)
         while n - merged > max(1, _REBUILD_AT * len(old)):
             done = 1 - (1 - _FIRST_SEARCH) * (1 - merged / n) ** 2
-            index.search(askers, asking, during(progress, done if merged else 0, done))
+            index.search(queries, queue, during(progress, done if merged else 0, done))
             now += 1
             merged, count = _follow_chains(
-                index, nearest, cost, marks, sizes, asking, ends, costs, merged, now
+                index, nearest, cost, clusters, queue, ends, costs, merged, now
             )
-            asking = asking[:count]
-            asking.sort()
+            queue = queue[:count]
+            queue.sort()
     return ends, costs
 
 
-@kernel(allocates=True)
+@kernel
 def _follow_chains(
     index: Index,
     nearest: Ints,
     cost: Floats,
-    marks: Ints,
-    sizes: Floats,
-    asking: Ints,
+    clusters: _Clusters,
+    queue: Ints,
     ends: Ints,
     costs: Floats,
     merged: int,
     now: int,
 ) -> tuple[int, int]:
-    """Go from each asker to ever nearer neighbours, until a pair merges or one must ask anew.
+    """Go from each of `queue` to ever nearer neighbours, until a pair merges or one must search.
 
-    Those that must ask replace `asking`. Returns the merges so far, and how many must ask.
+    Those that must search again replace `queue`. Returns the merges so far, and how many must.
     """
-    centres, tags, screen = index.points, index.tags, index.screen
-    for a in asking:
-        marks[a, _SEARCHED] = now
+    centres, screen = index.tree.points, index.screen
+    row, weight, height, changed, searched, visited = clusters
+    for a in queue:
+        searched[a] = now
     count = 0
-    for a in asking:
-        while sizes[a, _WEIGHT] and marks[a, _SEARCHED] != _QUEUED and marks[a, _PASSED] != now:
-            marks[a, _PASSED] = now
+    for a in queue:
+        while weight[a] and searched[a] != _QUEUED and visited[a] != now:
+            visited[a] = now
             b = nearest[a]
-            if b >= 0 and marks[b, _CHANGED] < marks[a, _SEARCHED]:
+            if b >= 0 and changed[b] < searched[a]:
                 if cost[b] < cost[a]:
                     a = b
                     continue
                 # Rounding must not put a merge below one that it builds on.
-                height = max(cost[a], sizes[a, _HEIGHT], sizes[b, _HEIGHT])
-                ends[merged, 0], ends[merged, 1] = marks[a, _ROW], marks[b, _ROW]
-                costs[merged] = height
-                merged += 1
-                if sizes[a, _WEIGHT] < sizes[b, _WEIGHT]:
+                costs[merged] = max(cost[a], height[a], height[b])
+                ends[merged, 0], ends[merged, 1] = row[a], row[b]
+                if weight[a] < weight[b]:
                     a, b = b, a
-                weight = sizes[a, _WEIGHT] + sizes[b, _WEIGHT]
-                share = sizes[b, _WEIGHT] / weight
+                weight[a] += weight[b]
+                share = weight[b] / weight[a]
                 for f in range(centres.shape[1]):
                     centres[a, f] += share * (centres[b, f] - centres[a, f])
                     centres[b, f] = np.inf
-                move(KdTree(centres, index.nodes, index.boxes), a)
-                sizes[a, _WEIGHT], sizes[b, _WEIGHT] = weight, 0.0
-                sizes[a, _HEIGHT] = cost[a] = height
-                tags[a, LIGHTNESS] = 1 / weight
+                widen_boxes(index.tree, a)
+                weight[b] = 0.0
+                height[a] = cost[a] = costs[merged]
+                index.tags.inverse_weight[a] = 1 / weight[a]
                 if len(screen.sketches):
-                    sketch_point(screen, centres, a, 1 / weight)
+                    sketch_point(screen, centres, a, 1 / weight[a])
                     erase_point(screen, b)
-                marks[a, _CHANGED] = marks[b, _CHANGED] = now
-            if marks[a, _SEARCHED] != _QUEUED:
-                marks[a, _SEARCHED], asking[count] = _QUEUED, a
+                changed[a] = changed[b] = now
+                merged += 1
+            if searched[a] != _QUEUED:
+                searched[a], queue[count] = _QUEUED, a
                 count += 1
     kept = 0
-    for a in asking[:count]:
-        asking[kept] = a
-        kept += int(sizes[a, _WEIGHT] > 0)
+    for a in queue[:count]:
+        queue[kept] = a
+        kept += int(weight[a] > 0)
     return merged, kept

@@ -19,7 +19,7 @@ _PATIENCE = 4  # values of k tried past the best so far
 
 
 class Em(Method):
-    """A Gaussian mixture by expectation-maximisation, with k by BIC."""
+    """A Gaussian mixture by EM (Dempster, Laird and Rubin, 1977), with k by BIC."""
 
     method: Literal["em"] = "em"
     metrics: ClassVar[frozenset[Metric]] = LINEAR
@@ -87,7 +87,7 @@ class Em(Method):
                 "converged": bool(mixture.converged),
             },
             gaussians=Gaussians(
-                mixture.priors, mixture.means, mixture.covariances, list(mixture.trace)
+                mixture.priors, mixture.means, mixture.matrices, list(mixture.trace)
             ),
             memberships=mixture.memberships,
         )

@@ -13,7 +13,7 @@ from shoal_algorithms.errors import Refused
 
 def em(x, **options):
     mixture = fit_mixture(x, 6, max_iter=4, restarts=2, **options)
-    return mixture.means, mixture.covariances, mixture.trace
+    return mixture.means, mixture.matrices, mixture.trace
 
 
 KERNELS = {

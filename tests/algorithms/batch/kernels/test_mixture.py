@@ -15,7 +15,7 @@ def identities(k, d):
 
 def assert_sound(mixture):
     assert np.isfinite([*mixture.trace, mixture.bic, *mixture.means.flat]).all()
-    assert np.isfinite(np.linalg.cholesky(mixture.covariances)).all()
+    assert np.isfinite(np.linalg.cholesky(mixture.matrices)).all()
     assert mixture.priors.sum() == pytest.approx(1)
 
 
@@ -47,7 +47,7 @@ def test_iterations_match_scikit_learn(kind, n, d):
     assert len(ours.trace) == 6
     np.testing.assert_allclose(ours.priors, theirs.weights_, atol=1e-8)
     np.testing.assert_allclose(ours.means, theirs.means_, atol=1e-8)
-    np.testing.assert_allclose(ours.covariances - covariances, 0, atol=1e-8)
+    np.testing.assert_allclose(ours.matrices - covariances, 0, atol=1e-8)
     np.testing.assert_allclose(ours.memberships(x), theirs.predict_proba(x), atol=1e-7)
     np.testing.assert_array_equal(ours.labels(x), theirs.predict(x))
     assert ours.bic == pytest.approx(theirs.bic(x), rel=1e-9)
@@ -109,7 +109,7 @@ def test_what_is_known_stays_and_the_rest_improves(blobs, name):
 
 def test_spread_is_about_a_known_mean():
     mixture = fit_mixture(np.array([[2.0], [4]]), 1, means=np.zeros((1, 1)), known=["means"])
-    assert mixture.covariances.item() == pytest.approx(10)
+    assert mixture.matrices.item() == pytest.approx(10)
 
 
 def test_ten_copies_and_one_other():
@@ -123,7 +123,7 @@ def test_ten_copies_and_one_other():
 def test_variance_at_a_huge_offset(means):
     x = 1e7 + np.array([[-1.0], [0], [1]])
     mixture = fit_mixture(x, 1, covariance="diagonal", means=means, max_iter=1)
-    assert mixture.covariances.item() == pytest.approx(2 / 3, rel=1e-5)
+    assert mixture.matrices.item() == pytest.approx(2 / 3, rel=1e-5)
 
 
 def test_more_components_than_values():
@@ -142,7 +142,7 @@ def test_units_change_nothing(blobs, scale, offset):
     x = blobs(500, 3)
     plain, moved = fit_mixture(x, 5), fit_mixture(x * scale + offset, 5)
     np.testing.assert_array_equal(moved.labels(x * scale + offset), plain.labels(x))
-    np.testing.assert_allclose(moved.covariances / scale**2, plain.covariances, atol=1e-5)
+    np.testing.assert_allclose(moved.matrices / scale**2, plain.matrices, atol=1e-5)
 
 
 def test_a_wild_reading_does_not_blur_the_other_components():
@@ -151,7 +151,7 @@ def test_a_wild_reading_does_not_blur_the_other_components():
     x[600] = 65535
     mixture = fit_mixture(x, 3)
     assert adjusted_rand_score(mixture.labels(x), np.arange(601) // 300) == 1
-    assert mixture.covariances.max() < 0.012**2
+    assert mixture.matrices.max() < 0.012**2
 
 
 def test_a_starved_component_starts_again():

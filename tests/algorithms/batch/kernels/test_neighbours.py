@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from shoal_algorithms.batch.kernels.cores import unwatched
 from shoal_algorithms.batch.kernels.kd_tree import build
-from shoal_algorithms.batch.kernels.neighbours import Askers, Index, nearest_centres
+from shoal_algorithms.batch.kernels.neighbours import Index, Queries, nearest_centres
 
 
 def assert_nearest(x, centres):
@@ -41,8 +41,8 @@ def test_weights_of_very_different_sizes(blobs, d):
     weights = np.random.default_rng(0).lognormal(0, 12, 500)
     tree, order = build(x, slots)
     index = Index.of(tree, slots, weights)
-    askers = Askers(tree.points, index.tags, np.empty(500, np.int64), np.empty(500))
-    index.search(askers, slots, unwatched)
+    queries = Queries(tree.points, index.tags, np.empty(500, np.int64), np.empty(500))
+    index.search(queries, slots, unwatched)
     costs = cdist(x[order], x[order], "sqeuclidean") / (1 / weights + 1 / weights[:, None])
     np.fill_diagonal(costs, np.inf)
-    np.testing.assert_allclose(askers.cost, costs.min(axis=1), rtol=1e-13)
+    np.testing.assert_allclose(queries.cost, costs.min(axis=1), rtol=1e-13)

@@ -29,8 +29,8 @@ class Rule:
     role: Role | None
     checks_prefix: bool = False
     without_redis: bool = False
-    key_in_query: bool = False
-    """As `p`, where InfluxDB 1's clients may put their password."""
+    influx: bool = False
+    """For InfluxDB's clients, which may send the key as `p` and read errors their own way."""
 
     async def __call__(self, request: Request) -> None:
         if self.role is None:
@@ -38,7 +38,7 @@ class Rule:
         scope = request.scope
         headers = dict(scope["headers"])
         secret = _secret(headers.get(b"authorization", b""))
-        if self.key_in_query and not secret:
+        if self.influx and not secret:
             secret = request.query_params.get("p", "")
         keyring = scope["app"].state.keyring
         grant = scope["grant"] = await keyring.grant_for(secret, self.without_redis)

@@ -6,65 +6,97 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request, Response
 from prometheus_client import Counter
 
-from shoal.api.access import OPEN, Role, grant_of, needs
+from shoal.api.access import Role, grant_of, needs
 from shoal.api.dependencies import IDEMPOTENT, StreamsDep
 from shoal.api.metrics import SAMPLES
+from shoal.api.problems import explained
 from shoal.api.routing import api_router
 from shoal.engine.offload import offload
 from shoal.engine.series import Written, write_series
-from shoal.formats.bodies import decompressed
+from shoal.errors import Invalid, Malformed, ShoalError
 from shoal.formats.writes import Batch, read_write
 from shoal.logs import log
 
 router = api_router("influxdb")
 
-Precision = Literal["ns", "n", "us", "u", "ms", "s", "m", "h"]
+Precision = Literal[
+    "ns", "n", "us", "u", "ms", "s", "m", "h",
+    "auto", "nanosecond", "microsecond", "millisecond", "second",
+]  # fmt: skip
 _PER_SECOND: dict[str, float] = {"ns": 10**9, "n": 10**9, "us": 10**6, "u": 10**6, "ms": 10**3}
 _PER_SECOND |= {"s": 1, "m": 1 / 60, "h": 1 / 3600}
+_PER_SECOND |= {"nanosecond": 10**9, "microsecond": 10**6, "millisecond": 10**3, "second": 1}
 _AT_ONCE = 16
 _SKIPPED = Counter("shoal_points_skipped", "Points of InfluxDB writes that could not be used.")
 
 _LINES = {"schema": {"type": "string"}, "example": "pump,site=north temp=21.5,rpm=1450i"}
 _CONTENT = {"text/plain": _LINES, "application/json": {"schema": {"type": "object"}}}
 _WRITE: dict[str, Any] = {
-    "dependencies": [needs(Role.PUSH, checks_prefix=True), IDEMPOTENT],
+    "dependencies": [needs(Role.PUSH, checks_prefix=True, influx=True), IDEMPOTENT],
     "status_code": 204,
     "openapi_extra": {"requestBody": {"required": True, "content": _CONTENT}},
 }
 
 
 @router.post("/api/v2/write", **_WRITE)
+@router.post("/api/v3/write_lp", name="write_points_v3", **_WRITE)
 @router.post("/write", name="write_points_v1", **_WRITE)
 async def write_points(
     request: Request, streams: StreamsDep, precision: Annotated[Precision | None, Query()] = None
 ) -> Response:
     """Line protocol or Telegraf's JSON. The measurement and tags name each point's stream.
 
-    A point that cannot be used is skipped, as an error would make Telegraf send it for ever. The
-    headers `Shoal-Skipped` and `Shoal-Skipped-Reason` then tell of it.
+    A point that cannot be read is skipped, and the headers `Shoal-Skipped` and
+    `Shoal-Skipped-Reason` tell of it. A series that cannot be stored makes it a partial write:
+    the others are applied, and the status is one that Telegraf reports and does not retry.
     """
-    body, encoding = await request.body(), request.headers.get("content-encoding", "")
-    per_second = _PER_SECOND[precision] if precision else None
-    batches, faults = await offload(
-        len(body) * (64 if encoding else 4),
-        lambda: read_write(decompressed(body, encoding), per_second),
-    )
-    for batch in batches:
-        grant_of(request).check_stream(batch.stream)
+    body, per_second = await request.body(), _PER_SECOND.get(precision or "auto")
+    batches, faults = await offload(4 * len(body), lambda: read_write(body, per_second))
+    grant = grant_of(request)
+    if batches and not any(batch.stream.startswith(grant.prefix) for batch in batches):
+        grant.check_stream(batches[0].stream)  # the wrong key, so the agent should keep its data
     turns = asyncio.Semaphore(_AT_ONCE)
 
     async def write(batch: Batch) -> Written:
+        grant.check_stream(batch.stream)
         async with turns:
             written = await write_series(streams, *batch)
         SAMPLES.inc(written.taken)
         return written._replace(reason=f"{batch.stream}: {written.reason}")
 
     skipped = [Written(0, count, reason) for count, reason in faults]
-    for outcome in await asyncio.gather(*map(write, batches), return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-        skipped += [outcome] if outcome.refused else []
-    return Response(status_code=204, headers=_reported(request, skipped))
+    outcomes = await asyncio.gather(*map(write, batches), return_exceptions=True)
+    refused: list[tuple[Batch, ShoalError]] = []
+    for batch, outcome in zip(batches, outcomes, strict=True):
+        if isinstance(outcome, Written):
+            skipped += [outcome] if outcome.refused else []
+        elif isinstance(outcome, Exception) and _is_final(error := explained(outcome)):
+            refused.append((batch, error))
+        else:
+            raise outcome  # it is sent again, and what was applied then counts once
+    headers = _reported(request, skipped)
+    if refused:
+        raise _partial_write(request, refused, len(batches))
+    return Response(status_code=204, headers=headers)
+
+
+def _is_final(error: ShoalError) -> bool:
+    return error.status < 500 and not error.retry_after
+
+
+def _partial_write(
+    request: Request, refused: list[tuple[Batch, ShoalError]], series: int
+) -> ShoalError:
+    """With the status that this version of InfluxDB gives one."""
+    (batch, error), points = refused[0], sum(len(each.stamps) for each, _ in refused)
+    _SKIPPED.inc(points)
+    kind = Invalid if request.scope["path"] == "/api/v2/write" else Malformed
+    return kind(
+        f"partial write: {points:,} points in {len(refused):,} of {series:,} series were not "
+        f"stored. {batch.stream}: {error.detail}",
+        error.remedy,
+        field=error.field,
+    )
 
 
 def _reported(request: Request, skipped: list[Written]) -> dict[str, str]:
@@ -75,8 +107,3 @@ def _reported(request: Request, skipped: list[Written]) -> dict[str, str]:
     fields = {"request_id": request.scope["request_id"], "points": count, "detail": reason}
     log.warning("points skipped", extra={"fields": fields})
     return {"Shoal-Skipped": str(count), "Shoal-Skipped-Reason": reason.strip()}
-
-
-@router.get("/ping", dependencies=[OPEN], status_code=204)
-async def answer_ping() -> None:
-    """How InfluxDB's clients check the connection."""

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from http import HTTPStatus
 
+import orjson
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError
@@ -10,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
-from shoal.errors import Invalid, Malformed, NotFound, ShoalError
+from shoal.errors import Invalid, Malformed, NotFound, ShoalError, TimedOut
 from shoal.store import capacity
 from shoal.store.connection import RedisError, as_unavailable, is_full
 from shoal_algorithms.errors import BadSample, Refused, UnknownCluster
@@ -47,10 +48,14 @@ async def handle(request: Request, error: Exception) -> Response:
 
 
 def problem_response(scope: Scope, error: Exception) -> Response:
-    known = _explained(error)
+    known = explained(error)
     status, headers = known.status, {}
     if isinstance(error, HTTPException):
         status, headers = error.status_code, dict(error.headers or {})
+    influx = getattr(getattr(scope.get("route"), "rule", None), "influx", False)
+    if influx and (isinstance(known, TimedOut) or known.retry_after):
+        # Telegraf drops a batch on 400, and its output for InfluxDB 1 on 429 too.
+        status, headers["Retry-After"] = HTTPStatus.SERVICE_UNAVAILABLE, "1"
     if known.retry_after:
         headers["Retry-After"] = str(known.retry_after)
     if status == HTTPStatus.UNAUTHORIZED:
@@ -64,10 +69,14 @@ def problem_response(scope: Scope, error: Exception) -> Response:
         field=known.field and _quotable(known.field),
         request_id=scope["request_id"],
     )
-    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+    body = problem.model_dump(exclude_none=True)
+    if influx:
+        said = ". ".join(filter(None, (problem.detail.removesuffix("."), problem.remedy)))
+        body |= {"code": problem.title.lower(), "message": said, "error": said}
+    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
 
 
-def _explained(error: Exception) -> ShoalError:
+def explained(error: Exception) -> ShoalError:
     match error:
         case ShoalError():
             return error

@@ -13,11 +13,10 @@ from shoal.engine.ingest import Push, learn
 from shoal.engine.offload import offload
 from shoal.engine.stream import Stream, Transaction
 from shoal.engine.streams import Streams
-from shoal.errors import Conflict, Invalid
 from shoal.formats.blocks import check_shape
 from shoal.store import points
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.errors import BadSample, Refused
+from shoal_algorithms.errors import BadSample
 
 
 class Written(NamedTuple):
@@ -56,10 +55,7 @@ async def write_series(
                 raise outcome
         return orjson.dumps([len(new), len(stamps) - len(usable), reason])
 
-    try:
-        return Written(*orjson.loads(await streams.append(name, apply, block.values.nbytes)))
-    except (Invalid, Conflict, Refused) as error:  # sending it again would not help
-        return Written(0, len(stamps), str(error))
+    return Written(*orjson.loads(await streams.append(name, apply, block.values.nbytes)))
 
 
 def _fitted(block: Block, stream: Stream) -> Block:

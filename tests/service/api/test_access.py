@@ -19,7 +19,7 @@ from tests.servers import Service, wait_for
 
 ROUTES = create_app(ServerSettings(redis_url=SecretStr("unix:///unused")), bool).routes
 GUARDED = [route for route in ROUTES if getattr(route, "rule", None) and route.rule.role]
-OPEN = re.compile(r"/(healthz|ping|readyz|openapi\.json|docs|favicon\.\w+|(static|assets)/.*)?")
+OPEN = re.compile(r"/(healthz?|ping|readyz?|openapi\.json|docs|favicon\.\w+|(static|assets)/.*)?")
 
 
 def shoal(*arguments, **variables):
@@ -44,7 +44,10 @@ def keyed(tmp_path_factory):
     """A server that starts open and is closed by its first key."""
     folder = tmp_path_factory.mktemp("keyed")
     variables = {"SHOAL_LOG_LEVEL": "debug", "SHOAL_REFIT_WORKERS": "0"}
-    with Service(folder, env=variables) as service, service.client() as http:
+    with (
+        Service(folder, env=variables | {"SHOAL_MAX_STREAMS": "20"}) as service,
+        service.client() as http,
+    ):
         assert http.get("/v1/streams", headers={"Authorization": "Token any"}).status_code == 200
         assert http.post("/v1/keys", json={"roles": ["push"]}).status_code == 409
         service.admin = http.post("/v1/keys", json={"roles": ["admin"]}).json()
@@ -217,7 +220,21 @@ def test_serving_other_machines_without_a_good_key_is_refused(tmp_path, variable
 def test_an_influx_write_is_held_to_its_keys_prefix(http, make):
     token = {"Authorization": f"Token {make('push', prefix='plant')['key']}"}
     reader = bearer(make("read"))
-    assert http.post("/write", content="plant a=1\nother a=1", headers=token).status_code == 403
-    assert http.get("/v1/streams/plant", headers=reader).status_code == 404
-    assert http.post("/write", content="plant a=1", headers=token).status_code == 204
-    assert http.get("/v1/streams/plant", headers=reader).json()["samples_seen"] == 1
+    assert http.post("/write", content="other a=1", headers=token).status_code == 403
+    mixed = http.post("/api/v2/write", content="plant a=1\nother a=1", headers=token)
+    assert mixed.status_code == 422 and "partial write" in mixed.json()["message"]
+    assert http.get("/v1/streams/other", headers=reader).status_code == 404
+    as_password = {"u": "any", "p": token["Authorization"][6:]}
+    assert http.post("/write", content="plant a=1", params=as_password).status_code == 204
+    assert http.get("/v1/streams/plant", headers=reader).json()["samples_seen"] == 2
+    assert http.get("/metrics", params=as_password).status_code == 401
+
+
+def test_an_influx_write_past_the_limit_of_streams_says_what_it_left_out(keyed, http):
+    lines = "\n".join(f"many,n={number} a=1" for number in range(21))
+    refused = http.post("/write", content=lines, headers=bearer(keyed.admin))
+    assert refused.status_code == 400 and "SHOAL_MAX_STREAMS" in refused.json()["error"]
+    made = http.get("/v1/streams?prefix=many", headers=bearer(keyed.admin)).json()["streams"]
+    assert f"{21 - len(made)} points in" in refused.json()["error"]
+    for stream in made:
+        http.delete(f"/v1/streams/{stream['name']}", headers=bearer(keyed.admin))

@@ -1,6 +1,10 @@
 import pytest
-from influxdb_client import InfluxDBClient, Point
+from influxdb_client import HealthService, InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
+
+from shoal.api.influx import router
+from shoal.api.problems import problem_response
+from shoal.errors import Overloaded, TimedOut
 
 START = 1_700_000_000
 
@@ -27,7 +31,8 @@ def test_influxdatas_own_client(service, http, stream, url, stored, enable_gzip)
         for n, site in enumerate(["north", "south", "north"])
     ]
     with InfluxDBClient(service.url, "any", org="any", enable_gzip=enable_gzip) as influx:
-        assert influx.ping()
+        assert influx.ping() and influx.version() and influx.ready().status == "ready"
+        assert HealthService(influx.api_client).get_health().status == "pass"
         timed = [point.time((START + n) * 1000, "ms") for n, point in enumerate(points)]
         influx.write_api(SYNCHRONOUS).write("any", record=timed)
     assert (stored(",site=north"), stored(",site=south")) == ([[0, 20.5], [2, 22.5]], [[1, 21.5]])
@@ -65,3 +70,30 @@ def test_telegrafs_json_batched_or_not(write, stored):
     assert write(batch)["Shoal-Skipped"] == write(batch)["Shoal-Skipped"] == "1"
     write(metric % (2, 2), "{broken", metric % (3, 3))
     assert stored(",host=a") == [[1], [1], [2], [3]]
+
+
+def test_what_the_clients_of_versions_1_and_3_send(http, url, write):
+    for made in (
+        http.post("/query", data={"q": 'CREATE DATABASE "telegraf"'}),
+        http.post("/query", params={"q": 'CREATE DATABASE "a b"', "db": "x"}),
+    ):
+        assert made.json() == {"results": [{"statement_id": 0}]}
+    assert "no queries" in http.get("/query", params={"q": "SELECT 1"}).json()["error"]
+    assert http.head("/ping").headers["x-influxdb-version"]
+    write(f"M a=1 {START}000", path="/api/v3/write_lp?db=x&precision=millisecond&no_sync=true")
+    assert http.get(f"{url}/samples").json()["samples"][0]["time"] == START
+
+
+def test_a_key_that_is_reused_for_other_points_is_an_error(http, stream, stored):
+    statuses = [
+        http.post("/api/v2/write", content=line, headers={"Idempotency-Key": "k"}).status_code
+        for line in (f"{stream} a=1", f"{stream} a=1", f"{stream} a=2")
+    ]
+    assert (statuses, stored()) == ([204, 204, 422], [[1]])
+
+
+@pytest.mark.parametrize("error", [Overloaded("busy"), TimedOut("stalled")])
+def test_what_may_pass_gets_a_status_that_every_telegraf_output_retries(error):
+    for route in router.routes:
+        response = problem_response({"route": route, "request_id": ""}, error)
+        assert (response.status_code, response.headers["retry-after"]) == (503, "1")

@@ -1,8 +1,10 @@
 """How a server is set up. Each field is also a SHOAL_* variable."""
 
+import base64
 import ipaddress
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -31,6 +33,8 @@ class ServerSettings(BaseSettings):
     refit_workers: int = Field(1, ge=0, le=64)
     job_seconds: float = Field(600, gt=0, le=1e6)
     job_memory_mb: int = Field(4096, ge=1)
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
 
     @field_validator("admin_key")
     @classmethod
@@ -39,6 +43,25 @@ class ServerSettings(BaseSettings):
         if not (text.isascii() and text.isprintable()):
             raise ValueError("a header can carry only printable ASCII")
         return SecretStr(text) if text else None
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _postable(cls, url: SecretStr | None) -> SecretStr | None:
+        if url:
+            parts = urlsplit(text := url.get_secret_value())
+            plain = text.isprintable() and " " not in text
+            if not (
+                plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            ):
+                raise ValueError("write it as https://HOST/PATH")
+        return url
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _decodable(cls, secret: SecretStr | None) -> SecretStr | None:
+        if secret:
+            signing_key(secret.get_secret_value())
+        return secret
 
     @property
     def exposed(self) -> bool:
@@ -64,6 +87,16 @@ def load_settings(**options: Any) -> ServerSettings:
         first = error.errors()[0]
         name = str(first["loc"][0])
         raise Invalid(f"{name} (SHOAL_{name.upper()}): {first['msg']}") from None
+
+
+def signing_key(secret: str) -> bytes:
+    try:
+        key = base64.b64decode(secret.strip().removeprefix("whsec_"), validate=True)
+    except ValueError:
+        key = b""
+    if len(key) < 16:
+        raise ValueError("give whsec_ and then random bytes in base64: `openssl rand -base64 32`")
+    return key
 
 
 def is_loopback(host: str) -> bool:

@@ -25,6 +25,8 @@ Kind = Literal["abnormal", "stuck", "silent"]
 
 MAX_READINGS = 5
 
+_CREEP_DEVIATIONS = 5  # the most that is forgiven, if that is less than a limit
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -72,6 +74,7 @@ class Chart:
         self._limits = (
             baseline.center,
             1 / baseline.limit,
+            np.minimum(_CREEP_DEVIATIONS * baseline.spread / baseline.limit[:, ALONE], 1),
             baseline.weights,
             baseline.frozen_after,
             baseline.rest,

@@ -73,6 +73,7 @@ def score_samples(
     moments: Floats,
     center: Floats,
     inverse_limit: Floats,
+    most_creep: Floats,
     weights: Floats,
     frozen_after: Floats,
     rest: Floats,
@@ -91,7 +92,7 @@ def score_samples(
             scores[i], alarms[i] = math.nan, state["abnormal"] or state["stuck"]
             state["blanks"] += 1
             continue
-        score, agrees = _smooth_distances(state, memory, sample)
+        score, agrees = _smooth_distances(state, memory, most_creep[state["regime"]], sample)
         stuck = _count_runs(memory, frozen_after[state["regime"]], rest, sample)
         abnormal = _decide(state, score, abs(memory[state["cause"][0], state["cause"][1]]))
         if score > 1:
@@ -178,7 +179,9 @@ def _measure(
 
 
 @inline
-def _smooth_distances(state: np.void, memory: Floats, sample: Floats) -> tuple[float, bool]:
+def _smooth_distances(
+    state: np.void, memory: Floats, most_creep: Floats, sample: Floats
+) -> tuple[float, bool]:
     """The score, and whether this sample itself is off in the way that the score says."""
     highest = farthest = 0.0
     for chart in range(2):
@@ -196,9 +199,10 @@ def _smooth_distances(state: np.void, memory: Floats, sample: Floats) -> tuple[f
             memory[SMOOTHED + chart, j] = level if abs(level) > _TINY else 0.0
             memory[RANGE + chart, j] = moving if moving > _TINY else 0.0
             creep = memory[CREEP + chart, j]
-            excess = level - min(max(level, min(creep, 0.0)), max(creep, 0.0))
+            forgiven = min(max(creep, -most_creep[j]), most_creep[j])
+            excess = level - min(max(level, min(forgiven, 0.0)), max(forgiven, 0.0))
             if abs(excess) < _CALM and not state["abnormal"]:
-                creep = min(max(creep + CREEP_SMOOTHING * (level - creep), -1.0), 1.0)
+                creep += CREEP_SMOOTHING * (level - creep)
             memory[CREEP + chart, j] = creep if abs(creep) > _TINY else 0.0
             memory[EXCESS + chart, j] = excess
             highest = max(highest, abs(excess), moving)
@@ -207,9 +211,7 @@ def _smooth_distances(state: np.void, memory: Floats, sample: Floats) -> tuple[f
         for j in range(len(sample)):
             if abs(memory[row, j]) == highest:
                 state["cause"][0], state["cause"][1] = row, j
-                agrees |= (
-                    row >= RANGE or memory[row - EXCESS + DISTANCE, j] / memory[row, j] > 0.3
-                )
+                agrees |= row >= RANGE or memory[row - EXCESS + DISTANCE, j] / memory[row, j] > 0.3
     return min(max(highest, farthest / _AT_ONCE), MAX_SCORE), agrees
 
 

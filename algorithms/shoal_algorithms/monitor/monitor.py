@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass, fields, replace
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, get_args
 
 import msgspec
 import numpy as np
@@ -83,6 +83,17 @@ class Monitor:
     @property
     def clock(self) -> float:
         return float(self.timeline.state["clock"])
+
+    @property
+    def score(self) -> float | None:
+        """Of the latest sample that was judged."""
+        score = float(self.chart.state["score"]) if self.chart else math.nan
+        return None if math.isnan(score) else score
+
+    @property
+    def alarm(self) -> Kind | None:
+        """The most urgent kind that is on."""
+        return min(self.open, key=get_args(Kind).index) if self.open else None
 
     # Samples
 
@@ -182,19 +193,16 @@ class Monitor:
             seq = self.seq - 1 - int(self.chart.state["blanks"])
             self._start_silence(self.chart, seq, self.clock, seconds)
 
-    def accept(self, alarm: Alarm, now: float = NO_TIME) -> Alarm:
-        """Make what this alarm saw normal, and end it. A silence that is on lasted until `now`."""
+    def accept(self, alarm: Alarm, quiet: float = 0) -> Alarm:
+        """Make what this alarm saw normal, and end it. No sample has come for `quiet` seconds."""
         if self.chart is None or self.source is None:
             raise Refused("there is no baseline for the alarm to join; set one first")
         if alarm.id in self.source.accepted:
             return self.marked(alarm)
-        old, baseline = self.chart, accepting(self.chart.baseline, alarm, max(now, self.clock))
+        now = self.clock + quiet if alarm.kind == "silent" else self.clock
+        old, baseline = self.chart, accepting(self.chart.baseline, alarm, now)
         if alarm.end_seq is None:
-            alarm = self._end(
-                alarm.kind,
-                self.seq - 1,
-                max(now, self.clock) if alarm.kind == "silent" else self.clock,
-            )
+            alarm = self._end(alarm.kind, self.seq - 1, now)
             old.state[alarm.kind] = False
             if alarm.kind == "abnormal":
                 old.memory[chart.SMOOTHED :] = 0

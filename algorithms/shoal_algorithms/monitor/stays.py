@@ -43,6 +43,7 @@ STATE = np.dtype(
         ("seq", "<i8"),  # of the next sample
         ("waiting", "<i8"),  # samples in the ring
         ("clock", "<f8"),  # the latest time, which never goes back
+        ("first_time", "<f8"),
         ("gaps", "<f4", (_GAPS,)),  # a ring of the latest steps of the clock
         ("steps", "<i8"),
         ("before_silence", "<f8"),  # the clock and `since`, should the silence be a wrong timestamp
@@ -144,7 +145,9 @@ def _advance(state: np.void, ring: Records, time: float) -> bool:
     silence = _is_silence(state, gap)
     if silence:
         state["before_silence"], state["since_before_silence"] = state["clock"], state["since"]
-    if gap < math.inf:
+    if gap == math.inf:
+        state["first_time"] = time
+    else:
         state["gaps"][state["steps"] % _GAPS] = gap
         state["steps"] += 1
     state["clock"] = time

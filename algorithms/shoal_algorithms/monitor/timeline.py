@@ -44,7 +44,7 @@ class Timeline:
         self.state["seq"] = seq
         for name in ("cluster", "former", "announced"):
             self.state[name] = -1
-        self.state["clock"] = self.state["since"] = NO_TIME
+        self.state["clock"] = self.state["first_time"] = self.state["since"] = NO_TIME
         self._ring = np.zeros(MAX_LAG, stays.RECENT)
         self._rows = {log: np.zeros(_SPARE_ROWS, dtype) for log, dtype in ROW_TYPES.items()}
         self._changes = np.zeros(4, stays.CHANGE)

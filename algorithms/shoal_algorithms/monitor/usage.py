@@ -29,7 +29,7 @@ class Calendar:
         if not self._length or self._length % QUARTER:
             raise Refused("every must be a multiple of 15 minutes, such as 15m, 1h, 8h, 1d or 1w")
         try:
-            self._zone: tzinfo = UTC if timezone in ("UTC", "Z") else ZoneInfo(timezone)
+            self.zone: tzinfo = UTC if timezone in ("UTC", "Z") else ZoneInfo(timezone)
         except (KeyError, ValueError, OSError):
             raise Refused(
                 f"there is no time zone {timezone!r}; give a name such as Europe/Oslo"
@@ -42,7 +42,7 @@ class Calendar:
         if self._length <= 3600:  # the hour that comes twice in autumn is two periods
             return local - offsets
         walls, which = np.unique(local, return_inverse=True)
-        epoch = datetime(1970, 1, 1, tzinfo=self._zone)
+        epoch = datetime(1970, 1, 1, tzinfo=self.zone)
         starts = [(epoch + timedelta(seconds=max(wall, _EARLIEST))).timestamp() for wall in walls]
         return np.array(starts, np.float64)[which]
 
@@ -51,7 +51,7 @@ class Calendar:
         if not len(times):
             return times
         first, last = (
-            datetime.fromtimestamp(max(time, _EARLIEST), self._zone).utcoffset() or timedelta()
+            datetime.fromtimestamp(max(time, _EARLIEST), self.zone).utcoffset() or timedelta()
             for time in times[[0, -1]].tolist()
         )
         if first == last and times[-1] - times[0] <= 7 * _DAY:

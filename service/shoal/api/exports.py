@@ -2,15 +2,11 @@
 
 import asyncio
 import hashlib
-import io
 import tempfile
-from collections.abc import AsyncIterator, Callable
 from functools import partial
-from typing import Annotated, Any, BinaryIO, Literal, cast
-from urllib.parse import quote
+from typing import Annotated, BinaryIO, cast
 
 from fastapi import Query, Request, Response
-from fastapi.responses import StreamingResponse
 
 from shoal import archive
 from shoal.api.access import Role, needs
@@ -21,6 +17,7 @@ from shoal.api.dependencies import (
     conditions_of,
     streams_of,
 )
+from shoal.api.downloads import BINARY, ZIP, Format, download, download_of
 from shoal.api.routing import stream_router
 from shoal.api.streams import StreamState, state_response
 from shoal.engine import tables, transfer
@@ -30,25 +27,10 @@ from shoal.limits import MAX_ARCHIVE_BYTES, MAX_IMPORT_SECONDS
 
 router = stream_router("export")
 
-Format = Literal["csv", "parquet"]
-
-_ZIP = "application/zip"
-_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet", "shoal": _ZIP}
-_BINARY = {"schema": {"type": "string", "format": "binary"}}
-
 _importing = asyncio.Lock()
 
 
-def _download_of(*suffixes: str) -> dict[str, Any]:
-    content = {_TYPES[suffix]: _BINARY for suffix in suffixes}
-    return {
-        "dependencies": [needs(Role.READ)],
-        "response_class": StreamingResponse,
-        "responses": {200: {"content": content}},
-    }
-
-
-@router.get("/samples.{format}", **_download_of("csv", "parquet"))
+@router.get("/samples.{format}", **download_of("csv", "parquet"))
 async def export_samples(
     name: StreamName, streams: StreamsDep, format: Format, part: Annotated[WindowPart, Query()]
 ) -> Response:
@@ -56,23 +38,23 @@ async def export_samples(
     write = partial(
         tables.write_samples, streams.redis, await streams.read(name), part.span(), format
     )
-    return _download(write, f"{name}-samples", format)
+    return download(write, f"{name}-samples", format)
 
 
-@router.get("/critiques.{format}", **_download_of("csv", "parquet"))
+@router.get("/critiques.{format}", **download_of("csv", "parquet"))
 async def export_critiques(name: StreamName, streams: StreamsDep, format: Format) -> Response:
     """Every standing verdict with its sample, as one table."""
     write = partial(tables.write_critiques, streams.redis, await streams.read(name), format)
-    return _download(write, f"{name}-critiques", format)
+    return download(write, f"{name}-critiques", format)
 
 
-@router.get("/export", **_download_of("shoal"))
+@router.get("/export", **download_of("shoal"))
 async def export_stream(
     name: StreamName, streams: StreamsDep, part: Annotated[WindowPart, Query()]
 ) -> Response:
     """The whole stream, for `import` or the library. The parameters choose the stored samples."""
     write = partial(transfer.export, streams, await transfer.hold(streams, name), part.span())
-    return _download(write, name, "shoal")
+    return download(write, name, "shoal")
 
 
 @router.post(
@@ -80,7 +62,7 @@ async def export_stream(
     dependencies=[needs(Role.ADMIN), IDEMPOTENT],
     status_code=201,
     response_model=StreamState,
-    openapi_extra={"requestBody": {"required": True, "content": {_ZIP: _BINARY}}},
+    openapi_extra={"requestBody": {"required": True, "content": {ZIP: BINARY}}},
 )
 async def import_stream(request: Request, name: StreamName) -> Response:
     """Make a stream from what `export` gave. A stream of this name must not exist."""
@@ -108,28 +90,3 @@ async def _receive(request: Request, file: BinaryIO) -> bytes:
     except TimeoutError:
         raise Malformed(f"the file did not arrive within {MAX_IMPORT_SECONDS} s") from None
     return digest.digest()
-
-
-class _Outlet(io.RawIOBase):
-    """A file whose bytes are taken away as they are written."""
-
-    def __init__(self) -> None:
-        self.written: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self.written.append(bytes(data))
-        return len(self.written[-1])
-
-
-def _download(write: Callable[[BinaryIO], AsyncIterator[None]], stem: str, suffix: str) -> Response:
-    async def parts() -> AsyncIterator[bytes]:
-        outlet = _Outlet()
-        async for _ in write(cast(BinaryIO, outlet)):
-            written, outlet.written = outlet.written, []
-            yield b"".join(written)
-
-    disposition = f"attachment; filename*=UTF-8''{quote(f'{stem}.{suffix}')}"
-    return StreamingResponse(parts(), 200, {"Content-Disposition": disposition}, _TYPES[suffix])

@@ -2,8 +2,9 @@
 
 import heapq
 import time
+from collections.abc import Callable
 from functools import cache
-from operator import attrgetter
+from typing import get_args
 
 from fastapi import Request, Response
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -14,16 +15,35 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamsDep
 from shoal.api.routing import api_router
-from shoal.engine.overview import StreamSummary, all_streams
-from shoal.store.connection import RedisError
+from shoal.engine.overview import Head, scan_heads
+from shoal.settings import ServerSettings
+from shoal.store import capacity
+from shoal.store.connection import Redis, RedisError
+from shoal_algorithms.monitor.alarms import Kind
 
-_STREAMS_SHOWN = 100
+_STREAMS_SHOWN = 100  # by each of the measures below
+_MEASURES: tuple[Callable[[Head], float], ...] = (
+    lambda head: head.stats.score or 0,
+    lambda head: head.stats.novel_rate,
+    lambda head: head.stats.drift,
+)
+_ALARMS_SHOWN = 1000
 _STREAMS_PER_SECOND_KEPT = 500  # the more streams, the longer their gauges are reused
 _GAUGES = {
+    "score": "Of the latest sample against the baseline; over 1 is abnormal.",
+    "since": "When the present regime began, in seconds since the epoch.",
+    "last_arrival": "When the latest sample arrived, in seconds since the epoch.",
     "novel_rate": "Share of novel samples in about the last 200.",
     "drift": "How far the clusters in use have lately moved, in their own spreads.",
     "clusters": "Living clusters.",
     "samples_seen": "Samples since the stream was made.",
+}
+_SUFFIXES = {"since": "_timestamp_seconds", "last_arrival": "_timestamp_seconds"}
+_CAPACITY = {
+    "memory_used": "Memory that Redis uses.",
+    "memory_limit": "Memory that Redis may use.",
+    "disk_free": "Free room on the disk of the data folder.",
+    "disk_total": "The size of that disk.",
 }
 
 _REQUESTS = Counter("shoal_requests", "Requests answered.", ["route", "status"])
@@ -49,29 +69,64 @@ def _series(route: str, status: int) -> tuple[Counter, Histogram]:
     return _REQUESTS.labels(route, status), _SECONDS.labels(route)
 
 
-class StreamGauges:
-    """Gauges of the streams that are most novel or drift most: those worth an alert."""
+class Gauges:
+    """Of Redis, and of the streams that are most worth an alert."""
 
-    def __init__(self, summaries: list[StreamSummary] | None) -> None:
-        self.expires = time.monotonic() + len(summaries or ()) / _STREAMS_PER_SECOND_KEPT
-        answers = GaugeMetricFamily("shoal_redis_up", "Redis answers.", summaries is not None)
-        self._families: list[Metric] = [answers]
-        if summaries is None:
+    def __init__(self) -> None:
+        self.expires = 0.0
+        self._families: list[Metric] = []
+
+    async def refresh(self, redis: Redis, settings: ServerSettings) -> None:
+        try:
+            heads = [head async for page in scan_heads(redis) for head in page]
+            room = await capacity.read(redis, settings)
+        except RedisError:
+            self._families = [GaugeMetricFamily("shoal_redis_up", "Redis answers.", 0)]
             return
-        self._families.append(GaugeMetricFamily("shoal_streams", "Streams.", len(summaries)))
-        shown = {
-            summary.name: summary
-            for gauge in ("novel_rate", "drift")
-            for summary in heapq.nlargest(_STREAMS_SHOWN, summaries, attrgetter(gauge))
-        }
-        for gauge, meaning in _GAUGES.items():
-            family = GaugeMetricFamily(f"shoal_stream_{gauge}", meaning, labels=["stream"])
-            for name, summary in shown.items():
-                family.add_metric([name], getattr(summary, gauge))
-            self._families.append(family)
+        self.expires = time.monotonic() + len(heads) / _STREAMS_PER_SECOND_KEPT
+        self._families = [
+            GaugeMetricFamily("shoal_redis_up", "Redis answers.", 1),
+            *(
+                GaugeMetricFamily(f"shoal_redis_{name}_bytes", meaning, value)
+                for name, meaning in _CAPACITY.items()
+                if (value := getattr(room, name)) is not None
+            ),
+            *_stream_gauges(heads),
+        ]
 
     def collect(self) -> list[Metric]:
         return self._families
+
+
+def _stream_gauges(heads: list[Head]) -> list[Metric]:
+    alarmed = [head for head in heads if head.stats.alarm]
+    shown = {head.name: head.stats for head in alarmed[:_ALARMS_SHOWN]}
+    for measure in _MEASURES:
+        highest = heapq.nlargest(_STREAMS_SHOWN, heads, measure)
+        shown |= {head.name: head.stats for head in highest}
+    alarm = GaugeMetricFamily("shoal_stream_alarm", "An alarm is on.", labels=["stream", "kind"])
+    regime = GaugeMetricFamily(
+        "shoal_stream_regime", "1, with the present regime.", labels=["stream", "cluster", "label"]
+    )
+    for name, stats in shown.items():
+        if stats.alarm or stats.score is not None:
+            for kind in get_args(Kind):
+                alarm.add_metric([name, kind], stats.alarm_kind == kind)
+        if stats.cluster is not None:
+            regime.add_metric([name, str(stats.cluster), stats.label or ""], 1)
+    families: list[Metric] = [
+        GaugeMetricFamily("shoal_streams", "Streams.", len(heads)),
+        GaugeMetricFamily("shoal_streams_in_alarm", "Streams with an alarm on.", len(alarmed)),
+        alarm,
+        regime,
+    ]
+    for gauge, meaning in _GAUGES.items():
+        metric = f"shoal_stream_{gauge}{_SUFFIXES.get(gauge, '')}"
+        families.append(family := GaugeMetricFamily(metric, meaning, labels=["stream"]))
+        for name, stats in shown.items():
+            if (value := getattr(stats, gauge)) is not None:
+                family.add_metric([name], value)
+    return families
 
 
 @router.get(
@@ -82,13 +137,10 @@ class StreamGauges:
 )
 async def read_metrics(request: Request, streams: StreamsDep) -> Response:
     """Metrics in Prometheus's text format."""
-    gauges = getattr(request.app.state, "gauges", None)
-    if gauges is None or time.monotonic() > gauges.expires:
-        try:
-            gauges = StreamGauges(await all_streams(streams.redis))
-        except RedisError:
-            gauges = StreamGauges(None)
-        request.app.state.gauges = gauges
+    state = request.app.state
+    state.gauges = gauges = getattr(state, "gauges", None) or Gauges()
+    if time.monotonic() > gauges.expires:
+        await gauges.refresh(streams.redis, state.settings)
     registry = CollectorRegistry()
     MultiProcessCollector(registry)
     registry.register(gauges)

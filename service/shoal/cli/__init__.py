@@ -10,8 +10,11 @@ import typer
 
 from shoal.cli.common import print_error
 from shoal.cli.critique import critique
+from shoal.cli.delete import delete
+from shoal.cli.events import events
 from shoal.cli.export import export, import_
 from shoal.cli.keys import keys
+from shoal.cli.monitoring import alarms, baseline, episodes, usage
 from shoal.cli.push import push
 from shoal.cli.refit import refit
 from shoal.cli.serve import serve
@@ -39,10 +42,16 @@ app.command()(worker)
 app.command()(push)
 app.command()(streams)
 app.command()(show)
+app.command()(episodes)
+app.command()(usage)
+app.command()(baseline)
+app.command()(alarms)
+app.command()(events)
 app.command()(critique)
 app.command()(refit)
 app.command()(export)
 app.command("import")(import_)
+app.command()(delete)
 app.add_typer(keys, name="keys")
 
 

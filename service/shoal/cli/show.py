@@ -1,11 +1,12 @@
 """`shoal show`."""
 
 import json
+from datetime import UTC
 from typing import Annotated
 
 import typer
 
-from shoal.cli.common import DEFAULT_URL, AsJson, Key, Stream, Url, connect
+from shoal.cli.common import DEFAULT_URL, AsJson, Key, Stream, Url, connect, printable
 
 
 def show(
@@ -16,7 +17,14 @@ def show(
     key: Key = None,
 ) -> None:
     """Show a stream and its clusters."""
-    from shoal.cli.tables import console, print_clusters, print_left_out
+    from shoal.cli.tables import (
+        console,
+        explanation,
+        moment,
+        print_clusters,
+        print_left_out,
+        regime,
+    )
 
     with connect(url, key) as client:
         state = client.state(stream)
@@ -29,5 +37,9 @@ def show(
         f"learned by {state['settings']['algorithm']}; lately {state['novel_rate']:.1%} novel, "
         f"drift {state['drift']:.2f}"
     )
+    if state["cluster"] is not None:
+        output.print(printable(f"Regime: {regime(state)}, since {moment(state['since'], UTC)} UTC"))
+    for alarm in state.get("alarms", ()):
+        output.print(printable(f"Alarm {alarm['id']}, {alarm['kind']}: {explanation(alarm)}"))
     print_left_out(output, state["left_out"])
     print_clusters(output, state, every)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,25 +11,42 @@ from shoal.cli.common import DEFAULT_URL, AsJson, Key, Url, connect
 
 def streams(
     prefix: Annotated[str, typer.Option(help="Only names that start with this.")] = "",
+    search: Annotated[str, typer.Option("--search", "-q", help="Only names that hold this.")] = "",
+    order: Annotated[
+        Literal["name", "score", "last_arrival"],
+        typer.Option(help="`score` is most abnormal first."),
+    ] = "name",
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
-    """List the streams."""
-    from shoal.cli.tables import console, print_table
+    """List the streams, each with its present regime and alarm."""
+    from shoal.cli.tables import console, print_table, regime
 
     with connect(url, key) as client:
-        found = client.streams(prefix)
+        found = client.streams(prefix, q=search, order=order)
     if as_json:
         typer.echo(json.dumps(found))
     elif not found:
         typer.echo("There are no streams. `shoal push STREAM FILE` makes one.")
     else:
-        header = "stream", "algorithm", "samples", "clusters", "novel", "per second", "last sample"
+        header: tuple[str, ...] = (
+            "stream",
+            "algorithm",
+            "samples",
+            "clusters",
+            "novel",
+            "per second",
+            "last sample",
+        )
+        header += "regime", "score", "alarm"
         rows = (
             (
                 *(each["name"], each["algorithm"], f"{each['samples_seen']:,}", each["clusters"]),
                 *(f"{each['novel_rate']:.1%}", f"{each['rate']:,.1f}", _ago(each["last_arrival"])),
+                regime(each),
+                "-" if each["score"] is None else f"{each['score']:.2f}",
+                each["alarm_kind"] or "",
             )
             for each in found
         )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, tzinfo
 from typing import Any
 
 from rich.console import Console
@@ -44,6 +45,32 @@ def figure(value: float | None) -> str:
     if not 1e-4 <= abs(value) < 1e9:
         return f"{value:.4g}"
     return f"{value:.{max(0, 3 - math.floor(math.log10(abs(value))))}f}"
+
+
+def moment(seconds: float | None, zone: tzinfo) -> str:
+    return "-" if seconds is None else f"{datetime.fromtimestamp(seconds, zone):%Y-%m-%d %H:%M:%S}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def regime(row: Mapping[str, Any]) -> str:
+    if row["cluster"] is None:
+        return "-"
+    return f"{row['label']} ({row['cluster']})" if row["label"] else str(row["cluster"])
+
+
+def explanation(alarm: Mapping[str, Any]) -> str:
+    if alarm["kind"] == "silent":
+        return "no samples came"
+    verb = "frozen at" if alarm["kind"] == "stuck" else "is"
+    return "; ".join(
+        f"{each['feature']} {verb} {figure(each['value'])}, "
+        f"normal {figure(each['normal'][0])} to {figure(each['normal'][1])}"
+        for each in alarm["readings"][:3]
+    )
 
 
 def print_left_out(output: Console, left_out: Mapping[str, str]) -> None:

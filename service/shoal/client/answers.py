@@ -14,6 +14,9 @@ class Answers:
     label: list[str | None] = field(default_factory=list)
     distance: list[float | None] = field(default_factory=list)
     novel: list[bool] = field(default_factory=list)
+    score: list[float | None] = field(default_factory=list)
+    """Over 1 is abnormal. None without a baseline."""
+    alarm: list[bool] = field(default_factory=list)
     memberships: list[dict[int, float]] = field(default_factory=list)
     """Each cluster's probability, where that was asked for."""
     left_out: dict[str, str] = field(default_factory=dict)
@@ -29,6 +32,8 @@ class Answers:
         self.label += reply["label"]
         self.distance += reply["distance"]
         self.novel += reply["novel"]
+        self.score += reply.get("score") or [None] * len(reply["cluster"])
+        self.alarm += reply.get("alarm") or [False] * len(reply["cluster"])
         if shares := reply.get("memberships"):
             ids = shares["clusters"]
             self.memberships += (dict(zip(ids, p, strict=True)) for p in shares["probabilities"])

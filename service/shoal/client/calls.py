@@ -32,14 +32,19 @@ class Reading(TypedDict, total=False):
     date_order: Literal["dmy", "mdy", "ymd"] | None
 
 
-class Span(TypedDict, total=False):
-    """A part of the window. Times are ISO 8601 or epoch seconds, and bounds are inclusive."""
+class Times(TypedDict, total=False):
+    """ISO 8601 or epoch seconds."""
+
+    since: float | str | None
+    until: float | str | None
+
+
+class Span(Times, total=False):
+    """A part of the window. Bounds are inclusive."""
 
     from_seq: int | None
     to_seq: int | None
     last: int | None
-    since: float | str | None
-    until: float | str | None
 
 
 class AsyncClient:
@@ -79,9 +84,14 @@ class AsyncClient:
 
     # Streams
 
-    async def streams(self, prefix: str = "") -> list[Json]:
-        """A summary of every stream whose name starts with `prefix`."""
-        return await self._every_page("/v1/streams", "streams", prefix=prefix or None)
+    async def streams(self, prefix: str = "", *, q: str = "", order: str = "name") -> list[Json]:
+        """A summary of every stream whose name starts with `prefix` and holds `q` in any case.
+
+        They come by `name`, by `score` (most abnormal first) or by `last_arrival`.
+        """
+        query: Json = {"prefix": prefix or None, "q": q or None, "limit": 1000}
+        query["order"] = None if order == "name" else order
+        return await self._every_page("/v1/streams", "streams", **query)
 
     async def create(self, /, stream: str, **settings: Any) -> Json:
         """Create a stream, or confirm that it exists with these settings."""
@@ -168,14 +178,41 @@ class AsyncClient:
 
     async def window(self, stream: str, **span: Unpack[Span]) -> list[Json]:
         """The stored samples with the answers that they got, oldest first."""
-        samples: list[Json] = []
-        query: Json = dict(span)
-        while True:
-            page = await self.request("GET", _path(stream, "samples"), **query)
-            samples += page["samples"]
-            if page.get("next") is None:
-                return samples
-            query["from_seq"] = page["next"]
+        return await self._every_page(_path(stream, "samples"), "samples", "from_seq", **span)
+
+    # Episodes, usage and alarms
+
+    async def episodes(self, stream: str, **span: Unpack[Span]) -> list[Json]:
+        """The stays in each regime, oldest first. `last` counts episodes."""
+        path = _path(stream, "episodes")
+        return await self._every_page(path, "episodes", "from_seq", limit=10_000, **span)
+
+    async def usage(
+        self, stream: str, every: str = "1d", timezone: str = "UTC", **times: Unpack[Times]
+    ) -> list[Json]:
+        """The samples and seconds in each regime, for each period."""
+        path = _path(stream, "usage")
+        return await self._every_page(
+            path, "usage", "since", every=every, timezone=timezone, **times
+        )
+
+    async def set_baseline(self, stream: str, **span: Unpack[Span]) -> Json:
+        """Say that these stored samples, by default all, are normal."""
+        return await self.request("PUT", _path(stream, "baseline"), {"window": _given(span)})
+
+    async def baseline(self, stream: str) -> Json:
+        return await self.request("GET", _path(stream, "baseline"))
+
+    async def delete_baseline(self, stream: str) -> None:
+        await self.request("DELETE", _path(stream, "baseline"))
+
+    async def alarms(self, stream: str, **span: Unpack[Span]) -> list[Json]:
+        """The alarms, oldest first. `last` counts alarms."""
+        return await self._every_page(_path(stream, "alarms"), "alarms", "from_seq", **span)
+
+    async def accept_alarm(self, stream: str, alarm: int) -> Json:
+        """Make what this alarm saw normal from now on."""
+        return await self.request("POST", _path(stream, "alarms", alarm, "accept"))
 
     # Critiques and clusters
 
@@ -304,6 +341,23 @@ class AsyncClient:
     async def export_critiques(self, stream: str, file: File) -> None:
         await self._download(_path(stream, f"critiques.{_table_format(file)}"), file, {})
 
+    async def export_episodes(self, stream: str, file: File, **span: Unpack[Span]) -> None:
+        await self._download(_path(stream, f"episodes.{_table_format(file)}"), file, span)
+
+    async def export_usage(
+        self,
+        stream: str,
+        file: File,
+        every: str = "1d",
+        timezone: str = "UTC",
+        **times: Unpack[Times],
+    ) -> None:
+        query = {"every": every, "timezone": timezone, **times}
+        await self._download(_path(stream, f"usage.{_table_format(file)}"), file, query)
+
+    async def export_alarms(self, stream: str, file: File, **span: Unpack[Span]) -> None:
+        await self._download(_path(stream, f"alarms.{_table_format(file)}"), file, span)
+
     async def export_stream(self, stream: str, file: File, **span: Unpack[Span]) -> None:
         """Write the whole stream, for `import_stream` or `shoal.archive.load_model`."""
         await self._download(_path(stream, "export"), file, span)
@@ -326,14 +380,16 @@ class AsyncClient:
         finally:
             await self._link.release(response)
 
-    async def _every_page(self, path: str, items: str, **query: Any) -> list[Json]:
+    async def _every_page(
+        self, path: str, items: str, cursor: str = "after", /, **query: Any
+    ) -> list[Json]:
         found: list[Json] = []
         while True:
             page = await self.request("GET", path, **query)
             found += page[items]
             if page.get("next") is None:
                 return found
-            query["after"] = page["next"]
+            query[cursor] = page["next"]
 
 
 def _path(*parts: str | int) -> str:

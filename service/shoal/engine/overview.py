@@ -1,13 +1,23 @@
 """Every stream at a glance, without loading any model."""
 
+import heapq
 import time
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from shoal.engine.stats import decode_stats
+from shoal.engine.stats import StreamStats, decode_stats
 from shoal.engine.stream import decode_definition
+from shoal.errors import Invalid
 from shoal.store import catalogue
 from shoal.store.connection import Redis
+from shoal_algorithms.monitor.alarms import Kind
+
+Order = Literal["name", "score", "last_arrival"]
+
+_PAGE = 250  # small, so that pushes get in between
+_URGENCY = {"abnormal": 0, "stuck": 1, "silent": 2, None: 3}
 
 
 class Gauges(BaseModel):
@@ -17,6 +27,12 @@ class Gauges(BaseModel):
     drift: float = Field(
         description="How far the clusters in use have lately moved, in their own spreads."
     )
+    cluster: int | None = Field(description="The present regime.")
+    label: str | None
+    since: float | None = Field(description="When the present regime began, in sample time.")
+    score: float | None = Field(description="Of the latest sample; over 1 is abnormal.")
+    alarm: bool = Field(description="An alarm is on.")
+    alarm_kind: Kind | None = Field(description="The kind of the most urgent one.")
 
 
 class StreamSummary(Gauges):
@@ -29,27 +45,78 @@ class StreamSummary(Gauges):
 class StreamList(BaseModel):
     streams: list[StreamSummary]
     next: str | None = Field(description="Pass it as `after` for the next page.")
+    total: int = Field(description="How many streams match, on all pages.")
 
 
-async def list_streams(redis: Redis, prefix: str, after: str | None, limit: int) -> StreamList:
-    heads, following = await catalogue.page(redis, prefix, after, limit)
-    now, summaries = time.time(), []
-    for name, head in heads.items():
-        stats = decode_stats(head.stats)
-        summaries.append(
-            StreamSummary(
-                name=name,
-                algorithm=decode_definition(head.definition).settings.algorithm,
-                clusters=stats.clusters,
-                rate=stats.rate_at(now),
-                **{gauge: getattr(stats, gauge) for gauge in Gauges.model_fields},
-            )
-        )
-    return StreamList(streams=summaries, next=following)
+class Head(NamedTuple):
+    name: str
+    definition: bytes
+    stats: StreamStats
 
 
-async def all_streams(redis: Redis) -> list[StreamSummary]:
-    pages = [await list_streams(redis, "", None, 250)]  # small, so that pushes get in between
-    while pages[-1].next:
-        pages.append(await list_streams(redis, "", pages[-1].next, 250))
-    return [summary for page in pages for summary in page.streams]
+async def list_streams(
+    redis: Redis,
+    prefix: str,
+    after: str | None,
+    limit: int,
+    search: str = "",
+    order: Order = "name",
+) -> StreamList:
+    if order == "name" and not search:
+        names = await catalogue.names(redis, prefix, after, limit + 1)
+        total = await catalogue.count(redis, prefix)
+    else:
+        search = search.casefold()
+        pages = catalogue.scan(redis, prefix)
+        names = [name async for page in pages for name in page if search in name.casefold()]
+        total = len(names)
+    if order == "name":
+        names = [name for name in names if name > (after or "")]
+        heads = await _read_heads(redis, names[:limit])
+        following = names[limit - 1] if len(names) > limit else None
+    else:
+        heads, following = await _first_by(order, redis, names, after, limit)
+    now = time.time()
+    return StreamList(streams=[_summary(head, now) for head in heads], next=following, total=total)
+
+
+async def _first_by(
+    order: Order, redis: Redis, names: list[str], after: str | None, limit: int
+) -> tuple[list[Head], str | None]:
+    def rank(head: Head) -> tuple[int, float, str]:
+        if order == "last_arrival":
+            return 0, -(head.stats.last_arrival or 0), head.name
+        score = head.stats.score
+        return _URGENCY[head.stats.alarm_kind], 1 if score is None else -score, head.name
+
+    try:
+        urgency, value, name = (after or "-1~0~").split("~")
+        start = int(urgency), float(value), name
+    except ValueError:
+        remedy = "Pass the `next` of a page in the same order."
+        raise Invalid(f"after names no place in the order {order}", remedy, field="after") from None
+    best: list[Head] = []
+    for at in range(0, len(names), _PAGE):
+        heads = await _read_heads(redis, names[at : at + _PAGE])
+        best = heapq.nsmallest(limit + 1, best + [h for h in heads if rank(h) > start], rank)
+    return best[:limit], "~".join(map(str, rank(best[limit - 1]))) if len(best) > limit else None
+
+
+async def scan_heads(redis: Redis) -> AsyncIterator[list[Head]]:
+    async for names in catalogue.scan(redis, "", _PAGE):
+        yield await _read_heads(redis, names)
+
+
+async def _read_heads(redis: Redis, names: list[str]) -> list[Head]:
+    heads = await catalogue.heads(redis, names)
+    return [Head(name, head.definition, decode_stats(head.stats)) for name, head in heads.items()]
+
+
+def _summary(head: Head, now: float) -> StreamSummary:
+    return StreamSummary(
+        name=head.name,
+        algorithm=decode_definition(head.definition).settings.algorithm,
+        clusters=head.stats.clusters,
+        rate=head.stats.rate_at(now),
+        **{gauge: getattr(head.stats, gauge) for gauge in Gauges.model_fields},
+    )

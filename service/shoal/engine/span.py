@@ -1,6 +1,6 @@
 """A part of a stream's window, as the engine reads it and as users give it."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Annotated, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -28,8 +28,8 @@ class WindowPart(BaseModel):
     until: datetime | None = None
 
     def span(self) -> Span:
-        return Span(self.from_seq, self.to_seq, self.last, _epoch(self.since), _epoch(self.until))
+        return Span(self.from_seq, self.to_seq, self.last, epoch(self.since), epoch(self.until))
 
 
-def _epoch(moment: datetime | None) -> float | None:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+def epoch(moment: datetime | None, zone: tzinfo = UTC) -> float | None:
+    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp() if moment else None

@@ -7,10 +7,13 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools
 from shoal_algorithms.model import Model
+from shoal_algorithms.monitor.alarms import Kind
 
 _RATE_SECONDS = 10.0
 _NOVEL_SAMPLES = 200
 _ANCHOR_PULL = 0.2
+_GAPS_REMEMBERED = 5
+_FIRST_GAP_MS = 60_000
 
 
 class StreamStats(msgspec.Struct):
@@ -26,9 +29,23 @@ class StreamStats(msgspec.Struct):
     next_drift_check: int = 100
     last_scheduled: int = 0  # the count at which a refit was last due
     latest_point_ms: int = 0  # of any point from an InfluxDB write
+    cluster: int | None = None  # the present regime
+    label: str | None = None
+    since: float | None = None
+    score: float | None = None
+    alarm_kind: Kind | None = None
+    alarms: int = 0  # ever raised
+    silent_after: int | None = None  # seconds after the last arrival at which an alarm is due
+    arrival_gap: int = 0  # the longest recent one in milliseconds, while there is a baseline
+
+    @property
+    def alarm(self) -> bool:
+        return self.alarm_kind is not None
 
     def record(self, novel: Bools, now: float) -> None:
         self.rate = self.rate_at(now) + len(novel) / _RATE_SECONDS
+        if self.score is not None and self.last_arrival:
+            self._record_gap(max(now - self.last_arrival, 0) * 1000)
         self.last_arrival = now
         # An exponentially weighted mean, divided by its weights' sum so that it is right at once.
         keep = 1 - 1 / _NOVEL_SAMPLES
@@ -37,6 +54,12 @@ class StreamStats(msgspec.Struct):
             weighted += (1 - keep) * float(np.sum(keep ** np.flatnonzero(novel[::-1])))
         self.samples_seen += len(novel)
         self.novel_rate = min(weighted / (1 - keep**self.samples_seen), 1.0)
+
+    def _record_gap(self, gap: float) -> None:
+        fading = math.exp(-gap / (_GAPS_REMEMBERED * self.arrival_gap + 1))
+        # Growth is limited, so that one outage does not hide the next.
+        longest = min(gap, 4 * self.arrival_gap + _FIRST_GAP_MS)
+        self.arrival_gap = round(max(longest, self.arrival_gap * fading))
 
     def rate_at(self, now: float) -> float:
         """Samples a second, averaged over about the last ten seconds."""

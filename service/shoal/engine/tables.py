@@ -1,7 +1,7 @@
-"""A stream's stored samples, and its critiques, as tables in constant memory."""
+"""A stream's stored samples, its critiques and its other lists as tables in constant memory."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, BinaryIO, Literal, TypeVar
 
@@ -30,6 +30,33 @@ def write_critiques(
 ) -> AsyncIterator[None]:
     pages = critiques.scan(redis, stream.name)
     return _write(pages, [], partial(_critique_columns, stream.features), table_format, file)
+
+
+def write_records(
+    kinds: Mapping[str, str],
+    pages: Iterable[Sequence[Mapping[str, Any]]],
+    zone: str,
+    table_format: Format,
+    file: BinaryIO,
+) -> AsyncIterator[None]:
+    """`kinds` says of each column whether it is an `id`, a `number`, a `text` or a `time`."""
+
+    async def each_page() -> AsyncIterator[Sequence[Mapping[str, Any]]]:
+        for page in pages:
+            yield page
+
+    def columns(records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        import pyarrow as pa
+
+        from shoal.formats.writing import ids, moments, numbers, texts
+
+        def times(cells: list[Any]) -> Any:
+            return moments(cells).cast(pa.timestamp("us", zone))
+
+        make: dict[str, Any] = {"id": ids, "number": numbers, "text": texts, "time": times}
+        return {name: make[kind]([r.get(name) for r in records]) for name, kind in kinds.items()}
+
+    return _write(each_page(), (), columns, table_format, file)
 
 
 async def _write(

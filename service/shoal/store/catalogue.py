@@ -5,6 +5,7 @@ A name is entered before its stream is made and leaves after the stream is gone:
 name a stream that does not exist, which listing skips, but never misses one that does.
 """
 
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from importlib.resources import files
 
@@ -58,16 +59,32 @@ async def remove(redis: Redis, stream: str, conditions: Conditions) -> bool:
     return bool(outcome != b"missing")
 
 
-async def page(
-    redis: Redis, prefix: str, after: str | None, limit: int
-) -> tuple[dict[str, Snapshot], str | None]:
-    """Streams by name, without their models, and the name that the next page comes after."""
+async def names(redis: Redis, prefix: str, after: str | None, limit: int) -> list[str]:
+    command = "ZRANGEBYLEX", STREAM_INDEX, *_bounds(prefix, after), "LIMIT", 0, limit
+    return [name.decode() for name in await redis.execute_command(*command)]
+
+
+async def scan(redis: Redis, prefix: str, size: int = 5000) -> AsyncIterator[list[str]]:
+    """Every name with this prefix, in order, a page at a time."""
+    after = None
+    while page := await names(redis, prefix, after, size):
+        yield page
+        if len(page) < size:
+            return
+        after = page[-1]
+
+
+async def count(redis: Redis, prefix: str) -> int:
+    return int(await redis.execute_command("ZLEXCOUNT", STREAM_INDEX, *_bounds(prefix, None)))
+
+
+def _bounds(prefix: str, after: str | None) -> tuple[str, bytes]:
     low = f"({after}" if after and after >= prefix else f"[{prefix}"
-    high = b"(" + prefix.encode() + b"\xff"
-    found = await redis.execute_command(
-        "ZRANGEBYLEX", STREAM_INDEX, low, high, "LIMIT", 0, limit + 1
-    )
-    names = [name.decode() for name in found[:limit]]
+    return low, b"(" + prefix.encode() + b"\xff"
+
+
+async def heads(redis: Redis, names: list[str]) -> dict[str, Snapshot]:
+    """Those of these streams that exist, without their models."""
     fields = "format", "token", "definition", "stats", "vitals"  # the last is format 1's
     heads = await redis.read_many([("HMGET", key(name, Part.HEAD), *fields) for name in names])
     streams = {}
@@ -75,4 +92,4 @@ async def page(
         if version:
             check_format(name, version)
             streams[name] = Snapshot(token, definition, stats or vitals)
-    return streams, names[-1] if len(found) > limit else None
+    return streams

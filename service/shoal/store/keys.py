@@ -29,6 +29,12 @@ class Part(StrEnum):
     POINTS = "points"  # stream of digests of recent InfluxDB points
     JOBS = "jobs"  # hash: id -> record, and id:run -> owner and progress
     JOB_OUTPUTS = "job-outputs"  # hash: id:output -> bytes
+    EPISODES = "episodes"  # stream of pages of packed rows
+    USAGE = "usage"  # the same
+    ALARMS = "alarms"  # hash: id -> an alarm that has ended
+    ALARM_EVIDENCE = "alarm-evidence"  # hash: id -> what accepting it needs
+    OUTBOX = "outbox"  # stream of events that the webhook has not taken
+    OUTBOX_LEASE = "outbox-lease"  # string: some process is sending them
     UNDO = "undo"  # hash: the model from before the last adoption
 
 

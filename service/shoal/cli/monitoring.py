@@ -1,0 +1,219 @@
+"""`shoal episodes`, `shoal usage`, `shoal baseline` and `shoal alarms`."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+import typer
+
+from shoal.cli.common import DEFAULT_URL, AsJson, Key, Stream, Url, connect, printable
+
+Since = Annotated[str | None, typer.Option(help="Only from this time on (ISO 8601).")]
+Until = Annotated[str | None, typer.Option(help="Only up to this time.")]
+Last = Annotated[int | None, typer.Option(min=1, help="Only this many of the newest.")]
+Zone = Annotated[str, typer.Option(help="The zone of the times given and shown.")]
+Out = Annotated[Path | None, typer.Option(help="Write a .csv or .parquet file instead.")]
+
+_SHOWN = 100
+
+
+def episodes(
+    stream: Stream,
+    since: Since = None,
+    until: Until = None,
+    last: Last = None,
+    timezone: Zone = "UTC",
+    out: Out = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """List the stays in each regime."""
+    from shoal.cli.tables import duration, moment, regime
+
+    zone = _zone(timezone)
+    span = _times(since, until, zone)
+    with connect(url, key) as client:
+        if out:
+            client.export_episodes(stream, out, last=last, **span)
+            return _wrote(out)
+        glance = not (last or since or until or as_json)
+        found = client.episodes(stream, last=_SHOWN if glance else last, **span)
+    rows = (
+        (
+            *(moment(each["start"], zone), moment(each["end"], zone), regime(each)),
+            *(
+                duration(each["end"] - each["start"]),
+                f"{each['end_seq'] - each['start_seq'] + 1:,}",
+            ),
+        )
+        for each in found
+    )
+    _print(found, as_json, "episodes", ("start", "end", "regime", "lasted", "samples"), rows, 3)
+    if glance and len(found) == _SHOWN:
+        typer.echo(f"These are the latest {_SHOWN}; --last, --since or --out gives more.")
+    return None
+
+
+def usage(
+    stream: Stream,
+    every: Annotated[str, typer.Option(help="Such as 15m, 1h, 8h, 1d or 1w.")] = "1d",
+    since: Since = None,
+    until: Until = None,
+    timezone: Zone = "UTC",
+    out: Out = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Report the time spent in each regime, by day or another period."""
+    from shoal.cli.tables import duration, moment, regime
+
+    zone = _zone(timezone)
+    span = _times(since, until, zone)
+    with connect(url, key) as client:
+        if out:
+            client.export_usage(stream, out, every, timezone, **span)
+            return _wrote(out)
+        found = client.usage(stream, every, timezone, **span)
+    totals: dict[float, float] = {}
+    for each in found:
+        totals[each["start"]] = totals.get(each["start"], 0) + each["seconds"]
+    rows = (
+        (
+            *(moment(each["start"], zone)[:16], regime(each), duration(each["seconds"])),
+            *(f"{each['seconds'] / (totals[each['start']] or 1):.1%}", f"{each['samples']:,}"),
+        )
+        for each in found
+    )
+    return _print(
+        found, as_json, "samples", ("from", "regime", "time", "share", "samples"), rows, 2
+    )
+
+
+def baseline(
+    stream: Stream,
+    set_: Annotated[bool, typer.Option("--set", help="Set it from all stored samples.")] = False,
+    since: Annotated[str | None, typer.Option(help="Set it from this time on.")] = None,
+    until: Annotated[str | None, typer.Option(help="Set it from samples up to this time.")] = None,
+    from_seq: Annotated[int | None, typer.Option(min=0, help="Set it from this seq on.")] = None,
+    to_seq: Annotated[int | None, typer.Option(min=0, help="Set it up to this seq.")] = None,
+    last: Annotated[int | None, typer.Option(min=1, help="Set it from the newest samples.")] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Stop judging samples.")] = False,
+    timezone: Zone = "UTC",
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Show what is normal, or say which stored samples are. A stream without one gets one."""
+    from shoal.cli.tables import duration, figure, moment
+
+    zone = _zone(timezone)
+    span = _times(since, until, zone) | {"from_seq": from_seq, "to_seq": to_seq, "last": last}
+    set_ = set_ or any(bound is not None for bound in span.values())
+    if delete and set_:
+        raise typer.BadParameter("--delete goes with no option that sets a baseline")
+    with connect(url, key) as client:
+        if delete:
+            client.delete_baseline(stream)
+            return typer.echo("The baseline is deleted.")
+        state = client.state(stream)
+        set_ = set_ or not (state["baseline"] or state["settings"]["baseline_after"])
+        found = client.set_baseline(stream, **span) if set_ else client.baseline(stream)
+    if not as_json:
+        typer.echo(
+            f"The baseline is {'now ' * set_}{found['samples']:,} samples, from "
+            f"{moment(found['start'], zone)} to {moment(found['end'], zone)}. Regimes: "
+            f"{found['regimes']}. A silence alarms after {duration(found['silent_after'])}."
+        )
+    rows = ((r["feature"], *map(figure, r["normal"] or (None, None))) for r in found["readings"])
+    return _print(found, as_json, "baseline", ("reading", "normal from", "to"), rows, 1)
+
+
+def alarms(
+    stream: Stream,
+    accept: Annotated[
+        int | None, typer.Option(metavar="ID", help="Make this alarm normal from now on.")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    last: Last = None,
+    timezone: Zone = "UTC",
+    out: Out = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """List the alarms, with the readings that explain them."""
+    from shoal.cli.tables import explanation, figure, moment
+
+    zone = _zone(timezone)
+    span = _times(since, until, zone)
+    with connect(url, key) as client:
+        if accept is not None:
+            found = [client.accept_alarm(stream, accept)]
+        elif out:
+            client.export_alarms(stream, out, last=last, **span)
+            return _wrote(out)
+        else:
+            found = client.alarms(stream, last=last, **span)
+        if not (found or as_json or client.state(stream)["baseline"]):
+            return typer.echo(
+                "There is no baseline, so nothing is judged. `shoal baseline` sets one."
+            )
+    rows = (
+        (
+            *(
+                each["id"],
+                each["kind"] + ", accepted" * each["accepted"],
+                moment(each["start"], zone),
+            ),
+            "still on" if each["end_seq"] is None else moment(each["end"], zone),
+            *(figure(each["peak"]), explanation(each)),
+        )
+        for each in found
+    )
+    return _print(found, as_json, "alarms", ("id", "kind", "start", "end", "peak", "why"), rows, 6)
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise typer.BadParameter(f"there is no time zone {name!r}; try Europe/Oslo") from None
+
+
+def _times(since: str | None, until: str | None, zone: ZoneInfo) -> dict[str, Any]:
+    def in_zone(text: str | None) -> str | None:
+        try:
+            given = datetime.fromisoformat(text if text and "-" in text else "")
+        except ValueError:  # the server reads epoch seconds, and explains anything else
+            return text
+        return given.replace(tzinfo=given.tzinfo or zone).isoformat()
+
+    return {"since": in_zone(since), "until": in_zone(until)}
+
+
+def _print(
+    found: Sequence[object] | Mapping[str, object],
+    as_json: bool,
+    what: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    left_columns: int,
+) -> None:
+    from shoal.cli.tables import console, print_table
+
+    if as_json:
+        typer.echo(json.dumps(found))
+    elif found:
+        print_table(console(), header, rows, range(left_columns))
+    else:
+        typer.echo(f"There are no {what}.")
+
+
+def _wrote(file: Path) -> None:
+    typer.echo(printable(f"Wrote {file}."), err=True)

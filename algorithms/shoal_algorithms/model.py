@@ -9,35 +9,28 @@ import numpy as np
 import orjson
 from numpy.typing import ArrayLike
 
-from shoal_algorithms import snapshot
+from shoal_algorithms import format1, handover, snapshot
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic.critic import Critic
-from shoal_algorithms.critic.judging import Judge, check_critiques
+from shoal_algorithms.critic.judging import hear
 from shoal_algorithms.critic.review import choose
-from shoal_algorithms.critic.verdicts import Critique, Outcome, Question
-from shoal_algorithms.errors import Refused, UnknownCluster
-from shoal_algorithms.handover import Adoption, Handover
-from shoal_algorithms.identity import Lineage
-from shoal_algorithms.online.answers import Answers, Found
+from shoal_algorithms.critic.verdicts import Critique, Outcome, Question, Span, tidy_label
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.handover import Adoption
+from shoal_algorithms.online import driving
+from shoal_algorithms.online.adoption import check_labels, plan
+from shoal_algorithms.online.answers import Answers, Assignments
 from shoal_algorithms.online.checking import check_samples, check_table, check_times
 from shoal_algorithms.online.clusters import Cluster, summarise
-from shoal_algorithms.online.history import MAX_MERGES, Event, History
-from shoal_algorithms.online.registry import LEARNERS
-from shoal_algorithms.online.rows import record, skip
-from shoal_algorithms.online.scaling import next_review
+from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.learners import LEARNERS
+from shoal_algorithms.online.lineage import Lineage
+from shoal_algorithms.online.registry import Event, Registry
 from shoal_algorithms.online.search import reindex
-from shoal_algorithms.online.table import (
-    LABEL,
-    RETIREMENT,
-    Arrays,
-    assemble,
-    living,
-    saved_arrays,
-    weights,
-)
+from shoal_algorithms.online.table import all_rows, assemble, living, saved_arrays, weights
 from shoal_algorithms.settings import LIVE_SETTINGS, LearnerSettings
 
-__all__ = ["Adoption", "Answers", "Cluster", "Critique", "Event", "Model"]
+__all__ = ["Adoption", "Answers", "Cluster", "Critique", "Event", "Model", "Span"]
 
 MAX_CELLS = 2**20  # clusters times features, which bounds a model's memory
 
@@ -45,6 +38,7 @@ MAX_CELLS = 2**20  # clusters times features, which bounds a model's memory
 class Model:
     """An online clustering whose cluster ids keep their meaning.
 
+    It composes a learner (prototypes), a registry (ids) and a critic (labels).
     The same samples in the same order give the same answers, however they are cut into blocks
     and wherever the model is saved and loaded. One thread may use a model at a time.
     """
@@ -59,15 +53,9 @@ class Model:
 
     def _start(self, settings: LearnerSettings, n_features: int) -> None:
         """Become a model that has seen nothing. Zero features stands for not yet known."""
-        if settings.algorithm not in LEARNERS:
-            raise Refused(f"algorithm must be one of {', '.join(LEARNERS)}")
-        if not 0 <= settings.max_clusters * n_features <= MAX_CELLS:
-            raise Refused(
-                f"with {n_features} features, max_clusters can be at most {MAX_CELLS // n_features}"
-            )
-        self.learner = LEARNERS[settings.algorithm](settings, n_features)
-        self.history = History()
-        self.critic: Critic | None = None  # until the first critique
+        self.registry = Registry()
+        self.learner = _new_learner(settings, n_features, self.registry)
+        self.critic = Critic(self.learner)
 
     @property
     def settings(self) -> LearnerSettings:
@@ -83,8 +71,7 @@ class Model:
 
     @property
     def n_clusters(self) -> int:
-        own = len(self.critic.own_clusters()) if self.critic else 0
-        return int(self.learner.table.head["clusters"][0]) + own
+        return int(self.learner.table.head["clusters"][0])
 
     @property
     def next_id(self) -> int:
@@ -105,7 +92,7 @@ class Model:
 
     def check(self, x: ArrayLike) -> None:
         """Raise what `partial_fit` would, and change nothing."""
-        x, _ = check_samples(x, self.learner.n_features, self.settings.metric)
+        x, _ = self._check(x)
         if self.n_features is None:
             Model(self.settings, x.shape[1])
 
@@ -114,105 +101,101 @@ class Model:
 
         `times` (n,) are in seconds. Without them, a half-life in time goes by this machine's clock.
         """
-        x, blank = check_samples(x, self.learner.n_features, self.settings.metric)
+        x, blank = self._check(x)
         n = len(x)
         if times is None:
             times = np.full(n, time.time() if isinstance(self.settings.half_life, str) else np.nan)
         times = check_times(times, n)
         if self.n_features is None:
             self._start(self.settings, x.shape[1])
-        found = Found.empty(n)
-        answers = Answers(*found, [None] * n)
-        start = 0
-        for row in blank.tolist():
-            self._learn(x, times, start, row, found, answers)
-            self.learner.observe(x[row : row + 1], self.samples_seen)
-            skip(self.learner.table, times[row])
-            found.leave_unanswered(row)
-            start = row + 1
-        self._learn(x, times, start, n, found, answers)
-        return answers
+        out, labels = self._learn(x, times, blank)
+        return Answers(out.cluster, out.distance, out.novel, labels)
 
-    def _learn(
-        self, x: Floats, times: Floats, start: int, stop: int, found: Found, answers: Answers
-    ) -> None:
-        """Learn x[start:stop] in runs, within each of which the scale and the labels are fixed."""
-        learner = self.learner
-        while start < stop:
-            size, _, seen = learner.table.head.item()[:3]
-            review = next_review(seen)
-            if review == seen:
-                learner.observe(x[start : start + 1], seen)
-                learner.review()
+    def _learn(self, x: Floats, times: Floats, blank: Ints) -> tuple[Assignments, list[str | None]]:
+        """Learn x in runs, within each of which the scale, the ids and the labels hold."""
+        learner, out, start = self.learner, Assignments.empty(len(x)), 0
+        labels: list[str | None] = [None] * len(x)
+        for stop in (*blank.tolist(), len(x)):
+            while start < stop:
+                if driving.rescale_if_due(learner, x[start : start + 1]):
+                    self.registry.drain()
+                    self.critic.follow()
+                end = driving.learn_run(learner, x, times, start, stop, out)
+                if learner.table.rules["watchful"][0]:
+                    run = Assignments(*(column[start:end] for column in out))
+                    first = self.samples_seen - (end - start)
+                    labels[start:end] = self.critic.label(x[start:end], run, first)
                 self._settle()
-                size, review = len(living(learner.table)), next_review(seen + 1)
-            if self.critic:
-                review = min(review, self.critic.renew_if_due())
-            if size == len(learner.table.rows) and size < learner.max_rows():
-                learner.reserve(size + 1)
-            end = learner.learn(x, times, start, min(stop, start + review - seen), found)
-            learner.observe(x[start:end], seen)
-            if self.critic:
-                self.critic.follow(x[start:end], times[start:end], seen, found.cluster[start:end])
-            self._finish(start, end, answers)
-            if learner.table.rules["events"][0]:
-                self._settle()
-            start = end
-
-    def predict(self, x: ArrayLike) -> Answers:
-        """Answer each row of x (n, d) without learning."""
-        x, blank = check_samples(x, self.learner.n_features, self.settings.metric)
-        found = Found.empty(len(x))
-        answers = Answers(*found, [None] * len(x))
-        if not self.learner.table.head["size"][0]:
-            found.leave_unanswered(slice(None))
-        elif len(blank):
-            rows = np.delete(np.arange(len(x)), blank)
-            rest = self.predict(x[rows])
-            found.leave_unanswered(blank)
-            found.cluster[rows], found.distance[rows], found.novel[rows] = rest[:3]
-            for row, label in zip(rows.tolist(), rest.label, strict=True):
-                answers.label[row] = label
-        else:
-            self.learner.predict(x, found)
-            if self.critic:
-                self.critic.amend(x, found.cluster)
-            self._finish(0, len(x), answers)
-        return answers
-
-    def _finish(self, start: int, stop: int, answers: Answers) -> None:
-        """Add the labels to these answers."""
-        if self.history.labels:
-            answers.label[start:stop] = self.history.labels_of(answers.cluster[start:stop])
+                start = end
+            if stop < len(x):
+                driving.skip_blank(learner, x[stop : stop + 1], times[stop])
+                out.leave_unanswered(stop)
+                start = stop + 1
+        return out, labels
 
     def _settle(self) -> None:
-        """Take up what has just happened to ids. Every change to the table ends with this."""
-        if self.critic:
-            self.critic.screen(self.history.labels)
-        self.history.drain(self.learner.table)
-        self.learner.table.rules["watchful"] = bool(self.history.labels or self.critic)
-        if self.critic:
-            self.critic.settled(self.history.labels)
+        """Pass what has happened to ids from each layer to the next."""
+        if self.learner.table.rules["journalled"][0]:
+            self.registry.drain()
+        if self.registry.changes:
+            self.critic.follow()
+
+    def predict(self, x: ArrayLike, seqs: ArrayLike | None = None) -> Answers:
+        """Answer the rows of x (n, d), as a run, without learning.
+
+        With `seqs` (n,) they are past samples, and get the labels that now hold for that time.
+        """
+        x, blank = self._check(x)
+        when = np.full(len(x), self.samples_seen) if seqs is None else np.array(seqs, np.int64)
+        if when.shape != (len(x),):
+            raise Refused("seqs must have one entry per sample")
+        if not len(blank):
+            out = driving.assign(self.learner, x, run=True, now=seqs is None)
+            return Answers(out.cluster, out.distance, out.novel, self.critic.label(x, out, when))
+        rows, out = np.delete(np.arange(len(x)), blank), Assignments.empty(len(x))
+        rest = self.predict(x[rows], None if seqs is None else when[rows])
+        out.leave_unanswered(blank)
+        out.cluster[rows], out.distance[rows], out.novel[rows] = rest[:3]
+        labels = dict(zip(rows.tolist(), rest.label, strict=True))
+        return Answers(out.cluster, out.distance, out.novel, list(map(labels.get, range(len(x)))))
 
     def memberships(self, x: ArrayLike) -> tuple[Ints, Floats]:
         """The k cluster ids, and the probability (n, k) that each sample belongs to each."""
-        x, _ = check_samples(x, self.learner.n_features, self.settings.metric)
-        by_row = self.learner.memberships(x)
+        by_row = self.learner.memberships(self._check(x)[0])
         clusters = living(self.learner.table)["cluster"]
         ids = np.unique(clusters)
         return ids, by_row @ (clusters[:, None] == ids)
 
+    def _check(self, x: ArrayLike) -> tuple[Floats, Ints]:
+        return check_samples(x, self.learner.n_features, self.learner.settings.metric)
+
+    def select_features(self, columns: ArrayLike) -> None:
+        """Go on with other features: for each, its present column, or -1 if it is new.
+
+        Ids, names and critiques stay. A new feature counts once its spread has been measured.
+        """
+        chosen, old = np.array(columns), self.learner
+        if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind != "i":
+            raise Refused("columns must be a list of whole numbers, one per feature")
+        kept = chosen[chosen != -1]
+        if len(np.intersect1d(kept, np.arange(old.n_features))) != len(kept):
+            raise Refused(f"each column must be -1, or a different one of the {old.n_features}")
+        if self.samples_seen and not len(kept):
+            raise Refused("at least one feature must stay; start a new model instead")
+        new = _new_learner(driving.settings_for(old.settings, chosen), len(chosen), Registry())
+        if old.n_features:
+            driving.carry_over(old, new, chosen)
+        self.registry.table, new.registry, self.learner = new.table, self.registry, new
+        if old.n_features:
+            self.critic.carry_over(new, chosen)
+        else:
+            self.critic = Critic(new)
+
     # Critiques
 
-    def critique(self, critiques: Sequence[Critique]) -> list[Outcome]:
-        """Learn from verdicts and labels: from all of them, or from none if one is refused."""
-        if not len(critiques):
-            return []
-        x = check_critiques(self, critiques)
-        if self.critic is None:
-            self.critic = Critic.wake(self.learner)
-            self._settle()
-        return Judge(self, self.critic, self._settle).hear(critiques, x)
+    def critique(self, critiques: Sequence[Critique | Span]) -> list[Outcome]:
+        """Take up verdicts and labels: all of them, or none if one is refused."""
+        return hear(self.critic, critiques) if len(critiques) else []
 
     def review(
         self,
@@ -225,100 +208,54 @@ class Model:
 
         `seqs` (n,) says when they arrived, and `novel` (n,) whether they were novel then.
         """
-        return choose(self, x, limit, seqs, novel)
+        return choose(self.critic, x, limit, seqs, novel)
 
     # Clusters
 
     def clusters(self) -> list[Cluster]:
         """Every living cluster, by rising id."""
-        clusters = summarise(
-            self.learner.table, self.history.labels, self.learner.center_variances()
-        )
-        return self.critic.describe(clusters, self.history.labels) if self.critic else clusters
+        learner, approvals = self.learner, self.critic.approvals()
+        clusters = summarise(learner.table, self.registry.names, learner.center_variances())
+        for cluster in clusters:
+            cluster.approval = approvals.get(cluster.id)
+        return clusters
 
     def prototypes(self) -> tuple[Floats, Ints, Floats]:
         """The centre (m, d) in raw units, the cluster id and the weight of each prototype."""
         table = self.learner.table
-        rows = living(table)
-        learned = table.center[: len(rows)].copy(), rows["cluster"].copy(), weights(table)
-        return self.critic.with_own_centers(*learned) if self.critic else learned
+        index = all_rows(table)
+        return table.center[index], table.rows["cluster"][index], weights(table, index)
 
     def take_events(self) -> list[Event]:
         """The events since the last call, oldest first. They are not saved with the model."""
-        events = list(self.history.events)
-        self.history.events.clear()
+        events = list(self.registry.events)
+        self.registry.events.clear()
         return events
 
     def resolve(self, cluster: int) -> int | None:
         """The living cluster that an id is or became, if any."""
-        current: int | None = cluster
-        for _ in range(MAX_MERGES + 1):
-            if current is None or self._lives(current):
-                return current
-            current = self.history.heir(current)
-        return None
+        return self.registry.resolve(cluster)
 
     def name(self, cluster: int, label: str | None) -> None:
-        """Give a cluster a label, or take it away. A named cluster is never dropped.
-
-        If another cluster has that label, this one is merged into it.
-        """
-        rows, table = self._rows_of(cluster), self.learner.table
-        if self.history.labels.get(cluster) == label:
-            return
-        for other, text in self.history.labels.items():
-            if text == label:
-                self._join(other, [int(cluster)])
-                return
-        if self.critic:
-            self.critic.renamed(int(cluster))
-        table.rows["kept"][rows] = label is not None
-        if label is None:
-            del self.history.labels[cluster]
-        else:
-            self.history.labels[int(cluster)] = label
-            table.rows["provisional"][rows] = False
-        record(table, LABEL, int(cluster), -1)
-        self._settle()
+        """Give a cluster a name, or take it away. A named cluster is never dropped."""
+        self.critic.name(*self.registry.require([cluster]), tidy_label(label))
 
     def merge(self, clusters: Iterable[int]) -> int:
         """Join clusters for good under the id of the largest, a named one first."""
-        counts = self.learner.table.rows["count"]
-        ranks = {
-            int(each): (each in self.history.labels, counts[self._rows_of(each)].sum(), -each)
-            for each in clusters
-        }
-        if len(ranks) < 2:
+        ids, counts = self.registry.require(clusters), {c.id: c.count for c in self.clusters()}
+        if len(ids) < 2:
             raise Refused("a merge needs at least two different clusters")
-        survivor, *others = sorted(ranks, key=ranks.__getitem__, reverse=True)
-        self._join(survivor, others)
+        names = self.registry.names
+        survivor, *others = sorted(ids, key=lambda each: (each not in names, -counts[each], each))
+        self.registry.merge(survivor, others, by_hand=True)
+        self._settle()
         return survivor
 
-    def _join(self, survivor: int, others: list[int]) -> None:
-        self.learner.merge(survivor, others)
-        if self.critic:
-            self.critic.joined(survivor, others)
+    def retire(self, clusters: int | Iterable[int]) -> None:
+        """Forget a cluster, or all of several or none. Their ids are never used again."""
+        ids = self.registry.require(clusters if isinstance(clusters, Iterable) else [clusters])
+        self.registry.retire(ids, by_hand=True)
         self._settle()
-
-    def retire(self, cluster: int) -> None:
-        """Forget a cluster. Its id is never used again."""
-        if not len(self._rows_of(cluster)):
-            record(self.learner.table, RETIREMENT, int(cluster), -1)
-        self.learner.retire(int(cluster))
-        if self.critic:
-            self.critic.drop(int(cluster))
-        self._settle()
-
-    def _lives(self, cluster: int) -> bool:
-        drawn = self.critic is not None and self.critic.knows(cluster)
-        return drawn or len(self.learner.rows_of(cluster)) > 0
-
-    def _rows_of(self, cluster: int) -> Ints:
-        if self._lives(cluster):
-            return self.learner.rows_of(cluster)
-        heir = self.resolve(cluster)
-        fate = "" if heir is None else f"; it was merged into cluster {heir}"
-        raise UnknownCluster(f"there is no cluster {cluster}{fate}")
 
     def change(self, **live_settings: Any) -> None:
         """Change some of `LIVE_SETTINGS`, from the next sample on."""
@@ -328,13 +265,13 @@ class Model:
                 f"{', '.join(sorted(LIVE_SETTINGS))} can"
             )
         self.learner.configure(LearnerSettings(**self.settings.model_dump() | live_settings))
-        self._settle()
 
     # Refits
 
     def lineage(self, x: ArrayLike, labels: ArrayLike) -> Lineage:
         """What `adopt` would do to the ids. Nothing changes."""
-        return Handover(self, self._settle).lineage(x, labels)
+        x, blank = self._check(x)
+        return plan(self.learner, x, check_labels(labels, len(x), blank), set())
 
     def adopt(
         self,
@@ -349,60 +286,94 @@ class Model:
         `later` are the model's latest samples, with their `times`, which the refit did not see.
         If x is a draw from a window, `sizes` says how many samples had each label.
         """
-        return Handover(self, self._settle, later, times).adopt(x, labels, sizes)
+        (later, times), (x, blank) = self._check_later(later, times), self._check(x)
+        groups = check_labels(labels, len(x), blank)
+        lineage, again = handover.adopt(self.critic, x, groups, sizes, self.predict(later).cluster)
+        self._learn(later[again], times[again], self._check(later[again])[1])
+        members = groups >= 0
+        agrees = self.predict(x[members]).cluster == lineage.ids[groups[members]]
+        return Adoption(**vars(lineage), agreement=float(agrees.mean()))
 
     def roll_back(
         self, saved: bytes, later: ArrayLike | None = None, times: ArrayLike | None = None
     ) -> None:
         """Return to the clusters of an earlier `to_bytes`, and learn the samples since again.
 
-        Settings, the count of samples and the names of lasting clusters stay as they are now.
+        Settings, the count of samples, critiques and what was done by hand stay as they are now.
         """
-        Handover(self, self._settle, later, times).roll_back(Model.from_bytes(saved))
+        later, times = self._check_later(later, times)
+        handover.roll_back(self.critic, Model.from_bytes(saved).critic, len(later))
+        self.learner = self.critic.learner
+        self._learn(later, times, self._check(later)[1])
+
+    def _check_later(
+        self, later: ArrayLike | None, times: ArrayLike | None
+    ) -> tuple[Floats, Floats]:
+        if not self.samples_seen:
+            raise Refused("the model has seen no samples, so it has no clusters to replace")
+        if later is None or not np.size(later):
+            later, times = np.empty((0, self.learner.n_features)), None
+        x = self._check(later)[0]
+        return x, check_times(np.full(len(x), np.nan) if times is None else times, len(x))
 
     # Saving
 
-    def _own_arrays(self) -> list[Arrays]:
-        """Everything that is saved beside the table."""
-        critic = [self.critic.memory.arrays, self.critic.arrays] if self.critic else []
-        return [self.learner.arrays, self.history.arrays, *critic]
+    def fresh_copy(self) -> Self:
+        """A model with these settings, clusters and labels, for a stream that starts at seq 0."""
+        copy = self.from_bytes(self.to_bytes())
+        copy.critic.restart()
+        driving.restart(copy.learner)
+        return copy
 
     def to_bytes(self) -> bytes:
         """The whole state, in the versioned format of `snapshot`."""
+        (endings, registry), (critiques, critic) = self.registry.save(), self.critic.save()
         description = {
             "n_features": self.learner.n_features,
             "settings": _write_settings(self.settings),
-            "labels": self.history.labels,
-            "critic": self.critic is not None,
+            "registry": registry,
+            "critic": critic,
         }
-        return snapshot.pack([saved_arrays(self.learner.table), *self._own_arrays()], description)
+        groups = [saved_arrays(self.learner.table), self.learner.arrays, *critiques, endings]
+        return snapshot.pack(groups, description)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        """The model that `to_bytes` saved. Anything else is refused."""
+        """The model that `to_bytes` saved, in this release or an earlier one."""
         try:
-            description = snapshot.read_description(data)
+            version, description = snapshot.read_description(data)
             if not 0 <= description["n_features"] <= len(data):
                 raise Refused("its number of features is impossible")
             model = cls(_read_settings(description["settings"]), description["n_features"])
-            model._restore(data, description)
+            if version == 1:
+                format1.restore(model.critic, data, description)
+            else:
+                model._restore(data, description)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise Refused(f"this model cannot be loaded: {error}") from error
         return model
 
     def _restore(self, data: bytes, description: dict[str, Any]) -> None:
-        learner = self.learner
-        self.critic = Critic(learner) if description["critic"] else None
-        saved = saved_arrays(learner.table)
-        snapshot.read_arrays(data, description["lengths"], [saved, *self._own_arrays()])
-        learner.table = assemble(saved, learner.table.rules)
-        check_table(learner.table)
+        learner, registry = self.learner, self.registry
+        table, endings = saved_arrays(learner.table), registry.save()[0]
+        groups = [table, learner.arrays, *self.critic.save()[0], endings]
+        snapshot.read_arrays(data, description["shapes"], groups)
+        registry.table = assemble(table, learner.table.rules)
+        check_table(learner.table, learner.n_features, learner.extra_columns())
         reindex(learner.table)
-        learner.restored()
-        if self.critic:
-            self.critic.check()
-        self.history.labels = {int(key): str(text) for key, text in description["labels"].items()}
-        self._settle()
+        learner.check()
+        registry.load(endings, description["registry"])
+        self.critic.load(description["critic"])
+
+
+def _new_learner(settings: LearnerSettings, n_features: int, registry: Registry) -> Learner:
+    if settings.algorithm not in LEARNERS:
+        raise Refused(f"algorithm must be one of {', '.join(LEARNERS)}")
+    if not 0 <= settings.max_clusters * n_features <= MAX_CELLS:
+        raise Refused(
+            f"with {n_features} features, max_clusters can be at most {MAX_CELLS // n_features}"
+        )
+    return LEARNERS[settings.algorithm](settings, n_features, registry)
 
 
 @lru_cache(maxsize=256)

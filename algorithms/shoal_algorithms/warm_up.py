@@ -4,7 +4,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.model import Critique, Model
-from shoal_algorithms.online.registry import LEARNERS
+from shoal_algorithms.online.learners import LEARNERS
 
 
 def warm_up() -> None:
@@ -12,8 +12,9 @@ def warm_up() -> None:
     x = _samples()
     for algorithm in LEARNERS:
         model = _fitted(algorithm, x)
-        model.critique([Critique(x[0], "right"), Critique(x[2], "wrong", seq=2)])
+        model.critique([Critique(x[0], "right", "a"), Critique(x[2], "wrong", seq=2)])
         model.partial_fit(x[:100])
+        model.predict(x[:100])
         model.review(x[:100])
         ids = [cluster.id for cluster in model.clusters()]
         model.name(ids[0], "warm")
@@ -21,8 +22,6 @@ def warm_up() -> None:
             model.merge(ids[:2])
             model.retire(ids[2])
         saved = model.to_bytes()
-        model.learner.reinforce(x[0], 0)
-        model.learner.push_away(x[2], 0)
         model.adopt(x, np.where(x[:, 0] > 30, 1, 0), x[-2:])
         model.roll_back(saved, x[-2:])
 

@@ -1,317 +1,234 @@
-"""The critic as a model meets it: it amends answers, and follows what happens to cluster ids.
+"""The critic: the names and critiques that stand, and from them the label of each sample.
 
-It leaves the learner's table alone. A cluster that only verdicts have drawn has an id and a ledger
-entry but no prototype, so no regrouping, cap or refit can wash it away.
+It holds no id that the registry did not give it. A label changes nothing in the learner but
+which clusters are protected; only a verdict teaches it.
 """
 
-import math
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.critic import answering
-from shoal_algorithms.critic.answering import ENTRY
-from shoal_algorithms.critic.graph import BY_DIRECTION, BY_SHAPE, EMPTY, PLAIN, RIGHT, WRONG
-from shoal_algorithms.critic.memory import Memory
-from shoal_algorithms.critic.threads import one_thread
-from shoal_algorithms.errors import Refused
-from shoal_algorithms.online.answers import Found
-from shoal_algorithms.online.clusters import Cluster
+from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.critic import teaching
+from shoal_algorithms.critic.labelling import nearest_example
+from shoal_algorithms.critic.memory import MAX_VOTES, NO_VERDICT, RIGHT, VOTE, Examples, digest
+from shoal_algorithms.critic.names import Name, Names, Places
+from shoal_algorithms.online.answers import Assignments
+from shoal_algorithms.online.driving import assign, locate
 from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.rows import record
-from shoal_algorithms.online.table import MERGE, RETIREMENT, SPLIT, Arrays, Records, living
-
-_VIEWS = {"cosine": BY_DIRECTION, "correlation": BY_SHAPE}
-_SHORTEST_ROUND, _LONGEST_ROUND = 64, 16_384  # samples between two renewals of the memory
-_ENOUGH_ANSWERS = 10  # for the ledger's moments to be shown in place of the learner's
+from shoal_algorithms.online.table import Arrays, Records, living, pick
 
 
 class Critic:
     def __init__(self, learner: Learner) -> None:
-        self.learner = learner
-        self.memory = Memory(learner.n_features)
-        self.arrays: Arrays = {
-            "ledger": np.zeros(0, ENTRY),
-            "moments": np.zeros((0, 2, learner.n_features)),
-        }
-
-    @classmethod
-    def wake(cls, learner: Learner) -> "Critic":
-        """A critic that starts from the learner's own sample of the stream, and its prototypes."""
-        critic = cls(learner)
-        x = learner.arrays["reservoir"]
-        x = x[~np.isnan(x).all(axis=1)]
-        if not len(x):
-            x = learner.table.center[: len(living(learner.table))]
-        critic.memory.mind["view"] = _VIEWS.get(learner.settings.metric, PLAIN)
-        critic.memory.seed(x, critic.bases(x), critic.seen // 2, critic._fixed_scale)
-        return critic
-
-    def check(self) -> None:
-        self.memory.check()
-        ids, votes = self.ledger["cluster"], self.memory.nodes["votes"]
-        if not (
-            len(ids) == len(self.arrays["moments"])
-            and np.all((ids >= 0) & (ids < self.learner.table.head["next_id"]))
-            and np.isin(votes[self.memory.nodes["shares"] > 0], ids).all()
-        ):
-            raise Refused("its critic's ledger is inconsistent")
+        self.learner, self.registry = learner, learner.registry
+        self.names = Names(learner.n_features)
+        self.examples = Examples(learner.n_features)
+        self.arrays: Arrays = {"votes": np.zeros(0, VOTE)}
 
     @property
-    def ledger(self) -> Records:
-        return self.arrays["ledger"]
-
-    @property
-    def seen(self) -> int:
-        return int(self.learner.table.head["seen"][0])
-
-    @property
-    def _fixed_scale(self) -> Floats | None:
-        return None if self.learner.learns_scale else self.learner.table.inverse_scale
+    def votes(self) -> Records:
+        """One for each of the latest critiques that stand, oldest first."""
+        return self.arrays["votes"]
 
     # Answers
 
-    def bases(self, x: Floats) -> Ints:
-        """The learner's own answers."""
-        found = Found.empty(len(x))
-        if self.learner.table.head["size"][0]:
-            self.learner.predict(x, found)
-        else:
-            found.leave_unanswered(slice(None))
-        return found.cluster
+    def label(self, x: Floats, out: Assignments, seqs: Ints | int) -> list[str | None]:
+        """The label of each sample of x (n, d), given the learner's answers.
 
-    def amend(self, x: Floats, clusters: Ints, seq: int | None = None) -> None:
-        """Turn the learner's answers for x (n, d) into the critic's, in place."""
-        seq = self.seen if seq is None else seq
-        answering.amend(self.memory.graph, self.ledger, x, seq, clusters)
-
-    def follow(self, x: Floats, times: Floats, first_seq: int, clusters: Ints) -> None:
-        """The same for samples that the learner has just learned."""
-        at = 0
-        while True:
-            rest = x[at:], times[at:], first_seq + at, clusters[at:]
-            at += answering.follow(self.memory.graph, self.ledger, self.arrays["moments"], *rest)
-            if at == len(x):
-                return
-            self.entry(int(clusters[at]))
-
-    def renew_if_due(self) -> int:
-        """Call before learning. Returns the seq before which it must be called again."""
-        last = int(self.memory.mind["tidied_at"])
-        due = last + min(max(last // 4, _SHORTEST_ROUND), _LONGEST_ROUND)
-        if self.seen < due:
-            return due
-        self.renew()
-        return self.renew_if_due()
-
-    def renew(self) -> None:
-        """Catch up with the learner's clusters and the stream's scale."""
-        self.rebase()
-        with one_thread():
-            self.memory.renew(self.seen, self._fixed_scale)
-        self.spread()
-
-    def spread(self) -> None:
-        self.memory.spread(self.ledger["cluster"][self.ledger["named"]])
-
-    def rebase(self) -> None:
-        """Ask the learner anew. A bare verdict follows a sample that it has put somewhere new.
-
-        Only a cluster of the critic's own that nobody has faulted keeps its samples.
+        `seqs` says when they arrived: one for each, or the first of a run.
         """
-        memory, ledger = self.memory, self.ledger
-        judged, before = memory.judged, memory.judged["base"].copy()
-        used = memory.nodes["kind"] != EMPTY
-        memory.nodes["base"][used] = self.bases(memory.values[used])
-        moved = (judged["base"] != before) & (judged["base"] >= 0)
-        mended = (judged["kind"] == WRONG) & (judged["base"] != memory.cases["judged"])
-        cases = np.flatnonzero(moved & (mended | (judged["kind"] == RIGHT)))
-        if not len(cases):
-            return
-        faultless = ledger["cluster"][ledger["wrong"] == 0].tolist()
-        firm = set(self.own_clusters()).intersection(faultless)
-        firm.update(ledger["cluster"][ledger["named"]].tolist())
-        for case in cases.tolist():
-            old, new = int(memory.targets[case]), int(judged["base"][case])
-            if old not in firm:
-                self.entry(new)
-                self.ledger["parent"][self.ledger["cluster"] == old] = new
-                memory.aim(case, new)
+        if not self.registry.names and not len(self.names.parts):
+            return [None] * len(x)
+        clusters = np.where(out.novel, -1, out.cluster)
+        labels = list(map(self.registry.names.get, clusters.tolist()))
+        for examples in (self.names.parts, self.examples):
+            homes = examples.records["cluster"]
+            if examples is self.examples:
+                homes = np.where(examples.labelled, homes, -1)
+            for cluster in set(homes.tolist()).intersection(clusters.tolist()) - {-1}:
+                rows, among = np.flatnonzero(clusters == cluster), np.flatnonzero(homes == cluster)
+                nearest = nearest_example(examples, among, x[rows], np.ones(x.shape[1]))
+                for row, at in zip(rows.tolist(), nearest.tolist(), strict=True):
+                    labels[row] = examples.labels[at] or labels[row]
+        return labels
 
-    # Clusters
+    def approvals(self) -> dict[int, float]:
+        """For each critiqued cluster, the share of its standing critiques that agree with it."""
+        if not len(self.votes):
+            return {}
+        votes = self.votes
+        ids, place = np.unique(self.registry.resolve_all(votes["cluster"]), return_inverse=True)
+        named = np.array([digest(self.registry.names.get(each)) for each in ids.tolist()])
+        by_label = (votes["verdict"] == NO_VERDICT) & (votes["label"] == named[place])
+        shares = np.bincount(place, by_label | (votes["verdict"] == RIGHT)) / np.bincount(place)
+        return dict(zip(ids.tolist(), shares.tolist(), strict=True))
 
-    def entry(self, cluster: int) -> int:
-        """Where a cluster is in the ledger, into which it is entered if need be."""
-        at = answering.entry_of(self.ledger, cluster)
-        if at < 0:
-            at = len(self.ledger)
-            for name, old in self.arrays.items():
-                self.arrays[name] = np.concatenate([old, np.zeros((1, *old.shape[1:]), old.dtype)])
-            entry = self.ledger[at]
-            entry["cluster"], entry["parent"], entry["last_time"] = cluster, -1, math.nan
-        return at
+    # Names
 
-    def knows(self, cluster: int) -> bool:
-        return cluster in self.ledger["cluster"].tolist()
+    def name(self, cluster: int, label: str | None) -> None:
+        """Name a cluster by hand. The critiques that gave it its old name are renamed with it."""
+        examples, old = self.examples, self.registry.names.get(cluster)
+        for at in np.flatnonzero(examples.records["cluster"] == cluster).tolist():
+            if examples.labels[at] is not None and (label is None or examples.labels[at] == old):
+                examples.labels[at] = label
+                self.votes["label"][self.votes["key"] == examples.records["key"][at]] = digest(
+                    label
+                )
+        self.names.give(cluster, label)
+        self.refresh()
 
-    def own_clusters(self) -> list[int]:
-        """The living clusters of which the learner has no prototype."""
-        ids = set(self.ledger["cluster"].tolist())
-        return sorted(ids.difference(living(self.learner.table)["cluster"].tolist()))
+    def refresh(self) -> None:
+        """Work out all that follows from the names and critiques that stand."""
+        examples = self.examples
+        if len(examples) > examples.most:
+            self.forget(examples.surplus())
+        self.arrays["votes"] = self.votes[-MAX_VOTES:]
+        self._move(examples.records["cluster"] < 0)
+        self.name_clusters()
+        teaching.set_radii(self.learner, examples)
+        self.watch()
 
-    def found(self, parent: int, x: Floats) -> int:
-        """Split a cluster off `parent`, around x (d,)."""
-        table = self.learner.table
-        cluster = int(table.head["next_id"][0])
-        table.head["next_id"] += 1
-        record(table, SPLIT, cluster, parent)
-        at = self.entry(cluster)
-        self.ledger["parent"][at], self.ledger["last_seq"][at] = parent, self.seen - 1
-        self.ledger["last_time"][at] = table.head["time"][0]
-        self.arrays["moments"][at, 0] = x
-        return cluster
+    def name_clusters(self) -> None:
+        """A cluster's name is the one given by hand, or else its samples' commonest label."""
+        examples = self.examples
+        said = Counter(zip(examples.records["cluster"].tolist(), examples.labels, strict=True))
+        names = {cluster: name.label for cluster, name in self.names.given.items()}
+        for (cluster, label), _ in said.most_common():  # among equals, the first that was said
+            if label is not None and cluster >= 0:
+                names.setdefault(cluster, label)
+        self.registry.protect(names)
 
-    def describe(self, clusters: list[Cluster], labels: dict[int, str]) -> list[Cluster]:
-        """The learner's clusters as verdicts have redrawn them, and the critic's own."""
-        by_id = {cluster.id: cluster for cluster in clusters}
-        fade = sum(each.weight for each in clusters) / max(sum(each.count for each in clusters), 1)
-        for entry, (mean, variance) in zip(self.ledger, self.arrays["moments"], strict=True):
-            id_, _, right, wrong, gained, lost, answered, last_seq, last_time = entry.item()[:9]
-            latest = last_seq, None if math.isnan(last_time) else last_time
-            drawn = Cluster(
-                id_, labels.get(id_), 0, 0.0, mean.copy(), np.sqrt(variance), *latest, False, 0
-            )
-            cluster = by_id.setdefault(id_, drawn)
-            count = max(cluster.count + gained - lost, 0)
-            weight = count * (cluster.weight / cluster.count if cluster.count else fade)
-            if answered >= _ENOUGH_ANSWERS and 20 * (gained + lost) > count:
-                cluster = by_id[id_] = replace(drawn, prototypes=cluster.prototypes)
-            cluster.count, cluster.weight = count, weight
-            cluster.approval = right / (right + wrong) if right + wrong else None
-        return [by_id[id_] for id_ in sorted(by_id)]
-
-    def with_own_centers(
-        self, centers: Floats, ids: Ints, weights: Floats
-    ) -> tuple[Floats, Ints, Floats]:
-        """The learner's prototypes, and one for each of the critic's own clusters."""
-        own = ~np.isin(self.ledger["cluster"], ids)
-        return (
-            np.vstack([centers, self.arrays["moments"][own, 0]]),
-            np.append(ids, self.ledger["cluster"][own]),
-            np.append(weights, np.maximum(self.ledger["gained"] - self.ledger["lost"], 1)[own]),
+    def watch(self) -> None:
+        """Have kernels pause when an id ends, if anything here hangs on ids."""
+        hanging = self.registry.names or len(self.examples) or len(self.names.parts)
+        self.learner.table.rules["watchful"] = bool(
+            hanging or len(teaching.prototypes(self.learner))
         )
 
     # What happens to ids
 
-    def renamed(self, cluster: int) -> None:
-        at = self.entry(cluster)
-        self.ledger["christened"][at] = False
-
-    def joined(self, survivor: int, others: list[int]) -> None:
-        """Follow a merge that a person asked for, which no verdict forbids."""
-        for other in others:
-            self.fold(other, survivor)
-        self._recount()
-
-    def rebuilt(self, learner: Learner) -> None:
-        """Follow an adoption or a rollback, which has replaced every prototype and its count."""
-        self.learner = learner
-        self._recount()
-        self.rebase()
-        counted = np.isin(self.ledger["cluster"], living(learner.table)["cluster"])
-        for name in ("gained", "lost", "answered"):
-            self.ledger[name][counted] = 0
-
-    def _recount(self) -> None:
-        """The learner counts only clusters of which it has a prototype."""
-        table = self.learner.table
-        table.head["clusters"] = len(np.unique(living(table)["cluster"]))
-
-    def screen(self, labels: dict[int, str]) -> None:
-        """Take up the learner's logged events, and strike out those that verdicts forbid."""
-        table = self.learner.table
-        allowed, regrouped = [], False
-        names = set(labels)
-        for event in table.events[: table.rules["events"][0]].tolist():
-            _, kind, cluster, other = event
-            ending = other if kind == MERGE else cluster if kind == RETIREMENT else -1
-            if ending >= 0 and self.knows(ending) and self._must_stay(ending, kind, cluster, names):
-                continue
-            if kind == MERGE:
-                self.fold(other, cluster)
-                names |= {cluster} if other in names else set()
-            elif kind == RETIREMENT:
-                self.drop(cluster)
-            regrouped |= kind == SPLIT and not self.knows(cluster)
-            allowed.append(event)
-        table.events[: len(allowed)] = np.reshape(allowed, (-1, 4))
-        table.rules["events"] = len(allowed)
-        if regrouped:
-            self.rebase()
-
-    def _must_stay(self, cluster: int, kind: int, heir: int, names: set[int]) -> bool:
-        """Whether ending a cluster, or merging it into `heir`, would undo a correction."""
-        aimed = self.memory.targets == cluster
-        if not (aimed & (self.memory.judged["kind"] != RIGHT)).any():
-            return False
-        if kind == RETIREMENT or {cluster, heir} <= names:
-            return True
-        judged, wrong = self.memory.cases["judged"], self.memory.judged["kind"] == WRONG
-        parted = (aimed & (judged == heir)) | ((self.memory.targets == heir) & (judged == cluster))
-        return bool((parted & wrong).any())
-
-    def end_hollow_clusters(self) -> bool:
-        """Log the end of each cluster that neither a prototype nor a verdict stands for."""
-        own = self.own_clusters()
-        hollow = set(own).difference(self.memory.targets.tolist()) if own else set()
-        alive = set(own + living(self.learner.table)["cluster"].tolist()) - hollow
-        for cluster in sorted(hollow):
-            entry = self.ledger[self.entry(cluster)]
-            if entry["parent"] in alive and not entry["named"]:
-                record(self.learner.table, MERGE, int(entry["parent"]), cluster)
-            else:
-                record(self.learner.table, RETIREMENT, cluster, -1)
-        return bool(hollow)
-
-    def fold(self, gone: int, heir: int) -> None:
-        """Let all that was said of one cluster count for another."""
-        memory = self.memory
-        known = self.knows(gone)
-        for ids in (memory.nodes["base"], memory.nodes["votes"], memory.cases["judged"]):
-            ids[ids == gone] = heir
-        self.ledger["parent"][self.ledger["parent"] == gone] = heir
-        if not known:
+    def follow(self) -> None:
+        """Take up the registry's merges, splits and retirements."""
+        if not self.learner.table.rules["watchful"][0]:
+            self.registry.changes.clear()
             return
-        old, new = self.entry(gone), self.entry(heir)
-        ledger, moments = self.ledger, self.arrays["moments"]
-        share = ledger["answered"][old] / max(ledger["answered"][[old, new]].sum(), 1)
-        gap = moments[old, 0] - moments[new, 0]
-        moments[new] += share * (moments[old] - moments[new])
-        moments[new, 1] += share * (1 - share) * gap**2
-        for name in ("right", "wrong", "gained", "lost", "answered"):
-            ledger[name][new] += ledger[name][old]
-        if ledger["last_seq"][old] > ledger["last_seq"][new]:
-            ledger[["last_seq", "last_time"]][new] = ledger[["last_seq", "last_time"]][old]
-        self._strike(old)
+        children = [event.cluster for event in self.registry.changes if event.kind == "split"]
+        self._follow_endings()
+        if children:
+            self._move(np.ones(len(self.examples), np.bool_), children)
+            self._recheck(children)
+        self.refresh()
 
-    def drop(self, cluster: int) -> None:
-        """Forget a cluster, with the verdicts that put samples in it."""
-        if self.knows(cluster):
-            memory = self.memory
-            memory.erase(memory.pool + np.flatnonzero(memory.homes() == cluster))
-            stale = memory.nodes["votes"] == cluster
-            memory.nodes["votes"][stale], memory.nodes["shares"][stale] = -1, 0
-            self._strike(self.entry(cluster))
+    def redraw(self, before: Places, inheriting: Sequence[tuple[int, list[int]]] = ()) -> None:
+        """Find everything's place again after a refit or a rollback has replaced all the rows.
 
-    def _strike(self, at: int) -> None:
-        for name, old in self.arrays.items():
-            self.arrays[name] = np.delete(old, at, axis=0)
+        `inheriting` are split clusters, whose parts all keep the name that a person gave.
+        """
+        given, records = self.names.given, self.examples.records
+        for parent, children in inheriting:
+            given |= {
+                child: Name(given[parent].label, child) for child in children if parent in given
+            }
+        records["share"] = 0
+        records["judged"] = self.registry.resolve_all(records["judged"])
+        self._recheck(None)
+        self._move(np.ones(len(self.examples), np.bool_))
+        self._follow_endings()
+        self.names.redraw(self.learner, before)
+        self.refresh()
 
-    def settled(self, labels: dict[int, str]) -> None:
-        """Take up the names, and leave the learner only the room that the critic does not use."""
-        for cluster in labels.keys() - set(self.ledger["cluster"].tolist()):
-            self.entry(cluster)
-        self.ledger["named"] = [cluster in labels for cluster in self.ledger["cluster"].tolist()]
-        room = self.learner.settings.max_clusters - len(self.own_clusters())
-        self.learner.table.rules["max_clusters"] = max(room, 1)
+    def forget(self, gone: Bools) -> None:
+        """Drop some examples, with the prototypes that their verdicts made."""
+        keys = self.examples.records["key"][gone]
+        self.examples.remove(gone)
+        self._remove_prototypes(keys)
+
+    def _follow_endings(self) -> None:
+        events, self.registry.changes = self.registry.changes, []
+        for event in events:
+            self.names.follow(event)
+            records = self.examples.records
+            if event.kind == "retirement":
+                self.examples.remove(records["cluster"] == event.cluster)
+            elif event.kind == "merge":
+                for ids in (records["cluster"], records["judged"]):
+                    ids[np.isin(ids, event.others)] = event.cluster
+
+    def _move(self, which: Bools, among: list[int] | None = None) -> None:
+        """Ask the learner anew where some examples are, heeding only answers `among` these."""
+        records, rows = self.examples.records, np.flatnonzero(which)
+        if not len(rows):
+            return
+        out = assign(self.learner, self.examples.values[rows])
+        homes = np.where(out.novel, -1, out.cluster)
+        heeded = np.ones(len(rows), np.bool_) if among is None else np.isin(homes, among)
+        records["cluster"][rows[heeded]] = homes[heeded]
+        drawn = dict(teaching.prototypes(self.learner)[["key", "cluster"]].tolist())
+        records["cluster"] = [drawn.get(*each) for each in records[["key", "cluster"]].tolist()]
+        # A label alone is a vote on wherever its sample is.
+        home_of = dict(records[["key", "cluster"]][rows].tolist())
+        votes = self.votes
+        moved = np.flatnonzero(
+            np.isin(votes["key"], list(home_of)) & (votes["verdict"] == NO_VERDICT)
+        )
+        votes["cluster"][moved] = [home_of[key] for key in votes["key"][moved].tolist()]
+
+    def _recheck(self, among: list[int] | None) -> None:
+        """Drop the prototype of each `wrong` whose sample the learner itself now puts elsewhere."""
+        table, rows = self.learner.table, teaching.prototypes(self.learner)
+        if not len(rows) or not len(living(table)):
+            return
+        bases = table.rows["cluster"][locate(self.learner, table.center[-len(rows) :]).cluster]
+        moved = bases != rows["parent"] if among is None else np.isin(bases, among)
+        mended = moved & (rows["parent"] >= 0) & ~np.isin(rows["cluster"], list(self.names.given))
+        rows["parent"][moved] = bases[moved]
+        self._remove_prototypes(rows["key"][mended])
+
+    def _remove_prototypes(self, keys: Ints) -> None:
+        for cluster, host in teaching.remove_prototypes(self.learner, keys).items():
+            for ids in (self.examples.records["cluster"], self.examples.records["judged"]):
+                ids[ids == cluster] = host
+            self.names.give(cluster, None)
+            if host < 0 or cluster in self.registry.names:  # its name must not pass to the host
+                self.registry.retire([cluster])
+            else:
+                self.registry.merge(host, [cluster])
+
+    # Saving
+
+    def save(self) -> tuple[list[Arrays], dict[str, Any]]:
+        given = {cluster: tuple(name) for cluster, name in self.names.given.items()}
+        notes = {"given": given, "labels": self.examples.labels, "parts": self.names.parts.labels}
+        return [self.names.parts.arrays, self.examples.arrays, self.arrays], notes
+
+    def load(self, notes: dict[str, Any]) -> None:
+        """Once the arrays of `save` were filled."""
+        given = notes["given"].items()
+        self.names.given = {
+            int(id_): Name(str(label), int(origin)) for id_, (label, origin) in given
+        }
+        for examples, name in ((self.examples, "labels"), (self.names.parts, "parts")):
+            examples.labels = [None if label is None else str(label) for label in notes[name]]
+            examples.check()
+        self.watch()
+
+    def carry_over(self, learner: Learner, columns: Ints) -> None:
+        """Go on with a learner that has other features: see `Model.select_features`."""
+        self.learner = learner
+        for examples in (self.examples, self.names.parts):
+            examples.arrays["values"] = pick(examples.values, columns, np.nan)
+            examples.most = Examples(learner.n_features).most
+        self.names.parts.remove(np.isnan(self.names.parts.values).all(axis=1))
+        self.forget(np.isnan(self.examples.values).all(axis=1))
+        self.refresh()
+
+    def restart(self) -> None:
+        """In a copy for another stream: labels stay, but are about none of its samples."""
+        records = self.examples.records
+        records["seq"] -= self.learner.table.head["seen"][0] + 1
+        records["first"], records["last"], self.arrays["votes"] = 0, -1, self.votes[:0]
+        for keys in (records["key"], teaching.prototypes(self.learner)["key"]):
+            keys += 1  # so that a critique of the same seq there replaces none

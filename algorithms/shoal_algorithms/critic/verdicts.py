@@ -1,11 +1,13 @@
 """What a labeller says, and what the model says back. Importing this loads no Numba."""
 
+import unicodedata
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from numpy.typing import ArrayLike
 
 Verdict = Literal["right", "wrong"]
-Effect = Literal["reinforced", "named", "merged", "moved", "noted", "unchanged"]
+Effect = Literal["reinforced", "named", "moved", "noted", "unchanged"]
 Reason = Literal["novel", "unnamed", "uncertain"]
 
 
@@ -18,6 +20,16 @@ class Critique(NamedTuple):
     labeller: str | None = None
     seq: int | None = None  # without it, a sample is known by its values
     cluster: int | None = None  # the answer that is judged; by default the present one
+
+
+class Span(NamedTuple):
+    """One label for a run of samples. It replaces the same labeller's earlier one on that run."""
+
+    values: ArrayLike  # (n, d): the samples, or an even draw that has the first and the last
+    seqs: Sequence[int]  # (n,)
+    label: str | None
+    labeller: str | None = None
+    clusters: Sequence[int] | None = None  # (n,), their answers; by default the present ones
 
 
 class Outcome(NamedTuple):
@@ -33,3 +45,8 @@ class Question(NamedTuple):
     row: int
     reason: Reason
     doubt: float  # from 0, settled by verdicts, to 1
+
+
+def tidy_label(label: str | None) -> str | None:
+    """One spelling for the ways in which Unicode can write the same letters (NFC)."""
+    return unicodedata.normalize("NFC", label) if label else None

@@ -1,30 +1,16 @@
 """Replace a learner's clusters by those of a refit, carrying the ids over."""
 
-from collections.abc import Collection, Iterator
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.identity import Lineage
-from shoal_algorithms.online.answers import Found
-from shoal_algorithms.online.following import locate_nearest
-from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.search import reindex
-from shoal_algorithms.online.table import (
-    BIRTH,
-    BY_ROW,
-    MERGE,
-    NOBODY,
-    RETIREMENT,
-    SPLIT,
-    Records,
-    living,
-    resized,
-    weights,
-)
-from shoal_algorithms.online.tiling import tile
+from shoal_algorithms.online.answers import Assignments
+from shoal_algorithms.online.clusters import ESTABLISHED
+from shoal_algorithms.online.driving import locate
+from shoal_algorithms.online.learner import SPARE_ROWS, Learner
+from shoal_algorithms.online.lineage import Lineage
+from shoal_algorithms.online.table import Records, living, own_rows, stack_rows, take_rows, weights
 
 MAX_TILED = 50_000  # samples that shape the prototypes, beyond the first few of each group
 FIRST_FEW = 32
@@ -44,69 +30,68 @@ def check_labels(labels: ArrayLike, n: int, blank: Ints) -> Ints:
     return groups
 
 
-def install(
-    learner: Learner,
-    x: Floats,
-    groups: Ints,
-    sizes: Ints,
-    lineage: Lineage,
-    spared: Collection[int],
-    named: Collection[int],
-) -> dict[int, int]:
-    """Rebuild the table from x (n, d) and its groups (n,), keeping the rows of `spared` clusters.
+def plan(learner: Learner, x: Floats, groups: Ints, recent: set[int]) -> Lineage:
+    """What adopting the groups (n,) of x (n, d) would do to the ids. Nothing changes.
 
-    `sizes` is the number of samples that each group stands for. A spared cluster without a name
-    that turns out to lie within an adopted one is given up: each such id is returned with its heir.
+    A cluster that the refit did not see stays if it is named, or is one of the `recent` ones.
+    """
+    table, old = learner.table, np.full(len(x), -1)
+    rows, read = living(table), ~np.isnan(x).all(axis=1)
+    if len(rows):
+        out = Assignments.empty(int(read.sum()))
+        learner.locate_run(x[read], out)
+        old[read] = np.where(out.novel, -1, rows["cluster"][out.cluster])
+    old_ids, place = np.unique(old, return_inverse=True)
+    numbers, column = np.unique(groups, return_inverse=True)
+    overlap = np.zeros((len(old_ids), len(numbers)))
+    # Between equal halves, the id stays with the one that had it first.
+    np.add.at(overlap, (place, column), np.linspace(1 + 1e-6, 1, len(x)))
+    spared = recent.difference(old_ids.tolist())
+    for cluster in learner.registry.names:  # a few strays do not show a named cluster
+        members = np.count_nonzero((old == cluster) & (groups >= 0))
+        if members < min(ESTABLISHED, rows["count"][rows["cluster"] == cluster].sum() / 2):
+            spared.add(cluster)
+    parts = np.cumsum(numbers >= 0) - 1
+    lineage = learner.registry.match(old_ids, overlap, parts, forced=True, spared=spared)
+    ids = np.full(numbers[-1] + 1, -1)
+    ids[numbers[numbers >= 0]] = lineage.ids[numbers >= 0]
+    lineage.ids = ids
+    return lineage
+
+
+def install(learner: Learner, x: Floats, groups: Ints, sizes: Ints, lineage: Lineage) -> None:
+    """Rebuild the rows from x (n, d) and its groups (n,), each of which stands for its `sizes`.
+
+    A kept cluster without a name that turns out to lie within an adopted one is merged into it,
+    and `lineage` is amended to say so.
     """
     old, old_weight = living(learner.table).copy(), weights(learner.table).sum()
-    keep = np.flatnonzero(np.isin(old["cluster"], list(spared)))
-    kept = {name: getattr(learner.table, name)[keep] for name in BY_ROW}
-    ids = lineage.ids[lineage.ids >= 0]
-    room = learner.max_rows() - len(keep)
-    if len(ids) + len(spared) > learner.settings.max_clusters or len(ids) > room:
+    kept = take_rows(learner.table, np.flatnonzero(np.isin(old["cluster"], lineage.kept)))
+    ids, total = lineage.ids[lineage.ids >= 0], len(lineage.survivals) + len(lineage.births)
+    room = learner.max_rows() - len(kept["rows"])
+    if total > learner.settings.max_clusters or len(ids) > room:
         raise Refused(
-            f"adopting would leave {len(ids) + len(spared)} clusters, over max_clusters "
+            f"adopting would leave {total} clusters, over max_clusters "
             f"({learner.settings.max_clusters}); refit with fewer"
         )
     chosen = _thinned(groups)
-    x = x[chosen]
-    learner.thaw_scale()
-    budget = max(min(learner.adoption_budget(), room), len(ids))
-    rows = tile(learner, x, lineage.ids[groups[chosen]], budget)
+    learner.adopt(x[chosen], lineage.ids[groups[chosen]], max(min(SPARE_ROWS, room), len(ids)))
 
     new = living(learner.table)
     for cluster, size in zip(ids.tolist(), sizes[lineage.ids >= 0].tolist(), strict=True):
         _stand_for(new, np.flatnonzero(new["cluster"] == cluster), size, old)
     if learner.settings.half_life:
         new["weight"] *= min(1.0, max(old_weight, 1.0) / new["weight"].sum())
-    found = Found.empty(len(keep))
-    locate_nearest(learner.table, 0.0, kept["center"], found)
-    owners = kept["rows"]["cluster"]
-    stay = np.isin(owners, [*owners[found.novel], *named])
-    heirs = dict(
-        zip(owners[~stay].tolist(), new["cluster"][found.cluster[~stay]].tolist(), strict=True)
-    )
-    size, keep = len(new), keep[stay]
-    learner.reserve(size + len(keep))
-    for name, values in kept.items():
-        getattr(learner.table, name)[size : size + len(keep)] = values[stay]
-    head = learner.table.head
-    head["size"], head["clusters"] = size + len(keep), len(ids) + len(spared) - len(heirs)
-    head["next_id"] += len(lineage.births)
-    learner.table = resized(learner.table, size + len(keep))
-    reindex(learner.table)
-    learner.adopted(x[rows >= 0], rows[rows >= 0])
-    return heirs
-
-
-def events_of(lineage: Lineage) -> Iterator[tuple[int, int, int]]:
-    """The kind, cluster and other of each event, in an order in which they could have happened."""
-    parents = {child: parent for parent, children in lineage.splits for child in children}
-    for cluster in lineage.births:
-        yield (SPLIT, cluster, parents[cluster]) if cluster in parents else (BIRTH, cluster, NOBODY)
-    for survivor, others in lineage.merges:
-        yield from ((MERGE, survivor, other) for other in others)
-    yield from ((RETIREMENT, cluster, NOBODY) for cluster in lineage.retirements)
+    hosts, owners = locate(learner, kept["center"]), kept["rows"]["cluster"]
+    stay = np.isin(owners, [*owners[hosts.novel], *lineage.names])
+    merges, heirs = dict(lineage.merges), new["cluster"][hosts.cluster[~stay]].tolist()
+    for cluster, heir in dict(zip(owners[~stay].tolist(), heirs, strict=True)).items():
+        merges.setdefault(heir, []).append(cluster)
+        lineage.survivals.remove(cluster)
+        lineage.kept.remove(cluster)
+    lineage.merges = list(merges.items())
+    adopted = take_rows(learner.table, own_rows(learner.table))
+    learner.registry.set_rows(stack_rows(adopted, {name: kept[name][stay] for name in kept}))
 
 
 def _thinned(groups: Ints) -> Ints:

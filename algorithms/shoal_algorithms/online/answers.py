@@ -7,16 +7,19 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 
 
-class Found(NamedTuple):
+class Assignments(NamedTuple):
     """The columns that a learner's kernel fills, one entry per sample."""
 
     cluster: Ints
     distance: Floats
     novel: Bools
+    lag: Ints  # how many samples earlier its stay began, where the learner noticed that late
+    stay: Ints  # the seq at which its stay in its cluster began
 
     @classmethod
-    def empty(cls, n: int) -> "Found":
-        return cls(np.empty(n, np.int64), np.empty(n), np.empty(n, np.bool_))
+    def empty(cls, n: int) -> "Assignments":
+        cluster, lag, stay = np.empty(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.int64)
+        return cls(cluster, np.empty(n), np.empty(n, np.bool_), lag, stay)
 
     def leave_unanswered(self, where: int | slice | Ints) -> None:
         self.cluster[where], self.distance[where], self.novel[where] = -1, np.nan, False

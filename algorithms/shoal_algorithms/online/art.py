@@ -11,25 +11,30 @@ with neither vigilance nor bounds given, a sample close to a category's centre r
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.compiling import inline, kernel
-from shoal_algorithms.online.answers import Found
-from shoal_algorithms.online.following import answer
-from shoal_algorithms.online.metrics import distance
-from shoal_algorithms.online.rows import advance, found, must_pause, pull, reach, tally
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.online.answers import Assignments
+from shoal_algorithms.online.following import answer, redirect
+from shoal_algorithms.online.learner import UNMEASURED, Learner
+from shoal_algorithms.online.lifecycle import create_cluster
+from shoal_algorithms.online.metrics import distance as row_distance
+from shoal_algorithms.online.rows import advance, must_pause, novelty_radius, pull, tally
 from shoal_algorithms.online.scaling import robust_range
 from shoal_algorithms.online.search import ADOPTED, ALL, nearest_among
-from shoal_algorithms.online.table import NOBODY, Arrays, Table
+from shoal_algorithms.online.table import NOBODY, Arrays, Table, pick
 from shoal_algorithms.online.threshold import ThresholdLearner
 
 DEFAULT_VIGILANCE = 0.75
 CHOICE = 1e-3  # alpha: near zero, so that of two boxes around a sample the smaller wins
 ROUNDING = 1e-12  # so that a match equal to the vigilance passes
+DEVIATIONS = 4.0  # that a feature's range is taken to span while it is new
 
-# A row of `table.extra` is the low corner (d), the high corner (d), and a vigilance of its own.
+# A row of `table.extra` is the low corner (d) and the high corner (d).
 # A corner is NaN where the category has had no reading.
 
 
@@ -50,53 +55,62 @@ class Art(ThresholdLearner):
         }
 
     def extra_columns(self) -> int:
-        return 2 * self.n_features + 1
+        return 2 * self.n_features
 
-    def review(self) -> None:
-        super().review()
+    def check(self) -> None:
+        super().check()
+        if (len(self.arrays["inverse_range"]), len(self.arrays["binary"])) != (self.n_features, 1):
+            raise Refused("its ranges do not match its features")
+
+    def carry_over(self, old: Learner, columns: Ints) -> None:
+        super().carry_over(old, columns)
+        self.arrays["binary"] = old.arrays["binary"]
         if self.settings.bounds is None:
-            self.arrays["inverse_range"][:] = 1 / robust_range(self.arrays["reservoir"])
+            self.arrays["inverse_range"] = pick(
+                old.arrays["inverse_range"], columns, 1 / UNMEASURED
+            )
+        corners = np.split(old.table.extra, 2, axis=1)
+        self.table.extra[:] = np.hstack([pick(corner, columns, np.nan) for corner in corners])
 
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
-        return _present(self.table, *self._terms(), True, x, times, start, stop, found)
+    def upgrade(self, arrays: Arrays, extra: Floats) -> None:
+        super().upgrade(arrays, extra[:, :-1])
 
-    def locate(self, x: Floats, found: Found) -> None:
-        _present(self.table, *self._terms(), False, x, found.distance, 0, len(x), found)
+    def rescale(self) -> None:
+        super().rescale()
+        if self.settings.bounds is None:
+            extent = robust_range(self.arrays["reservoir"])
+            if self.arrays["added"].any():
+                extent = np.where(self.arrays["added"], DEVIATIONS * self.moments()[1], extent)
+            self.arrays["inverse_range"][:] = 1 / extent
 
-    def _terms(self) -> tuple[Floats, Bools, float, float]:
-        vigilance = self.settings.vigilance
+    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
+        return _present(self.table, *self._terms(), True, x, times, start, stop, out)
+
+    def locate(self, x: Floats, out: Assignments) -> None:
+        _present(self.table, *self._terms(), False, x, out.distance, 0, len(x), out)
+
+    @cached_property
+    def _declared(self) -> Floats:
+        """The low and high bound (d, 2) of each feature; empty if bounds are learned."""
+        bounds = self.settings.bounds
+        return np.broadcast_to(bounds, (self.n_features, 2)).copy() if bounds else np.empty((0, 2))
+
+    def _terms(self) -> tuple[Floats, Floats, Bools, float, float]:
+        vigilance, arrays = self.settings.vigilance, self.arrays
         vigilance = DEFAULT_VIGILANCE if vigilance is None else vigilance
-        return self.arrays["inverse_range"], self.arrays["binary"], vigilance, self.threshold
+        return self._declared, arrays["inverse_range"], arrays["binary"], vigilance, self.threshold
 
     def adopted(self, x: Floats, rows: Ints) -> None:
         d, extra = self.n_features, self.table.extra
         order = np.argsort(rows)
         filled, starts = np.unique(rows[order], return_index=True)
         extra[filled, :d] = np.fmin.reduceat(x[order], starts)
-        extra[filled, d:-1] = np.fmax.reduceat(x[order], starts)
+        extra[filled, d:] = np.fmax.reduceat(x[order], starts)
 
-    def reinforce(self, x: Floats, row: int) -> None:
-        super().reinforce(x, row)
-        _stretch(self.table.extra[row], x, self.settings.rate or 1.0)
-
-    def push_away(self, x: Floats, row: int) -> None:
-        """Match tracking: cut the box back from x, and ask for a better match than x now has."""
-        d, box, inverse_range = self.n_features, self.table.extra[row], self._terms()[0]
-        low, high, center = box[:d], box[d:-1], self.table.center[row]
-        gaps = np.where(np.isnan(x + low), 0.0, np.abs(x - center) * inverse_range)
-        j = gaps.argmax()
-        if not gaps[j]:
-            return
-        cut = np.clip((x[j] + center[j]) / 2, low[j], high[j])
-        (high if x[j] > center[j] else low)[j] = cut
-        match = _match(box, x, inverse_range)
-        box[-1] = max(box[-1], min(match + 2 * ROUNDING, 1.0))
-        super().push_away(x, row)
-
-
-@kernel
-def _match(box: Floats, x: Floats, inverse_range: Floats) -> float:
-    return _compare(box, x, inverse_range, False)[1]
+    def shift(self, x: Floats, row: int, share: float) -> None:
+        super().shift(x, row, share)
+        if share > 0 and self.settings.critic == "gated":
+            _stretch(self.table.extra[row], x, self.settings.rate or 1.0)
 
 
 @inline(fastmath=True)
@@ -140,14 +154,14 @@ def _resonant(
 ) -> int:
     """The row that takes x (d,), or -1. What a refit has shaped is not a box, and goes first."""
     if table.rules[0]["adopted"]:
-        row, far = nearest_among(table, x, NOBODY, ADOPTED)
-        if row >= 0 and far <= reach(table, row):
+        row, distance = nearest_among(table, x, NOBODY, ADOPTED)
+        if row >= 0 and distance <= novelty_radius(table, row):
             return row
     best, highest = -1, -1.0
     for row in range(table.head[0]["size"]):
         box = table.extra[row]
         choice, match = _compare(box, x, inverse_range, binary)
-        if choice > highest and match + ROUNDING >= max(vigilance, box[-1]):
+        if choice > highest and match + ROUNDING >= vigilance:
             best, highest = row, choice
     return best
 
@@ -155,6 +169,7 @@ def _resonant(
 @kernel
 def _present(
     table: Table,
+    declared: Floats,
     inverse_range: Floats,
     all_binary: Bools,
     vigilance: float,
@@ -164,7 +179,7 @@ def _present(
     times: Floats,
     start: int,
     stop: int,
-    out: Found,
+    out: Assignments,
 ) -> int:
     """Answer x[start:stop]: with clusters while `learning`, and otherwise with rows."""
     rules, d = table.rules[0], x.shape[1]
@@ -173,29 +188,37 @@ def _present(
         for j in range(d if binary else 0):
             binary &= x[i, j] == 0 or x[i, j] == 1 or math.isnan(x[i, j])
         row = _resonant(table, inverse_range, binary, vigilance, x[i])
+        outside = False
+        for j in range(len(declared)):
+            if x[i, j] < declared[j, 0] or x[i, j] > declared[j, 1]:
+                outside = True
+                # One reading can lower a match by only 1/d, however far out it is.
+                if row >= 0 and abs(x[i, j] - table.center[row, j]) * inverse_range[j] > 1:
+                    row = -1
         novel = row < 0
         if novel:
-            row, far = nearest_among(table, x[i], NOBODY, ALL)
-            novel = binary or not far < threshold
+            row, distance = nearest_among(table, x[i], NOBODY, ALL)
+            novel = binary or not distance < threshold
         else:
-            far = distance(table, x[i], row)
+            distance = row_distance(table, x[i], row)
         if not learning:
-            out.cluster[i], out.novel[i] = row, novel
-            out.distance[i] = far if far < math.inf else math.nan
+            out.cluster[i], out.novel[i] = row, novel or outside
+            out.distance[i] = distance if distance < math.inf else math.nan
             continue
         all_binary[0] = binary
         advance(table, times[i])
-        recruit = found(table, x[i]) if novel else -1
+        row = redirect(table, x[i], row, novel or outside)
+        recruit = create_cluster(table, x[i]) if novel else -1
         if recruit >= 0:
             row = recruit
             for j in range(d):
                 table.extra[row, j] = table.extra[row, d + j] = x[i, j]
         else:
             weight = tally(table, row)
-            if not (novel or rules["gated"]):
+            if row < table.head[0]["size"] and not (novel or rules["gated"]):
                 pull(table, row, x[i], 1 / weight)
                 _stretch(table.extra[row], x[i], rules["rate"] if rules["rate"] > 0 else 1.0)
-        answer(table, out, i, row, far, novel)
+        answer(table, out, i, row, distance, novel or outside)
         if must_pause(table):
             return i + 1
     return stop

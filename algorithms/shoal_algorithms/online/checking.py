@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import BadSample, Refused
-from shoal_algorithms.online.table import BY_ROW, MIN_ROWS, Table
+from shoal_algorithms.online.table import MIN_ROWS, Table
 from shoal_algorithms.settings import MAX_MAGNITUDE
 
 NO_ROWS: Ints = np.empty(0, np.int64)
@@ -55,15 +55,16 @@ def check_times(times: ArrayLike, n: int) -> Floats:
     return array
 
 
-def check_table(table: Table) -> None:
+def check_table(table: Table, n_features: int, extra_columns: int) -> None:
     """Refuse a loaded table on which a kernel could run out of bounds or yield nonsense."""
-    capacity, d = table.center.shape
+    capacity, d = len(table.rows), n_features
     fits = (
         capacity >= MIN_ROWS
-        and all(len(getattr(table, name)) == capacity for name in BY_ROW)
+        and table.center.shape == table.variance.shape == table.coverage.shape == (capacity, d)
+        and table.extra.shape == (capacity, extra_columns)
         and len(table.head) == 1
         and len(table.location) == len(table.inverse_scale) == d
-        and len(table.whitening) == table.whitening.shape[1]
+        and table.whitening.shape in ((0, 0), (d, d))
     )
     if not (fits and _is_sound(table)):
         raise Refused("its prototype table is inconsistent")
@@ -87,14 +88,17 @@ def _all_plain(x: Floats) -> bool:
 @kernel
 def _is_sound(table: Table) -> bool:
     head = table.head[0]
-    size = head["size"]
-    if not min(size, 1) <= head["clusters"] <= size <= len(table.rows):
+    size, verdicts, capacity = head["size"], head["verdicts"], len(table.rows)
+    if not (0 <= size <= capacity and 0 <= verdicts <= capacity - size):
         return False
-    sound = 0 <= head["seen"] < 2**61 and 0 <= head["next_id"] < 2**61
+    sound = min(size, 1) <= head["clusters"] <= size + verdicts
+    sound &= 0 <= head["widened"] <= head["seen"] < 2**61 and 0 <= head["next_id"] < 2**61
+    sound &= 0 <= head["inherited"] < 2**61
     sound &= 0 <= head["clock"] < math.inf and size <= table.rules[0]["max_rows"]
     for j in range(len(table.location)):
         sound &= 0 < table.inverse_scale[j] < math.inf and math.isfinite(table.location[j])
-    for row in range(size):
+    for place in range(size + verdicts):
+        row = place if place < size else capacity - 1 - (place - size)
         entry = table.rows[row]
         sound &= 0 <= entry["cluster"] < head["next_id"] and 0 <= entry["weight"] < math.inf
         sound &= entry["count"] >= 0 and 0 <= entry["stamp"] <= head["clock"]

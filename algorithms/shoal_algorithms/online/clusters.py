@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.online.table import Table, living, weights
+from shoal_algorithms.online.table import Table, all_rows, weights
+
+ESTABLISHED = 8  # samples from which a cluster is no longer provisional
 
 
 @dataclass
@@ -19,19 +21,19 @@ class Cluster:
     spread: Floats  # (d,), standard deviations
     last_seq: int
     last_time: float | None
-    provisional: bool
+    provisional: bool  # it has few samples, and no person or refit has vouched for it
     prototypes: int
-    approval: float | None = None  # the share of its verdicts that said "right"
+    approval: float | None = None  # the share of its standing critiques that agree with it
     uncertainty: Floats | None = None  # (d,), the standard deviation of the centre's estimate
 
 
 def summarise(table: Table, labels: dict[int, str], doubt: Floats | None = None) -> list[Cluster]:
     """Every living cluster, by rising id. `doubt` is the variance of each row's centre."""
-    rows = living(table)
-    if not len(rows):
+    order = all_rows(table)
+    if not len(order):
         return []
-    order = np.lexsort((rows["last_seq"], rows["cluster"]))
-    rows, weight = rows[order], weights(table)[order]
+    order = order[np.lexsort((table.rows["last_seq"][order], table.rows["cluster"][order]))]
+    rows, weight = table.rows[order], weights(table, order)
     ids, starts, sizes = np.unique(rows["cluster"], return_index=True, return_counts=True)
     mass = np.maximum(weight[:, None] * table.coverage[order], 1e-200)
     share = mass / np.repeat(np.add.reduceat(mass, starts), sizes, axis=0)
@@ -39,21 +41,25 @@ def summarise(table: Table, labels: dict[int, str], doubt: Floats | None = None)
     between = (table.center[order] - np.repeat(center, sizes, axis=0)) ** 2
     spread = np.sqrt(np.add.reduceat(share * (table.variance[order] + between), starts))
     latest = rows[starts + sizes - 1]
+    counts = np.add.reduceat(rows["count"], starts)
+    vouched = np.logical_or.reduceat(rows["pinned"] | (rows["name"] > 0), starts)
     columns = zip(
         ids.tolist(),
         map(labels.get, ids.tolist()),
-        np.add.reduceat(rows["count"], starts).tolist(),
+        counts.tolist(),
         np.add.reduceat(weight, starts).tolist(),
         center,
         spread,
         latest["last_seq"].tolist(),
         [None if math.isnan(time) else time for time in latest["last_time"].tolist()],
-        np.logical_and.reduceat(rows["provisional"], starts).tolist(),
+        ((counts < ESTABLISHED) & ~vouched).tolist(),
         sizes.tolist(),
         strict=True,
     )
     clusters = [Cluster(*fields) for fields in columns]
     if doubt is not None:
+        # A verdict's row stays at one sample, so its centre is as uncertain as a sample is.
+        doubt = np.vstack([doubt, table.variance[len(doubt) :]])
         pooled = np.sqrt(np.add.reduceat(share**2 * doubt[order], starts))
         for cluster, uncertainty in zip(clusters, pooled, strict=True):
             cluster.uncertainty = uncertainty

@@ -7,8 +7,8 @@ import math
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import inline, kernel
-from shoal_algorithms.online.answers import Found
-from shoal_algorithms.online.following import answer, is_novel, winner
+from shoal_algorithms.online.answers import Assignments
+from shoal_algorithms.online.following import answer, is_novel, redirect, winner
 from shoal_algorithms.online.reseeding import UnitLearner, heeds, seed
 from shoal_algorithms.online.rows import advance, must_pause, pull, tally
 from shoal_algorithms.online.table import LIFTED, Table
@@ -17,8 +17,8 @@ from shoal_algorithms.online.table import LIFTED, Table
 class KMeans(UnitLearner):
     """The first k distinct samples seed the centres; then the nearest follows each sample."""
 
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
-        return _learn(self.table, self.arrays["trial"], self.k, x, times, start, stop, found)
+    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
+        return _learn(self.table, self.arrays["trial"], self.k, x, times, start, stop, out)
 
 
 class Competitive(KMeans):
@@ -48,24 +48,35 @@ def _share_on_sphere(table: Table, row: int, x: Floats, weight: float) -> float:
 
 @kernel
 def _learn(
-    table: Table, trial: Floats, k: int, x: Floats, times: Floats, start: int, stop: int, out: Found
+    table: Table,
+    trial: Floats,
+    k: int,
+    x: Floats,
+    times: Floats,
+    start: int,
+    stop: int,
+    out: Assignments,
 ) -> int:
     rules = table.rules[0]
     for i in range(start, stop):
         advance(table, times[i])
-        row, far = winner(table, x[i])
-        novel = is_novel(table, 0.0, row, far)
-        seeded = seed(table, trial, k, x[i], far, novel)
+        row, distance = winner(table, x[i])
+        novel = is_novel(table, 0.0, row, distance)
+        taker = redirect(table, x[i], row, novel)
+        seeded = seed(table, trial, k, x[i], distance, novel) if taker == row else -1
         if seeded >= 0:
             row = seeded
+        elif taker != row:
+            row = taker
+            tally(table, row)
         else:
             weight = tally(table, row)
             share = rules["rate"] if rules["rate"] > 0 else 1 / weight
             if rules["metric"] == LIFTED:
                 share = _share_on_sphere(table, row, x[i], weight)
-            if heeds(table, k, row, far, novel):
+            if heeds(table, k, row, distance, novel):
                 pull(table, row, x[i], share)
-        answer(table, out, i, row, far, novel)
+        answer(table, out, i, row, distance, novel)
         if must_pause(table):
             return i + 1
     return stop

@@ -2,9 +2,10 @@
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.online.answers import Found
-from shoal_algorithms.online.following import answer, is_novel, winner
-from shoal_algorithms.online.rows import advance, found, is_free, join_rows, must_pause, pull, tally
+from shoal_algorithms.online.answers import Assignments
+from shoal_algorithms.online.following import answer, is_novel, redirect, winner
+from shoal_algorithms.online.lifecycle import create_cluster, join_rows, may_join
+from shoal_algorithms.online.rows import advance, must_pause, pull, tally
 from shoal_algorithms.online.search import ALL, nearest_among
 from shoal_algorithms.online.table import Table
 from shoal_algorithms.online.threshold import ThresholdLearner
@@ -20,11 +21,11 @@ class LeaderFollower(ThresholdLearner):
     def finds_threshold(self) -> bool:
         return self.settings.threshold is None
 
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
-        return _learn(self.table, self.threshold, x, times, start, stop, found)
+    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
+        return _learn(self.table, self.threshold, x, times, start, stop, out)
 
-    def review(self) -> None:
-        super().review()
+    def rescale(self) -> None:
+        super().rescale()
         # Early leaders were told apart on a scale or a threshold that has since proved too fine.
         if (self.learns_scale or self.finds_threshold) and self.settings.critic != "gated":
             _join_crowded(self.table, CROWDED * self.threshold)
@@ -32,22 +33,29 @@ class LeaderFollower(ThresholdLearner):
 
 @kernel
 def _learn(
-    table: Table, threshold: float, x: Floats, times: Floats, start: int, stop: int, out: Found
+    table: Table,
+    threshold: float,
+    x: Floats,
+    times: Floats,
+    start: int,
+    stop: int,
+    out: Assignments,
 ) -> int:
     rules = table.rules[0]
     for i in range(start, stop):
         advance(table, times[i])
-        row, far = winner(table, x[i])
-        novel = is_novel(table, threshold, row, far)
-        leader = found(table, x[i]) if novel else -1
+        row, distance = winner(table, x[i])
+        novel = is_novel(table, threshold, row, distance)
+        row = redirect(table, x[i], row, novel)
+        leader = create_cluster(table, x[i]) if novel else -1
         if leader >= 0:
             row = leader
         else:
             weight = tally(table, row)
-            if not (novel or rules["gated"]):
+            if row < table.head[0]["size"] and not (novel or rules["gated"]):
                 share = rules["rate"] if rules["rate"] > 0 else max(1 / weight, RATE_FLOOR)
                 pull(table, row, x[i], share)
-        answer(table, out, i, row, far, novel)
+        answer(table, out, i, row, distance, novel)
         if must_pause(table):
             return i + 1
     return stop
@@ -57,7 +65,7 @@ def _learn(
 def _join_crowded(table: Table, within: float) -> None:
     row = table.head[0]["size"] - 1
     while row >= 0:
-        other, far = nearest_among(table, table.center[row], row, ALL)
-        if far < within and is_free(table, row) and is_free(table, other):
+        other, distance = nearest_among(table, table.center[row], row, ALL)
+        if distance < within and may_join(table, row, other):
             join_rows(table, row, other)
         row -= 1

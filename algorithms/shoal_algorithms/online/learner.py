@@ -4,55 +4,58 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online import scaling
 from shoal_algorithms.online import table as tables
-from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.following import locate_nearest
-from shoal_algorithms.online.rows import drop_row, record
+from shoal_algorithms.online.lineage import Lineage
+from shoal_algorithms.online.registry import Registry
 from shoal_algorithms.online.search import reindex
-from shoal_algorithms.online.table import LIFTED, MERGE, RULES, Arrays, Table, living
+from shoal_algorithms.online.table import LIFTED, RULES, Arrays, Table, living, weights
+from shoal_algorithms.online.tiling import tile
 from shoal_algorithms.settings import ANGULAR_METRICS, LearnerSettings
 
-SPARE_ROWS = 1024  # beyond one per cluster, for the shapes that refits and people teach
-MAX_APPROVALS = 1000
+SPARE_ROWS = 1024  # beyond one per cluster, for the shapes that refits teach
+UNMEASURED = 1e29  # the spread of an added feature, which so counts for nothing until measured
+ENOUGH_READINGS = 16  # to measure it by
 
 
 class Learner(ABC):
-    """A rule that turns samples into rows of `table`.
+    """A rule that turns samples into rows of `table`. It gets their ids from `registry`.
 
-    `arrays` is saved with the model. Its entries may be replaced by longer or shorter ones, but
-    keep the dtype and the other dimensions that `blank_arrays` gave them.
+    `arrays` is saved with the model. An array keeps the dtype and the shape that `blank_arrays`
+    gave it, except along its first axis and along any that was empty.
     """
 
-    def __init__(self, settings: LearnerSettings, n_features: int) -> None:
-        self.settings = settings
-        self.n_features = n_features
+    def __init__(self, settings: LearnerSettings, n_features: int, registry: Registry) -> None:
+        self.settings, self.n_features, self.registry = settings, n_features, registry
         self.arrays = self.blank_arrays()
         whitened = settings.metric == "mahalanobis"
         blank = tables.blank_arrays(n_features, self.extra_columns(), whitened)
-        self.table: Table = tables.assemble(blank, np.zeros(1, RULES))
+        registry.table = tables.assemble(blank, np.zeros(1, RULES))
         if isinstance(settings.scaling, tuple) and n_features:
             self.table.inverse_scale[:] = 1 / self.per_feature("scaling", settings.scaling)
         self.configure(settings)
 
     @abstractmethod
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
+    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
         """Answer and learn x[start:stop], or a first part of it, and return where it ended.
 
-        Each sample has at least one reading. The kernel calls `advance` once for each, and
-        returns before the next when `must_pause`. There is room for one more row on entry.
+        Each sample has at least one reading. The kernel calls `advance`, `redirect` and `answer`
+        for each, and returns before the next when `must_pause`. There is one free row on entry.
         """
 
-    def predict(self, x: Floats, found: Found) -> None:
-        """Answer all of x (n, d), changing nothing. The table is not empty."""
-        self.locate(x, found)
-        found.cluster[:] = self.table.rows["cluster"][found.cluster]
+    # Hooks for answering
 
-    def locate(self, x: Floats, found: Found) -> None:
-        """The same, with each sample's row in place of its cluster."""
-        locate_nearest(self.table, self.threshold, x, found)
+    def locate(self, x: Floats, out: Assignments) -> None:
+        """Give each sample of x (n, d), taken alone, a row in place of a cluster. Rows exist."""
+        locate_nearest(self.table, self.threshold, x, out)
+
+    def locate_run(self, x: Floats, out: Assignments) -> None:
+        """The same for samples that follow one another. Nothing changes."""
+        self.locate(x, out)
 
     @property
     def threshold(self) -> float:
@@ -71,44 +74,85 @@ class Learner(ABC):
         """The variance (rows in use, d) of each centre's estimate, if the learner knows it."""
         return None
 
-    # Set-up and saving
+    # Hooks for state of the learner's own
 
     def blank_arrays(self) -> Arrays:
         """The learner's own saved arrays before any sample. Extend this to keep more."""
-        return {"reservoir": np.full((4, self.n_features), np.nan)}
+        d = self.n_features
+        return {"added": np.zeros(d, np.bool_), "reservoir": np.full((4, d), np.nan)}
 
     def extra_columns(self) -> int:
         """The width of `table.extra`."""
         return 0
+
+    def check(self) -> None:
+        """Called once `table` and `arrays` were loaded: refuse what would mislead a kernel."""
+        sound = len(self.arrays["reservoir"]) in (4, 8, 16, 32, 64, scaling.RESERVOIR)
+        if not sound or len(self.arrays["added"]) != self.n_features:
+            raise Refused("its reservoir has the wrong length")
+
+    def carry_over(self, old: "Learner", columns: Ints) -> None:  # noqa: B027
+        """Take `arrays` and `extra` from a learner with other features: see `table.pick`."""
+
+    def restart(self, seen: int) -> None:  # noqa: B027
+        """Called in a copy that starts another stream: seqs are from 0 again, after `seen`."""
+
+    def upgrade(self, arrays: Arrays, extra: Floats) -> None:
+        """Take the `arrays` and `extra` that format 1 saved. The rest of the table is in place."""
+        self.arrays |= arrays
+        self.table.extra[:] = extra
+
+    # Hooks for learning
+
+    def rescale(self) -> None:
+        """Take the scale anew. Called whenever the stream has grown by a fifth.
+
+        Adopted shapes were drawn on one scale, which therefore holds until the next adoption.
+        """
+        if not self.table.rules["adopted"][0]:
+            self._take_scale()
+
+    def adopt(self, x: Floats, clusters: Ints, budget: int) -> None:
+        """Replace the rows by at most `budget` that put x (n, d), oldest first, in `clusters`."""
+        if self.table.rules["adopted"][0] and self.learns_scale:
+            drift = np.log2(self.moments()[1] * self.table.inverse_scale)
+            if np.abs(drift).max() > 1:  # the stream has left the held scale far behind
+                self._take_scale()
+        rows = tile(self, x, clusters, budget)
+        self.adopted(x[rows >= 0], rows[rows >= 0])
+
+    def adopted(self, x: Floats, rows: Ints) -> None:  # noqa: B027
+        """Called once `adopt` has replaced the rows: sample x[i] is a member of row rows[i]."""
+
+    def shift(self, x: Floats, row: int, share: float) -> None:
+        """Move a row `share` of the way to x (d,), or away if that is negative, for a verdict."""
+        center = self.table.center[row]
+        center += share * np.nan_to_num(x - center)
+        reindex(self.table)
+
+    # What every learner gets
+
+    @property
+    def table(self) -> Table:
+        return self.registry.table
+
+    @property
+    def learns_scale(self) -> bool:
+        return self.settings.scaling == "auto" and self.settings.metric not in ANGULAR_METRICS
 
     def max_rows(self) -> int:
         return self.settings.max_clusters + SPARE_ROWS
 
     def configure(self, settings: LearnerSettings) -> None:
         """Take up the settings, at the start and after a live change."""
-        self.settings = settings
+        self.settings, rules = settings, self.table.rules[0]
         seconds = settings.half_life_seconds
         samples = settings.half_life if isinstance(settings.half_life, float) else None
-        self.table.rules[0] = (
-            self.metric,
-            settings.p or 3.0,
-            settings.rate or 0.0,
-            min(1 / samples, 64.0) if samples else 0.0,
-            1 / seconds if seconds else 0.0,
-            settings.max_clusters,
-            self.max_rows(),
-            0,
-            settings.critic == "gated",
-            False,
-            False,
-            self.table.rules["adopted"][0],
-            0,
-        )
-
-    def restored(self) -> None:
-        """Called once `table` and `arrays` were loaded: refuse what would mislead a kernel."""
-        if len(self.arrays["reservoir"]) not in (4, 8, 16, 32, 64, scaling.RESERVOIR):
-            raise Refused("its reservoir has the wrong length")
+        rules["metric"], rules["p"] = self.metric, settings.p or 3.0
+        rules["rate"], rules["gated"] = settings.rate or 0.0, settings.critic == "gated"
+        rules["per_sample"] = min(1 / samples, 64.0) if samples else 0.0
+        rules["per_second"] = 1 / seconds if seconds else 0.0
+        rules["max_clusters"], rules["max_rows"] = settings.max_clusters, self.max_rows()
 
     def per_feature(self, name: str, values: object) -> Floats:
         """A setting that has one entry per feature, as an array."""
@@ -121,102 +165,62 @@ class Learner(ABC):
         return array
 
     def reserve(self, rows: int) -> None:
-        """Make the table hold at least this many rows. This may replace `table`."""
-        if rows > len(self.table.rows):
-            self.table = tables.resized(self.table, rows)
-            reindex(self.table)
+        """Make room for this many rows of the learner's. This may replace `table`."""
+        size, verdicts = self.table.head.item()[:2]
+        if rows + verdicts > len(self.table.rows):
+            self.registry.set_rows(spare=rows - size)
 
-    # Scale
+    def replace_rows(self, new: Arrays, lineage: Lineage, spare: Bools | None = None) -> None:
+        """Put in new rows, one for each of `lineage.ids`, and have the registry record it.
 
-    @property
-    def learns_scale(self) -> bool:
-        return self.settings.scaling == "auto" and self.settings.metric not in ANGULAR_METRICS
-
-    def observe(self, x: Floats, first_seq: int) -> None:
-        """See samples go by, for the sake of the scale."""
-        self.arrays["reservoir"] = scaling.keep_samples(self.arrays["reservoir"], x, first_seq)
-
-    def review(self) -> None:
-        """Take the scale anew. Called whenever the stream has grown by a fifth.
-
-        Adopted shapes were drawn on one scale, which therefore holds until the next adoption.
+        After them come the old rows of `lineage.kept`, and those that `spare` (rows in use) marks.
         """
-        if not self.table.rules["adopted"][0]:
-            self._rescale()
+        old = living(self.table)
+        new["rows"]["cluster"] = lineage.ids
+        new["rows"]["pinned"] |= np.isin(lineage.ids, old["cluster"][old["pinned"]])
+        staying = np.isin(old["cluster"], lineage.kept)
+        if spare is not None:
+            staying |= spare & np.isin(old["cluster"], lineage.survivals)
+        placed = {name: array[lineage.ids >= 0] for name, array in new.items()}
+        kept = tables.take_rows(self.table, np.flatnonzero(staying))
+        self.registry.set_rows(own=tables.stack_rows(placed, kept), spare=1)
+        self.registry.apply(lineage)
 
-    def thaw_scale(self) -> None:
-        """Before an adoption, let go of a held scale if the stream has left it far behind."""
-        if self.table.rules["adopted"][0] and self.learns_scale:
-            spread = scaling.robust_moments(self.arrays["reservoir"])[1]
-            if np.abs(np.log2(spread * self.table.inverse_scale)).max() > 1:
-                self._rescale()
+    def moments(self) -> tuple[Floats, Floats]:
+        """A typical reading of each feature (d,), and its spread over the whole stream.
 
-    def _rescale(self) -> None:
-        table, sample = self.table, self.arrays["reservoir"]
+        The reservoir is slow to fill with a feature that was added. Until then its spread is such
+        that, within clusters, it varies as much as the other features do.
+        """
+        table, sample, added = self.table, self.arrays["reservoir"], self.arrays["added"]
         mean, spread = scaling.robust_moments(sample)
+        if added.any():
+            added &= np.isnan(sample).mean(axis=0) > 0.5
+            own = tables.own_rows(table)
+            mass = weights(table)[:, None] * table.coverage[own]
+            total = mass.sum(axis=0) + 1e-300
+            within = np.sqrt((mass * table.variance[own]).sum(axis=0) / total)
+            ratios = (within / spread)[~added & (within > 0)]
+            guess = within / (np.median(ratios) if len(ratios) else 1.0)
+            known = (total >= ENOUGH_READINGS) & (within > 1e-30)
+            spread[added] = np.where(known, guess, UNMEASURED)[added]
+            mean[added] = ((mass * table.center[own]).sum(axis=0) / total)[added]
+            np.copyto(table.center[own], mean, where=added & (mass == 0))
+        return mean, spread
+
+    def _take_scale(self) -> None:
+        table = self.table
+        mean, spread = self.moments()
         if self.learns_scale or len(table.whitening):
             before = table.variance @ table.inverse_scale**2
             table.inverse_scale[:] = 1 / spread
-            if not len(table.whitening):  # keep each row's usual distance in step
+            if not len(table.whitening):  # keep each row's mean distance in step
                 growth = (table.variance @ table.inverse_scale**2 + 1e-100) / (before + 1e-100)
-                table.rows["usual"] *= np.sqrt(growth)
-                table.rows["scatter"] *= growth
+                table.rows["mean_distance"] *= np.sqrt(growth)
+                table.rows["distance_variance"] *= growth
         if len(table.whitening):
-            table.whitening[:] = scaling.whitening(sample, mean, spread)
+            table.whitening[:] = scaling.whitening(self.arrays["reservoir"], mean, spread)
         # Competitive learning sees directions from the location, which unscaled is the origin.
         if self.learns_scale or self.metric != LIFTED:
             table.location[:] = mean
         reindex(table)
-
-    # What people and refits do to clusters
-
-    def rows_of(self, cluster: int) -> Ints:
-        return np.flatnonzero(living(self.table)["cluster"] == cluster)
-
-    def merge(self, survivor: int, others: list[int]) -> None:
-        """Put the prototypes of `others` under `survivor`, for good."""
-        rows = living(self.table)
-        for other in others:
-            rows["cluster"][rows["cluster"] == other] = survivor
-            record(self.table, MERGE, survivor, other)
-        self.table.head["clusters"] -= len(others)
-        together = rows["cluster"] == survivor
-        rows["pinned"][together] = rows["kept"][together] = True
-        rows["provisional"][together] = False
-
-    def retire(self, cluster: int) -> None:
-        for row in self.rows_of(cluster)[::-1]:
-            drop_row(self.table, row)
-        reindex(self.table)
-
-    def adoption_budget(self) -> int:
-        """The most rows that the shapes of a refit may take."""
-        return SPARE_ROWS
-
-    def adopted(self, x: Floats, rows: Ints) -> None:  # noqa: B027
-        """Called once a refit has replaced the rows: sample x[i] is a member of row rows[i].
-
-        After the adopted rows may come old ones, of clusters that the refit did not see.
-        """
-
-    def reinforce(self, x: Floats, row: int) -> None:
-        """Learn an approved sample x (d,) into a row: the update that `gated` withholds."""
-        self.shift(x, row, self.share(row))
-        approvals = self.table.rows["approvals"]
-        approvals[row] += approvals[row] < MAX_APPROVALS
-
-    def push_away(self, x: Floats, row: int) -> None:
-        """Take back about the pull that x (d,) had on a row, by at most a quarter of their gap."""
-        self.shift(x, row, -min(self.share(row), 0.25))
-
-    def share(self, row: int) -> float:
-        """How far one more sample would pull a row."""
-        weight, entry = float(tables.weights(self.table)[row]), self.table.rows[row]
-        if self.settings.critic == "gated" and not entry["adopted"]:
-            weight = min(weight, entry["approvals"] + 2.0)  # the others have moved nothing
-        return self.settings.rate or 1 / max(weight, 2.0)
-
-    def shift(self, x: Floats, row: int, share: float) -> None:
-        center = self.table.center[row]
-        center += share * np.nan_to_num(x - center)
-        reindex(self.table)

@@ -9,23 +9,19 @@ import math
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.online.answers import Found
-from shoal_algorithms.online.following import answer, is_novel, winner
+from shoal_algorithms.online.answers import Assignments
+from shoal_algorithms.online.following import answer, is_novel, redirect, winner
+from shoal_algorithms.online.learner import UNMEASURED, Learner
+from shoal_algorithms.online.lifecycle import create_cluster
 from shoal_algorithms.online.metrics import straight_distance
+from shoal_algorithms.online.registry import Registry
 from shoal_algorithms.online.reseeding import UnitLearner, heeds, seed
-from shoal_algorithms.online.rows import (
-    advance,
-    found,
-    must_pause,
-    tally,
-    weight_now,
-)
-from shoal_algorithms.online.scaling import robust_moments
+from shoal_algorithms.online.rows import advance, must_pause, tally, weight_now
 from shoal_algorithms.online.search import moved
-from shoal_algorithms.online.table import Arrays, Table, living, weights
+from shoal_algorithms.online.table import Arrays, Table, living, pick, weights
 from shoal_algorithms.settings import LearnerSettings
 
 PRIOR_SAMPLES = 3.0  # that the prior on a variance is worth
@@ -45,8 +41,8 @@ WITHIN, OVERALL = range(2)  # rows of `arrays["variances"]`
 class Mixture(UnitLearner):
     """Every component learns from a sample, as far as it is likely to have produced it."""
 
-    def __init__(self, settings: LearnerSettings, n_features: int) -> None:
-        super().__init__(settings, n_features)
+    def __init__(self, settings: LearnerSettings, n_features: int, registry: Registry) -> None:
+        super().__init__(settings, n_features, registry)
         given = settings.priors or settings.means or settings.variances or ()
         self.known = np.zeros((len(given) + 1, VARIANCE + n_features))
         self.means = {}
@@ -72,28 +68,34 @@ class Mixture(UnitLearner):
     def extra_columns(self) -> int:
         return LOSS + self.n_features
 
-    def restored(self) -> None:
-        super().restored()
+    def check(self) -> None:
+        super().check()
         slots = self.table.extra[:, SLOT]
-        if not ((slots >= 0) & (slots < len(self.known))).all():
+        if len(self.arrays["variances"]) != 2 or not np.isin(slots, range(len(self.known))).all():
             raise Refused("its components do not match its settings")
 
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
+    def carry_over(self, old: Learner, columns: Ints) -> None:
+        super().carry_over(old, columns)
+        self.arrays["variances"] = pick(old.arrays["variances"], columns, UNMEASURED**2)
+        extra = old.table.extra
+        self.table.extra[:] = np.hstack([extra[:, :LOSS], pick(extra[:, LOSS:], columns, 0.0)])
+
+    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
         if self.means and not self.table.head["next_id"][0]:
             self._place_known_means()
         trial, shares = self.arrays["trial"], np.empty(len(self.table.rows))
-        return _learn(*self._terms(), trial, shares, self.k, x, times, start, stop, found)
+        return _learn(*self._terms(), trial, shares, self.k, x, times, start, stop, out)
 
-    def locate(self, x: Floats, found: Found) -> None:
-        super().locate(x, found)
-        _classify(*self._terms(), x, found, np.empty((1, len(self.table.rows))))
+    def locate(self, x: Floats, out: Assignments) -> None:
+        super().locate(x, out)
+        _classify(*self._terms(), x, out, np.empty((1, len(self.table.rows))))
 
     def memberships(self, x: Floats) -> Floats:
         size = len(living(self.table))
-        found, shares = Found.empty(len(x)), np.empty((len(x), size))
+        out, shares = Assignments.empty(len(x)), np.empty((len(x), size))
         if size:
-            super().locate(x, found)
-            _classify(*self._terms(), x, found, shares)
+            super().locate(x, out)
+            _classify(*self._terms(), x, out, shares)
         return shares
 
     def center_variances(self) -> Floats:
@@ -101,13 +103,13 @@ class Mixture(UnitLearner):
         _center_variances(*self._terms(), doubts)
         return doubts
 
-    def review(self) -> None:
+    def rescale(self) -> None:
         """Also take the prior on variances from the components at large (empirical Bayes)."""
-        super().review()
+        super().rescale()
         if self.table.rules["adopted"][0]:
             return
         weight = weights(self.table)
-        overall = robust_moments(self.arrays["reservoir"])[1] ** 2
+        overall = self.moments()[1] ** 2
         scatter = weight @ np.minimum(self.table.variance[: len(weight)], overall)
         within = (scatter + FIRST_GUESS * overall) / (np.maximum(weight - 1, 0).sum() + 1)
         self.arrays["variances"][:] = within, overall
@@ -124,7 +126,7 @@ class Mixture(UnitLearner):
     def _place_known_means(self) -> None:
         self.reserve(len(self.means) + 1)
         for slot, mean in self.means.items():
-            row = _found_at(self.table, mean)
+            row = _create_at(self.table, mean)
             self.table.extra[row, SLOT] = slot
             entry = self.table.rows[row]
             entry["count"], entry["weight"], entry["pinned"] = 0, 0.0, True
@@ -150,8 +152,8 @@ class Mixture(UnitLearner):
 
 
 @kernel
-def _found_at(table: Table, mean: Floats) -> int:
-    return found(table, mean)
+def _create_at(table: Table, mean: Floats) -> int:
+    return create_cluster(table, mean)
 
 
 @inline
@@ -181,7 +183,7 @@ def _posterior(
             continue
         if table.rows[nearest]["tile"]:
             # Tiles have too few samples for variances of their own, and the nearest one wins.
-            width = table.rows[nearest]["usual"] + 1e-100
+            width = table.rows[nearest]["mean_distance"] + 1e-100
             shares[row] = -len(x) * (straight_distance(table, x, row) / width) ** 2 / 2
             continue
         weight, slot = weight_now(table, row), int(table.extra[row, SLOT])
@@ -267,27 +269,29 @@ def _learn(
     times: Floats,
     start: int,
     stop: int,
-    out: Found,
+    out: Assignments,
 ) -> int:
     for i in range(start, stop):
         advance(table, times[i])
-        nearest, far = winner(table, x[i])
-        novel = is_novel(table, 0.0, nearest, far)
+        nearest, distance = winner(table, x[i])
+        novel = is_novel(table, 0.0, nearest, distance)
         # Squared error is not what a mixture lowers, so it gets only so many moves on its account.
         restless = novel or table.head[0]["next_id"] < 4 * k
-        row = seed(table, trial, k, x[i], far, novel) if restless else -1
+        row = seed(table, trial, k, x[i], distance, novel) if restless else -1
         if row >= 0:
             _take_free_slot(table, known, row)
         else:
             row = _posterior(table, known, variances, x[i], nearest, shares)
-            weight = weight_now(table, row)
+            row = redirect(table, x[i], row, novel)
+            weight, size = weight_now(table, row), table.head[0]["size"]
             tally(table, row)
-            table.rows[row]["weight"] = weight  # which each row gains by its share instead
-            for each in range(table.head[0]["size"] * heeds(table, k, nearest, far, novel)):
-                share = 1.0 * (each == row) if table.rows[row]["tile"] else shares[each]
-                if share > NEGLIGIBLE:
-                    _update(table, known, variances, each, x[i], share)
-        answer(table, out, i, row, far, novel)
+            if row < size:
+                table.rows[row]["weight"] = weight  # which each row gains by its share instead
+                for each in range(size * heeds(table, k, nearest, distance, novel)):
+                    share = 1.0 * (each == row) if table.rows[row]["tile"] else shares[each]
+                    if share > NEGLIGIBLE:
+                        _update(table, known, variances, each, x[i], share)
+        answer(table, out, i, row, distance, novel)
         if must_pause(table):
             return i + 1
     return stop
@@ -295,7 +299,7 @@ def _learn(
 
 @kernel
 def _classify(
-    table: Table, known: Floats, variances: Floats, x: Floats, out: Found, shares: Floats
+    table: Table, known: Floats, variances: Floats, x: Floats, out: Assignments, shares: Floats
 ) -> None:
     """Replace each sample's nearest row by its likeliest. `shares` has n rows, or one to reuse."""
     for i in range(len(x)):

@@ -10,21 +10,21 @@ import math
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import helper, inline
+from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.metrics import between
-from shoal_algorithms.online.rows import (
-    found,
-    is_free,
+from shoal_algorithms.online.lifecycle import (
+    create_cluster,
+    drop_row,
     join_rows,
-    note_distance,
-    reach,
-    release,
-    weight_now,
+    may_drop,
+    may_join,
 )
+from shoal_algorithms.online.metrics import between
+from shoal_algorithms.online.rows import note_distance, novelty_radius, weight_now
 from shoal_algorithms.online.search import ALL, moved, nearest_among
-from shoal_algorithms.online.table import NOBODY, Arrays, Table
+from shoal_algorithms.online.table import NOBODY, Arrays, Table, pick
 
 DEFAULT_K = 8
 MARGIN = 2.0  # by which a trial must win, so that ids do not flap
@@ -32,7 +32,7 @@ SUPPORT = 5  # samples that it takes to displace an established unit, which a sp
 PATIENCE = 10  # samples per unit that a trial may go without a win
 IDLE = 50  # samples per unit after which a unit with next to no weight is dead
 STRADDLED = 0.2  # the share of a row past which a new row is a split of it
-STRAY = 10.0  # reaches past which a sample moves nothing
+STRAY = 10.0  # novelty radii past which a sample moves nothing
 
 WINS, STARTED, LAST_WIN, GAIN, CENTER = range(5)  # the layout of a trial
 MERGE_COST = 0  # column of `table.extra`: as last worked out, per unit of the row's weight
@@ -51,13 +51,22 @@ class UnitLearner(Learner):
     def extra_columns(self) -> int:
         return 1
 
-    def review(self) -> None:
-        super().review()
+    def check(self) -> None:
+        super().check()
+        if len(self.arrays["trial"]) != CENTER + self.n_features:
+            raise Refused("its centre on trial has the wrong length")
+
+    def carry_over(self, old: Learner, columns: Ints) -> None:
+        trial = old.arrays["trial"]
+        self.arrays["trial"] = np.append(trial[:CENTER], pick(trial[CENTER:], columns, np.nan))
+
+    def rescale(self) -> None:
+        super().rescale()
         self.table.extra[:, MERGE_COST] = 0
 
 
 @inline
-def heeds(table: Table, k: int, row: int, far: float, novel: bool) -> bool:
+def heeds(table: Table, k: int, row: int, distance: float, novel: bool) -> bool:
     """Note a sample's distance from its row, and say whether it may move anything.
 
     A stray may not, as it would wreck the row; if more come, they cease to be strays. Nor may
@@ -66,29 +75,29 @@ def heeds(table: Table, k: int, row: int, far: float, novel: bool) -> bool:
     entry = table.rows[row]
     if novel and entry["adopted"] and table.head[0]["clusters"] < k:
         return False
-    stray = novel and entry["count"] > SUPPORT and far > STRAY * reach(table, row)
-    note_distance(table, row, far)
+    stray = novel and entry["count"] > SUPPORT and distance > STRAY * novelty_radius(table, row)
+    note_distance(table, row, distance)
     return not (stray or table.rules[0]["gated"])
 
 
 @inline
-def seed(table: Table, trial: Floats, k: int, x: Floats, far: float, novel: bool) -> int:
-    """Show the trial a sample that is `far` from every unit. Return the row it founds, or -1."""
+def seed(table: Table, trial: Floats, k: int, x: Floats, distance: float, novel: bool) -> int:
+    """Show the trial a sample at `distance` from the nearest unit. Return the row it founds, or -1."""
     head, rules = table.head[0], table.rules[0]
     if rules["adopted"]:
         if not (novel and head["clusters"] < k):
             return -1
     elif novel and head["size"] < k:
-        return found(table, x)
-    if k < 2 or rules["gated"] or far == math.inf:
+        return create_cluster(table, x)
+    if k < 2 or rules["gated"] or distance == math.inf:
         return -1
     center, seen = trial[CENTER:], head["seen"]
     if seen - trial[LAST_WIN] > PATIENCE * k:
         trial[WINS] = trial[GAIN] = 0
-    if trial[WINS] and between(table, x, center) < far:
+    if trial[WINS] and between(table, x, center) < distance:
         trial[WINS] += 1
-    elif far * far > trial[GAIN]:
-        trial[WINS], trial[STARTED], trial[GAIN] = 1, seen, far * far
+    elif distance * distance > trial[GAIN]:
+        trial[WINS], trial[STARTED], trial[GAIN] = 1, seen, distance * distance
     else:
         return -1
     trial[LAST_WIN] = seen
@@ -108,17 +117,17 @@ def _judge(table: Table, trial: Floats, k: int) -> int:
         if trial[WINS] < SUPPORT:
             return -1
         trial[WINS] = trial[GAIN] = 0
-        return found(table, center)
+        return create_cluster(table, center)
     trial[GAIN] = trial[WINS] * nearest_among(table, center, NOBODY, ALL)[1] ** 2
     row, other, cost = _cheapest(table, k, trial[WINS], trial[GAIN] / MARGIN)
     if MARGIN * cost < trial[GAIN]:
         if other < 0:
-            release(table, row, NOBODY)
+            drop_row(table, row)
         else:
             join_rows(table, row, other)
         supported = trial[WINS] >= SUPPORT
         trial[WINS] = trial[GAIN] = 0
-        new = found(table, center)
+        new = create_cluster(table, center)
         if supported and new >= 0:
             _take_share(table, new, nearest_among(table, table.center[new], new, ALL)[0])
         return new
@@ -134,7 +143,7 @@ def _judge(table: Table, trial: Floats, k: int) -> int:
 @inline(fastmath=True)
 def _take_share(table: Table, new: int, host: int) -> None:
     """If a row's variance shows that it straddled the new row's samples, take those out of it."""
-    if host < 0 or not is_free(table, host):
+    if host < 0 or table.rows[host]["pinned"]:
         return
     explained = apart = 0.0
     for j in range(table.center.shape[1]):
@@ -154,8 +163,8 @@ def _take_share(table: Table, new: int, host: int) -> None:
     table.rows[new]["weight"] += weight
     table.rows[host]["count"] -= count
     table.rows[host]["weight"] *= 1 - share
-    table.rows[new]["usual"] = table.rows[host]["usual"]
-    table.rows[new]["scatter"] = table.rows[host]["scatter"]
+    table.rows[new]["mean_distance"] = table.rows[host]["mean_distance"]
+    table.rows[new]["distance_variance"] = table.rows[host]["distance_variance"]
     moved(table, host)
 
 
@@ -170,8 +179,8 @@ def _cheapest(table: Table, k: int, support: float, offer: float) -> tuple[int, 
         best, least = -1, math.inf
         for row in range(head["size"]):
             entry, weight = table.rows[row], weight_now(table, row)
-            if is_free(table, row) and support >= min(entry["count"], SUPPORT):
-                faint = entry["count"] < SUPPORT or weight < 1
+            if not entry["pinned"] and support >= min(entry["count"], SUPPORT):
+                faint = may_drop(table, row) and (entry["count"] < SUPPORT or weight < 1)
                 if faint and support >= SUPPORT and head["seen"] - entry["last_seq"] > IDLE * k:
                     return row, -1, 0.0
                 if weight * table.extra[row, MERGE_COST] < least:
@@ -179,9 +188,11 @@ def _cheapest(table: Table, k: int, support: float, offer: float) -> tuple[int, 
         if best == fresh or least >= offer:
             return best, other, least
         fresh = best
-        other, far = nearest_among(table, table.center[best], best, ALL)
+        other, distance = nearest_among(table, table.center[best], best, ALL)
         table.extra[best, MERGE_COST] = math.inf
-        if other >= 0 and is_free(table, other):
+        if other >= 0 and may_join(table, best, other):
             weight = weight_now(table, other) + 1e-300
-            table.extra[best, MERGE_COST] = far * far * weight / (weight + weight_now(table, best))
+            table.extra[best, MERGE_COST] = (
+                distance * distance * weight / (weight + weight_now(table, best))
+            )
     return -1, -1, math.inf

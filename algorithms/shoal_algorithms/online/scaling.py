@@ -29,7 +29,7 @@ def _pick_schedule() -> tuple[list[int], list[int]]:
     return seqs, slots
 
 
-def _review_schedule() -> list[int]:
+def _rescale_schedule() -> list[int]:
     seqs = [0]
     while seqs[-1] < _LAST_SEQ:
         seqs.append(seqs[-1] + 1 + seqs[-1] // 5)
@@ -37,12 +37,12 @@ def _review_schedule() -> list[int]:
 
 
 _PICKS, _SLOTS = _pick_schedule()
-_REVIEWS = _review_schedule()
+_RESCALES = _rescale_schedule()
 
 
-def next_review(seq: int) -> int:
+def next_rescale(seq: int) -> int:
     """The first sample, from `seq` on, before which the scale is taken anew."""
-    return _REVIEWS[bisect_left(_REVIEWS, seq)]
+    return _RESCALES[bisect_left(_RESCALES, seq)]
 
 
 def keep_samples(reservoir: Floats, x: Floats, first_seq: int) -> Floats:

@@ -15,18 +15,26 @@ Arrays = dict[str, NDArray[Any]]
 
 EUCLIDEAN, MAHALANOBIS, COSINE, CORRELATION, LIFTED, MANHATTAN, MINKOWSKI, TANIMOTO = range(8)
 # NumPy integers, because Numba compiles a callee anew for each literal that it is passed.
-BIRTH, MERGE, SPLIT, RETIREMENT, LABEL, NOBODY = cast(list[int], np.array([0, 1, 2, 3, 4, -1]))
+BIRTH, MERGE, RETIREMENT, NOBODY = cast(list[int], np.array([0, 1, 2, -1]))
 
 MIN_ROWS = 8
+JOURNAL_SLACK = 64  # entries after which a kernel pauses; one more step ends each row at most once
 
 HEAD = np.dtype(
     [
-        ("size", "i8"),  # rows in use, which are the first ones
-        ("clusters", "i8"),  # distinct ids among them
+        ("size", "i8"),  # the learner's rows, which are the first ones
+        ("verdicts", "i8"),  # the rows that verdicts made, which are the last ones
         ("seen", "i8"),
+        ("widened", "i8"),  # samples seen when features were last added, or 0
+        ("inherited", "i8"),  # samples seen by the model that this one started as a copy of
+        ("clusters", "i8"),  # distinct ids among all rows
         ("next_id", "i8"),
+        ("stay_cluster", "i8"),  # the latest sample's cluster
+        ("stay_start", "i8"),  # and the seq since which every sample has had it
         ("clock", "f8"),  # half-lives that have passed
-        ("time", "f8"),  # the latest sample time in seconds, or NaN
+        ("time", "f8"),  # the latest sample's time in seconds, or NaN
+        ("clock_time", "f8"),  # the time up to which `clock` has counted
+        ("peak_time", "f8"),  # the highest that this has been
     ]
 )
 
@@ -38,15 +46,19 @@ ROW = np.dtype(
         ("stamp", "f8"),
         ("last_seq", "i8"),
         ("last_time", "f8"),
-        ("usual", "f8"),  # recent mean of its samples' distances
-        ("scatter", "f8"),  # and their variance
-        ("provisional", "?"),  # too little evidence yet to call it a cluster
-        ("kept", "?"),  # a person cares for it: never dropped to make room, never forgotten
+        ("mean_distance", "f8"),  # of its recent samples; for a verdict's row, its radius
+        ("distance_variance", "f8"),
+        ("parent", "i8"),  # a verdict's row takes samples from this cluster, or from any if -1
+        ("key", "i8"),  # the critique that made a verdict's row
+        ("name", "i4"),  # 0 if its cluster has no name; equal for clusters of one name
+        ("approvals", "u2"),  # samples that a critic let it learn
+        ("provisional", "?"),  # for the learner's own use
         ("pinned", "?"),  # a person or a refit put it in its cluster: no learner may move it out
         ("gappy", "?"),  # some of its samples had missing readings
         ("adopted", "?"),  # a refit made it
         ("tile", "?"),  # as one of many that outline a shape
-        ("approvals", "u2"),  # samples that a critic let it learn
+        ("holds", "?"),  # a verdict's row takes all of its parent's samples until that stay ends
+        ("padding", "i4"),
     ]
 )
 
@@ -60,13 +72,18 @@ RULES = np.dtype(
         ("per_second", "f8"),
         ("max_clusters", "i8"),
         ("max_rows", "i8"),
-        ("events", "i8"),  # entries of `events` in use
+        ("journalled", "i8"),  # entries of `journal` in use
         ("gated", "?"),  # samples are counted but move nothing
-        ("watchful", "?"),  # labels hang on ids, so learning pauses after an id has changed
+        ("watchful", "?"),  # labels or verdicts hang on ids, so learning pauses when one ends
         ("paused", "?"),
         ("adopted", "?"),  # some row is
         ("padding", "i4"),
     ]
+)
+
+# What a kernel did to an id, until the registry takes it up. `other` went into `cluster`.
+ENTRY = np.dtype(
+    [("seq", "i8"), ("time", "f8"), ("kind", "i8"), ("cluster", "i8"), ("other", "i8")]
 )
 
 
@@ -87,7 +104,7 @@ class Table(NamedTuple):
     index: Singles  # type: ignore[assignment]
     point: Singles  # (width,), scratch for the search
     scores: Singles  # (blocks * WIDTH,), likewise
-    events: Ints  # (any, 4): seq, kind, cluster, other
+    journal: Records  # (capacity + 2 * JOURNAL_SLACK,) of ENTRY
 
 
 SAVED = Table._fields[: Table._fields.index("rules")]
@@ -97,7 +114,7 @@ BY_ROW = ("rows", "center", "variance", "coverage", "extra")
 def blank_arrays(d: int, extra_columns: int, whitened: bool) -> Arrays:
     """The saved arrays of a table that has seen nothing."""
     return {
-        "head": np.array([(0, 0, 0, 0, 0.0, np.nan)], HEAD),
+        "head": np.array([(0, 0, 0, 0, 0, 0, 0, -1, 0, 0.0, np.nan, np.nan, -np.inf)], HEAD),
         "rows": np.zeros(MIN_ROWS, ROW),
         "center": np.zeros((MIN_ROWS, d)),
         "variance": np.zeros((MIN_ROWS, d)),
@@ -109,13 +126,9 @@ def blank_arrays(d: int, extra_columns: int, whitened: bool) -> Arrays:
     }
 
 
-def assemble(saved: Arrays, rules: Records, events: Ints | None = None) -> Table:
+def assemble(saved: Arrays, rules: Records) -> Table:
     """A table around its saved arrays. Its index is yet to be filled by `reindex`."""
     capacity, d = saved["center"].shape
-    # Room for every row to change hands twice in one step, and for a run of births.
-    log = np.empty((4 * capacity + 64, 4), np.int64)
-    if events is not None:
-        log[: rules["events"][0]] = events[: rules["events"][0]]
     blocks, width = -(-capacity // WIDTH), d + 4 - d % 4
     # A load that straddles two cache lines costs as much as two.
     memory = np.zeros((blocks * width + 1) * WIDTH, np.float32)
@@ -126,7 +139,7 @@ def assemble(saved: Arrays, rules: Records, events: Ints | None = None) -> Table
         index=index.reshape(blocks, width, WIDTH),
         point=np.zeros(width, np.float32),
         scores=np.zeros(blocks * WIDTH, np.float32),
-        events=log,
+        journal=np.empty(capacity + 2 * JOURNAL_SLACK, ENTRY),
     )
 
 
@@ -134,24 +147,54 @@ def saved_arrays(table: Table) -> Arrays:
     return dict(zip(SAVED, table, strict=False))
 
 
-def resized(table: Table, rows: int) -> Table:
-    """A copy whose capacity is the least power of two that holds `rows`."""
-    capacity = max(MIN_ROWS, 1 << (int(rows) - 1).bit_length())
+def take_rows(table: Table, index: Ints | slice) -> Arrays:
+    """A copy of some rows, as each array of `BY_ROW`."""
+    return {name: getattr(table, name)[index].copy() for name in BY_ROW}
+
+
+def stack_rows(*parts: Arrays) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in BY_ROW}
+
+
+def with_rows(table: Table, own: Arrays, verdicts: Arrays, spare: int = 0) -> Table:
+    """The same table with these rows, and room for `spare` more. Its journal must be empty."""
+    size, tail = len(own["rows"]), len(verdicts["rows"])
+    capacity = max(MIN_ROWS, 1 << (size + tail + int(spare) - 1).bit_length())
     saved = saved_arrays(table)
     for name in BY_ROW:
-        old = saved[name][:capacity]
-        saved[name] = np.zeros((capacity, *old.shape[1:]), old.dtype)
-        saved[name][: len(old)] = old
-    return assemble(saved, table.rules, table.events)
+        array = saved[name] = np.zeros((capacity, *saved[name].shape[1:]), saved[name].dtype)
+        array[:size], array[capacity - tail :] = own[name], verdicts[name]
+    table.head["size"], table.head["verdicts"] = size, tail
+    return assemble(saved, table.rules)
+
+
+def own_rows(table: Table) -> slice:
+    """Where the learner's rows are."""
+    return slice(int(table.head["size"][0]))
+
+
+def verdict_rows(table: Table) -> slice:
+    """Where the verdicts' rows are: at the far end, out of every learner's sight."""
+    return slice(len(table.rows) - int(table.head["verdicts"][0]), None)
+
+
+def all_rows(table: Table) -> Ints:
+    index = np.arange(len(table.rows))
+    return np.concatenate([index[own_rows(table)], index[verdict_rows(table)]])
 
 
 def living(table: Table) -> Records:
-    """A view of the rows in use."""
-    return table.rows[: table.head["size"][0]]
+    """A view of the learner's rows."""
+    return table.rows[own_rows(table)]
 
 
-def weights(table: Table) -> Floats:
-    """The weight of each row in use, with forgetting up to now."""
-    rows = living(table)
+def weights(table: Table, index: Ints | None = None) -> Floats:
+    """The weight of each of the learner's rows, or of those given, with forgetting up to now."""
+    rows = living(table) if index is None else table.rows[index]
     faded: Floats = rows["weight"] * np.exp2(rows["stamp"] - table.head["clock"][0])
     return faded
+
+
+def pick(array: NDArray[Any], columns: Ints, fill: float) -> NDArray[Any]:
+    """These columns of the last axis, with `fill` where a column is -1."""
+    return np.ascontiguousarray(np.where(columns < 0, fill, array[..., columns]), array.dtype)

@@ -4,8 +4,9 @@ from abc import abstractmethod
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
+from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import between
 from shoal_algorithms.online.scaling import RESERVOIR, robust_moments
@@ -37,14 +38,23 @@ class ThresholdLearner(Learner):
     def blank_arrays(self) -> Arrays:
         return super().blank_arrays() | {"threshold": np.zeros(1)}
 
+    def check(self) -> None:
+        super().check()
+        if len(self.arrays["threshold"]) != 1:
+            raise Refused("its threshold is not one number")
+
+    def carry_over(self, old: Learner, columns: Ints) -> None:
+        self.arrays["threshold"] = old.arrays["threshold"]
+        self._find_threshold()
+
     def configure(self, settings: LearnerSettings) -> None:
         was_given = not self.finds_threshold
         super().configure(settings)
         if was_given:
             self._find_threshold()
 
-    def review(self) -> None:
-        super().review()
+    def rescale(self) -> None:
+        super().rescale()
         self._find_threshold()
 
     def _find_threshold(self) -> None:

@@ -1,16 +1,17 @@
-"""Cover the groups of a refit with prototypes, as few as will reproduce its boundaries.
+"""Vector quantisation of a refit's groups, by as few prototypes as reproduce its boundaries.
 
 Each prototype is the mean of the samples that it wins, all of one group. That is where online
 learning would leave it, so later samples from the same source keep the structure.
 """
 
+from typing import Protocol
+
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.following import locate_nearest
-from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.rows import add_row, pull, tally
 from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import Table, living
@@ -21,32 +22,41 @@ SETTLING_ROUNDS = 3
 MAX_ROUNDS = 30
 
 
-def tile(learner: Learner, x: Floats, clusters: Ints, budget: int) -> Ints:
+class Tiled(Protocol):
+    """What tiling needs of a learner."""
+
+    @property
+    def table(self) -> Table: ...
+    def reserve(self, rows: int) -> None: ...
+    def locate(self, x: Floats, out: Assignments) -> None: ...
+
+
+def tile(learner: Tiled, x: Floats, clusters: Ints, budget: int) -> Ints:
     """Replace the learner's rows, so that x (n, d) falls in `clusters` (n,). Return each one's row.
 
     A sample that is still won by another cluster in the end has row -1.
     """
     groups = np.unique(clusters, return_inverse=True)[1]
     rows = _install(learner, x, clusters, groups)
-    found = Found.empty(len(x))
+    out = Assignments.empty(len(x))
     # A mixture can tell nested rings apart by their variances, but would not go on doing so.
-    locate_nearest(learner.table, 0.0, x, found)
-    compact = np.mean(found.cluster == rows) >= COMPACT
-    learner.locate(x, found)
-    if not (compact and _is_faithful(learner.table, found.cluster, clusters, groups)):
+    locate_nearest(learner.table, 0.0, x, out)
+    compact = np.mean(out.cluster == rows) >= COMPACT
+    learner.locate(x, out)
+    if not (compact and _is_faithful(learner.table, out.cluster, clusters, groups)):
         while 2 * (size := len(living(learner.table))) <= min(FINE, budget):
             rows = _install(learner, x, clusters, _halved(learner.table, x, rows))
             if len(living(learner.table)) == size:
                 break
         for done in range(MAX_ROUNDS):
-            learner.locate(x, found)
+            learner.locate(x, out)
             settled = done >= SETTLING_ROUNDS
-            if settled and _is_faithful(learner.table, found.cluster, clusters, groups):
+            if settled and _is_faithful(learner.table, out.cluster, clusters, groups):
                 break
             if done < MAX_ROUNDS - 1:
-                cells = _mended(learner.table, found.cluster, clusters, groups, budget)
+                cells = _mended(learner.table, out.cluster, clusters, groups, budget)
                 rows = _install(learner, x, clusters, cells)
-    _note_distances(learner.table, found)
+    _note_distances(learner.table, out)
     return rows
 
 
@@ -87,7 +97,7 @@ def _mended(table: Table, rows: Ints, clusters: Ints, groups: Ints, budget: int)
     return cells
 
 
-def _install(learner: Learner, x: Floats, clusters: Ints, cells: Ints) -> Ints:
+def _install(learner: Tiled, x: Floats, clusters: Ints, cells: Ints) -> Ints:
     """Make one row of each cell's samples, leaving out cell -1. Return each sample's row."""
     learner.reserve(int(np.count_nonzero(np.bincount(cells[cells >= 0]))))
     learner.table.head["size"] = 0
@@ -96,7 +106,7 @@ def _install(learner: Learner, x: Floats, clusters: Ints, cells: Ints) -> Ints:
     rows = living(learner.table)
     rows["adopted"] = rows["pinned"] = True
     rows["tile"] = len(rows) > len(np.unique(rows["cluster"]))
-    rows["usual"] = np.inf  # nothing is out of reach until the rows have settled
+    rows["mean_distance"] = np.inf  # nothing is novel until the rows have settled
     reindex(learner.table)
     return row_of[cells]
 
@@ -111,14 +121,14 @@ def _gather(table: Table, x: Floats, clusters: Ints, cells: Ints, row_of: Ints) 
             pull(table, row_of[cell], x[i], 1 / tally(table, row_of[cell]))
 
 
-def _note_distances(table: Table, found: Found) -> None:
-    """Set each row's usual distance: its own samples', or its whole cluster's if that is more."""
-    rows, far = living(table), np.nan_to_num(found.distance)
-    rows["usual"] = 0
+def _note_distances(table: Table, out: Assignments) -> None:
+    """Set each row's mean distance: its own samples', or its whole cluster's if that is more."""
+    rows, distance = living(table), np.nan_to_num(out.distance)
+    rows["mean_distance"] = 0
     for keys in (np.arange(len(rows)), np.unique(rows["cluster"], return_inverse=True)[1]):
-        key = keys[found.cluster]
+        key = keys[out.cluster]
         count = np.maximum(np.bincount(key, minlength=len(rows)), 1)
-        usual = np.bincount(key, far, len(rows)) / count
-        scatter = np.bincount(key, (far - usual[key]) ** 2, len(rows)) / count
-        rows["usual"] = np.maximum(rows["usual"], usual[keys])
-        rows["scatter"] = np.maximum(rows["scatter"], scatter[keys])
+        usual = np.bincount(key, distance, len(rows)) / count
+        scatter = np.bincount(key, (distance - usual[key]) ** 2, len(rows)) / count
+        rows["mean_distance"] = np.maximum(rows["mean_distance"], usual[keys])
+        rows["distance_variance"] = np.maximum(rows["distance_variance"], scatter[keys])

@@ -6,7 +6,7 @@ from sklearn.datasets import make_circles
 
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.model import Critique, Model
-from shoal_algorithms.online.registry import LEARNERS
+from shoal_algorithms.online.learners import LEARNERS
 
 CENTERS = np.array([[0.0, 0.0], [30.0, 0.0], [0.0, 30.0]])
 

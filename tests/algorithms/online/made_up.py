@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from shoal_algorithms import Model
-from shoal_algorithms.online.registry import LEARNERS
+from shoal_algorithms.online.learners import LEARNERS
 
 TEXTBOOK = json.loads((Path(__file__).parents[2] / "data/textbook.json").read_text())
 WITH_K = ("competitive", "kmeans", "mixture")

@@ -5,7 +5,6 @@ from sklearn.datasets import make_circles, make_moons
 
 from shoal_algorithms import Model
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.identity import trace
 from tests.algorithms.online.made_up import (
     centers_of,
     column,
@@ -136,5 +135,7 @@ def test_a_refused_adoption_changes_nothing(labels, cause):
 
 
 def test_of_two_equal_halves_the_older_keeps_the_id():
-    lineage = trace(np.array([7, 7, 7, 7]), np.array([1, 1, 0, 0]), {7}, (), 8)
-    assert (lineage.ids.tolist(), lineage.splits) == ([8, 7], [(7, [8])])
+    model, x = textbook_model(), column(0.2, 0.2, 0, 0)
+    model.partial_fit(x)
+    lineage = model.lineage(x, [1, 1, 0, 0])
+    assert (lineage.ids.tolist(), lineage.splits) == ([1, 0], [(0, [1])])

@@ -36,8 +36,10 @@ def test_binary_patterns_match_by_their_ones():
     assert answers.cluster.tolist() == [0, 1, 2, 0, 1, 2, 3, 0, 1, 2]
 
 
-def test_match_tracking_turns_a_rejected_sample_away():
-    model = Model(algorithm="art", vigilance=0.5, bounds=(0, 10))
-    model.partial_fit([[2], [3], [2], [6]])
-    model.learner.push_away(np.array([6.0]), 0)
-    assert model.partial_fit([[6], [2.5]]).cluster.tolist() == [1, 0]
+def test_a_reading_outside_declared_bounds_is_novel_and_stretches_no_box():
+    model = Model(algorithm="art", bounds=(0, 1))
+    model.partial_fit(np.random.default_rng(0).uniform(0.45, 0.55, (100, 8)))
+    wild = [[0.5] * 7 + [2790]] * 3
+    assert model.predict(wild).novel.all()
+    answers = model.partial_fit(wild)
+    assert (answers.cluster.tolist(), answers.novel.all()) == ([1, 1, 1], True)

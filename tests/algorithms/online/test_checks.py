@@ -138,6 +138,51 @@ def test_time_that_leaps_and_runs_back_leaves_all_finite(algorithm):
         assert 0 <= cluster.weight <= cluster.count
 
 
+@pytest.mark.parametrize("wild", [[0.0], [4e9], [1.8e12], [0.0] * 20])
+def test_a_wild_timestamp_loses_nothing(algorithm, wild):
+    x, times = regimes(900)[0], 1.8e9 + np.arange(900.0)
+    steady, glitched = (model_for(algorithm, half_life="7d") for _ in range(2))
+    expected = steady.partial_fit(x, times).cluster
+    times[500 : 500 + len(wild)] = wild
+    assert np.mean(glitched.partial_fit(x, times).cluster == expected) > 0.99
+    weights = [[cluster.weight for cluster in model.clusters()] for model in (glitched, steady)]
+    assert weights[0] == pytest.approx(weights[1], rel=1e-3)
+
+
+def test_a_long_silence_fades_the_weights(algorithm):
+    model = model_for(algorithm, half_life="1h")
+    model.partial_fit(regimes(310)[0], np.repeat([0, 5 * 3600], [300, 10]))
+    assert 15 < sum(cluster.weight for cluster in model.clusters()) < 25
+
+
+def test_features_can_be_added_dropped_and_reordered(algorithm):
+    x, _ = regimes(3000)
+    model = model_for(algorithm)
+    ids = model.partial_fit(x[:1500]).cluster
+    model.name(ids[-1], "hot")
+    expected = model.predict(x[1500:])
+    model.select_features([1, -1, 0])
+    model = Model.from_bytes(model.to_bytes())
+    new = np.random.default_rng(0).normal(5e4, 300, 1500)
+    answers = model.partial_fit(np.c_[x[1500:, 1], new, x[1500:, 0]])
+    assert np.mean(answers.cluster == expected.cluster) > 0.97
+    assert np.mean(np.array(answers.label) == expected.label) > 0.97
+    assert model.predict([[x[0, 1], 5e4, x[0, 0]], [x[0, 1], 9e4, x[0, 0]]]).novel[1]
+    for columns in ([0, 0], [3], [-2], [-1], [], [0.5]):
+        with pytest.raises(Refused):
+            model.select_features(columns)
+
+
+def test_a_fresh_copy_starts_at_seq_0_with_the_same_clusters(algorithm):
+    x, _ = regimes(2000)
+    model = model_for(algorithm)
+    model.name(model.partial_fit(x[:1500]).cluster[-1], "hot")
+    copy, expected = model.fresh_copy(), model.predict(x[1500:])
+    assert (copy.samples_seen, copy.take_events()) == (0, [])
+    assert np.mean(np.array(copy.partial_fit(x[1500:]).label) == expected.label) > 0.98
+    assert max(cluster.last_seq for cluster in copy.clusters()) == 499
+
+
 def test_extreme_and_constant_readings_leave_all_finite(algorithm):
     x = np.random.default_rng(0).normal(size=(400, 4)) * [1e29, 1e-200, 0, 1] + [0, 0, 7, 1e15]
     x[:50, 0] = 1e-25
@@ -163,6 +208,7 @@ def test_a_damaged_model_is_refused(algorithm):
     model = model_for(algorithm)
     model.partial_fit(regimes(50)[0])
     saved = model.to_bytes()
-    for damaged in (b"", saved[:-8], saved[:99] + bytes([saved[99] ^ 1]) + saved[100:]):
+    swapped = saved[:24] + saved[40:48] + saved[32:40] + saved[24:32] + saved[48:]
+    for damaged in (b"", swapped, saved[:-8], saved[:99] + bytes([saved[99] ^ 1]) + saved[100:]):
         with pytest.raises(Refused, match="cannot be loaded"):
             Model.from_bytes(damaged)

@@ -53,7 +53,7 @@ def test_when_every_cluster_is_named_a_novel_sample_moves_none():
     model.partial_fit(column(0))
     model.name(0, "only")
     answers = model.partial_fit(column(50))
-    assert (answers.label, answers.novel[0], centers_of(model)) == (["only"], True, [[0]])
+    assert (answers.label, answers.novel[0], centers_of(model)) == ([None], True, [[0]])
 
 
 def test_each_feature_is_averaged_over_the_samples_that_had_it():

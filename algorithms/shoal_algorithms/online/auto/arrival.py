@@ -6,11 +6,12 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline, kernel
-from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto.memory import Memory
-from shoal_algorithms.online.following import answer, winner
+from shoal_algorithms.online.following import answer, redirect, winner
+from shoal_algorithms.online.lifecycle import create_cluster, drop_row, may_drop
 from shoal_algorithms.online.metrics import distance
-from shoal_algorithms.online.rows import add_row, advance, drop_row, found, must_pause, pull, tally
+from shoal_algorithms.online.rows import add_row, advance, inherit, must_pause, pull, tally
 from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import Table
 
@@ -42,7 +43,7 @@ def learn(
     times: Floats,
     start: int,
     stop: int,
-    out: Found,
+    out: Assignments,
 ) -> tuple[int, bool]:
     """Answer and learn x[start:stop]. Returns where it paused, and whether to regroup."""
     head, state, gated = table.head[0], memory.state[0], table.rules[0]["gated"]
@@ -60,21 +61,24 @@ def learn(
             state["surprise"] += 1
         else:
             state["surprise"] = max(state["surprise"] - 1 / 8, 0.0)
-        if not fresh:
+        taker = redirect(table, sample, row, novel or fresh)
+        if taker != row:
+            tally(table, taker)
+        elif not fresh:
             tally(table, row)
             if table.rows[row]["provisional"]:
                 _weigh_provisional(table, table.rows[row]["cluster"])
             if not (gated or novel):
                 table.extra[row, INERTIA] += 1
                 pull(table, row, sample, 1 / table.extra[row, INERTIA])
-        answer(table, out, i, row, far, novel)
+        answer(table, out, i, taker, far, novel)
 
         changed = 0
         for j in range(len(sample)):
             changed += (sample[j] != memory.previous[j]) & (sample[j] == sample[j])
             memory.previous[j] = sample[j]
         state["repeats"] = 0 if changed else state["repeats"] + 1
-        state["previous"] = out.cluster[i]
+        state["previous"] = table.rows[row]["cluster"]
         stride = table.extra[row, STRIDE]
         # A stuck sensor says nothing new, and must not crowd out what is remembered.
         if fresh or (_chance(seen) * stride < 1 and state["repeats"] < ESTABLISHED and not gated):
@@ -90,13 +94,13 @@ def learn(
 
 
 @kernel
-def reconsider(table: Table, x: Floats, out: Found) -> None:
+def reconsider(table: Table, x: Floats, out: Assignments) -> None:
     """Turn the nearest rows in `out` into answers."""
     for i in range(len(x)):
         row, novel = out.cluster[i], False
         if not out.distance[i] <= _bound(table, row, NOVEL):
             row, novel = _host(table, x[i], row)
-        out.cluster[i], out.novel[i] = table.rows[row]["cluster"], novel
+        out.cluster[i], out.novel[i] = row, novel
 
 
 @kernel
@@ -114,7 +118,7 @@ def remember(table: Table, memory: Memory, x: Floats, row: int, weight: float) -
 @inline
 def _bound(table: Table, row: int, deviations: float) -> float:
     entry = table.rows[row]
-    return float(entry["usual"] + deviations * math.sqrt(entry["scatter"]))
+    return float(entry["mean_distance"] + deviations * math.sqrt(entry["distance_variance"]))
 
 
 @inline
@@ -143,7 +147,7 @@ def _place_outsider(
     """For a sample past the edge of its nearest row: its row, is it novel, and is the row new."""
     head, rules = table.head[0], table.rules[0]
     if row < 0:
-        row = found(table, x)
+        row = create_cluster(table, x)
         _start_row(table, row, 1e30, 0.0)
         return row, True, True
     if far == math.inf:  # no feature in common, so nothing to tell it apart by
@@ -161,9 +165,12 @@ def _place_outsider(
         # The stream has crept here, so the cluster grows a prototype to keep up with it.
         new = add_row(table, x, entry["cluster"])
         added = table.rows[new]
-        added["usual"], added["scatter"] = entry["usual"], entry["scatter"]
-        added["provisional"], added["kept"] = entry["provisional"], entry["kept"]
-        added["pinned"] = entry["pinned"]
+        added["mean_distance"], added["distance_variance"] = (
+            entry["mean_distance"],
+            entry["distance_variance"],
+        )
+        added["provisional"] = entry["provisional"]
+        inherit(table, new, row)
         for column in range(COLUMNS):
             table.extra[new, column] = 1.0 if column == INERTIA else table.extra[row, column]
         return new, False, True
@@ -173,15 +180,17 @@ def _place_outsider(
         return host, novel, False
     # A regime that is far away may be broad as well.
     widen = max(far / (3 * _bound(table, row, NOVEL) + 1e-30), 1.0)
-    new = found(table, x)
-    _start_row(table, new, entry["usual"] * widen, entry["scatter"] * widen * widen)
+    new = create_cluster(table, x)
+    _start_row(
+        table, new, entry["mean_distance"] * widen, entry["distance_variance"] * widen * widen
+    )
     table.rows[new]["provisional"], table.extra[new, BREADTH] = True, min(breadth, far / 2)
     return new, True, True
 
 
 @inline
 def _start_row(table: Table, row: int, usual: float, scatter: float) -> None:
-    table.rows[row]["usual"], table.rows[row]["scatter"] = usual, scatter
+    table.rows[row]["mean_distance"], table.rows[row]["distance_variance"] = usual, scatter
     table.extra[row, STRIDE] = table.extra[row, INERTIA] = 1.0
 
 
@@ -201,7 +210,11 @@ def _drop_strays(table: Table) -> None:
     head = table.head[0]
     for row in range(head["size"] - 1, -1, -1):
         entry = table.rows[row]
-        if entry["provisional"] and head["seen"] - entry["last_seq"] > PATIENCE:
+        if (
+            entry["provisional"]
+            and may_drop(table, row)
+            and head["seen"] - entry["last_seq"] > PATIENCE
+        ):
             drop_row(table, row)
 
 

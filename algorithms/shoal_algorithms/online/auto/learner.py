@@ -4,7 +4,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto import arrival
 from shoal_algorithms.online.auto.cells import measure
 from shoal_algorithms.online.auto.memory import (
@@ -17,8 +17,9 @@ from shoal_algorithms.online.auto.memory import (
     thin,
 )
 from shoal_algorithms.online.auto.regrouping import regroup
-from shoal_algorithms.online.learner import SPARE_ROWS, Learner
-from shoal_algorithms.online.table import Arrays, living
+from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.table import Arrays, living, pick
+from shoal_algorithms.online.tiling import tile
 
 
 class Auto(Learner):
@@ -28,18 +29,18 @@ class Auto(Learner):
     def memory(self) -> Memory:
         return Memory._make(map(self.arrays.__getitem__, Memory._fields))
 
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, found: Found) -> int:
+    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
         memory = self.memory
         end, due = arrival.learn(
-            self.table, memory, self.learns_scale, x, times, start, stop, found
+            self.table, memory, self.learns_scale, x, times, start, stop, out
         )
         if due:
             self.arrays.update(regroup(self, memory)._asdict())
         return end
 
-    def predict(self, x: Floats, found: Found) -> None:
-        self.locate(x, found)
-        arrival.reconsider(self.table, x, found)
+    def locate_run(self, x: Floats, out: Assignments) -> None:
+        self.locate(x, out)
+        arrival.reconsider(self.table, x, out)
 
     def blank_arrays(self) -> Arrays:
         return super().blank_arrays() | blank_memory(self.n_features)._asdict()
@@ -47,26 +48,30 @@ class Auto(Learner):
     def extra_columns(self) -> int:
         return arrival.COLUMNS
 
-    def restored(self) -> None:
-        super().restored()
+    def check(self) -> None:
+        super().check()
         extra = self.table.extra[: len(living(self.table))]
         if not (is_sound(self.memory) and np.all((extra >= 0) & (extra < np.inf))):
             raise Refused("its remembered samples are inconsistent")
 
-    def review(self) -> None:
+    def rescale(self) -> None:
         if not self.memory.state["regrouped"][0]:
-            super().review()
+            super().rescale()
 
-    def thaw_scale(self) -> None:
-        """Keep the scale: that of all the samples together would be a worse one."""
+    def carry_over(self, old: Learner, columns: Ints) -> None:
+        self.table.extra[:] = old.table.extra
+        self.arrays |= {name: old.arrays[name] for name in ("state", "slots")}
+        for name in ("samples", "previous", "constants"):
+            self.arrays[name] = pick(old.arrays[name], columns, np.nan)
+        self.arrays["state"]["unvaried"] = np.count_nonzero(~np.isinf(self.arrays["constants"]))
 
-    def merge(self, survivor: int, others: list[int]) -> None:
-        super().merge(survivor, others)
-        clusters = self.memory.slots["cluster"]
-        clusters[np.isin(clusters, others)] = survivor
+    def restart(self, seen: int) -> None:
+        self.arrays["state"][["regrouped", "deadline"]] = 0, np.inf
+        self.arrays["slots"]["seq"] = self.arrays["slots"]["as_of"] = 0
 
-    def adoption_budget(self) -> int:
-        return SPARE_ROWS // 2
+    def adopt(self, x: Floats, clusters: Ints, budget: int) -> None:
+        rows = tile(self, x, clusters, max(budget // 2, len(np.unique(clusters))))
+        self.adopted(x[rows >= 0], rows[rows >= 0])
 
     def adopted(self, x: Floats, rows: Ints) -> None:
         """Remember the refit's samples in place of all but those of the clusters that it spared."""
@@ -76,7 +81,10 @@ class Auto(Learner):
         ids, owner = np.unique(entries["cluster"][:m], return_inverse=True)
         errors = np.nansum(((x - table.center[rows]) * table.inverse_scale) ** 2, axis=1)
         usual, deviation = measure(errors, rows, owner)
-        entries["usual"][:m], entries["scatter"][:m] = np.maximum(usual, 1e-6), deviation**2
+        entries["mean_distance"][:m], entries["distance_variance"][:m] = (
+            np.maximum(usual, 1e-6),
+            deviation**2,
+        )
 
         group, sizes = owner[rows], np.bincount(owner, entries["count"][:m]).astype(float)
         weight = np.maximum(sizes / np.bincount(group), 1.0)[group]
@@ -88,13 +96,13 @@ class Auto(Learner):
         slots["cluster"], slots["weight"], slots["time"] = ids[group[keep]], weight[keep], np.nan
         slots["seq"] = slots["as_of"] = max(seen - 1, 0)
         filled = memory.state["filled"][0]
-        spared = np.flatnonzero(np.isin(memory.slots["cluster"][:filled], entries["cluster"][m:]))
+        spared = np.flatnonzero(~np.isin(memory.slots["cluster"][:filled], ids))
         slots = np.concatenate([memory.slots[spared], slots])
         memory = refilled(memory, slots, np.vstack([memory.samples[spared], x[keep]]))
         memory.state["regrouped"], memory.state["clock"] = seen, table.head["clock"]
         self.arrays.update(memory._asdict())
 
-    def reinforce(self, x: Floats, row: int) -> None:
-        super().reinforce(x, row)
-        if self.settings.critic == "gated":
+    def shift(self, x: Floats, row: int, share: float) -> None:
+        super().shift(x, row, share)
+        if self.settings.critic == "gated" and share > 0:
             arrival.remember(self.table, self.memory, x, row, 1.0)

@@ -28,6 +28,9 @@ def regroup(learner: Learner, memory: Memory) -> Memory:
     table, state = learner.table, memory.state[0]
     seen, clock = int(table.head["seen"][0]), table.head["clock"][0]
     rng = np.random.default_rng(seen)
+    learner.registry.drain()
+    table = learner.table
+    memory.slots["cluster"] = learner.registry.resolve_all(memory.slots["cluster"])
     slots, x = faded(memory, clock, living(table)["cluster"], rng)
     alarmed, waited = state["surprise"] >= ALARM, max(seen - state["regrouped"], 1)
     state["regrouped"], state["clock"], state["deadline"], state["surprise"] = (
@@ -39,7 +42,8 @@ def regroup(learner: Learner, memory: Memory) -> Memory:
     if not len(x):
         return refilled(memory, slots, x)
 
-    estate, old = take_stock(table, slots["cluster"])
+    estate, old = take_stock(learner, slots["cluster"])
+    table = learner.table
     missing = np.isnan(x)
     filled = without_gaps(x, table) if missing.any() else x.copy()
     lead, pace = _follow_drift(table, estate, old, slots, x, filled, waited)

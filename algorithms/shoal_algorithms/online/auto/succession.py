@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.identity import match
-from shoal_algorithms.online.answers import Found
+from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto.arrival import (
     BREADTH,
     EDGE,
@@ -19,13 +18,9 @@ from shoal_algorithms.online.auto.cells import Cells, measure
 from shoal_algorithms.online.auto.joining import FEWEST, FREE, NAMED, PINNED, TRUSTED, Past
 from shoal_algorithms.online.auto.vectors import moments
 from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.rows import drop_row, new_cluster, record
-from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import (
     BY_ROW,
-    MERGE,
     ROW,
-    SPLIT,
     Records,
     Table,
     living,
@@ -62,26 +57,26 @@ class Heirs(NamedTuple):
     read: Bools  # (d,), whether a feature has had any reading
 
 
-def take_stock(table: Table, clusters: Ints) -> tuple[Estate, Ints]:
+def take_stock(learner: Learner, clusters: Ints) -> tuple[Estate, Ints]:
     """The estate, and the place in it of each remembered sample's cluster.
 
     A cluster that has faded from memory retires here, unless a person or a refit has fixed it.
     """
     ids, old = np.unique(clusters, return_inverse=True)
     while True:
+        table = learner.table
         rows = living(table)
         of_row = np.minimum(np.searchsorted(ids, rows["cluster"]), len(ids) - 1)
         of_row[ids[of_row] != rows["cluster"]] = -1
-        faded = np.flatnonzero((of_row < 0) & ~(rows["kept"] | rows["pinned"]))
+        faded = np.flatnonzero((of_row < 0) & ~((rows["name"] > 0) | rows["pinned"]))
         if not len(faded):
             break
-        for row in faded[::-1]:
-            drop_row(table, row)
+        learner.registry.retire(np.unique(rows["cluster"][faded]).tolist())
 
     def total(values: Floats | Bools) -> Floats:
         return np.bincount(of_row + 1, values, len(ids) + 1)[1:].astype(np.float64)
 
-    hold = np.where(total(rows["pinned"]), PINNED, np.where(total(rows["kept"]), NAMED, FREE))
+    hold = np.where(total(rows["pinned"]), PINNED, np.where(total(rows["name"] > 0), NAMED, FREE))
     sizes = total(of_row >= 0)
     proven, suspect, breadth = (
         total(table.extra[: len(rows), column]) / sizes for column in (PROVEN, SUSPECT, BREADTH)
@@ -112,8 +107,10 @@ def succeed(learner: Learner, estate: Estate, heirs: Heirs) -> tuple[Ints, Float
     share = weight / np.bincount(old, weight)[old]
     carried = share * np.maximum(estate.counts, 1)[old]
     flow = np.bincount(old * g + group, carried, len(estate.ids) * g).astype(float).reshape(-1, g)
-    ids, parents = _carry_ids(table, estate, flow)
-    hold = np.where(parents < 0, FREE, estate.past.hold[parents])
+    bystanders = np.setdiff1d(living(table)["cluster"], estate.ids).tolist()
+    lineage = learner.registry.match(estate.ids, flow, spared=bystanders)
+    ids = lineage.ids
+    parents = np.where(np.isin(ids, estate.ids), np.searchsorted(estate.ids, ids), -1)
 
     rows = np.zeros(m, ROW)
     rows["cluster"], rows["stamp"], rows["gappy"] = (
@@ -125,7 +122,6 @@ def succeed(learner: Learner, estate: Estate, heirs: Heirs) -> tuple[Ints, Float
         np.rint(np.cumsum(np.bincount(of, share * estate.counts[old]))), prepend=0
     )
     rows["weight"] = np.bincount(of, share * estate.mass[old])
-    rows["kept"], rows["pinned"] = hold[owner] > FREE, hold[owner] == PINNED
     sizes = np.bincount(group)
     unproven = (sizes < ESTABLISHED) & ((parents < 0) | estate.provisional[parents]) & (g > 1)
     rows["provisional"] = unproven[owner]
@@ -137,7 +133,7 @@ def succeed(learner: Learner, estate: Estate, heirs: Heirs) -> tuple[Ints, Float
     floor = 1e-3 * np.sort(extents)[m // 2]
     residuals = heirs.z - moments(of, heirs.z, weight, m)[0][of]
     usual, deviation = measure(np.einsum("ij,ij->i", residuals, residuals), of, owner)
-    rows["usual"], rows["scatter"] = np.maximum(usual, floor + 1e-9), deviation**2
+    rows["mean_distance"], rows["distance_variance"] = np.maximum(usual, floor + 1e-9), deviation**2
     extra = np.zeros((m, table.extra.shape[1]))
     extra[:, INERTIA] = np.bincount(of, np.where(unproven[group], 1.0, weight))
     extra[:, BREADTH] = BROAD * np.sqrt(moments(group, heirs.z, weight, g)[1].mean(axis=1))[owner]
@@ -147,26 +143,13 @@ def succeed(learner: Learner, estate: Estate, heirs: Heirs) -> tuple[Ints, Float
     extra[:, PROVEN] = (np.where(parents < 0, 1, standing[parents]) * (sizes >= FEWEST))[owner]
     extra[:, SUSPECT] = estate.past.cracked[parents][owner]
     coverage = np.broadcast_to(heirs.read, center.shape)
-    _install(
-        learner, estate, dict(zip(BY_ROW, (rows, center, variance, coverage, extra), strict=True))
-    )
-    learner.table.head["clusters"] = g + estate.bystanders
+    new = dict(zip(BY_ROW, (rows, center, variance, coverage, extra), strict=True))
+    adopted = living(table)["adopted"].copy()
+    if adopted.any():
+        new = _without_covered(learner, new)
+    lineage.ids = new["rows"]["cluster"].copy()
+    learner.replace_rows(new, lineage, adopted)
     return ids, np.bincount(owner, rows["weight"]).astype(float)
-
-
-def _carry_ids(table: Table, estate: Estate, flow: Floats) -> tuple[Ints, Ints]:
-    """Each group's id and hold, from the samples that flow (old, new). Logs splits and merges."""
-    hold, home = estate.past.hold, flow.argmax(axis=1)
-    claims = flow.copy()
-    claims[np.arange(len(flow)), home] += hold * flow.sum()
-    parents = match(claims)
-    ids = estate.ids[parents]
-    for born in np.flatnonzero(parents < 0).tolist():
-        ids[born] = new_cluster(table, SPLIT, estate.ids[flow[:, born].argmax()])
-    ended = set(range(len(flow))).difference(parents.tolist())
-    for gone in sorted(ended, key=lambda each: (home[each], each)):
-        record(table, MERGE, ids[home[gone]], estate.ids[gone])
-    return ids, parents
 
 
 def _carry_last_use(table: Table, estate: Estate, heirs: Heirs, of: Ints, rows: Records) -> None:
@@ -183,31 +166,13 @@ def _carry_last_use(table: Table, estate: Estate, heirs: Heirs, of: Ints, rows: 
     rows["last_seq"][of[order]], rows["last_time"][of[order]] = seq[order], time[order]
 
 
-def _install(learner: Learner, estate: Estate, new: dict[str, Records]) -> None:
-    """Keep the adopted rows and those of bystanders, and put the new rows after them."""
-    table = learner.table
-    staying = np.flatnonzero(living(table)["adopted"] | (estate.of_row < 0))
-    table.head["size"] = kept = len(staying)
-    if kept:
-        for name in BY_ROW:
-            getattr(table, name)[:kept] = getattr(table, name)[staying]
-        reindex(table)
-        new = _without_covered(learner, new)
-    size = kept + len(new["rows"])
-    learner.reserve(size + 1)
-    for name in BY_ROW:
-        getattr(learner.table, name)[kept:size] = new[name]
-    learner.table.head["size"] = size
-    reindex(learner.table)
-
-
 def _without_covered(learner: Learner, new: dict[str, Records]) -> dict[str, Records]:
     """Leave to the adopted rows the ground of their clusters that they cover, with its counts."""
-    rows, found = learner.table.rows, Found.empty(len(new["rows"]))
-    learner.locate(new["center"], found)
-    near = rows[found.cluster]
-    covered = np.isin(new["rows"]["cluster"], living(learner.table)["cluster"])
-    covered &= found.distance <= near["usual"] + EDGE * np.sqrt(near["scatter"])
+    rows, out = learner.table.rows, Assignments.empty(len(new["rows"]))
+    learner.locate(new["center"], out)
+    near = rows[out.cluster]
+    covered = near["adopted"] & (near["cluster"] == new["rows"]["cluster"])
+    covered &= out.distance <= near["mean_distance"] + EDGE * np.sqrt(near["distance_variance"])
     for field in ("count", "weight"):
-        np.add.at(rows[field], found.cluster[covered], new["rows"][field][covered])
+        np.add.at(rows[field], out.cluster[covered], new["rows"][field][covered])
     return {name: values[~covered] for name, values in new.items()}

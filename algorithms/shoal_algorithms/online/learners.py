@@ -1,0 +1,17 @@
+"""Every learner, under the name that the `algorithm` setting gives it."""
+
+from shoal_algorithms.online.art import Art
+from shoal_algorithms.online.auto.learner import Auto
+from shoal_algorithms.online.kmeans import Competitive, KMeans
+from shoal_algorithms.online.leader_follower import LeaderFollower
+from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.mixture import Mixture
+
+LEARNERS: dict[str, type[Learner]] = {
+    "auto": Auto,
+    "leader_follower": LeaderFollower,
+    "competitive": Competitive,
+    "art": Art,
+    "kmeans": KMeans,
+    "mixture": Mixture,
+}

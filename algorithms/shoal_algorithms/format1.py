@@ -92,12 +92,13 @@ def _learner_arrays(algorithm: str, d: int) -> tuple[Arrays, int]:
     """Blanks of the learner's own arrays, and the width of its `extra`."""
     one, wide = np.zeros(0), np.zeros((0, d))
     auto = {"state": _AUTO_STATE, "slots": _AUTO_SLOTS, "samples": wide}
-    own, extra_columns = {
+    layouts: dict[str, tuple[Arrays, int]] = {
         "auto": (auto | {"previous": one, "constants": one}, 5),
         "leader_follower": ({"threshold": one}, 0),
         "art": ({"threshold": one, "inverse_range": one, "binary": one > 0}, 2 * d + 1),
         "mixture": ({"trial": one, "variances": wide}, 2 + d),
-    }.get(algorithm, ({"trial": one}, 1))
+    }
+    own, extra_columns = layouts.get(algorithm, ({"trial": one}, 1))
     return {"reservoir": wide, **own}, extra_columns
 
 

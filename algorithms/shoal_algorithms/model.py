@@ -122,7 +122,7 @@ class Model:
                     self.critic.follow()
                 end = driving.learn_run(learner, x, times, start, stop, out)
                 if learner.table.rules["watchful"][0]:
-                    run = Assignments(*(column[start:end] for column in out))
+                    run = out if end - start == len(x) else out.part(slice(start, end))
                     first = self.samples_seen - (end - start)
                     labels[start:end] = self.critic.label(x[start:end], run, first)
                 self._settle()
@@ -238,7 +238,7 @@ class Model:
 
     def name(self, cluster: int, label: str | None) -> None:
         """Give a cluster a name, or take it away. A named cluster is never dropped."""
-        self.critic.name(*self.registry.require([cluster]), tidy_label(label))
+        self.critic.name(self.registry.require([cluster])[0], tidy_label(label))
 
     def merge(self, clusters: Iterable[int]) -> int:
         """Join clusters for good under the id of the largest, a named one first."""

@@ -221,8 +221,8 @@ class Critic:
         for examples in (self.examples, self.names.parts):
             examples.arrays["values"] = pick(examples.values, columns, np.nan)
             examples.most = Examples(learner.n_features).most
-        self.names.parts.remove(np.isnan(self.names.parts.values).all(axis=1))
-        self.forget(np.isnan(self.examples.values).all(axis=1))
+        self.names.parts.remove(self.names.parts.blank)
+        self.forget(self.examples.blank)
         self.refresh()
 
     def restart(self) -> None:

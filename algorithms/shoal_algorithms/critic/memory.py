@@ -53,6 +53,10 @@ class Examples:
     def labelled(self) -> Bools:
         return np.array([label is not None for label in self.labels], np.bool_)
 
+    @property
+    def blank(self) -> Bools:
+        return np.asarray(np.isnan(self.values).all(axis=1))
+
     def add(self, values: Floats, labels: list[str | None], **fields: float | Ints) -> None:
         records = np.zeros(len(values), EXAMPLE)
         records["last"] = -1

@@ -21,6 +21,9 @@ class Assignments(NamedTuple):
         cluster, lag, stay = np.empty(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.int64)
         return cls(cluster, np.empty(n), np.empty(n, np.bool_), lag, stay)
 
+    def part(self, where: slice | Ints) -> "Assignments":
+        return self._make(column[where] for column in self)
+
     def leave_unanswered(self, where: int | slice | Ints) -> None:
         self.cluster[where], self.distance[where], self.novel[where] = -1, np.nan, False
 

@@ -27,7 +27,7 @@ async def queue(redis: Redis, stream: Stream, limit: int) -> list[dict[str, Any]
         model, x = stream.copy().require_model(), samples.values
         questions = model.review(x, limit, samples.seq, samples.rows["novel"])
         chosen = samples[np.array([question.row for question in questions], np.int64)]
-        names: dict[int | None, str] = dict(model.history.labels.items())
+        names: dict[int | None, str] = dict(model.registry.names.items())
         return [
             {"seq": seq, "time": float(row["time"]), "values": x[question.row]}
             | {"cluster": int(row["cluster"]), "label": names.get(model.resolve(row["cluster"]))}

@@ -31,9 +31,7 @@ class Auto(Learner):
 
     def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
         memory = self.memory
-        end, due = arrival.learn(
-            self.table, memory, self.learns_scale, x, times, start, stop, out
-        )
+        end, due = arrival.learn(self.table, memory, self.learns_scale, x, times, start, stop, out)
         if due:
             self.arrays.update(regroup(self, memory)._asdict())
         return end

@@ -143,7 +143,9 @@ def succeed(learner: Learner, estate: Estate, heirs: Heirs) -> tuple[Ints, Float
     extra[:, PROVEN] = (np.where(parents < 0, 1, standing[parents]) * (sizes >= FEWEST))[owner]
     extra[:, SUSPECT] = estate.past.cracked[parents][owner]
     coverage = np.broadcast_to(heirs.read, center.shape)
-    new = dict(zip(BY_ROW, (rows, center, variance, coverage, extra), strict=True))
+    new: dict[str, Records] = dict(
+        zip(BY_ROW, (rows, center, variance, coverage, extra), strict=True)
+    )
     adopted = living(table)["adopted"].copy()
     if adopted.any():
         new = _without_covered(learner, new)

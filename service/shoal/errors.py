@@ -1,6 +1,6 @@
 """The service's one family of errors. Each becomes an RFC 9457 problem document."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class ShoalError(Exception):
@@ -84,3 +84,11 @@ class Overloaded(ShoalError):
 class Unavailable(ShoalError):
     status = 503
     retry_after = 1
+
+
+def first_fault(error: Any) -> tuple[str | None, str]:
+    """The field and the message of the first fault in one of pydantic's validation errors."""
+    first = error.errors()[0]
+    return str(first["loc"][0]) if first["loc"] else None, first["msg"].removeprefix(
+        "Value error, "
+    )

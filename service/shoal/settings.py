@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from shoal.errors import Invalid
+from shoal.errors import Invalid, first_fault
 
 
 class ServerSettings(BaseSettings):
@@ -84,9 +84,8 @@ def load_settings(**options: Any) -> ServerSettings:
     try:
         return ServerSettings(**{name: v for name, v in options.items() if v is not None})
     except ValidationError as error:
-        first = error.errors()[0]
-        name = str(first["loc"][0])
-        raise Invalid(f"{name} (SHOAL_{name.upper()}): {first['msg']}") from None
+        name, message = first_fault(error)
+        raise Invalid(f"{name} (SHOAL_{name.upper()}): {message}" if name else message) from None
 
 
 def signing_key(secret: str) -> bytes:

@@ -18,7 +18,7 @@ _COVARIANCE_VALUES = 100_000
 
 
 class Points(BaseModel):
-    """A sample of the window on its first two principal axes, with spikes drawn in."""
+    """A sample of the window on its first two principal axes, with spikes clipped."""
 
     x: list[float]
     y: list[float]
@@ -124,9 +124,9 @@ def _dendrogram(hierarchy: Hierarchy, layout: Layout, labels: Ints) -> Dendrogra
     places = layout.place if hierarchy.members is None else layout.place[hierarchy.members]
     leaf = np.searchsorted(breaks, places)
     votes = np.bincount(leaf * (k + 1) + labels + 1, minlength=m * (k + 1)).reshape(m, k + 1)
-    cluster = (
-        np.where(votes[:, 1:].any(axis=1), (votes * (np.arange(k + 1) > 0)).argmax(axis=1), 0) - 1
-    )
+    sizes = votes.sum(axis=1)
+    votes[:, 0] = 0  # a leaf is noise only if it holds nothing else
+    cluster = votes.argmax(axis=1) - 1
 
     node = list(range(m))  # the highest node so far over each leaf
     merges: list[tuple[int, int, float]] = []
@@ -135,9 +135,7 @@ def _dendrogram(hierarchy: Hierarchy, layout: Layout, labels: Ints) -> Dendrogra
         node = [m + len(merges) if top in (left, right) else top for top in node]
         merges.append((left, right, float(linkage[layout.joins[breaks[at]], 2])))
     cut = _cut_height(np.array([height for *_, height in merges]), layout.joins[breaks], cluster, k)
-    return Dendrogram(
-        sizes=votes.sum(axis=1).tolist(), cluster=cluster.tolist(), merges=merges, cut=cut
-    )
+    return Dendrogram(sizes=sizes.tolist(), cluster=cluster.tolist(), merges=merges, cut=cut)
 
 
 def _cut_height(heights: Floats, joins: Ints, cluster: Ints, k: int) -> float | None:

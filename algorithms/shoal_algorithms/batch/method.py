@@ -20,7 +20,7 @@ from shoal_algorithms.validity.silhouette import SILHOUETTE_ROWS
 
 MAX_K = 1000
 MIN_ROWS = 2
-_WILD = 5  # times as far from the middle as nearly all rows are
+_OUTLIER = 5  # times as far from the origin as 99% of the rows are
 
 Rows = tuple[tuple[Reading, ...], ...]
 
@@ -56,12 +56,12 @@ class Data:
         return replace(self, progress=during(self.progress, start, end))
 
     def sample_rows(self, size: int) -> Ints:
-        """Rows drawn evenly, and a few wild ones, which would upset a fit that missed them."""
+        """A uniform sample, with a few outliers added, as they would upset a fit made without."""
         rows = sample_rows(len(self.x), size, self.rng)
-        reach = np.einsum("ij,ij->i", self.x, self.x)
-        wild = np.flatnonzero(reach > _WILD**2 * np.quantile(reach[rows], 0.99))
-        wild = np.setdiff1d(wild[sample_rows(len(wild), size // 300, self.rng)], rows)
-        rows[sample_rows(len(rows), len(wild), self.rng)] = wild
+        squares = np.einsum("ij,ij->i", self.x, self.x)
+        outliers = np.flatnonzero(squares > _OUTLIER**2 * np.quantile(squares[rows], 0.99))
+        outliers = np.setdiff1d(outliers[sample_rows(len(outliers), size // 300, self.rng)], rows)
+        rows[sample_rows(len(rows), len(outliers), self.rng)] = outliers
         return np.sort(rows)
 
     def sample(self, size: int) -> Floats:

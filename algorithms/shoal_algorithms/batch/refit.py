@@ -21,8 +21,9 @@ from shoal_algorithms.batch.report import (
     critiques_held,
     describe_clusters,
 )
-from shoal_algorithms.batch.space import SPHERICAL, Space, fill_missing, typical_row
+from shoal_algorithms.batch.space import SPHERICAL, Space
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.imputation import fill_missing, typical_row
 from shoal_algorithms.settings import MAX_MAGNITUDE
 from shoal_algorithms.validity.agreement import Verdict, overlaps
 from shoal_algorithms.validity.criteria import scatter_criteria
@@ -175,8 +176,8 @@ def _report(
     labels, k = fit.labels, len(renumbered)
     rows = sample_by_cluster(labels, SILHOUETTE_ROWS, data.rng)
     drawn = labels[rows] + 1
-    stands_for = np.bincount(labels + 1)[drawn] / np.bincount(drawn)[drawn]
-    sample = rows, data.space.distances(data.x[rows]), stands_for
+    weights = np.bincount(labels + 1)[drawn] / np.bincount(drawn)[drawn]
+    sample = rows, data.space.distances(data.x[rows]), weights
     scores = Silhouettes(labels, *sample)
     layout = lay_out(fit.hierarchy.linkage) if fit.hierarchy else None
     return Report(

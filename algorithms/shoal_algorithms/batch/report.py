@@ -78,13 +78,13 @@ class Report(BaseModel):
 class Silhouettes:
     """The silhouettes of a partition on some `rows`, whose `distances` are known."""
 
-    def __init__(self, labels: Ints, rows: Ints, distances: Floats, stands_for: Floats) -> None:
+    def __init__(self, labels: Ints, rows: Ints, distances: Floats, weights: Floats) -> None:
         self._labels = labels[rows]
         self._scores = silhouettes(distances, self._labels)
         self.mean: float | None = None
         if self._scores is not None:
-            weights = stands_for * (self._labels != NOISE)
-            self.mean = float(np.average(self._scores, weights=weights))
+            clustered = self._labels != NOISE
+            self.mean = float(np.average(self._scores, weights=weights * clustered))
 
     def of(self, cluster: int) -> Floats:
         return np.empty(0) if self._scores is None else self._scores[self._labels == cluster]
@@ -97,8 +97,11 @@ def describe_clusters(raw: Floats, labels: Ints, scores: Silhouettes) -> list[Fo
     centers = means_of(raw, labels)
     residuals = centers.take(labels, axis=0)
     np.subtract(raw, residuals, out=residuals)
-    slip = means_of(residuals, labels)  # what rounding cost the sums of large readings
-    spreads = np.sqrt((means_of(np.square(residuals, out=residuals), labels) - slip**2).clip(0))
+    # The corrected two-pass algorithm, as the sums of large readings lose digits.
+    correction = means_of(residuals, labels)
+    spreads = np.sqrt(
+        (means_of(np.square(residuals, out=residuals), labels) - correction**2).clip(0)
+    )
     clusters = []
     for i in np.sort(np.argsort(-sizes, kind="stable")[:MAX_LISTED]).tolist():
         own = scores.of(i)
@@ -107,7 +110,7 @@ def describe_clusters(raw: Floats, labels: Ints, scores: Silhouettes) -> list[Fo
             FoundCluster(
                 id=i,
                 size=sizes[i],
-                center=(centers[i] + slip[i]).tolist(),
+                center=(centers[i] + correction[i]).tolist(),
                 spread=spreads[i].tolist(),
                 silhouette=own.mean() if len(own) else None,
                 silhouettes=profile.round(3).tolist(),

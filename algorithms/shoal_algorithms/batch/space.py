@@ -1,4 +1,4 @@
-"""The geometry that a refit shares with its stream: scale, metric and missing readings."""
+"""The geometry that a refit shares with its stream: scale and metric."""
 
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -8,16 +8,12 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.kernels.neighbours import nearest_centres
 from shoal_algorithms.settings import Metric
-from shoal_algorithms.validity.partition import sample_rows
 
 LINEAR: frozenset[Metric] = frozenset({"euclidean", "mahalanobis"})
 SPHERICAL: frozenset[Metric] = frozenset({"cosine", "correlation"})
 EUCLIDEAN = LINEAR | SPHERICAL  # metrics that order pairs as Euclid does, once rows are embedded
 MINKOWSKI: frozenset[Metric] = frozenset({*EUCLIDEAN, "manhattan", "minkowski"})
 EVERY_METRIC: frozenset[Metric] = frozenset(get_args(Metric))
-
-_DONORS = 2000
-_BLOCK = 2048
 
 
 @dataclass(frozen=True)
@@ -96,39 +92,3 @@ class Space:
             return np.sqrt(squared), rows
         lengths, rows = self.neighbours(among).kneighbors(points, 1)
         return lengths[:, 0], rows[:, 0]
-
-
-def typical_row(x: Floats, rng: np.random.Generator) -> Floats:
-    """Each feature's median over a sample, or any reading of it, or 0 where it was never read."""
-    sample = x[sample_rows(len(x), 1001, rng)]
-    unseen = np.isnan(sample).all(axis=0)
-    sample[0, unseen] = np.nan_to_num(np.fmax.reduce(x[:, unseen], axis=0))
-    medians: Floats = np.nanmedian(sample, axis=0)
-    return medians
-
-
-def fill_missing(x: Floats, scale: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
-    """Borrow each missing reading from the row that is nearest on the readings present.
-
-    A mean in its place would strand the row between clusters. Returns the rows and how many of
-    them had a gap.
-    """
-    missing = np.isnan(x)
-    if not missing.any():
-        return x, 0
-    gaps = missing.sum(axis=1)
-    typical = typical_row(x, rng)
-    shuffled = rng.permutation(len(x))
-    donors = shuffled[np.argsort(gaps[shuffled], kind="stable")[:_DONORS]]
-    fullest = donors[gaps[donors] == gaps[donors[0]]]
-    donors = fullest if 10 * len(fullest) >= len(donors) else donors
-    given = np.where(missing[donors], typical, x[donors])
-    scaled = (given - typical) / scale
-    terms = np.hstack([scaled**2, -2 * scaled]).T
-
-    filled = x.copy()
-    needy = np.flatnonzero(gaps)
-    for rows in np.array_split(needy, -(-len(needy) // _BLOCK)):
-        present = np.hstack([~missing[rows], np.nan_to_num((x[rows] - typical) / scale)])
-        filled[rows] = np.where(missing[rows], given[(present @ terms).argmin(axis=1)], x[rows])
-    return filled, len(needy)

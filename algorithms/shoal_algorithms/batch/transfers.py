@@ -1,4 +1,4 @@
-"""Moving single samples while that lowers the squared error (Duda, Hart and Stork, 10.8)."""
+"""Hartigan's method: move single samples while the squared error falls (Duda et al., 10.8)."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def _one_pass(x: Floats, labels: Ints, means: Floats, sizes: Floats) -> int:
             cost = 0.0
             for j in range(x.shape[1]):
                 cost += (x[row, j] - means[cluster, j]) ** 2
-            if cluster == home:  # a hair cheaper, or rounding could pass a tie back and forth
+            if cluster == home:  # slightly cheaper, or rounding could swap a tie for ever
                 cost *= sizes[cluster] / (sizes[cluster] - 1) * (1 - 1e-12)
             else:
                 cost *= sizes[cluster] / (sizes[cluster] + 1)

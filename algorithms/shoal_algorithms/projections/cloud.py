@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.batch.space import fill_missing
+from shoal_algorithms.imputation import fill_missing
 
 _TAIL = 0.02  # the share of the weight at either end that cannot stretch a feature's range
 _FENCE = 2.0  # ranges past that range at which a reading is a spike
@@ -38,7 +38,7 @@ class Projection:
 
 
 class Cloud:
-    """Rows made ready as `z`: gaps filled, spikes drawn in to a fence, scaled and centred."""
+    """Rows made ready as `z`: gaps filled, spikes clipped to a fence, scaled and centred."""
 
     def __init__(self, x: Floats, scale: Floats, weights: Floats | None = None) -> None:
         mass = np.ones(len(x)) if weights is None else weights

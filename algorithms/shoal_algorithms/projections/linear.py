@@ -37,6 +37,7 @@ def principal_components(cloud: Cloud, previous: Axes | None = None) -> Projecti
 
 
 def independent_components(cloud: Cloud, seed: int) -> Projection:
+    """FastICA (Hyvarinen, 1999), within the plane of the principal components."""
     from sklearn.decomposition import FastICA
     from sklearn.exceptions import ConvergenceWarning
 

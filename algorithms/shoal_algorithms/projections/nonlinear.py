@@ -15,7 +15,7 @@ _SOM_STEPS = 6000
 
 
 def autoencoder(cloud: Cloud, seed: int) -> Projection:
-    """Nonlinear components: the two middle units of a network that reproduces its input."""
+    """Nonlinear PCA (Kramer, 1991): the two middle units of an autoencoder."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPRegressor
 
@@ -38,6 +38,7 @@ def autoencoder(cloud: Cloud, seed: int) -> Projection:
 
 
 def kernel_components(cloud: Cloud, seed: int) -> Projection:
+    """Kernel PCA (Scholkopf, Smola and Muller, 1998), with a Gaussian as wide as the data."""
     from sklearn.decomposition import KernelPCA
 
     kernel = KernelPCA(2, kernel="rbf", gamma=1 / cloud.variance, random_state=seed)
@@ -45,13 +46,14 @@ def kernel_components(cloud: Cloud, seed: int) -> Projection:
 
 
 def classical_scaling(cloud: Cloud, seed: int) -> Projection:
+    """Classical multidimensional scaling (Torgerson, 1952)."""
     from sklearn.manifold import ClassicalMDS
 
     return _with_stress(cloud, ClassicalMDS(2).fit_transform(_few_rows(cloud)))
 
 
 def stress_scaling(cloud: Cloud, seed: int) -> Projection:
-    """Lowers the squared error of the distances, starting from the principal components."""
+    """Metric MDS by SMACOF (de Leeuw, 1977), starting from the principal components."""
     from scipy.spatial.distance import pdist, squareform
     from sklearn.manifold import smacof
 
@@ -60,7 +62,7 @@ def stress_scaling(cloud: Cloud, seed: int) -> Projection:
 
 
 def self_organising_map(cloud: Cloud, seed: int) -> Projection:
-    """Each row lies at its nearest unit of a square grid."""
+    """Kohonen's map (1982): each row lies at its nearest unit of a square grid."""
     from minisom import MiniSom
 
     n, d = cloud.z.shape

@@ -54,13 +54,13 @@ def verdicts_held(verdicts: Sequence[Verdict], labels: Ints, live: Ints) -> int:
     called wrong must be apart from the bulk of the cluster that it was judged in.
     """
     table = overlaps(live, labels)
-    heirs = dict(zip(table.old[::-1].tolist(), table.new[::-1].tolist(), strict=True))
+    successors = dict(zip(table.old[::-1].tolist(), table.new[::-1].tolist(), strict=True))
     kinds: defaultdict[int, Counter[Hashable]] = defaultdict(Counter)
     held = 0
     for verdict in verdicts:
         cluster = int(labels[verdict.row])
         if verdict.label is None and not verdict.right:
-            held += cluster != heirs.get(verdict.cluster)
+            held += cluster != successors.get(verdict.cluster)
         elif cluster != NOISE:
             kinds[cluster][verdict.label or verdict.cluster] += 1
-    return held + sum(max(tally.values()) for tally in kinds.values())
+    return held + sum(max(counts.values()) for counts in kinds.values())

@@ -39,13 +39,13 @@ def choose_by_silhouette(
 ) -> Choice:
     """The best silhouette among `partition(k)`, or 1 if one cluster could score as well."""
     partition = cache(partition)
-    # A few wild readings, split from all the rest, would have the best silhouette. So small
+    # A few outliers, split from all the rest, would have the best silhouette. So small
     # groups are first left out, and count only if the rest is one cluster.
-    for stray_share in (1 / 100, 1 / 400):
+    for outlier_share in (1 / 100, 1 / 400):
         ks, scores, best = [1], [_UNSCORED], 1
         while ks[-1] < min(k_max, len(x) - 1, _worth_trying(scores, best)):
             k = ks[-1] + 1
-            each = silhouettes(distances, _without_strays(partition(k), stray_share))
+            each = silhouettes(distances, _without_outliers(partition(k), outlier_share))
             ks.append(k)
             scores.append(_UNSCORED if each is None else float(each.mean()))
             best = int(np.argmax(scores)) + 1
@@ -59,11 +59,11 @@ def choose_by_silhouette(
             curves={"silhouette": curve, "squared_error": list(errors)},
             elbow=_elbow(np.array(errors)),
         )
-        choice = unless_one_cluster(choice, x, partitions[best - 1], rng, stray_share)
+        choice = unless_one_cluster(choice, x, partitions[best - 1], rng, outlier_share)
         if choice.k == 1 and (elbow := choice.elbow or best) != best:
             # Among many touching clusters the best silhouette can be a cut through the middle.
             bent = choice.model_copy(update={"k": elbow, "by": "squared_error"})
-            bent = unless_one_cluster(bent, x, partitions[elbow - 1], rng, stray_share)
+            bent = unless_one_cluster(bent, x, partitions[elbow - 1], rng, outlier_share)
             choice = bent if bent.k > 1 else choice
         if choice.k > 1 or _UNSCORED not in scores[1:]:
             break
@@ -71,10 +71,10 @@ def choose_by_silhouette(
 
 
 def unless_one_cluster(
-    choice: Choice, x: Floats, labels: Ints, rng: np.random.Generator, stray_share: float = 0
+    choice: Choice, x: Floats, labels: Ints, rng: np.random.Generator, outlier_share: float = 0
 ) -> Choice:
     """Put the partition that was chosen to the split test."""
-    labels, clusters = by_first_appearance(_without_strays(labels, stray_share))
+    labels, clusters = by_first_appearance(_without_outliers(labels, outlier_share))
     if len(clusters) < 2:
         return choice.model_copy(update={"k": 1})
     test = split_test(x[labels != NOISE], len(clusters), rng)
@@ -83,11 +83,11 @@ def unless_one_cluster(
 
 def _worth_trying(scores: list[float], best: int) -> int:
     """Look past the usual k only while twice the clusters fit clearly better."""
-    climbing = best > 3 and scores[best - 1] > max(scores[: best // 2]) + 0.05
-    return max(USUAL_K, best + best // 2) if climbing else USUAL_K
+    improving = best > 3 and scores[best - 1] > max(scores[: best // 2]) + 0.05
+    return max(USUAL_K, best + best // 2) if improving else USUAL_K
 
 
-def _without_strays(labels: Ints, share: float) -> Ints:
+def _without_outliers(labels: Ints, share: float) -> Ints:
     sizes = sizes_of(labels)
     least = max(2, len(labels) * min(share, 0.2 / np.count_nonzero(sizes)))
     return np.where(sizes[labels] < least, NOISE, labels)

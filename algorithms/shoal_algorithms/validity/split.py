@@ -45,21 +45,21 @@ def split_test(x: Floats, k: int, rng: np.random.Generator) -> SplitTest:
 
     x = x[sample_rows(len(x), _ROWS, rng)]
     n, d = x.shape
-    spreads = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)
+    singular_values = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)
     observed = _statistics(x, k, rng)
 
-    chances, criticals = [], []
+    p_values, criticals = [], []
     for draw in (rng.standard_normal, rng.random):
         runs = np.array(
-            [_statistics(_with_spreads(draw((n, len(spreads))), spreads), k, rng)
+            [_statistics(_with_singular_values(draw((n, len(singular_values))), singular_values), k, rng)
              for _ in range(_RUNS)]
         )  # fmt: skip
         null = student(
             _RUNS - 1, runs.mean(axis=0), runs.std(axis=0, ddof=1) * (1 + 1 / _RUNS) ** 0.5 + 1e-9
         )
-        chances.append(null.cdf(observed))
+        p_values.append(null.cdf(observed))
         criticals.append(null.ppf(LEVEL / 2)[0])
-    p_value = min(1.0, 2 * np.max(chances, axis=0).min())  # either statistic may show it
+    p_value = min(1.0, 2 * np.max(p_values, axis=0).min())  # either statistic may show it
     return SplitTest(
         k=k,
         ratio=math.exp(observed[0]),
@@ -70,10 +70,10 @@ def split_test(x: Floats, k: int, rng: np.random.Generator) -> SplitTest:
     )
 
 
-def _with_spreads(cloud: Floats, spreads: Floats) -> Floats:
+def _with_singular_values(cloud: Floats, singular_values: Floats) -> Floats:
     """Give a cloud exactly these singular values, turning it as little as possible."""
     left, _, right = np.linalg.svd(cloud - cloud.mean(axis=0), full_matrices=False)
-    shaped: Floats = (left @ right) * spreads
+    shaped: Floats = (left @ right) * singular_values
     return shaped
 
 

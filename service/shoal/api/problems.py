@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
 
-from shoal.errors import Invalid, Malformed, NotFound, ShoalError, TimedOut
+from shoal.errors import Invalid, Malformed, NotFound, ShoalError, TimedOut, first_fault
 from shoal.store import capacity
 from shoal.store.connection import RedisError, as_unavailable, is_full
 from shoal_algorithms.errors import BadSample, Refused, UnknownCluster
@@ -108,7 +108,7 @@ def invalid(error: RequestValidationError | ValidationError) -> ShoalError:
     place = first["loc"][isinstance(error, RequestValidationError) :]
     names = [part for part in place if isinstance(part, str) and part.isidentifier()]
     field = names[-1] if names else None
-    message = first["msg"].removeprefix("Value error, ")
+    _, message = first_fault(error)
     remedy = "See /docs for what this route takes."
     if first["type"] == "extra_forbidden":
         field, message, remedy = str(place[-1]), "there is no such field", "Check its spelling."

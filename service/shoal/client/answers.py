@@ -3,6 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+_TYPES = {
+    "seq": "int64",
+    "cluster": "Int64",
+    "label": "object",
+    "distance": "float64",
+    "novel": "bool",
+    "score": "float64",
+    "alarm": "bool",
+}
+
 
 @dataclass(slots=True)
 class Answers:
@@ -24,6 +34,15 @@ class Answers:
 
     def __len__(self) -> int:
         return len(self.cluster)
+
+    def to_frame(self, index: Any = None) -> Any:
+        """A pandas DataFrame with a row for each sample, such as `to_frame(samples.index)`."""
+        import pandas as pd
+
+        columns = {name: getattr(self, name) for name in _TYPES if name != "seq" or self.seq}
+        return pd.DataFrame(
+            {name: pd.array(column, _TYPES[name]) for name, column in columns.items()}, index
+        )
 
     def extend(self, reply: dict[str, Any]) -> None:
         if "first_seq" in reply:

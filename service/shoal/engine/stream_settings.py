@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from shoal.engine.refit_request import RefitRequest, parse_request
-from shoal.errors import Conflict, Invalid
+from shoal.errors import Conflict, Invalid, first_fault
 from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH
 from shoal_algorithms.settings import LIVE_SETTINGS as LIVE_LEARNER_SETTINGS
 from shoal_algorithms.settings import LearnerSettings
@@ -79,9 +79,8 @@ class StreamSettings(LearnerSettings):
         try:
             new = self.model_validate(self.model_dump() | changes)
         except ValidationError as error:
-            first = error.errors()[0]
-            field = str(first["loc"][0]) if first["loc"] else None
-            raise Invalid(first["msg"].removeprefix("Value error, "), field=field) from None
+            field, message = first_fault(error)
+            raise Invalid(message, field=field) from None
         for name in self.differences(new):
             if name not in LIVE_SETTINGS:
                 raise Conflict(

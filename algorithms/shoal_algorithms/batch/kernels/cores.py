@@ -1,4 +1,4 @@
-"""Spreading work over the cores. How it is cut never depends on their number, nor do results."""
+"""A parallel map over slices. The slices, and so the results, do not depend on the threads."""
 
 import os
 from collections.abc import Callable

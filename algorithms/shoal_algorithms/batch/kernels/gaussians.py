@@ -1,4 +1,4 @@
-"""The E offset (responsibilities) and the M offset's sums (moments) of EM, on a block of rows.
+"""The E step (responsibilities) and the M step's sums (moments) of EM, on a block of rows.
 
 `covariances` are matrices, shape (k, d, d), or just their diagonals, shape (k, d).
 """

@@ -42,8 +42,8 @@ def rescaled(x: Floats) -> tuple[Floats, float]:
     return x * factor, factor
 
 
-def typical_row(x: Floats) -> Floats:
-    """Roughly each feature's median: an origin that most rows are near."""
+def rough_median(x: Floats) -> Floats:
+    """Each feature's median over a few rows: an origin that most rows are near."""
     sample = np.sort(x[:: 1 + len(x) // 64], axis=0)
     middle: Floats = sample[len(sample) // 2]
     return middle

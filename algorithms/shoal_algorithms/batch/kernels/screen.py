@@ -15,7 +15,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Singles
 from shoal_algorithms.batch.kernels.kd_tree import KdTree
-from shoal_algorithms.batch.kernels.rows import typical_row
+from shoal_algorithms.batch.kernels.rows import rough_median
 from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.simd import (
     WIDTH,
@@ -55,7 +55,7 @@ def screen_of(tree: KdTree, inverse_weight: Floats) -> Screen:
     n, d = len(inverse_weight), points.shape[1]
     if d < _SCREENED_FROM:
         return Screen(np.empty((0, 0, 0), np.float32), np.empty(0), 1.0, 1.0)
-    origin = typical_row(points[:n])
+    origin = rough_median(points[:n])
     scale = math.ldexp(_EXTENT, -max(math.frexp(abs(corners - origin).max())[1], -400))
     sketches = np.zeros((-(-n // WIDTH), d + 2, WIDTH), np.float32)
     sketches[-1, d] = _ABSENT

@@ -14,7 +14,7 @@ from shoal_algorithms.batch.kernels.cores import Progress, during, unwatched
 from shoal_algorithms.batch.kernels.kd_tree import build, widen_boxes
 from shoal_algorithms.batch.kernels.linkage import linkage_of
 from shoal_algorithms.batch.kernels.neighbours import Index, Queries
-from shoal_algorithms.batch.kernels.rows import distinct, rescaled, typical_row
+from shoal_algorithms.batch.kernels.rows import distinct, rescaled, rough_median
 from shoal_algorithms.batch.kernels.screen import erase_point, sketch_point
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
@@ -58,7 +58,7 @@ def ward_linkage(
     ):
         raise Refused("weights must be one positive number per row")
     values = distinct(x)
-    x -= typical_row(x)  # centroids far from zero would lose digits
+    x -= rough_median(x)  # centroids far from zero would lose digits
     totals = np.bincount(values.which, weights).astype(np.float64)
     ends, costs = _merges(x[values.firsts], totals, progress)
     rising = np.argsort(costs, kind="stable")

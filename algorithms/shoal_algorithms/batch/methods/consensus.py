@@ -12,11 +12,11 @@ from shoal_algorithms.validity.consensus import ambiguous_share, consensus_matri
 from shoal_algorithms.validity.partition import means_of
 
 ROW_LIMIT = 1500
-_AS_STABLE = 0.002  # of PACs this close the larger k wins, as merged clusters are stable too
+_PAC_TIE = 0.002  # among PACs this close the larger k wins, as merged clusters are stable too
 
 
 class Consensus(Method):
-    """What subsampled runs of k-means agree on, with k by PAC and uncertain samples flagged."""
+    """What subsampled runs of k-means agree on (Monti et al., 2003), with k by PAC."""
 
     method: Literal["consensus"] = "consensus"
     k_max: int = Field(USUAL_K, ge=2, le=100, description="The most clusters to try.")
@@ -39,16 +39,16 @@ class Consensus(Method):
             k = at_most_distinct(x, self.k)
             matrix = self._matrix(data, x, k)
         labels = _groups(matrix, k)
-        doubted = means_of(matrix, labels)[labels, np.arange(len(x))] < self.certainty
+        uncertain = means_of(matrix, labels)[labels, np.arange(len(x))] < self.certainty
         which = data.space.nearest(data.x, x)[1] if reduction else np.arange(len(x))
-        details = {"pac": ambiguous_share(matrix), "uncertain": int(doubted[which].sum())}
+        details = {"pac": ambiguous_share(matrix), "uncertain": int(uncertain[which].sum())}
         return Fit(
             labels[which],
             choice,
             reduction,
             details,
             consensus=(matrix, labels),
-            uncertain=doubted[which],
+            uncertain=uncertain[which],
         )
 
     def _matrix(self, data: Data, x: Floats, k: int) -> Floats:
@@ -65,10 +65,10 @@ class Consensus(Method):
         for k in range(2, at_most_distinct(x, min(self.k_max, max(1, len(x) // 2))) + 1):
             matrix = self._matrix(data, x, k)
             curve.append(ambiguous_share(matrix))
-            # Plain PAC falls with k, since fewer pairs are ever together; count among those.
-            doubt = ambiguous_share(matrix) / np.mean(matrix > 0.1)
-            least = min(least, doubt)
-            if doubt <= least + _AS_STABLE:
+            # Plain PAC falls with k, as fewer pairs are ever together, so divide by their share.
+            pac = ambiguous_share(matrix) / np.mean(matrix > 0.1)
+            least = min(least, pac)
+            if pac <= least + _PAC_TIE:
                 best, best_matrix = k, matrix
             data.progress(k / (self.k_max + 1))
         choice = Choice(k=best, by="pac", ks=list(range(1, len(curve) + 1)), curves={"pac": curve})

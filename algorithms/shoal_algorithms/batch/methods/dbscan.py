@@ -42,62 +42,64 @@ class Dbscan(Method):
         from sklearn.cluster import DBSCAN
 
         n, d = data.x.shape
-        # Even points spread evenly hang together only if each has about log n neighbours.
-        usual = 5 if self.eps else max(min(2 * d, 20, n // 10), round(2 * math.log(n)))
-        least = self.min_samples or min(usual, n)
-        every, which, counts = distinct_rows(data.x)
+        # Uniform points stay connected only if each has about log n neighbours.
+        default = 5 if self.eps else max(min(2 * d, 20, n // 10), round(2 * math.log(n)))
+        min_samples = self.min_samples or min(default, n)
+        points, which, counts = distinct_rows(data.x)
         limit = data.nearest_limit(ROW_LIMIT)
-        rows = sample_rows(len(every), limit, data.rng)
-        suggested = _suggest_eps(data, every[rows], counts[rows], least) or _LEAST_EPS
+        rows = sample_rows(len(points), limit, data.rng)
+        suggested = _suggest_eps(data, points[rows], counts[rows], min_samples) or _LEAST_EPS
         eps = suggested if self.eps is None else data.space.embed_length(self.eps)
         data.progress(0.2)
 
-        probes = every[rows[sample_rows(len(rows), 100, data.rng)]]
-        near = data.space.neighbours(every[rows]).radius_neighbors(probes, eps, False)
+        probes = points[rows[sample_rows(len(rows), 100, data.rng)]]
+        near = data.space.neighbours(points[rows]).radius_neighbors(probes, eps, False)
         crowding = np.mean([len(found) for found in near]) * len(rows) / _NEIGHBOURS
         if crowding > 1:
             limit = int(len(rows) / crowding**0.5)
             rows = rows[sample_rows(len(rows), limit, data.rng)]
         # A given radius is meant for the whole window, so a sampled row stands for several.
-        stands_for = 1 if self.eps is None else len(every) / len(rows)
+        weight = 1 if self.eps is None else len(points) / len(rows)
         algorithm = "kd_tree" if d <= 8 else "brute"
         found = DBSCAN(
             eps,
-            min_samples=least,
+            min_samples=min_samples,
             p=data.space.exponent,
             metric="minkowski",
             algorithm=algorithm,
             n_jobs=-1,
         )
-        labels = found.fit_predict(every[rows], sample_weight=counts[rows] * stands_for)
+        labels = found.fit_predict(points[rows], sample_weight=counts[rows] * weight)
         data.progress(0.7)
 
         reduction = None
-        if len(rows) < len(every):
+        if len(rows) < len(points):
             reduction = Reduction(kind="sample", rows=len(rows), row_limit=limit)
             cores = found.core_sample_indices_
             if len(cores):
-                lengths, nearest = data.space.nearest(every, every[rows[cores]])
+                lengths, nearest = data.space.nearest(points, points[rows[cores]])
                 labels = np.where(lengths <= eps, labels[cores][nearest], NOISE)
             else:
-                labels = np.full(len(every), NOISE)
+                labels = np.full(len(points), NOISE)
         details = {
             "eps": data.space.stream_distance(eps),
             "suggested_eps": data.space.stream_distance(suggested),
-            "min_samples": least,
+            "min_samples": min_samples,
         }
         return Fit(labels.astype(np.int64)[which], reduction=reduction, details=details)
 
 
-def _suggest_eps(data: Data, points: Floats, counts: Ints, least: int) -> float:
+def _suggest_eps(data: Data, points: Floats, counts: Ints, min_samples: int) -> float:
     """The radius at which all but the outlying points are cores."""
     if len(points) == 1:
         return 1.0
     probes = points[sample_rows(len(points), _PROBES, data.rng)]
-    if len(points) <= 4 * least and np.median(counts) >= least:
+    if len(points) <= 4 * min_samples and np.median(counts) >= min_samples:
         # A few states that repeat exactly: keep each apart.
         return float(data.space.pair_distances(points).min() / 2)
-    lengths, _ = data.space.neighbours(points).kneighbors(probes, min(max(least, 2), len(points)))
+    lengths, _ = data.space.neighbours(points).kneighbors(
+        probes, min(max(min_samples, 2), len(points))
+    )
     middle, upper, most = np.quantile(lengths[:, -1], [0.5, 0.75, 0.97])
-    # The fence stops short of heavy noise; the margin keeps ties on a grid inside the radius.
+    # The lower quantiles bound the radius when noise is heavy. The margin keeps ties inside it.
     return float(min(most, max(3 * upper, 4 * middle))) * (1 + 1e-9)

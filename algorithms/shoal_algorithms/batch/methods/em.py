@@ -13,7 +13,7 @@ from shoal_algorithms.settings import Metric, Positive
 from shoal_algorithms.validity.choice import USUAL_K, Choice
 
 _SEARCH_ITERATIONS = 30
-_CRISP = 0.99
+_CRISP = 0.99  # the mean largest membership of components that do not overlap
 _DITHER_GAIN = 0.02  # log-likelihood per row that a component can gain from the shape of dither
 _PATIENCE = 4  # values of k tried past the best so far
 

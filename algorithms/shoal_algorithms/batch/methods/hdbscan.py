@@ -47,8 +47,8 @@ class Hdbscan(Method):
         min_cluster_size = self.min_cluster_size or min(n, max(5, n // 100))
         size = max(2, min_cluster_size * len(x) // n)
         # Dither makes small clumps by chance, which more neighbours smooth over.
-        usual = min(size, 10) if data.exact is None else min(3 * size, 20)
-        min_samples = min(self.min_samples or usual, len(x))
+        default = min(size, 10) if data.exact is None else min(3 * size, 20)
+        min_samples = min(self.min_samples or default, len(x))
         details: dict[str, bool | int | float] = {
             "min_cluster_size": min_cluster_size,
             "min_samples": min_samples,

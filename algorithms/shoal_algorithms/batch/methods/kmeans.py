@@ -68,7 +68,7 @@ class FromCenters(Method):
 
 
 class Kmeans(FromCenters):
-    """Lloyd's k-means."""
+    """Lloyd's k-means (1982), from k-means++ starts (Arthur and Vassilvitskii, 2007)."""
 
     method: Literal["kmeans"] = "kmeans"
 

@@ -21,20 +21,20 @@ class _Pairwise(Method):
 
 
 class Complete(_Pairwise):
-    """Merges the clusters whose farthest members are nearest, which keeps them compact."""
+    """Complete linkage: merges the clusters whose farthest members are nearest."""
 
     method: Literal["complete"] = "complete"
     metrics: ClassVar[frozenset[Metric]] = EVERY_METRIC
 
 
 class Average(_Pairwise):
-    """Merges the clusters whose members are nearest on average."""
+    """Average linkage (UPGMA): merges the clusters whose members are nearest on average."""
 
     method: Literal["average"] = "average"
     metrics: ClassVar[frozenset[Metric]] = EVERY_METRIC
 
 
 class Centroid(_Pairwise):
-    """Merges the clusters whose means are nearest. A merge can be lower than the one before."""
+    """Centroid linkage (UPGMC): merges the nearest means. A merge can be lower than the last."""
 
     method: Literal["centroid"] = "centroid"

@@ -67,14 +67,18 @@ class _SpanningTree(Method):
     def _cut_at_gaps(
         self, tree: Tree, linkage: Floats, least: int, weights: Floats | None, d: int
     ) -> tuple[Ints, Choice]:
-        """Cut between sizeable parts wherever the edge dwarfs those that hold each together."""
+        """Cut an edge between two parts of `least` rows if it is far longer than any inside them.
+
+        An edge that only attaches outliers does not count as inside. Once a part holds a cut,
+        every longer edge between it and another such part is cut too.
+        """
         n = len(linkage) + 1
-        gap = 1.25 + 3 / d**1.5  # chance gaps shrink as features are added
+        ratio = 1.25 + 3 / d**1.5  # chance gaps shrink as features are added
         steps = tree.lengths[tree.lengths > 0]
-        # Readings on a grid repeat, and the step from one value to the next is no gap.
-        grain = steps[0] if len(steps) >= USUAL_K else 0.0
+        # Between repeated rows edges have length 0, so the shortest other edge is the least scale.
+        resolution = steps[0] if len(steps) >= USUAL_K else 0.0
         weight = [1.0] * n if weights is None else weights.tolist()
-        held_at, divided = [grain] * n, [False] * n
+        longest_inside, holds_cut = [resolution] * n, [False] * n
         joins, gaps = [], []
         children = linkage[:, :2].astype(np.int64).T.tolist()
         for edge, (a, b, length) in enumerate(zip(*children, tree.lengths.tolist(), strict=True)):
@@ -82,12 +86,16 @@ class _SpanningTree(Method):
                 a, b = b, a
             if weight[b] >= least:
                 joins.append(length)
-                if divided[a] or divided[b] or length > gap * max(held_at[a], held_at[b]):
+                if (
+                    holds_cut[a]
+                    or holds_cut[b]
+                    or length > ratio * max(longest_inside[a], longest_inside[b])
+                ):
                     gaps.append(edge)
-            only_strays = weight[b] < least <= weight[a]
+            only_outliers = weight[b] < least <= weight[a]
             weight.append(weight[a] + weight[b])
-            held_at.append(held_at[a] if only_strays else max(length, grain))
-            divided.append(divided[a] or gaps[-1:] == [edge])
+            longest_inside.append(longest_inside[a] if only_outliers else max(length, resolution))
+            holds_cut.append(holds_cut[a] or gaps[-1:] == [edge])
 
         labels = cuts.cut_edges(tree, np.isin(np.arange(n - 1), gaps[1 - self.k_max :]))
         k = int(labels.max()) + 1

@@ -11,7 +11,9 @@ from shoal_algorithms.settings import Metric
 from shoal_algorithms.validity.choice import Choice
 
 ROW_LIMIT = 3000
-_CLEAR_GAP = 6  # along one line or ring, an eigenvalue is at most about 4 times the one before
+_CLEAR_GAP = (
+    6  # eigengap: along one line or ring, an eigenvalue is at most about 4 times the one before
+)
 
 
 class Spectral(Method):

@@ -8,7 +8,7 @@ from shoal_algorithms.validity.partition import by_first_appearance
 
 
 class Transfer(FromCenters):
-    """Single-sample moves that lower the squared error, where k-means would have stopped."""
+    """Hartigan's method (1975): single-sample moves lower the error where k-means would stop."""
 
     method: Literal["transfer"] = "transfer"
 

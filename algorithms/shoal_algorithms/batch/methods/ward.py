@@ -13,7 +13,7 @@ from shoal_algorithms.validity.partition import by_first_appearance
 
 
 class Ward(Method):
-    """Ward's hierarchy: each merge is the one that adds least to the squared error."""
+    """Ward's hierarchy (1963): each merge is the one that adds least to the squared error."""
 
     method: Literal["ward"] = "ward"
     polish: bool = Field(False, description="After the cut, move single samples as in `transfer`.")
@@ -26,11 +26,11 @@ class Ward(Method):
             data,
             leaves,
             lambda: ward_linkage(leaves.points, leaves.weights, leaves.progress),
-            _tidied,
+            _refined,
         )
         return polished(fit, data, max_passes=100) if self.polish else fit
 
 
-def _tidied(x: Floats, labels: Ints) -> Ints:
+def _refined(x: Floats, labels: Ints) -> Ints:
     """Ward's borders between touching clusters are ragged, which would hide that they are there."""
     return transfer(x, by_first_appearance(labels)[0], max_passes=10)[0]

@@ -1,0 +1,46 @@
+"""Filling missing readings from the nearest neighbour (hot-deck imputation)."""
+
+import numpy as np
+
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.validity.partition import sample_rows
+
+_DONORS = 2000
+_BLOCK = 2048
+
+
+def typical_row(x: Floats, rng: np.random.Generator) -> Floats:
+    """Each feature's median over a sample, or any reading of it, or 0 where it was never read."""
+    sample = x[sample_rows(len(x), 1001, rng)]
+    unseen = np.isnan(sample).all(axis=0)
+    sample[0, unseen] = np.nan_to_num(np.fmax.reduce(x[:, unseen], axis=0))
+    medians: Floats = np.nanmedian(sample, axis=0)
+    return medians
+
+
+def fill_missing(x: Floats, scale: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
+    """Borrow each missing reading from the row that is nearest on the readings present.
+
+    A mean in its place would strand the row between clusters. Returns the rows and how many of
+    them had a gap.
+    """
+    missing = np.isnan(x)
+    if not missing.any():
+        return x, 0
+    gaps = missing.sum(axis=1)
+    typical = typical_row(x, rng)
+    shuffled = rng.permutation(len(x))
+    donors = shuffled[np.argsort(gaps[shuffled], kind="stable")[:_DONORS]]
+    fullest = donors[gaps[donors] == gaps[donors[0]]]
+    donors = fullest if 10 * len(fullest) >= len(donors) else donors
+    given = np.where(missing[donors], typical, x[donors])
+    scaled = (given - typical) / scale
+    # Squared distance over the readings present is then one matrix product, less a constant.
+    terms = np.hstack([scaled**2, -2 * scaled]).T
+
+    filled = x.copy()
+    incomplete = np.flatnonzero(gaps)
+    for rows in np.array_split(incomplete, -(-len(incomplete) // _BLOCK)):
+        present = np.hstack([~missing[rows], np.nan_to_num((x[rows] - typical) / scale)])
+        filled[rows] = np.where(missing[rows], given[(present @ terms).argmin(axis=1)], x[rows])
+    return filled, len(incomplete)

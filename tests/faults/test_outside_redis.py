@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from shoal.errors import ShoalError
+from shoal.store.connection import connect
 from shoal.store.fitness import checked
 from tests.redis_servers import RedisServer, free_port
 from tests.servers import Service, wait_for
@@ -71,7 +72,11 @@ def test_a_wrong_url_is_refused_without_quoting_the_password(server):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"maxmemory_policy": "volatile-lru"}, "may evict"), ({"appendonly": "no"}, "persistence")],
+    [
+        ({"maxmemory_policy": "volatile-lru"}, "may evict"),
+        ({"appendonly": "no"}, "persistence"),
+        ({"appendfsync": "everysec"}, "appendfsync is everysec"),
+    ],
 )
 def test_a_redis_that_may_lose_data_must_be_accepted(tmp_path, options, cause):
     with RedisServer(tmp_path, **options) as unfit:
@@ -80,6 +85,21 @@ def test_a_redis_that_may_lose_data_must_be_accepted(tmp_path, options, cause):
         if cause == "persistence":
             with pytest.raises(RuntimeError, match=cause):
                 Service(tmp_path, "--redis-url", unfit.url).start()
+
+
+def test_where_config_is_hidden_a_write_waits_for_the_disk(tmp_path):
+    async def write_and_count_syncs(url):
+        async with connect(await checked(url, accept_data_loss=False)) as redis:
+            await redis.durable.set("shoal:probe", 1)
+            return await redis.execute_command("WAITAOF", 1, 0, 1)  # on the pool's one connection
+
+    with RedisServer(tmp_path, appendfsync="everysec") as lazy:
+        if lazy.client.info()["redis_version"].startswith("7.0"):
+            pytest.skip("WAITAOF came with Redis 7.2")
+        lazy.client.execute_command("ACL", "SETUSER", "default", "-config")
+        assert asyncio.run(write_and_count_syncs(lazy.url))[0] == 1
+        lazy.client.execute_command("ACL", "SETUSER", "default", "-waitaof")
+        assert "lacks WAITAOF" in refusal(lazy.url)
 
 
 def test_a_full_redis_refuses_writes_and_still_reads_and_deletes(server, http, url):

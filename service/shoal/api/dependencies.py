@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, cast
 
-from fastapi import Depends, Header, Path, Request
+from fastapi import Depends, Path, Request
 
 from shoal.engine.streams import Streams
 from shoal.errors import Invalid
@@ -35,18 +35,6 @@ def streams_of(request: Request) -> Streams:
     return cast(Streams, request.app.state.streams)
 
 
-async def _idempotency_key(
-    idempotency_key: Annotated[
-        str | None,
-        Header(description="Sent again, it returns the first answer and changes nothing."),
-    ] = None,
-) -> None:
-    pass
-
-
-IDEMPOTENT = Depends(_idempotency_key)  # documents the header
-
-
 def conditions_of(request: Request, body: bytes) -> Conditions:
     tags = ",".join(request.headers.getlist("if-match")).encode("latin-1").split(b",")
     if_match = tuple(tag.strip(b'" \t') for tag in tags) if "if-match" in request.headers else ()
@@ -66,8 +54,14 @@ def _key_of(request: Request, body: bytes) -> IdempotencyKey | None:
             "Use a UUID.",
             field="Idempotency-Key",
         )
-    target = f"{request.method} {request.scope['path']}".encode()
-    return IdempotencyKey.of(key.encode(), target, request.scope["query_string"], body)
+
+    def of(path: str) -> IdempotencyKey:
+        target = f"{request.method} {path}".encode()
+        return IdempotencyKey.of(key.encode(), target, request.scope["query_string"], body)
+
+    # Without the stream's name, so that the key still holds after an import under another.
+    path, name = request.scope["path"], request.path_params.get("stream")
+    return of(path.removeprefix(f"/v1/streams/{name}"))._replace(in_format_1=lambda: of(path))
 
 
 async def streams_for(request: Request) -> Streams:
@@ -82,4 +76,4 @@ async def streams_for(request: Request) -> Streams:
 
 StreamName = Annotated[str, Depends(stream_name)]
 StreamsDep = Annotated[Streams, Depends(streams_for)]
-ReceiptDep = Annotated[None, IDEMPOTENT]
+IDEMPOTENT = Depends(lambda: None)

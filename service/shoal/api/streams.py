@@ -54,8 +54,7 @@ async def create_stream(
     name: StreamName, streams: StreamsDep, settings: StreamSettings | None = None
 ) -> Response:
     """Create a stream. The same settings again are fine; different ones are 409."""
-    new = await configure.create(streams, name, settings or StreamSettings())
-    return state_response(await streams.read(name), 201 if new else 200)
+    return described(await configure.create(streams, name, settings or StreamSettings(), describe))
 
 
 @router.get(
@@ -95,14 +94,23 @@ async def change_stream(
     ],
 ) -> Response:
     """Change settings on a running stream."""
-    await configure.change_settings(streams, name, changes)
-    return state_response(await streams.read(name))
+    return described(await configure.change_settings(streams, name, changes, describe))
 
 
 @router.delete("/{stream}", dependencies=[needs(Role.ADMIN)], status_code=204)
 async def delete_stream(name: StreamName, streams: StreamsDep) -> None:
     """Remove a stream and all that is stored for it."""
     await streams.delete(name)
+
+
+def describe(stream: Stream, new: bool) -> bytes:
+    """The answer to a change, as it is kept for a repeat."""
+    return b"%d %s %s" % (201 if new else 200, etag(stream).encode(), state_response(stream).body)
+
+
+def described(answer: bytes) -> Response:
+    status, version, state = answer.split(b" ", 2)
+    return json_response(state, int(status), ETag=version.decode())
 
 
 def etag(stream: Stream) -> str:

@@ -48,7 +48,7 @@ class Link:
         self, method: str, path: str, headers: dict[str, str], stream: bool = False, **parts: Any
     ) -> httpx.Response:
         """A successful response. Every try carries one key, so a change is applied once."""
-        if method in ("POST", "PATCH"):
+        if method != "GET":
             headers = {"Idempotency-Key": secrets.token_hex(16)} | headers
         request = self._http.build_request(method, path, headers=headers, **parts)
         failures = 0

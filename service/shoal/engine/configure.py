@@ -5,6 +5,7 @@ from typing import Any
 from shoal.engine.stream import Transaction
 from shoal.engine.stream_settings import StreamSettings
 from shoal.engine.streams import Streams
+from shoal.engine.write_queue import Describe
 from shoal.errors import Conflict
 from shoal.store import window
 from shoal.store.keys import Part
@@ -12,22 +13,25 @@ from shoal.store.snapshot import Write
 from shoal_algorithms.settings import LIVE_SETTINGS as LIVE_LEARNER_SETTINGS
 
 
-async def create(streams: Streams, name: str, settings: StreamSettings) -> bool:
-    """Whether the stream is new. One that exists must have these same settings."""
+async def create(
+    streams: Streams, name: str, settings: StreamSettings, describe: Describe
+) -> bytes:
+    """A stream that exists must have these same settings."""
 
-    async def compare(transaction: Transaction) -> bytes:
+    async def compare(transaction: Transaction) -> None:
         if differing := transaction.stream.settings.differences(settings):
             raise Conflict(
                 f"stream {name!r} exists with other settings: {', '.join(differing)}",
                 "Change it with PATCH, delete it first, or choose another name.",
                 field=differing[0],
             )
-        return b"same" if transaction.stream.token else b"new"
 
-    return await streams.change(name, compare, create=settings) == b"new"
+    return await streams.configure(name, compare, describe, settings)
 
 
-async def change_settings(streams: Streams, name: str, changes: dict[str, Any]) -> None:
+async def change_settings(
+    streams: Streams, name: str, changes: dict[str, Any], describe: Describe
+) -> bytes:
     async def apply(transaction: Transaction) -> None:
         stream = transaction.stream
         settings = stream.settings.changed(changes)
@@ -39,4 +43,4 @@ async def change_settings(streams: Streams, name: str, changes: dict[str, Any]) 
         stream.definition = stream.definition.replace(settings=settings)
         transaction.writes += window.trim(stream.window_start), Write("PERSIST", Part.WINDOW)
 
-    await streams.change(name, apply)
+    return await streams.configure(name, apply, describe, None)

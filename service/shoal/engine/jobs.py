@@ -101,7 +101,7 @@ async def output_of(redis: Redis, name: str, job: Job, output: Output) -> bytes:
 async def cancel(streams: Streams, name: str, kind: str, job_id: str) -> Job:
     """A job that has ended stays as it is."""
     job = await find(streams, name, kind, job_id)
-    return job if job.finished else await end(streams, Ticket(name, job_id), "cancelled") or job
+    return await end(streams, Ticket(name, job_id), "cancelled") or job
 
 
 async def end(
@@ -113,11 +113,11 @@ async def end(
 ) -> Job | None:
     """End a job unless it has ended. `sequel` may change the stream and the job in that commit."""
 
-    async def apply(transaction: Transaction) -> Job | None:
+    async def apply(transaction: Transaction) -> bytes:
         every = await jobs.read_all(streams.redis, ticket.stream)
         job = next((each for each in every if each.id == ticket.job_id), None)
         if job is None or job.finished:
-            return job
+            return job.model_dump_json().encode() if job else b""
         older = [each for each in every if each.finished and each.kind == job.kind]
         job = job.model_copy(update={"status": status, **details})
         if job.kind == REFIT:
@@ -132,6 +132,7 @@ async def end(
             # The one before always stays, so that two large results can be compared.
             if count > limits.KEPT_JOBS or (count > 2 and kept_bytes > limits.KEPT_JOB_BYTES):
                 transaction.writes += jobs.forget(other)
-        return job
+        return job.model_dump_json().encode()
 
-    return await streams.change(ticket.stream, apply)
+    ended = await streams.change(ticket.stream, apply)
+    return Job.model_validate_json(ended) if ended else None

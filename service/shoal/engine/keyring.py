@@ -9,6 +9,7 @@ from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
 
+import msgspec
 from pydantic import BaseModel, ConfigDict, Field
 
 from shoal.errors import Conflict, Forbidden, NotFound, Unauthenticated
@@ -17,6 +18,7 @@ from shoal.logs import log
 from shoal.settings import ServerSettings
 from shoal.store import api_keys
 from shoal.store.connection import Redis, RedisError
+from shoal.store.idempotency import IdempotencyKey, answer_gone
 
 _TRUSTED_SECONDS = 0.5  # for which a worker goes by what it last read of a key
 _REMEMBERED = 10_000
@@ -73,6 +75,16 @@ class ApiKey(Grant):
 
 class NewKey(ApiKey):
     key: str = Field(description="The secret. It is shown only this once.")
+
+
+class _Making(msgspec.Struct):
+    """A key that is being made. Noted first, so that a repeated request makes the same one."""
+
+    salt: bytes
+    digest: str
+    id: str
+    created: float
+    done: bool = False
 
 
 _EVERYTHING = Grant(roles=[Role.ADMIN])
@@ -158,7 +170,10 @@ class Keyring:
         records = await api_keys.read_all(self._redis)
         return {digest: ApiKey.model_validate(record) for digest, record in records.items()}
 
-    async def create(self, grant: Grant) -> NewKey:
+    async def create(
+        self, grant: Grant, once: IdempotencyKey | None = None, seed: str = ""
+    ) -> NewKey:
+        """A repeat can be told the secret again if it brings the same secret `seed`."""
         count = await api_keys.count(self._redis)
         closes_server = not (count or self._admin)
         if closes_server and not grant.manages_keys:
@@ -168,15 +183,30 @@ class Keyring:
             )
         if count >= MAX_API_KEYS:
             raise Conflict(f"there are already {MAX_API_KEYS:,} keys", "Revoke some.")
-        secret = f"shoal_{secrets.token_hex(24)}"
-        key = ApiKey(**grant.model_dump(), id=secrets.token_hex(6), created=time.time())
-        await api_keys.add(self._redis, api_keys.digest_of(secret), key.model_dump())
+        salt, seed = secrets.token_bytes(24), seed or secrets.token_hex(24)
+        digest = api_keys.digest_of(_secret_from(seed, salt))
+        making = _Making(salt, digest, secrets.token_hex(6), time.time())
+        if once:
+            noted = await api_keys.note(self._redis, once, msgspec.json.encode(making))
+            making = msgspec.json.decode(noted, type=_Making)
+        key = ApiKey(**grant.model_dump(), id=making.id, created=making.created)
+        if not making.done:  # or a repeat would bring back a key that was revoked since
+            await api_keys.add(self._redis, making.digest, key.model_dump())
+            making.done = True
+            if once:
+                await api_keys.note(self._redis, once, msgspec.json.encode(making), replace=True)
         self._close()
         if closes_server:
             await _reach_every_worker()
+        secret = _secret_from(seed, making.salt)
+        if api_keys.digest_of(secret) != making.digest:
+            raise answer_gone(f"It made the key {key.id}; revoke that if its secret is lost.")
         return NewKey(**key.model_dump(), key=secret)
 
-    async def revoke(self, key_id: str) -> None:
+    async def revoke(self, key_id: str, once: IdempotencyKey | None = None) -> None:
+        if once and await api_keys.recall(self._redis, once) is not None:
+            await _reach_every_worker()
+            return
         keys = await self.keys()
         digest = next((digest for digest, key in keys.items() if key.id == key_id), None)
         if digest is None:
@@ -188,7 +218,14 @@ class Keyring:
                 "this is the last key that can manage keys",
                 "Make another admin key first, or start the server with SHOAL_ADMIN_KEY.",
             )
+        if once:
+            with suppress(RedisError):  # revoking must work on a full Redis
+                await api_keys.note(self._redis, once, b"")
         await _reach_every_worker()
+
+
+def _secret_from(seed: str, salt: bytes) -> str:
+    return f"shoal_{hmac.new(seed.encode(), salt, 'sha256').hexdigest()[:48]}"
 
 
 async def _reach_every_worker() -> None:

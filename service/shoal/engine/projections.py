@@ -74,7 +74,7 @@ async def live_map(streams: Streams, name: str, asked: MapRequest) -> dict[str, 
     return shown.describe("pca", principal_components(cloud, previous))
 
 
-async def start(streams: Streams, name: str, asked: ProjectionRequest, _: None = None) -> Job:
+async def start(streams: Streams, name: str, asked: ProjectionRequest) -> Job:
     (await streams.read(name)).require_model()
     return await jobs.submit(streams, name, PROJECTION, asked.model_dump(mode="json"))
 

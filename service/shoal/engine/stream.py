@@ -120,10 +120,6 @@ class Stream:
         return self.model
 
     @property
-    def vitals(self) -> StreamStats:
-        return self.stats
-
-    @property
     def token(self) -> bytes:
         """Empty for a stream that is not stored yet."""
         return self.stored.token

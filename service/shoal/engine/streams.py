@@ -9,7 +9,14 @@ from shoal import limits
 from shoal.engine.ingest import Push
 from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import StreamSettings
-from shoal.engine.write_queue import Operation, Request, Storage, WriteQueue, no_such_stream
+from shoal.engine.write_queue import (
+    Describe,
+    Operation,
+    Request,
+    Storage,
+    WriteQueue,
+    no_such_stream,
+)
 from shoal.errors import Overloaded
 from shoal.settings import ServerSettings
 from shoal.store import catalogue
@@ -70,6 +77,12 @@ class Streams:
         """
         return cast(Result, await self._submit(name, operation, create, 0, False))
 
+    async def configure(
+        self, name: str, operation: Operation, describe: Describe, create: StreamSettings | None
+    ) -> bytes:
+        """As `change`, but the answer describes the outcome."""
+        return cast(bytes, await self._submit(name, operation, create, 0, False, describe))
+
     async def delete(self, name: str) -> None:
         self._queues.forget(name)
         if not await catalogue.remove(self.redis, name, self.conditions):
@@ -86,9 +99,11 @@ class Streams:
         create: StreamSettings | None,
         size: int,
         only_learns: bool,
+        describe: Describe | None = None,
     ) -> asyncio.Future[Any]:
         answer = asyncio.get_running_loop().create_future()
-        self._queues.add(name, Request(work, self.conditions, create, size, answer, only_learns))
+        request = Request(work, self.conditions, create, size, answer, only_learns, describe)
+        self._queues.add(name, request)
         return answer
 
 

@@ -21,6 +21,8 @@ from shoal.store.snapshot import Snapshot
 from shoal_algorithms.errors import Refused
 
 Operation = Callable[[Transaction], Awaitable[Any]]
+Describe = Callable[[Stream, bool], bytes]
+"""An answer from the stream as a commit leaves it, and whether that commit makes it."""
 
 _GROUP_BYTES = 4 * 2**20
 _LEARN_AHEAD_BYTES = 16 * 1024  # smaller groups gain more by waiting for others to join them
@@ -43,6 +45,7 @@ class Request:
     answer: asyncio.Future[Any]
     only_learns: bool = True
     """Whether the window's new rows say all that it does to the model."""
+    describe: Describe | None = None
 
     @property
     def joins_others(self) -> bool:
@@ -187,6 +190,8 @@ class WriteQueue:
                 stream = transaction.stream
                 writes = transaction.finish(base, any(each.conditions.key for each in group))
                 token = stream.token
+                if first.describe:
+                    outcomes = [first.describe(stream, not base.token)]
         except (ShoalError, Refused) as error:
             stream, outcomes = None, [error] * len(group)
         except Exception as error:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import orjson
 
 from shoal.store.connection import Redis
-from shoal.store.keys import API_KEYS
+from shoal.store.idempotency import KEPT_SECONDS, IdempotencyKey, IdempotencyRecord
+from shoal.store.keys import API_KEYS, key_request
 from shoal.store.snapshot import FORMAT, check_format
 
 Record = dict[str, object]
@@ -31,6 +32,19 @@ async def add(redis: Redis, digest: str, record: Record) -> None:
 async def remove(redis: Redis, digest: str, keep_one_of: Sequence[str]) -> bool:
     """Refuses if all of `keep_one_of`, where any are given, have meanwhile been removed."""
     return bool(await redis.durably("EVAL", _REMOVE, 1, API_KEYS, digest, *keep_one_of))
+
+
+async def recall(redis: Redis, key: IdempotencyKey) -> bytes | None:
+    """What was noted of an earlier request with this key. Refuses if that was another request."""
+    stored = await redis.execute_command("GET", key_request(key.key))
+    return IdempotencyRecord(stored).require_answer(key) if stored else None
+
+
+async def note(redis: Redis, key: IdempotencyKey, text: bytes, replace: bool = False) -> bytes:
+    """Returns the note that then stands, which is the first unless it is to be replaced."""
+    command = "SET", key_request(key.key), b"%s=%s" % (key.fingerprint, text), "EX", KEPT_SECONDS
+    earlier = await redis.durably(*command, *() if replace else ("NX", "GET"))
+    return text if replace or not earlier else IdempotencyRecord(earlier).require_answer(key)
 
 
 async def count(redis: Redis) -> int:

@@ -41,7 +41,7 @@ async def confirm(redis: Redis, stream: str) -> None:
 
 async def remove(redis: Redis, stream: str, conditions: Conditions) -> bool:
     """Delete every key of a stream, and say whether it existed."""
-    given = conditions.key or (b"", b"")
+    given = conditions.key[:2] if conditions.key else (b"", b"")
     outcome, *record = await redis.durable.register_script(_DELETE)(
         [tombstone(stream, given[0]), *keys(stream, _DELETED_PARTS)],
         [*given, KEPT_SECONDS, *conditions.if_match],
@@ -49,8 +49,7 @@ async def remove(redis: Redis, stream: str, conditions: Conditions) -> bool:
     if outcome == b"changed":
         raise changed_since()
     if record and conditions.key:
-        if isinstance(answer := IdempotencyRecord(*record).answer(conditions.key), Exception):
-            raise answer
+        IdempotencyRecord(*record).require_answer(conditions.key)
         if await redis.exists(key(stream, Part.HEAD)):  # a later stream of the same name
             return True
     await redis.zrem(STREAM_INDEX, stream)

@@ -27,10 +27,10 @@ _MOVING = (exceptions.AskError, exceptions.TryAgainError)  # MOVED is an AskErro
 
 
 class Cluster(Redis):
-    def __init__(self, options: dict[str, Any], addresses: list[Address]) -> None:
+    def __init__(self, options: dict[str, Any], addresses: list[Address], lossy: bool) -> None:
         self.addresses = addresses
         """Of every node, replicas included."""
-        self._options = options
+        self._options, self._lossy = options, lossy
         self._nodes: dict[Address, Node] = {}
         self._first_slots: list[int] = []
         self._owners: list[Node] = []
@@ -116,5 +116,6 @@ class Cluster(Redis):
 
     def _node(self, address: Address) -> Node:
         if address not in self._nodes:
-            self._nodes[address] = Node(self._options | {"host": address[0], "port": address[1]})
+            options = self._options | {"host": address[0], "port": address[1]}
+            self._nodes[address] = Node(options, lossy=self._lossy)
         return self._nodes[address]

@@ -28,10 +28,9 @@ local function finish(outcome)
   return outcome
 end
 
--- An answer that writes nothing still rests on an earlier write, which a replica may lack. WAIT
--- covers that only after a write on this connection, so make one that changes nothing.
+-- An answer that writes nothing still rests on an earlier write, which a replica or the disk may
+-- lack. WAIT and WAITAOF cover that only after a write on this connection, so make an empty one.
 local function confirm(outcome)
-  redis.set_repl(redis.REPL_REPLICA)
   redis.call('EXPIRE', head, 2 ^ 30)
   redis.call('PERSIST', head)
   return finish(outcome)
@@ -57,7 +56,10 @@ for at = first_key, first_write - 1, 3 do
   end
 end
 if #repeats > 1 then return confirm(repeats) end
-if token == expected then return confirm({'done'}) end
+if token == expected then
+  redis.set_repl(redis.REPL_REPLICA) -- it acknowledges no change, so it is not worth a sync
+  return confirm({'done'})
+end
 
 local kept, since_ms, reply_bytes
 if new_keys > 0 then

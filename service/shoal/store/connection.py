@@ -1,7 +1,8 @@
 """Reaching Redis, and what to say when that fails.
 
 A URL's fragment says what is behind it: `#managed`, `#server` or `#cluster=HOST:PORT,...`. With
-one, a process can start while Redis is away, or after the URL's own node has died.
+one, a process can start while Redis is away, or after the URL's own node has died. After
+`#lossy-`, writes are not waited for to reach the disk.
 """
 
 from collections.abc import AsyncIterator
@@ -48,13 +49,14 @@ def _client(url: str) -> Redis:
     try:
         options: dict[str, Any] = dict(parse_url(url))
         parts = urlsplit(url)
-        kind, _, nodes = parts.fragment.partition("=")
+        kind, _, nodes = parts.fragment.removeprefix("lossy-").partition("=")
+        lossy = parts.fragment.startswith("lossy-")
         if "path" not in options and "@" in parts.path + parts.query + parts.fragment:
             raise ValueError
         if kind == "cluster":
             addresses = (node.rpartition(":") for node in nodes.split(","))
-            return Cluster(options, [(host, int(port)) for host, _, port in addresses])
-        return Node(options, may_have_replicas=kind != "managed")
+            return Cluster(options, [(host, int(port)) for host, _, port in addresses], lossy)
+        return Node(options, kind == "managed", lossy)
     except (ValueError, TypeError, RedisError):
         raise Invalid(  # without the cause, which may quote the password
             "the Redis URL is not valid",

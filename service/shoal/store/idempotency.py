@@ -1,6 +1,7 @@
 """What a request asks of the change that it makes: that it counts once, and on which state."""
 
 import hashlib
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from shoal.errors import Gone, Invalid, PreconditionFailed
@@ -12,6 +13,8 @@ _DIGEST_BYTES = 16
 class IdempotencyKey(NamedTuple):
     key: bytes
     fingerprint: bytes
+    in_format_1: Callable[[], "IdempotencyKey"] | None = None
+    """Whose fingerprints included the stream's name."""
 
     @classmethod
     def of(cls, key: bytes, *request: bytes) -> Self:
@@ -33,6 +36,8 @@ class IdempotencyRecord(NamedTuple):
 
     def answer(self, key: IdempotencyKey) -> bytes | Invalid | Gone:
         if not self.stored.startswith(key.fingerprint):
+            if key.in_format_1:
+                return self.answer(key.in_format_1())
             return Invalid(
                 "this Idempotency-Key was already used for a different request",
                 "Use a new key for each new request.",
@@ -41,11 +46,13 @@ class IdempotencyRecord(NamedTuple):
         if len(self.stored) > _DIGEST_BYTES:
             return self.stored[_DIGEST_BYTES + 1 :]
         if self.long_reply is None:
-            return Gone(
-                "this request was already applied, and its answer is no longer kept",
-                "Do not send it again. The stream's window holds the answers to recent samples.",
-            )
+            return answer_gone("The stream's window holds the answers to recent samples.")
         return self.long_reply
+
+    def require_answer(self, key: IdempotencyKey) -> bytes:
+        if isinstance(answer := self.answer(key), Exception):
+            raise answer
+        return answer
 
 
 class Conditions(NamedTuple):
@@ -56,6 +63,11 @@ class Conditions(NamedTuple):
     def check(self, token: bytes) -> None:
         if self.if_match and not (token and (token in self.if_match or b"*" in self.if_match)):
             raise changed_since()
+
+
+def answer_gone(remedy: str) -> Gone:
+    detail = "this request was already applied, and its answer is no longer kept"
+    return Gone(detail, f"Do not send it again. {remedy}")
 
 
 def changed_since() -> PreconditionFailed:

@@ -48,6 +48,11 @@ def keys(stream: str, parts: Iterable[Part]) -> list[str]:
     return [prefix + part for part in parts]
 
 
+def key_request(idempotency_key: bytes) -> str:
+    """A string: the record of a request that made or revoked an API key."""
+    return f"shoal:key-request:{idempotency_key.hex()}"
+
+
 def tombstone(stream: str, idempotency_key: bytes) -> str:
     """A string: the record of a deletion, which outlives the stream."""
     return f"shoal:{{{stream}}}:deleted-{idempotency_key.hex()}"

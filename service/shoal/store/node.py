@@ -15,6 +15,7 @@ from shoal.store.pipeline import Pipeline, packed
 from shoal.store.watch import Watch
 
 _REPLICA_MS = 1000
+_DISK_MS = 3000  # under `appendfsync everysec`, a sync may be two seconds away
 _REPLICATION = packed(("INFO", "replication"))
 _OPTIONS: dict[str, Any] = {
     "max_connections": 64,
@@ -28,11 +29,12 @@ _OPTIONS: dict[str, Any] = {
 
 
 class Node(Redis):
-    def __init__(self, options: dict[str, Any], may_have_replicas: bool = True) -> None:
+    def __init__(self, options: dict[str, Any], managed: bool = False, lossy: bool = False) -> None:
+        """A `managed` one syncs before it replies. A `lossy` one is not waited for to sync."""
         self._pool = library.BlockingConnectionPool(**options | _OPTIONS)
         self._client = library.Redis.from_pool(self._pool)
         self._watch = Watch(self._pool.make_connection())
-        self._may_have_replicas = may_have_replicas
+        self._managed, self._lossy = managed, lossy
         self._writes = Pipeline(partial(self._watch.run, self._write))
         self._scripts = Pipeline(partial(self._watch.run, self._read))
 
@@ -65,7 +67,7 @@ class Node(Redis):
             await self._pool.release(connection)
 
     async def _write(self, commands: list[bytes]) -> list[Any]:
-        if not self._may_have_replicas:
+        if self._managed:
             return await self._read(commands)
         connection = await self._pool.get_connection()
         try:
@@ -76,6 +78,8 @@ class Node(Redis):
                 raise replication
             if b"state=online" in replication or b"role:master" not in replication:
                 await _wait_for_replica(connection)
+            elif not self._lossy:
+                await _wait_for_disk(connection)
             return replies
         finally:
             await self._pool.release(connection)
@@ -86,6 +90,13 @@ async def _wait_for_replica(connection: AbstractConnection) -> None:
     (replicas,) = await _exchange(connection, [packed(("WAIT", 1, _REPLICA_MS))])
     if isinstance(replicas, Exception) or not replicas:  # an error: it is no longer the primary
         raise exceptions.TimeoutError("no replica confirmed the write")
+
+
+async def _wait_for_disk(connection: AbstractConnection) -> None:
+    """An error means Redis 7.0 or no append-only file, which the preflight check has judged."""
+    (synced,) = await _exchange(connection, [packed(("WAITAOF", 1, 0, _DISK_MS))])
+    if not isinstance(synced, Exception) and not synced[0]:
+        raise exceptions.TimeoutError("the write did not reach the disk")
 
 
 async def _exchange(connection: AbstractConnection, commands: list[bytes]) -> list[Any]:

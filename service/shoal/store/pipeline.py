@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, cast
 
 import hiredis
 
@@ -56,7 +56,7 @@ class Pipeline:
 
 
 def packed(command: Command) -> bytes:
-    return hiredis.pack_command(command)
+    return cast(bytes, hiredis.pack_command(command))
 
 
 def settle(future: asyncio.Future[Any], outcome: Any) -> None:

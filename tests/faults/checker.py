@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 
-from tests.faults.traffic import SETTINGS
+from tests.faults.traffic import FORGETFUL, SETTINGS
 from tests.servers import wait_for
 
 _COLUMNS = ("cluster", "label", "distance", "novel")
@@ -13,6 +13,10 @@ def check(traffic):
     """Raises on the first breach of the promise. Returns how much was checked."""
     tally = Counter()
     for stream, pushes in traffic.pushes.items():
+        if stream in FORGETFUL:  # the window cannot tell, but any loss would change the replay
+            _check_replay(traffic, stream, traffic.steps[stream])
+            tally["samples"] += sum(len(push.samples) for push in pushes)
+            continue
         window = list(_every(traffic, f"{stream}/samples", "samples", "from_seq", limit=50_000))
         since = traffic.last_deletion if stream == "churned" else 0
         tally["samples"] += check_samples(pushes, window, since)
@@ -20,7 +24,7 @@ def check(traffic):
         tally["critiques"] += _check_critiques(traffic, stream)
         tally += _check_refits(traffic, stream)
         if stream != "busy":  # whose critiques and adoptions fell in an order that nobody knows
-            steps = traffic.steps if stream == "ordered" else _as_steps(window)
+            steps = traffic.steps.get(stream) or _as_steps(window)
             _check_replay(traffic, stream, steps)
     return dict(tally)
 
@@ -34,7 +38,9 @@ def check_samples(pushes, window, since=0):
     for push in pushes:
         found = [stored.pop(sample["time"], None) for sample in push.samples]
         if not any(found):
-            assert not push.answer or push.sent < since, f"an acknowledged push was lost: {push}"
+            assert not (push.answer or push.acknowledged) or push.sent < since, (
+                f"an acknowledged push was lost: {push}"
+            )
             continue
         assert all(found), f"a push was applied in part: {push}"
         first = found[0]["seq"]
@@ -42,6 +48,7 @@ def check_samples(pushes, window, since=0):
         assert [s["values"] for s in found] == [[s["a"], s["b"], s["c"]] for s in push.samples]
         if push.answer:
             assert push.answer == _answer(found), f"another answer is stored: {push}, {found}"
+        if push.answer or push.acknowledged:
             acknowledged += len(found)
     assert not stored, "a sample is stored that nobody sent"
     return acknowledged

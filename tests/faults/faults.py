@@ -77,7 +77,7 @@ class Faults:
 
     def pause_writer(self):
         with _paused(self._child("serving.web")):
-            time.sleep(1.2)  # longer than its turn
+            time.sleep(1.2)  # longer than its lease
 
     def freeze_redis(self):
         refused = self._traffic.refusals[503]

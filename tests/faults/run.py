@@ -31,14 +31,14 @@ def draw(kills, seed):
 def survive(folder, schedule, seed):
     """Returns how much was acknowledged and checked."""
     rng = np.random.default_rng(seed)
-    with Service(folder, "--workers", 2) as service:
+    with Service(folder, "--workers", 2, env={"SHOAL_CACHE_MB": "1"}) as service:
         with Traffic([service.url], seed) as traffic:
             faults = Faults(service, traffic, rng)
             for number, fault in enumerate(schedule, 1):
                 traffic.wait_for_progress()
                 if number % 100 == 0:
                     traffic.wait_for_adoption()
-                time.sleep(rng.uniform(0, 0.2))
+                time.sleep(rng.uniform(0, 0.1))
                 print(f"{time.strftime('%X')} {number}/{len(schedule)} {fault}", flush=True)
                 getattr(faults, fault)()
             traffic.wait_for_progress()

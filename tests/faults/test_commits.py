@@ -4,41 +4,19 @@ import asyncio
 import signal
 from contextlib import asynccontextmanager, suppress
 
-import numpy as np
-import orjson
 import pytest
 
-from shoal.block import Block
-from shoal.engine.ingest import Push
-from shoal.engine.streams import Streams
 from shoal.errors import Conflict, Overloaded, Unavailable
 from shoal.limits import MAX_WAITING_PER_STREAM
-from shoal.settings import ServerSettings
 from shoal.store import managed
-from shoal.store.connection import RedisError, connect
-from shoal.store.idempotency import Conditions, IdempotencyKey
+from shoal.store.connection import RedisError
+from shoal.store.idempotency import IdempotencyKey
 from shoal.store.keys import Part, key
+from tests.faults.writers import push, writer
 from tests.redis_servers import RedisCluster, RedisServer
 from tests.servers import wait_for
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
-def server(tmp_path):
-    with RedisServer(tmp_path) as running:
-        yield running
-
-
-@asynccontextmanager
-async def writer(url):
-    async with connect(url) as redis:
-        yield Streams(redis, ServerSettings())
 
 
 @asynccontextmanager
@@ -62,26 +40,18 @@ async def lossy_line(server, losses):
         yield f"redis://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
 
 
-async def push(streams, retried=None, stream="s"):
-    """The seq that one more sample gets."""
-    reply = await streams.under(Conditions(retried)).push(
-        stream, Push(Block(np.ones((1, 2)), None, None), 0.0)
-    )
-    return orjson.loads(reply)["first_seq"]
-
-
 async def seen(streams):
     return (await streams.read("s")).stats.samples_seen
 
 
-async def test_a_writer_that_stalls_past_its_turn_is_refused_and_does_it_again(server):
+async def test_a_writer_that_stalls_past_its_lease_is_refused_and_does_it_again(server):
     async with writer(server.url) as stalling, writer(server.url) as other:
         await push(stalling)
         met = []
 
         async def stall(transaction):
             met.append(transaction.stream.stats.samples_seen)
-            if len(met) < 3:  # the second time it holds the turn, until that runs out
+            if len(met) < 3:  # the second time it holds the lock, until that runs out
                 await push(other)
             transaction.record("mark")
 

@@ -15,9 +15,12 @@ import orjson
 from tests.servers import wait_for
 
 SETTINGS = {"window_size": 10_000_000}
+FORGETFUL = {"tiny": {"window_size": 3}, "aged": {"window_age": 1}}
+FLEET = [f"sensor-{number}" for number in range(12)]
 REFIT = {"method": "kmeans", "k": 4, "window": {"last": 500}}
 
 _REGIMES = np.array([[0, 0, 0], [9, 0, 3], [0, 12, 6], [8, 8, -7]])
+_LARGE = 700  # samples, during whose commit the next push is learned
 _PAUSE_SECONDS = 0.05
 _PATIENCE_SECONDS = 180
 
@@ -28,6 +31,8 @@ class Push:
     """Each has a time of its own, by which it is recognised."""
     sent: float
     answer: dict | None = None
+    acknowledged: bool = False
+    """For an InfluxDB write, which gets no answers."""
 
 
 class Traffic:
@@ -37,6 +42,9 @@ class Traffic:
     busy     a pusher, a labeller and self-adopting refits at once
     ordered  one client that pushes, critiques, refits and adopts, so that the order is known
     churned  pushers, while it is deleted and made again
+    tiny     one pusher, and a window that is shorter than most tails
+    aged     one pusher, and a window that expires during a longer fault
+    sensor-N InfluxDB writes to all at once, which push other streams out of a small cache
     """
 
     def __init__(self, urls, seed):
@@ -44,8 +52,8 @@ class Traffic:
         self.pushes = defaultdict(list)
         self.critiques = defaultdict(list)
         self.refits = defaultdict(dict)
-        self.steps = []
-        """Of `ordered`: the path, the body and the answer."""
+        self.steps = defaultdict(list)
+        """For each stream with one client: the path, the body and the answer."""
         self.last_deletion = 0.0
         self.refusals = Counter()
         self.http = httpx.Client(timeout=60, trust_env=False)
@@ -55,10 +63,11 @@ class Traffic:
         self._turns = itertools.cycle(urls)
 
     def __enter__(self):
-        for stream in "hot", "busy", "ordered":
-            self.call("PUT", stream, SETTINGS)
+        for stream in "hot", "busy", "ordered", *FORGETFUL, *FLEET:
+            self.call("PUT", stream, FORGETFUL.get(stream, SETTINGS))
         clients = [(self._pusher, name) for name in ("hot", "hot", "hot", "busy", "churned")]
         clients += (self._labeller, "busy"), (self._refitter, "busy"), (self._in_order, "ordered")
+        clients += (self._taking_turns, FORGETFUL), (self._collector, FLEET)
         self._pool = ThreadPoolExecutor(len(clients))
         self._clients = [
             self._pool.submit(client, stream, np.random.default_rng([self.seed, number]))
@@ -78,7 +87,7 @@ class Traffic:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while (response := self._try(method, path, body, headers, query)) is None:
             assert time.monotonic() < deadline, f"{method} {path} was never answered"
-            time.sleep(2 * _PAUSE_SECONDS)
+            time.sleep(_PAUSE_SECONDS)
         assert response.is_success or response.status_code in accept, f"{path}: {response.text}"
         return response.json() if response.content else None
 
@@ -97,8 +106,8 @@ class Traffic:
 
     def wait_for_adoption(self):
         """Faults can come faster than a refit worker starts, so now and then let one finish."""
-        before = len(self.steps)
-        wait_for(lambda: ("adopt", None, None) in self.steps[before:], _PATIENCE_SECONDS)
+        before = len(steps := self.steps["ordered"])
+        wait_for(lambda: ("adopt", None, None) in steps[before:], _PATIENCE_SECONDS)
 
     def recreate(self):
         self.call("DELETE", "churned", accept=[404])
@@ -125,9 +134,10 @@ class Traffic:
         return None
 
     def _try(self, method, path, body, headers, query=None):
-        url = f"{next(self._turns)}/v1/streams/{path}"
+        url = next(self._turns) + (path if path.startswith("/") else f"/v1/streams/{path}")
+        options = {"content" if isinstance(body, str) else "json": body, "params": query}
         try:
-            response = self.http.request(method, url, json=body, headers=headers, params=query)
+            response = self.http.request(method, url, headers=headers, **options)
         except httpx.TransportError:
             self.refusals["no answer"] += 1
             return None
@@ -140,27 +150,43 @@ class Traffic:
     def _running(self):
         return not self._stopping.wait(_PAUSE_SECONDS)
 
-    def _new_push(self, stream, rng):
-        size = rng.choice([1, 1, 1, 2, 5, 20])
+    def _new_push(self, stream, rng, size=None):
+        size = size or rng.choice([1, 1, 1, 2, 5, 20])
         x = _REGIMES[rng.integers(len(_REGIMES), size=size)] + rng.normal(size=(size, 3))
         samples = [{"time": next(self._times), "a": a, "b": b, "c": c} for a, b, c in x.tolist()]
         push = Push(samples, time.monotonic())
         self.pushes[stream].append(push)
         return push
 
-    def _push(self, stream, rng):
-        push = self._new_push(stream, rng)
+    def _push(self, stream, rng, size=None):
+        push = self._new_push(stream, rng, size)
         push.answer = self.call("POST", f"{stream}/samples", push.samples)
         return push
 
     def _pusher(self, stream, rng):
         while self._running():
             if rng.random() < 0.7:
-                self._push(stream, rng)
+                self._push(stream, rng, _LARGE if rng.random() < 0.004 else None)
                 continue
             push = self._new_push(stream, rng)  # with no key, so it is sent only once
             if response := self._try("POST", f"{stream}/samples", push.samples, {}):
                 push.answer = response.raise_for_status().json()
+
+    def _taking_turns(self, streams, rng):
+        for stream in itertools.cycle(streams):
+            if not self._running():
+                return
+            push = self._push(stream, rng)
+            self.steps[stream].append(("samples", push.samples, push.answer))
+
+    def _collector(self, streams, rng):
+        while not self._stopping.wait(4 * _PAUSE_SECONDS):
+            pushes = {stream: self._new_push(stream, rng, 1) for stream in streams}
+            line = "{} a={a!r},b={b!r},c={c!r} {time}\n"
+            body = "".join(line.format(name, **push.samples[0]) for name, push in pushes.items())
+            self.call("POST", "/api/v2/write", body, precision="s")
+            for push in pushes.values():
+                push.acknowledged = True
 
     def _critique(self, stream, push, rng):
         """No two have the same labeller, so none replaces another."""
@@ -196,13 +222,13 @@ class Traffic:
             if not self._running():
                 break
             push = self._push(stream, rng)
-            self.steps.append(("samples", push.samples, push.answer))
+            self.steps[stream].append(("samples", push.samples, push.answer))
             if number % 8 == 0:
-                self.steps.append(self._critique(stream, push, rng))
+                self.steps[stream].append(self._critique(stream, push, rng))
             if refit is None and number % 30 == 10:
                 refit = self.call("POST", f"{stream}/refits", REFIT)["id"]
                 self.refits[stream][refit] = None
-                self.steps.append(("refits", REFIT, None))
+                self.steps[stream].append(("refits", REFIT, None))
             elif refit and number % 5 == 0 and self._adopt_once_ended(stream, refit):
                 refit = None
         if refit:
@@ -212,5 +238,5 @@ class Traffic:
         job = self.refits[stream][refit] = self.ended_refit(stream, refit)
         if job and job["status"] == "done":
             self.call("POST", f"{stream}/refits/{refit}/adopt")
-            self.steps.append(("adopt", None, None))
+            self.steps[stream].append(("adopt", None, None))
         return job

@@ -1,0 +1,178 @@
+"""The window as the log: what a writer that starts from Redis alone must find."""
+
+import asyncio
+import signal
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from shoal.engine import configure
+from shoal.engine.stream_settings import StreamSettings
+from shoal.errors import Conflict, Unavailable
+from shoal.store import window
+from shoal.store.connection import RedisError
+from shoal.store.idempotency import IdempotencyKey
+from shoal.store.keys import Part, key
+from shoal_algorithms.model import Model
+from tests.faults.writers import answers, push, writer
+from tests.redis_servers import RedisServer
+from tests.servers import wait_for
+
+pytestmark = pytest.mark.anyio
+
+PLAIN = {"algorithm": "leader_follower", "threshold": 5, "scaling": "none"}
+
+
+def readings(count, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(count, 2)) + 20 * (np.arange(count) // 50 % 3)[:, None]
+    x[rng.random(x.shape) < 0.02] = np.nan
+    return x
+
+
+async def create(streams, **settings):
+    await configure.create(streams, "s", StreamSettings(**settings), lambda *_: b"")
+
+
+def tail_of(stream):
+    return stream.stats.samples_seen - stream.stored.checkpoint.samples_seen
+
+
+async def loaded(server):
+    async with writer(server.url) as fresh:
+        return await fresh.read("s")
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"half_life": "30s"}, {"window_size": 7}, {"window_age": 3600}]
+)
+async def test_writers_and_readers_agree_with_the_library_to_the_byte(server, settings):
+    x, times = readings(400), 1.7e9 + np.arange(400) / 3
+    model, tails = Model(StreamSettings(**settings)), []
+    async with writer(server.url) as first, writer(server.url) as other:
+        await create(first, **settings)
+        for number, rows in enumerate(np.array_split(np.arange(400), 80)):
+            streams = other if number % 7 < 2 else first
+            reply = await answers(streams, x[rows], times[rows])
+            assert reply["novel"] == model.partial_fit(x[rows], times[rows]).novel.tolist()
+            if number % 3 == 0:
+                stream = await (loaded(server) if number % 2 else other.read("s"))
+                assert stream.model.prototypes()[0].tobytes() == model.prototypes()[0].tobytes()
+                assert stream.model_bytes() == (await first.read("s")).model_bytes()
+                tails.append(tail_of(stream))
+    most = 0 if "window_age" in settings else settings.get("window_size", 400)
+    assert min(most, 1) <= max(tails) <= most
+
+
+async def test_a_window_that_has_aged_away_takes_nothing_from_the_model(server):
+    async with writer(server.url) as streams:
+        await create(streams, window_age=1, **PLAIN)
+        for _ in range(5):
+            await push(streams)
+    server.client.delete(key("s", Part.WINDOW))
+    assert (await loaded(server)).model.clusters()[0].count == 5
+
+
+async def test_a_push_writes_little_and_a_long_tail_brings_a_checkpoint(server):
+    x = np.random.default_rng(0).normal(size=(1500, 8))
+    async with writer(server.url) as streams:
+        await create(streams, **PLAIN | {"threshold": 50})
+        await push(streams, x=x[:1])
+        before = server.client.info()["aof_current_size"]
+        server.client.config_set("appendfsync", "no")
+        async with writer(f"{server.url}#lossy-server") as quick:
+            for row in x:
+                await push(quick, x=row[None])
+        assert (server.client.info()["aof_current_size"] - before) / len(x) < 500
+    assert 0 < tail_of(await loaded(server)) <= 1024
+
+
+async def test_a_tail_that_an_upgrade_would_learn_differently_changes_no_id(server):
+    """The stored rows are swapped for others, which to this learner is the same thing."""
+    async with writer(server.url) as streams:
+        await create(streams, **PLAIN)
+        await push(streams)
+        await push(streams, x=np.ones((4, 2)))
+    ((entry, fields),) = server.client.xrange(key("s", Part.WINDOW), "5")
+    rows = np.frombuffer(fields[b"r"], window.row_type(2)).copy()
+    rows["values"][2] = 1000
+    server.client.delete(key("s", Part.WINDOW))
+    server.client.xadd(key("s", Part.WINDOW), fields | {b"r": rows.tobytes()}, entry)
+
+    async with writer(server.url) as upgraded:
+        model = (await upgraded.read("s")).model
+        assert [(each.id, each.count) for each in model.clusters()] == [(0, 3)]
+        assert await push(upgraded, x=np.full((1, 2), -1000.0)) == 5
+    assert [each.id for each in (await loaded(server)).model.clusters()] == [0, 1]
+
+
+@pytest.mark.parametrize(("harm", "told"), [("DEL", "is gone"), ("APPEND", "is damaged")])
+async def test_a_lost_model_is_an_error_that_names_the_loss(server, harm, told):
+    async with writer(server.url) as cached, writer(server.url) as fresh:
+        await push(cached)
+        server.client.execute_command(harm, key("s", Part.MODEL), "12345678")
+        for streams in [fresh, cached] if harm == "DEL" else [fresh]:
+            for call in push(streams), streams.read("s"):
+                with pytest.raises(Conflict, match=f"the model of stream 's' {told}"):
+                    await call
+        await fresh.delete("s")
+        assert await push(cached) == 0
+
+
+async def test_waiting_streams_share_a_round_trip_and_fail_alone(server):
+    async with writer(server.url) as streams, writer(server.url) as other:
+        names = [f"s{number}" for number in range(200)]
+        await asyncio.gather(*(push(streams, stream=name) for name in names))
+        await push(other, stream="s7")
+        before = server.client.info()["total_reads_processed"]
+        seqs = await asyncio.gather(*(push(streams, stream=name) for name in names))
+        assert seqs == [1 + (name == "s7") for name in names]
+        assert server.client.info()["total_reads_processed"] - before < 40
+
+
+async def test_a_failover_in_mid_pipeline_loses_and_doubles_nothing(tmp_path, server):
+    """Large batches on several streams, so that some are written while others are learned."""
+    batches = {(f"s{n % 3}", n): readings(1500, n) for n in range(18)}
+
+    async def send(streams, name, number, follows=None):
+        if follows:
+            await follows
+        with suppress(Unavailable, RedisError):
+            once = IdempotencyKey.of(b"%d" % number)
+            return await push(streams, once, name, batches[name, number])
+
+    with RedisServer(tmp_path / "replica", replicaof=f"127.0.0.1 {server.port}") as replica:
+        wait_for(server.has_replica)
+        async with writer(server.url) as streams:
+            sending = [None] * 7  # under way at once
+            for each in batches:
+                sending.append(asyncio.create_task(send(streams, *each, sending[-7])))
+            del sending[:7]
+            await sending[4]
+            server.process.send_signal(signal.SIGKILL)
+            before = await asyncio.gather(*sending)
+        replica.client.replicaof("NO", "ONE")
+        async with writer(replica.url) as streams:
+            after = await asyncio.gather(*(send(streams, *each) for each in batches))
+            assert None in before
+            assert all(first in (None, again) for first, again in zip(before, after, strict=True))
+            assert sorted(after[::3]) == list(range(0, 9000, 1500))
+            model = Model(StreamSettings())
+            for _, number in sorted(zip(after[::3], range(0, 18, 3), strict=True)):
+                model.partial_fit(batches["s0", number], np.full(1500, 2e9))
+            stored = (await streams.read("s0")).model
+            assert stored.prototypes()[0].tobytes() == model.prototypes()[0].tobytes()
+
+
+async def test_a_batch_learned_ahead_of_a_refused_commit_is_learned_again(server):
+    first, second = readings(1500, 1), readings(1500, 2)
+    async with writer(server.url) as streams:
+        once = IdempotencyKey.of(b"once")
+        await push(streams, once, x=first)
+        repeat = asyncio.create_task(push(streams, once, x=first))
+        for _ in range(2):
+            await asyncio.sleep(0)
+        assert await push(streams, x=second) == 1500
+        assert await repeat == 0
+        assert (await streams.read("s")).model_bytes() == (await loaded(server)).model_bytes()

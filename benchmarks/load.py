@@ -3,7 +3,7 @@
 import io
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Load(NamedTuple):
     p99_ms: float
 
 
-def as_json(batches: np.ndarray) -> Bodies:
+def as_json(batches: Iterable[np.ndarray]) -> Bodies:
     return Bodies("application/json", [orjson.dumps({"samples": x.tolist()}) for x in batches])
 
 

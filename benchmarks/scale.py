@@ -1,28 +1,27 @@
-"""Scale on one machine: a contended stream, many streams, many samples, fairness and overload.
+"""Scale on one machine: many streams, many samples, fairness and overload.
 
 python -m benchmarks.scale [PART]...
 """
 
 import argparse
-import tempfile
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 import numpy as np
 import redis
 
 from benchmarks.load import Bodies, as_json, as_npy, post
-from benchmarks.pushes import blobs, described
-from benchmarks.report import best_time, print_table
+from benchmarks.pushes import blobs, described, one_by_one, serving
+from benchmarks.report import print_table
 from shoal.store.keys import STREAM_INDEX, Part, key
 from tests.servers import Service
 
 FEATURES, CLUSTERS, SECONDS = 8, 6, 3
+SENSORS, DAY = 1000, 1440
 
 
 class Rig:
@@ -52,15 +51,6 @@ class Rig:
         return np.array([sum(self.worker.cpu_times()[:2]), in_redis])
 
 
-@contextmanager
-def serving(*arguments: str) -> Iterator[Service]:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Service(Path(folder), *arguments, env={"SHOAL_REFIT_WORKERS": "0"}) as service,
-    ):
-        yield service
-
-
 def batches(count: int, rows: int) -> np.ndarray:
     return blobs(count, rows, FEATURES, CLUSTERS)
 
@@ -69,63 +59,60 @@ def megabytes(*sizes: int) -> list[str]:
     return [f"{size / 1e6:,.0f} MB" for size in sizes]
 
 
-def contention(rig: Rig) -> None:
-    """A load for each worker, as workers that share a port may not share its connections."""
-
-    def rate(urls: list[str], bodies: Bodies, connections: int) -> float:
-        with ThreadPoolExecutor() as pool:
-            loads = pool.map(lambda url: post(url, bodies, connections // 2, SECONDS), urls)
-            return sum(load.requests_per_second for load in loads)
-
-    def rows(second: Service) -> Iterator[list[object]]:
-        rig.push("hot", as_npy(batches(1, 5000))).raise_for_status()
-        own, other = rig.url("hot"), f"{second.url}/v1/streams/hot/samples"
-        for size, connections in (1, 2), (1, 64), (1000, 8):
-            bodies = as_json(batches(20_000 // size, size))
-            one, two = (rate(urls, bodies, connections) for urls in ([own, own], [own, other]))
-            yield [size, connections, f"{one:,.0f}/s", f"{two:,.0f}/s", f"{two / one:.0%}"]
-
-    with serving("--redis-url", rig.service.redis_url) as second:
-        print_table(["Samples a push", "Connections", "One worker", "Two", "Kept"], rows(second))
-
-
 def streams(rig: Rig) -> None:
-    """Copies of one stream that has seen 5,000 samples, without its window, pushed to in turn."""
+    """What a sensor costs that keeps a day of readings, one a minute, and the sizing from that.
+
+    The streams are copies of ten that got their day a sample at a time, give or take. They are
+    pushed to in turn, so a push finds its stream in the cache only if all of them fit.
+    """
+    costs = {}
+
+    def raise_sensor(number: int) -> None:
+        rig.http.put(f"/v1/streams/s-{number}", json={"window_size": DAY}).raise_for_status()
+        one_by_one([rig.url(f"s-{number}")], as_json(batches(DAY + 100 * number, 1)))
 
     def copy(numbers: range) -> None:
-        with rig.store.pipeline(transaction=False) as writes:
-            for name in (f"s-{number}" for number in numbers):
-                writes.zadd(STREAM_INDEX, {name: 0})
-                for part in Part.HEAD, Part.MODEL:
-                    writes.copy(key("s-0", part), key(name, part))
-            writes.execute()
+        for number in numbers:
+            with rig.store.pipeline(transaction=False) as writes:
+                writes.zadd(STREAM_INDEX, {f"s-{number}": 0})
+                for part in Part:
+                    writes.copy(key(f"s-{number % 10}", part), key(f"s-{number}", part))
+                writes.execute()
 
-    def list_all() -> None:
-        after = {}
-        while name := rig.http.get("/v1/streams", params={"limit": 1000, **after}).json()["next"]:
-            after = {"after": name}
+    def rows(uncached: Rig) -> Iterator[list[object]]:
+        for name, server, size in ("Yes", rig, 1), ("No", uncached, 1), ("No", uncached, 60):
+            bodies, url = as_json(batches(10_000 // size, size)), server.url("s-NUMBER")
+            if server is rig:
+                one_by_one(
+                    [rig.url(f"s-{n}") for n in range(SENSORS)], as_json(batches(SENSORS, 1))
+                )
+            before = server.processor_seconds()
+            rate = post(url, bodies, 64, 2 * SECONDS, SENSORS).requests_per_second
+            each = costs[name, size] = (server.processor_seconds() - before) / (rate * 2 * SECONDS)
+            yield [name, size, f"{rate:,.0f}/s", *(f"{spent * 1e6:,.0f} µs" for spent in each)]
 
-    def rows() -> Iterator[list[object]]:
-        rig.push("s-0", as_npy(batches(1, 5000))).raise_for_status()
-        for count, size, seconds in (100, 1, 3), (100, 60, 3), (1000, 1, 4), (10_000, 1, 24):
-            copy(range(1, count))
-            bodies, before = as_json(batches(10_000 // size, size)), rig.processor_seconds()
-            rate = post(rig.url("s-NUMBER"), bodies, 64, seconds, count).requests_per_second
-            each = (rig.processor_seconds() - before) / (rate * seconds)
-            listing = best_time(lambda: rig.http.get("/v1/streams")), best_time(list_all)
-            yield [
-                f"{count:,}",
-                size,
-                f"{rate:,.0f}/s",
-                " + ".join(f"{spent * 1e6:,.0f}" for spent in each),
-                *megabytes(*rig.memory()),
-                " / ".join(f"{spent * 1000:.0f}" for spent in listing),
-            ]
+    def sizing(sensor_bytes: float, cached_bytes: float) -> Iterator[list[object]]:
+        for sensors in 10**3, 10**4, 10**5, 10**6:
+            loads = [sensors / 60 * costs[way, 1] for way in ("Yes", "No")]
+            loads.append(sensors / 3600 * costs["No", 60])
+            cores = [", ".join(f"{math.ceil(2 * busy)}" for busy in load) for load in loads]
+            memory = (f"{sensors * size / 1e9:,.1f} GB" for size in (sensor_bytes, cached_bytes))
+            yield [f"{sensors:,}", *memory, *cores]
 
+    for number in range(10):
+        raise_sensor(number)
+    empty = rig.memory()
+    copy(range(10, SENSORS))
+    sensor_bytes = (rig.memory()[1] - empty[1]) / (SENSORS - 10)
+    with serving("--redis-url", rig.service.redis_url, SHOAL_CACHE_MB="1") as second:
+        second.redis_url = rig.service.redis_url
+        header = ["Cached", "Samples a push", "Pushes", "CPU a push: worker", "Redis"]
+        print_table(header, rows(Rig(second)))
+    print("\nWorkers and Redis primaries, each with one core that is kept half idle:\n")
     print_table(
-        ["Streams", "Samples a push", "Pushes", "CPU a push, worker + Redis, µs", "Worker", "Redis",
-         "Listing 100 / all, ms"],
-        rows(),
+        ["Sensors", "Redis", "Workers' caches", "A push a minute, cached", "Not cached",
+         "A push an hour, not cached"],
+        sizing(sensor_bytes, (rig.memory()[0] - empty[0]) / SENSORS),
     )  # fmt: skip
 
 
@@ -176,7 +163,7 @@ def overload(rig: Rig) -> None:
 
 
 PARTS: dict[str, Callable[[Rig], None]] = {
-    part.__name__: part for part in (contention, streams, samples, fairness, overload)
+    part.__name__: part for part in (streams, samples, fairness, overload)
 }
 
 

@@ -17,6 +17,12 @@ from shoal_algorithms.critic.review import choose
 from shoal_algorithms.critic.verdicts import Critique, Outcome, Question, Span, tidy_label
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.handover import Adoption
+from shoal_algorithms.monitor.alarms import Alarm
+from shoal_algorithms.monitor.monitor import Monitor, source_of
+from shoal_algorithms.monitor.reports import Episode, Usage, as_episodes, as_usage
+from shoal_algorithms.monitor.sampler import Sampler
+from shoal_algorithms.monitor.timeline import join_episodes
+from shoal_algorithms.monitor.usage import Calendar, sum_usage
 from shoal_algorithms.online import driving
 from shoal_algorithms.online.adoption import check_labels, plan
 from shoal_algorithms.online.answers import Answers, Assignments
@@ -38,7 +44,7 @@ MAX_CELLS = 2**20  # clusters times features, which bounds a model's memory
 class Model:
     """An online clustering whose cluster ids keep their meaning.
 
-    It composes a learner (prototypes), a registry (ids) and a critic (labels).
+    It composes a learner (prototypes), a registry (ids), a critic (labels) and a monitor (alarms).
     The same samples in the same order give the same answers, however they are cut into blocks
     and wherever the model is saved and loaded. One thread may use a model at a time.
     """
@@ -56,6 +62,7 @@ class Model:
         self.registry = Registry()
         self.learner = _new_learner(settings, n_features, self.registry)
         self.critic = Critic(self.learner)
+        self.monitor = Monitor(n_features, *settings.baseline_due)
 
     @property
     def settings(self) -> LearnerSettings:
@@ -99,17 +106,20 @@ class Model:
     def partial_fit(self, x: ArrayLike, times: ArrayLike | None = None) -> Answers:
         """Answer and learn each row of x (n, d) in turn. NaN is a missing reading.
 
-        `times` (n,) are in seconds. Without them, a half-life in time goes by this machine's clock.
+        `times` (n,) are in seconds. Without them, a setting in time goes by this machine's clock.
         """
         x, blank = self._check(x)
         n = len(x)
         if times is None:
-            times = np.full(n, time.time() if isinstance(self.settings.half_life, str) else np.nan)
+            timed = str in (type(self.settings.half_life), type(self.settings.baseline_after))
+            times = np.full(n, time.time() if timed else np.nan)
         times = check_times(times, n)
         if self.n_features is None:
             self._start(self.settings, x.shape[1])
         out, labels = self._learn(x, times, blank)
-        return Answers(out.cluster, out.distance, out.novel, labels)
+        answers = Answers(out.cluster, out.distance, out.novel, labels)
+        answers.score, answers.alarm = self.monitor.update(x, times, out.cluster, out.lag)
+        return answers
 
     def _learn(self, x: Floats, times: Floats, blank: Ints) -> tuple[Assignments, list[str | None]]:
         """Learn x in runs, within each of which the scale, the ids and the labels hold."""
@@ -146,6 +156,12 @@ class Model:
         With `seqs` (n,) they are past samples, and get the labels that now hold for that time.
         """
         x, blank = self._check(x)
+        answers = self._assign(x, blank, seqs)
+        if seqs is None:
+            answers.score, answers.alarm = self.monitor.predict(x)
+        return answers
+
+    def _assign(self, x: Floats, blank: Ints, seqs: ArrayLike | None) -> Answers:
         when = np.full(len(x), self.samples_seen) if seqs is None else np.array(seqs, np.int64)
         if when.shape != (len(x),):
             raise Refused("seqs must have one entry per sample")
@@ -153,7 +169,7 @@ class Model:
             out = driving.assign(self.learner, x, run=True, now=seqs is None)
             return Answers(out.cluster, out.distance, out.novel, self.critic.label(x, out, when))
         rows, out = np.delete(np.arange(len(x)), blank), Assignments.empty(len(x))
-        rest = self.predict(x[rows], None if seqs is None else when[rows])
+        rest = self._assign(x[rows], blank[:0], None if seqs is None else when[rows])
         out.leave_unanswered(blank)
         out.cluster[rows], out.distance[rows], out.novel[rows] = rest[:3]
         labels = dict(zip(rows.tolist(), rest.label, strict=True))
@@ -188,8 +204,10 @@ class Model:
         self.registry.table, new.registry, self.learner = new.table, self.registry, new
         if old.n_features:
             self.critic.carry_over(new, chosen)
+            self.monitor.select_features(chosen)
         else:
             self.critic = Critic(new)
+            self.monitor = Monitor(len(chosen), *new.settings.baseline_due)
 
     # Critiques
 
@@ -266,6 +284,49 @@ class Model:
             )
         self.learner.configure(LearnerSettings(**self.settings.model_dump() | live_settings))
 
+    # Episodes, usage and alarms
+
+    def episodes(self) -> list[Episode]:
+        """The stays in each regime, oldest first, under today's ids and names."""
+        rows = self.monitor.timeline.rows("episodes")
+        return as_episodes(join_episodes(rows, self.registry.last_id), self.all_names())
+
+    def usage(self, every: str = "1d", timezone: str = "UTC") -> list[Usage]:
+        """The samples and seconds in each regime, for each period on the clocks of that zone."""
+        rows, calendar = self.monitor.timeline.rows("usage"), Calendar(every, timezone)
+        return as_usage(sum_usage(rows, calendar, self.registry.last_id), self.all_names())
+
+    def all_names(self) -> dict[int, str]:
+        """Of the living clusters, and those that retired clusters ended with."""
+        ended = self.registry.last_names.keys() - self.registry.ids()
+        return {
+            cluster: self.registry.last_names[cluster] for cluster in ended
+        } | self.registry.names
+
+    def set_baseline(self, x: ArrayLike | None, times: ArrayLike | None = None) -> None:
+        """Say that x (n, d), oldest first, is normal. None removes the baseline."""
+        if x is None:
+            self.monitor.set_baseline(None)
+            return
+        x = self._check(x)[0]
+        sampler = Sampler(x.shape[1])
+        sampler.add(x, check_times(np.full(len(x), np.nan) if times is None else times, len(x)))
+        baseline = sampler.fit()
+        if self.n_features is None:
+            self._start(self.settings, x.shape[1])
+        self.monitor.set_baseline(baseline, source_of(sampler))
+
+    def alarms(self) -> list[Alarm]:
+        """The latest alarms, oldest first."""
+        return self.monitor.alarms()
+
+    def accept(self, alarm: int) -> Alarm:
+        """Make what the alarm with this id saw normal from now on."""
+        for each in self.alarms():
+            if each.id == alarm:
+                return self.monitor.accept(each)
+        raise Refused(f"there is no alarm {alarm}")
+
     # Refits
 
     def lineage(self, x: ArrayLike, labels: ArrayLike) -> Lineage:
@@ -319,10 +380,12 @@ class Model:
     # Saving
 
     def fresh_copy(self) -> Self:
-        """A model with these settings, clusters and labels, for a stream that starts at seq 0."""
+        """A model with these settings, clusters, labels and baseline, that starts at seq 0."""
         copy = self.from_bytes(self.to_bytes())
         copy.critic.restart()
         driving.restart(copy.learner)
+        copy.monitor = Monitor(self.learner.n_features, *self.settings.baseline_due)
+        copy.monitor.take_baseline_of(self.monitor)
         return copy
 
     def to_bytes(self) -> bytes:
@@ -335,6 +398,7 @@ class Model:
             "critic": critic,
         }
         groups = [saved_arrays(self.learner.table), self.learner.arrays, *critiques, endings]
+        groups.append({"monitor": np.frombuffer(self.monitor.to_bytes(), np.uint8)})
         return snapshot.pack(groups, description)
 
     @classmethod
@@ -347,6 +411,7 @@ class Model:
             model = cls(_read_settings(description["settings"]), description["n_features"])
             if version == 1:
                 format1.restore(model.critic, data, description)
+                model.monitor = Monitor(description["n_features"], seq=model.samples_seen)
             else:
                 model._restore(data, description)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
@@ -356,7 +421,8 @@ class Model:
     def _restore(self, data: bytes, description: dict[str, Any]) -> None:
         learner, registry = self.learner, self.registry
         table, endings = saved_arrays(learner.table), registry.save()[0]
-        groups = [table, learner.arrays, *self.critic.save()[0], endings]
+        monitor = {"monitor": np.empty(0, np.uint8)}
+        groups = [table, learner.arrays, *self.critic.save()[0], endings, monitor]
         snapshot.read_arrays(data, description["shapes"], groups)
         registry.table = assemble(table, learner.table.rules)
         check_table(learner.table, learner.n_features, learner.extra_columns())
@@ -364,6 +430,7 @@ class Model:
         learner.check()
         registry.load(endings, description["registry"])
         self.critic.load(description["critic"])
+        self.monitor.load(monitor["monitor"].data)
 
 
 def _new_learner(settings: LearnerSettings, n_features: int, registry: Registry) -> Learner:

@@ -1,5 +1,6 @@
 """What a user may choose about a learner. Importing this loads no Numba."""
 
+import math
 import re
 from typing import Annotated, Literal, Self
 
@@ -110,15 +111,28 @@ class LearnerSettings(BaseModel):
         description="`corrective` learns from every sample and lets critiques mend mistakes. "
         "`gated` withholds a sample's update until it is approved.",
     )
+    baseline_after: Annotated[int, Field(ge=10, le=2**53)] | str | None = Field(
+        None,
+        description="A number of samples, or a time such as `12h`, after which what has been seen "
+        "becomes the baseline for alarms.",
+    )
+
+    @property
+    def baseline_due(self) -> tuple[float, float]:
+        """After how many samples, and after how many seconds, either of which may be infinite."""
+        after = self.baseline_after
+        return (
+            (math.inf, _seconds(after)) if isinstance(after, str) else (after or math.inf, math.inf)
+        )
 
     @property
     def half_life_seconds(self) -> float | None:
         """The half-life, when it is given as a time."""
         return _seconds(self.half_life) if isinstance(self.half_life, str) else None
 
-    @field_validator("half_life")
+    @field_validator("half_life", "baseline_after")
     @classmethod
-    def _half_life_is_readable(cls, value: float | str | None) -> float | str | None:
+    def _time_is_readable(cls, value: float | str | None) -> float | str | None:
         if isinstance(value, str):
             _seconds(value)
         return value

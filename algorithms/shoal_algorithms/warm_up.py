@@ -4,6 +4,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.model import Critique, Model
+from shoal_algorithms.monitor.monitor import Monitor
 from shoal_algorithms.online.learners import LEARNERS
 
 
@@ -24,12 +25,20 @@ def warm_up() -> None:
         saved = model.to_bytes()
         model.adopt(x, np.where(x[:, 0] > 30, 1, 0), x[-2:])
         model.roll_back(saved, x[-2:])
+    _monitored(x)
 
 
 def help_warm_up() -> None:
     """For a second process: fill the cache with the kernels that `warm_up` comes to last."""
+    _monitored(_samples())
     for algorithm in reversed(list(LEARNERS)[1:]):
         _fitted(algorithm, _samples())
+
+
+def _monitored(x: Floats) -> None:
+    monitor, zeros = Monitor(x.shape[1], 500), np.zeros(len(x), np.int64)
+    monitor.update(x, np.zeros(len(x)), zeros, zeros)
+    monitor.timeline.rows("usage")
 
 
 def _samples() -> Floats:

@@ -103,9 +103,8 @@ class Chart:
             return alarm
         reach = np.maximum(baseline.limit[regime, ALONE], 3 * baseline.spread[regime])
         readings = tuple(_reading(j, last[j], baseline.center[regime, j], reach[j]) for j in frozen)
-        evidence = np.array([np.ones_like(last), last, 0 * last, 0 * last]).tobytes()
         peak = max(alarm.peak, float(runs.max()))
-        return replace(alarm, peak=peak, readings=readings, evidence=evidence)
+        return replace(alarm, peak=peak, readings=readings)
 
     def _abnormal_readings(self, moments: Floats) -> tuple[Reading, ...]:
         """For the regime in which the alarm has spent most samples."""
@@ -143,7 +142,7 @@ def accepting(baseline: Baseline, alarm: Alarm, clock: float) -> Baseline:
         return replace(baseline, silent_after=max(baseline.silent_after, 2 * gap))
     if alarm.kind == "stuck":
         frozen = [reading.feature for reading in alarm.readings]
-        return baseline.allowing_frozen(_summary(moments[0]).mean, frozen)
+        return baseline.allowing_frozen(frozen)
     for regime in moments:
         baseline = baseline.with_regime(_summary(regime))
     return baseline

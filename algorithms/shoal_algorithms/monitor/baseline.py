@@ -18,6 +18,7 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.monitor.chart import (
     ALONE,
     GIVEN_OTHERS,
+    MISFIT_SCALE,
     RANGE_LIMIT,
     RANGE_SMOOTHING,
     SMOOTHING,
@@ -78,14 +79,17 @@ class Baseline:
         return distances
 
     def nearest(self, values: Floats) -> int:
-        return int(((self.distances(values) / self.limit) ** 2).sum(axis=(1, 2)).argmin())
+        squares = (self.distances(values) / self.limit) ** 2
+        return int((squares / (MISFIT_SCALE + squares)).sum(axis=(1, 2)).argmin())
 
     def swings(self, regime: int, samples: Summary) -> Floats:
         """(2, d): how much more these samples vary about their mean than the regime allows for."""
         mean, variance = self.distances(samples.mean)[regime], np.nan_to_num(samples.variance)
         residual = np.nan_to_num(samples.residual) - mean[GIVEN_OTHERS] ** 2
         noise = self.limit[regime, GIVEN_OTHERS] ** 2 / 4
-        return np.sqrt(np.maximum([variance - self.spread[regime] ** 2, residual - noise], 0))
+        chance = 1 + 2 * np.sqrt(2 / samples.size)  # by which a variance of so few may be too high
+        usual = chance * self.spread[regime] ** 2
+        return np.sqrt(np.maximum([variance - usual, residual - noise], 0))
 
     def with_regime(self, samples: Summary) -> "Baseline":
         """With one more regime, like the nearest but wide enough for these samples."""
@@ -110,9 +114,9 @@ class Baseline:
         grown = {name: np.append(getattr(self, name), [row], 0) for name, row in regime.items()}
         return Baseline(**grown, rest=self.rest, silent_after=self.silent_after)
 
-    def allowing_frozen(self, values: Floats, features: list[int]) -> "Baseline":
+    def allowing_frozen(self, features: list[int]) -> "Baseline":
         frozen_after = self.frozen_after.copy()
-        frozen_after[self.nearest(values), features] = np.inf
+        frozen_after[:, features] = np.inf
         return replace(self, frozen_after=frozen_after)
 
     def select_features(self, columns: Ints) -> "Baseline":

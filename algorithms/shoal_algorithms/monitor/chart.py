@@ -26,10 +26,12 @@ MOMENT_ROWS = 4
 
 SMOOTHING, RANGE_SMOOTHING, CREEP_SMOOTHING = 0.15, 0.05, 0.005
 RANGE_LIMIT = 1.75  # of the chart's limit: for plain noise, over twice the mean step
+MISFIT_SCALE = 16.0
 MAX_SCORE = 1000.0
 
 _CLIP = 2.5
 _AT_ONCE = 4.0  # limits, past which a single sample scores over 1
+_SWITCH_COST, _SETTLED = 0.2, 0.6  # the misfit of two limits, and the score under which it applies
 _ON_SAMPLES = 3
 _CALM = 0.8  # the score under which calm builds up, the faster the lower
 _CALM_NEEDED, _MOST_CALM_NEEDED = 3.0, 768.0  # in samples that are exactly on centre
@@ -130,12 +132,14 @@ def _measure_nearest(
     regressed = weights.shape[1] > 0 and not missing
     nearest = measured = first = state["regime"]
     least = _measure(memory, center, inverse, weights, sample, first, regressed)
+    # Where regimes overlap, noise would pick among them and bias the distances.
+    least -= _SWITCH_COST if state["score"] < _SETTLED else 0.0
     for regime in range(len(center)):
-        if regime != first and _squares_alone(center, inverse, sample, regime) < least:
-            squares = _measure(memory, center, inverse, weights, sample, regime, regressed)
+        if regime != first and _misfit_alone(center, inverse, sample, regime) < least:
+            misfit = _measure(memory, center, inverse, weights, sample, regime, regressed)
             measured = regime
-            if squares < least:
-                nearest, least = regime, squares
+            if misfit < least:
+                nearest, least = regime, misfit
     if measured != nearest:
         _measure(memory, center, inverse, weights, sample, nearest, regressed)
     state["regime"] = nearest
@@ -143,12 +147,18 @@ def _measure_nearest(
 
 
 @inline(fastmath=True)
-def _squares_alone(center: Floats, inverse: Floats, sample: Floats, regime: int) -> float:
-    squares = 0.0
+def _misfit(distance: float) -> float:
+    """A square that levels off (Geman and McClure), so that one wild reading picks no regime."""
+    return distance * distance / (MISFIT_SCALE + distance * distance)
+
+
+@inline(fastmath=True)
+def _misfit_alone(center: Floats, inverse: Floats, sample: Floats, regime: int) -> float:
+    misfit = 0.0
     for j in range(len(sample)):
         distance = (sample[j] - center[regime, j]) * inverse[regime, ALONE, j]
-        squares += 0.0 if math.isnan(distance) else distance * distance
-    return squares
+        misfit += 0.0 if math.isnan(distance) else _misfit(distance)
+    return misfit
 
 
 @helper(fastmath=True)
@@ -161,12 +171,12 @@ def _measure(
     regime: int,
     regressed: bool,
 ) -> float:
-    squares = 0.0
+    misfit = 0.0
     for j in range(len(sample)):
         distance = (sample[j] - center[regime, j]) * inverse[regime, ALONE, j]
         distance = 0.0 if math.isnan(distance) else distance
         memory[DISTANCE + ALONE, j], memory[DISTANCE + GIVEN_OTHERS, j] = distance, 0.0
-        squares += distance * distance
+        misfit += _misfit(distance)
     for j in range(len(sample) if regressed else 0):
         if inverse[regime, GIVEN_OTHERS, j]:
             residual = 0.0
@@ -174,8 +184,8 @@ def _measure(
                 residual += weights[regime, j, other] * (sample[other] - center[regime, other])
             distance = residual * inverse[regime, GIVEN_OTHERS, j]
             memory[DISTANCE + GIVEN_OTHERS, j] = distance
-            squares += distance * distance
-    return squares
+            misfit += _misfit(distance)
+    return misfit
 
 
 @inline

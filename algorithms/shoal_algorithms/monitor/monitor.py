@@ -26,8 +26,8 @@ _AWAITED_VALUES = 2**17  # saved with the model until `baseline_after` is reache
 
 class MonitorEvent(NamedTuple):
     kind: Literal["regime", "alarm", "alarm_end", "baseline"]
-    seq: int
-    time: float | None
+    seq: int  # the latest sample when it was noticed
+    time: float | None  # when it happened
     cluster: int | None = None  # of a change of regime, with the one before
     former: int | None = None
     alarm: Alarm | None = None
@@ -71,6 +71,7 @@ class Monitor:
         self.raised = 0  # alarms, ever
         self.events: deque[MonitorEvent] = deque(maxlen=MAX_EVENTS)
         self.open: dict[Kind, Alarm] = {}  # as they started
+        self._judging: int | None = None
         self._awaited = samples, seconds
         awaits = min(samples, seconds) < math.inf
         self._sampler = Sampler(n_features, _AWAITED_VALUES) if awaits else None
@@ -129,7 +130,7 @@ class Monitor:
 
     def take_events(self) -> list[MonitorEvent]:
         """Changes of regime, alarms and new baselines since the last call. They are not saved."""
-        events = list(self.events)
+        events = sorted(self.events, key=lambda event: event.seq)
         self.events.clear()
         return events
 
@@ -221,7 +222,7 @@ class Monitor:
 
     def _follow_chart(self, chart: Chart, seq: int) -> None:
         """Start and end alarms as the chart has decided at this sample."""
-        state = chart.state
+        state, self._judging = chart.state, seq
         now, gap = float(state["clock"]), float(state["gap"])
         before = now - gap if 0 < gap < math.inf else now
         last_seq = seq - 1 - int(state["blanks"])
@@ -238,6 +239,11 @@ class Monitor:
                 self._start(chart.explain(Alarm(self.raised + 1, kind, seq, known(now))))
             elif not state[kind] and kind in self.open:
                 self._end(kind, seq - 1, before)
+        self._judging = None
+
+    @property
+    def _latest(self) -> int:
+        return self.seq - 1 if self._judging is None else self._judging
 
     def _start_silence(self, chart: Chart, seq: int, time: float, seconds: float) -> None:
         peak = seconds / chart.baseline.silent_after
@@ -245,13 +251,13 @@ class Monitor:
 
     def _start(self, alarm: Alarm) -> None:
         self.raised, self.open[alarm.kind] = alarm.id, alarm
-        self.events.append(MonitorEvent("alarm", alarm.start_seq, alarm.start, alarm=alarm))
+        self.events.append(MonitorEvent("alarm", self._latest, alarm.start, alarm=alarm))
 
     def _end(self, kind: Kind, seq: int, time: float) -> Alarm:
         assert self.chart is not None
         alarm = replace(self.chart.explain(self.open.pop(kind)), end_seq=seq, end=known(time))
         self.ended.append(alarm)
-        self.events.append(MonitorEvent("alarm_end", seq, alarm.end, alarm=alarm))
+        self.events.append(MonitorEvent("alarm_end", self._latest, alarm.end, alarm=alarm))
         return alarm
 
     # Copies

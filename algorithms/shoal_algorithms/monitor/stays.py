@@ -104,7 +104,7 @@ def follow(
         if cluster != state["announced"] and seq >= state["due_seq"]:
             if state["announced"] >= 0:
                 change = changes[state["changes"]]
-                change["seq"], change["time"] = state["since_seq"], state["since"]
+                change["seq"], change["time"] = seq, state["since"]
                 change["cluster"], change["former"] = cluster, state["announced"]
                 state["changes"] += 1
             state["announced"] = cluster

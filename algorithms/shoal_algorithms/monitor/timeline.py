@@ -16,7 +16,7 @@ from shoal_algorithms.monitor import stays
 from shoal_algorithms.monitor.stays import MAX_LAG, NO_TIME, Records
 
 Log = Literal["episodes", "usage"]
-Resolve = Callable[[Ints], Ints]  # old ids to today's
+Resolve = Callable[[int], int]  # an old id to today's
 
 ROW_TYPES: dict[Log, np.dtype[np.void]] = {"episodes": stays.EPISODE, "usage": stays.USAGE}
 # A row of usage is one regime in one quarter of an hour: a year of 64 regimes in every quarter.
@@ -76,6 +76,15 @@ class Timeline:
             if done == len(times):
                 return changes
             self._make_room()
+
+    def present(self, resolve: Resolve) -> tuple[int, float] | tuple[None, None]:
+        """The regime of the latest sample, and when that stay began."""
+        state = self.state
+        if (cluster := int(state["cluster"])) < 0:
+            return None, None
+        cluster = resolve(cluster)
+        merged = resolve(int(state["former"])) == cluster
+        return cluster, float(state["former_since" if merged else "since"])
 
     def rows(self, log: Log) -> Records:
         """The rows after the `taken` ones, up to the latest sample."""
@@ -143,9 +152,16 @@ def _with_room(data: bytes | memoryview, dtype: np.dtype[np.void], spare: int) -
     return np.frombuffer(bytearray().join((data, bytes(spare * dtype.itemsize))), dtype)
 
 
+def todays_ids(rows: Records, resolve: Resolve) -> Ints:
+    clusters = rows["cluster"].astype(np.int64)
+    distinct = np.unique(clusters)
+    today = np.array([resolve(cluster) for cluster in distinct.tolist()], np.int64)
+    return today[np.searchsorted(distinct, clusters)]
+
+
 def join_episodes(rows: Records, resolve: Resolve) -> Records:
     """Rows of the log as episodes of type `JOINED`: neighbours that now share an id are one."""
-    clusters = resolve(rows["cluster"].astype(np.int64))
+    clusters = todays_ids(rows, resolve)
     first = np.flatnonzero(rows["resumed"] | (np.diff(clusters, prepend=-1) != 0))
     last = np.append(first[1:], len(rows))[: len(first)] - 1
     joined = np.empty(len(first), JOINED)

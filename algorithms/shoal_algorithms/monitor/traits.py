@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.online.clusters import Cluster
+from shoal_algorithms.online.table import Table, all_rows
 
 MAX_TRAITS = 3
 
 _WORTH_SHOWING = 0.25  # in deviations of the whole stream
+_LACKING = 0.01  # the share of a cluster's samples that had the reading
 _RARE = 1 / 50  # of the largest cluster: maybe one wild reading, which must not set what is usual
 
 
@@ -18,6 +21,20 @@ class Trait:
     value: float  # the cluster's mean
     spread: float
     elsewhere: float | None  # the mean of the other clusters, if any has this reading
+
+
+def cluster_traits(clusters: list[Cluster], table: Table) -> dict[int, list[Trait]]:
+    """By id, for all of a table's clusters by rising id."""
+    if not clusters:
+        return {}
+    ids, rows = [cluster.id for cluster in clusters], all_rows(table)
+    centers = np.array([cluster.center for cluster in clusters])
+    coverage = np.zeros_like(centers)
+    np.add.at(coverage, np.searchsorted(ids, table.rows["cluster"][rows]), table.coverage[rows])
+    centers[coverage < _LACKING] = np.nan
+    spreads = np.array([cluster.spread for cluster in clusters])
+    counts = np.array([cluster.count for cluster in clusters], np.float64)
+    return dict(zip(ids, find_traits(centers, spreads, counts), strict=True))
 
 
 def find_traits(centers: Floats, spreads: Floats, counts: Floats) -> list[list[Trait]]:

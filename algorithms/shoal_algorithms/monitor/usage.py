@@ -9,7 +9,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.monitor.stays import NO_TIME, QUARTER, Records
-from shoal_algorithms.monitor.timeline import Resolve
+from shoal_algorithms.monitor.timeline import Resolve, todays_ids
 
 TOTAL = np.dtype([("start", "<f8"), ("cluster", "<i8"), ("samples", "<i8"), ("seconds", "<f8")])
 
@@ -67,7 +67,7 @@ def sum_usage(rows: Records, calendar: Calendar, resolve: Resolve) -> Records:
     timed = quarters > NO_TIME
     quarters[timed] = calendar.starts(quarters[timed])
     starts, period = np.unique(quarters, return_inverse=True)
-    clusters = resolve(rows["cluster"].astype(np.int64))
+    clusters = todays_ids(rows, resolve)
     width = int(clusters.max(initial=0)) + 1
     keys = np.repeat(period * width, np.diff(firsts, append=len(rows))) + clusters
     if len(starts) * width <= 4 * len(rows):  # counting is quicker than sorting

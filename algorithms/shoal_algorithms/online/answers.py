@@ -28,10 +28,15 @@ class Assignments(NamedTuple):
         self.cluster[where], self.distance[where], self.novel[where] = -1, np.nan, False
 
 
-class Answers(NamedTuple):
-    """One entry per sample in each column."""
-
+class _Columns(NamedTuple):
     cluster: Ints  # -1 where there is no answer yet
     distance: Floats  # to the nearest prototype known at that moment; NaN where there is none
     novel: Bools  # unlike anything known at that moment
     label: list[str | None]
+
+
+class Answers(_Columns):
+    """One entry per sample in each column. It unpacks as the first four."""
+
+    score: Floats | None = None  # with a baseline: over 1 is abnormal, and NaN is not judged
+    alarm: Bools | None = None

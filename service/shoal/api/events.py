@@ -36,7 +36,7 @@ class Event(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     id: int = Field(description="Counts the stream's events from 1.")
-    kind: str = Field(examples=["birth", "merge", "split", "retirement", "label"])
+    kind: str = Field(examples=["birth", "merge", "split", "label", "regime", "alarm"])
     seq: int = Field(description="Where in the stream it happened.")
     time: float = Field(description="Seconds since the epoch.")
     cluster: int | None = None

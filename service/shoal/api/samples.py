@@ -37,6 +37,10 @@ class Assignments(BaseModel):
     label: list[str | None]
     distance: list[float | None] = Field(description="To the nearest prototype, after scaling.")
     novel: list[bool] = Field(description="Unlike anything that the stream knew at that moment.")
+    score: list[float | None] | None = Field(
+        None, description="With a baseline; over 1 is abnormal."
+    )
+    alarm: list[bool] | None = Field(None, description="With a baseline: an alarm is on.")
     memberships: Memberships | None = None
     left_out: dict[str, str] | None = Field(None, description="Fields passed over, and why.")
     skipped: dict[str, int] | None = Field(None, description="CSV rows that were no samples.")

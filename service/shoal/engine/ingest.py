@@ -123,12 +123,15 @@ def _store(
 
 def _columns(answers: Answers, start: int, stop: int) -> dict[str, Any]:
     clusters = answers.cluster[start:stop].tolist()
-    return {
+    columns = {
         "cluster": [None if c < 0 else c for c in clusters] if -1 in clusters else clusters,
         "label": answers.label[start:stop],
         "distance": answers.distance[start:stop],
         "novel": answers.novel[start:stop],
     }
+    if answers.score is not None and answers.alarm is not None:
+        columns["score"], columns["alarm"] = answers.score[start:stop], answers.alarm[start:stop]
+    return columns
 
 
 def _encode(reply: dict[str, Any], stream: Stream, push: Push, values: Floats) -> bytes:

@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+
+from shoal_algorithms import Model
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.monitor.sampler import Sampler
+from shoal_algorithms.monitor.traits import find_traits
+
+N, FAULT = 3000, slice(1500, 2200)
+TIMES = np.arange(N, dtype=float)
+
+
+def machine():
+    """Two regimes, two readings that follow one load, a coarse reading and a constant."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(N, 6))
+    x[:, 0] += 30 * (np.arange(N) // 170 % 2)
+    x[:, 3] = 2 * x[:, 2] + 0.1 * x[:, 3]
+    x[:, 4], x[:, 5] = np.round(0.4 * x[:, 4]), 7
+    return x + 100
+
+
+def step(x):
+    x[FAULT, 1] += 4
+
+
+def ramp(x):
+    x[FAULT, 1] += np.linspace(0, 8, 700)
+
+
+def noise(x):
+    x[FAULT, 1] = 100 + 5 * (x[FAULT, 1] - 100)
+
+
+def never_together(x):
+    x[FAULT, 3] = 200 - x[FAULT, 3]
+
+
+def between_regimes(x):
+    x[FAULT, 0] = x[FAULT, 1] + 15
+
+
+def frozen(x):
+    x[FAULT, 1] = x[1500, 1]
+
+
+FAULTS = {
+    step: ("abnormal", {1}, 10),
+    ramp: ("abnormal", {1}, 300),
+    noise: ("abnormal", {1}, 30),
+    never_together: ("abnormal", {2, 3}, 15),
+    between_regimes: ("abnormal", {0}, 5),
+    frozen: ("stuck", {1}, 25),
+}
+
+
+def watched(x, **settings):
+    model = Model(baseline_after=1000, **{"algorithm": "kmeans"} | settings)
+    return model, model.partial_fit(x, times=TIMES[: len(x)])
+
+
+def test_a_healthy_machine_with_spikes_and_gaps_raises_nothing():
+    x = machine()
+    x[[400, 1700], 1] = 9999
+    x[np.random.default_rng(1).random(x.shape) < 0.05] = np.nan
+    model, answers = watched(x)
+    assert model.alarms() == []
+    assert np.isnan(answers.score[:1000]).all()
+    assert np.flatnonzero(answers.score > 1).tolist()[0] == 1700
+    assert model.monitor.chart.baseline.normal_ranges()[1, 1] < 110
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_raises_one_alarm_that_names_it_and_can_be_accepted(fault):
+    (kind, features, delay), x = FAULTS[fault], machine()
+    fault(x)
+    model, answers = watched(x)
+    (alarm,) = model.alarms()
+    assert alarm.kind == kind
+    assert 1500 <= alarm.start_seq <= 1500 + delay
+    assert 2199 <= alarm.end_seq < 2330
+    assert np.flatnonzero(answers.alarm).tolist() == list(range(alarm.start_seq, alarm.end_seq + 1))
+    reading = alarm.readings[0]
+    assert reading.feature in features
+    assert (reading.normal[0] < reading.value < reading.normal[1]) == (kind == "stuck")
+
+    assert model.accept(alarm.id).accepted
+    assert not model.partial_fit(x, times=TIMES + N).alarm.any()
+    x[:, 2] += 50
+    assert model.partial_fit(x, times=TIMES + 2 * N).alarm[10:].all()
+
+
+def test_accepting_an_alarm_that_is_on_ends_it():
+    x = machine()
+    step(x)
+    model, _ = watched(x[:1800])
+    assert model.alarms()[0].end_seq is None
+    assert model.accept(1).end_seq == 1799
+    assert not model.partial_fit(x[1800:], times=TIMES[1800:]).alarm.any()
+
+
+def test_a_gap_in_the_times_is_a_silence_until_it_is_accepted():
+    x = machine()
+    model, _ = watched(x[:1200])
+    model.partial_fit(x[1200:1300], times=TIMES[1200:1300] + 500)
+    (alarm,) = model.alarms()
+    assert (alarm.kind, alarm.start, alarm.end) == ("silent", 1199, 1700)
+    model.accept(alarm.id)
+    model.partial_fit(x[1300:1400], times=TIMES[1300:1400] + 1000)
+    assert len(model.alarms()) == 1
+
+
+def test_nothing_depends_on_the_learner_on_cuts_or_on_saving():
+    x = machine()
+    step(x)
+    whole, answers = watched(x)
+    assert watched(x, algorithm="leader_follower")[0].alarms() == whole.alarms()
+    model, scores = Model(algorithm="kmeans", baseline_after="1000s"), []
+    for rows in np.split(np.arange(N), [1, 999, 1000, 1001, 1503, 1504, 2000]):
+        score = model.partial_fit(x[rows], times=TIMES[rows]).score
+        scores += [np.nan] * len(rows) if score is None else score.tolist()
+        model = Model.from_bytes(model.to_bytes())
+    np.testing.assert_array_equal(scores, answers.score)
+    assert model.monitor.to_bytes() == whole.monitor.to_bytes()
+
+
+def test_predict_judges_a_single_sample_and_changes_nothing():
+    x, model = machine(), Model(algorithm="kmeans")
+    assert model.partial_fit(x).score is None
+    with pytest.raises(Refused, match="at least 10"):
+        model.set_baseline(x[:9])
+    model.set_baseline(x)
+    saved = model.to_bytes()
+    assert not model.predict(x).alarm.any()
+    assert model.predict(x[:1] + 20).alarm.tolist() == [True]
+    assert model.to_bytes() == saved
+
+
+def test_the_baseline_outlasts_a_change_of_features():
+    x = machine()
+    step(x)
+    model, _ = watched(x[:1800])
+    model.select_features([1, -1, 0])
+    assert model.partial_fit(x[1800:2000, [1, 2, 0]], times=TIMES[1800:2000]).alarm.all()
+    assert model.alarms()[0].readings[0].feature == 0
+
+
+def test_a_long_baseline_is_thinned_and_keeps_its_regimes():
+    sampler = Sampler(6, most_values=7000)
+    for _ in range(5):
+        sampler.add(machine(), np.full(N, np.nan))
+    assert 500 <= len(sampler.table) <= 1000
+    assert len(sampler.fit().center) == 2
+
+
+def test_traits_leave_out_constants_and_readings_that_a_cluster_lacks():
+    centers = np.array([[0, 5, np.nan, 1], [10, 5, 3, 1.01]])
+    spreads = np.array([[1, 0, np.nan, 1], [1, 0, 0, 1]])
+    first, second = find_traits(centers, spreads, np.array([50.0, 50]))
+    assert [(t.feature, t.value, t.elsewhere) for t in first + second] == [(0, 0, 10), (0, 10, 0)]

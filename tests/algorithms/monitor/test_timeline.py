@@ -1,0 +1,118 @@
+from datetime import datetime
+from itertools import groupby
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from shoal_algorithms import Model
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.monitor import timeline
+from shoal_algorithms.monitor.timeline import Timeline, join_episodes
+
+T0 = 1_767_225_600.0  # 2026-01-01, 00:00 UTC
+
+
+def fitted(levels, times):
+    model = Model(algorithm="leader_follower", threshold=1, scaling="none")
+    model.partial_fit(np.array(levels, float)[:, None] * 10, times=T0 + np.array(times, float))
+    return model
+
+
+def stays(model):
+    return [(e.cluster, e.start_seq, e.end_seq, e.start - T0, e.end - T0) for e in model.episodes()]
+
+
+def test_episodes_are_the_runs_of_the_answers_and_usage_is_their_sum():
+    rng = np.random.default_rng(0)
+    levels = np.repeat(np.r_[0, 1, 2, rng.integers(3, size=60)], rng.integers(1, 90, 63))
+    times = np.cumsum(rng.uniform(20, 40, len(levels)))
+    model = fitted(levels, times)
+    runs = [(level, len(list(run))) for level, run in groupby(levels)]
+    assert [(e.cluster, e.end_seq - e.start_seq + 1) for e in model.episodes()] == runs
+    hours = model.usage("1h")
+    for level in range(3):
+        own = [row for row in hours if row.cluster == level]
+        assert sum(row.samples for row in own) == np.sum(levels == level)
+        held = np.diff(times)[levels[:-1] == level].sum()
+        assert sum(row.seconds for row in own) == pytest.approx(held)
+    assert sum(row.seconds for row in hours if row.start == T0 + 3600) == pytest.approx(3600)
+
+
+def test_episodes_follow_merges_names_and_retirements():
+    model = fitted([0, 0, 0, 1, 1, 2, 0], range(7))
+    model.merge([0, 1])
+    model.name(0, "idle")
+    model.retire(2)
+    assert stays(model) == [(0, 0, 4, 0, 4), (2, 5, 5, 5, 5), (0, 6, 6, 6, 6)]
+    assert [(row.label, row.samples) for row in model.usage()] == [("idle", 6), (None, 1)]
+
+
+def test_a_silence_ends_an_episode_and_counts_for_no_regime():
+    model = fitted([0] * 10, [*range(5), *range(5000, 5005)])
+    assert stays(model) == [(0, 0, 4, 0, 4), (0, 5, 9, 5000, 5004)]
+    assert model.usage()[0].seconds == 8
+
+
+def test_a_slower_pace_soon_stops_being_a_silence():
+    model = fitted([0] * 150, [*range(50), *range(600, 60_600, 600)])
+    assert model.episodes()[-1].start_seq < 54
+
+
+def test_late_samples_do_not_turn_time_back():
+    assert stays(fitted([0, 0, 1, 1], [10, 11, 3, 12])) == [(0, 0, 1, 10, 11), (1, 2, 3, 11, 12)]
+
+
+def test_one_timestamp_from_the_future_does_not_stop_the_clock():
+    assert stays(fitted([0] * 8, [0, 1, 2, 3, 1e9, 5, 6, 7])) == [(0, 0, 7, 0, 7)]
+
+
+def test_a_change_noticed_late_starts_where_it_began():
+    line, clusters, lags = Timeline(), np.repeat([0, 1], 300), np.zeros(600, np.int64)
+    lags[300] = 40
+    assert line.update(np.arange(600.0), clusters, lags) == [(300, 260.0, 1, 0)]
+    episodes = join_episodes(line.rows("episodes"), int)
+    assert episodes.tolist() == [(0, 0, 259, 0, 259), (1, 260, 599, 260, 599)]
+    assert line.rows("usage")["samples"].tolist() == [260, 340]
+
+
+@pytest.mark.parametrize(
+    ("zone", "day", "hours"),
+    [
+        ("Europe/Oslo", (3, 29), 23),
+        ("America/New_York", (11, 1), 25),
+        ("Asia/Kathmandu", (5, 5), 24),
+    ],
+)
+def test_days_are_those_of_the_zone(zone, day, hours):
+    midnight = datetime(2026, *day, tzinfo=ZoneInfo(zone)).timestamp()
+    model = fitted([0] * 600, midnight - T0 + np.arange(-200, 400) * 600)
+    assert {row.start: row.seconds for row in model.usage("1d", zone)}[midnight] == hours * 3600
+    assert {row.seconds for row in model.usage("1h", zone)[1:-1]} == {3600}
+    weeks = [datetime.fromtimestamp(row.start, ZoneInfo(zone)) for row in model.usage("1w", zone)]
+    assert {(week.weekday(), week.hour) for week in weeks} == {(0, 0)}
+
+
+@pytest.mark.parametrize("asked", [("5m", "UTC"), ("0d", "UTC"), ("1d", "Oslo"), ("1d", "../x")])
+def test_an_impossible_calendar_is_refused(asked):
+    with pytest.raises(Refused):
+        fitted([0], [0]).usage(*asked)
+
+
+def test_a_stream_that_always_switches_stays_bounded_and_quiet(monkeypatch):
+    monkeypatch.setitem(timeline.MAX_ROWS, "episodes", 1000)
+    model = fitted(np.random.default_rng(0).integers(2, size=50_000), range(50_000))
+    assert len(model.to_bytes()) < 100_000
+    assert model.episodes()[-1].end_seq == 49_999
+    assert sum(row.samples for row in model.usage()) == 50_000
+    assert len(model.monitor.take_events()) < 10
+
+
+def test_samples_without_times_have_episodes_without_times():
+    model = Model(algorithm="leader_follower", threshold=1, scaling="none")
+    model.partial_fit([[0], [np.nan], [0], [10]])
+    assert [(e.start_seq, e.end_seq, e.start) for e in model.episodes()] == [
+        (0, 2, None),
+        (3, 3, None),
+    ]
+    assert [(row.start, row.samples) for row in model.usage()] == [(None, 2), (None, 1)]

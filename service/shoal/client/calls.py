@@ -15,7 +15,8 @@ import orjson
 
 from shoal.client.answers import Answers
 from shoal.client.batches import Samples, bodies, encode, frame_block
-from shoal.client.link import Link, explained
+from shoal.client.link import BlockingLink, Link, explained
+from shoal.client.uploads import upload
 from shoal.errors import Conflict, Invalid, ShoalError, Unavailable
 
 Json = dict[str, Any]
@@ -362,8 +363,14 @@ class AsyncClient:
         """Write the whole stream, for `import_stream` or `shoal.archive.load_model`."""
         await self._download(_path(stream, "export"), file, span)
 
-    async def import_stream(self, stream: str, file: File) -> Json:
-        content, headers = Path(file).read_bytes(), {"Content-Type": "application/zip"}
+    async def import_stream(
+        self, stream: str, file: File, *, idempotency_key: str | None = None
+    ) -> Json:
+        """Make a stream from what `export_stream` wrote."""
+        content, size = upload(Path(file), isinstance(self._link, BlockingLink))
+        headers = {"Content-Type": "application/zip", "Content-Length": str(size)}
+        if idempotency_key:
+            headers["Idempotency-Key"] = idempotency_key
         return _json(
             await self._link.request("POST", _path(stream, "import"), headers, content=content)
         )

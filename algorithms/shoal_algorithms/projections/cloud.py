@@ -8,9 +8,9 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.imputation import fill_missing
+from shoal_algorithms.online.scaling import FENCE
 
 _TAIL = 0.02  # the share of the weight at either end that cannot stretch a feature's range
-_FENCE = 2.0  # ranges past that range at which a reading is a spike
 _LEAST_RANGE = 3.0  # in units of scale, so that a switch that seldom flips is no spike
 
 
@@ -48,7 +48,7 @@ class Cloud:
         low, high = np.quantile(
             x, (_TAIL, 1 - _TAIL), axis=0, weights=self.shares, method="inverted_cdf"
         )
-        margin = _FENCE * np.maximum(high - low, _LEAST_RANGE * self.scale)
+        margin = FENCE * np.maximum(high - low, _LEAST_RANGE * self.scale)
         offsets = np.clip(x, low - margin, high + margin) - low
         mean = self.shares @ offsets
         self.origin: Floats = low + mean

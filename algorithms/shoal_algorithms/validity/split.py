@@ -48,12 +48,10 @@ def split_test(x: Floats, k: int, rng: np.random.Generator) -> SplitTest:
     singular_values = np.linalg.svd(x - x.mean(axis=0), compute_uv=False)
     observed = _statistics(x, k, rng)
 
-    p_values, criticals = [], []
+    shape, p_values, criticals = (n, len(singular_values)), [], []
     for draw in (rng.standard_normal, rng.random):
-        runs = np.array(
-            [_statistics(_with_singular_values(draw((n, len(singular_values))), singular_values), k, rng)
-             for _ in range(_RUNS)]
-        )  # fmt: skip
+        clouds = (_with_singular_values(draw(shape), singular_values) for _ in range(_RUNS))
+        runs = np.array([_statistics(cloud, k, rng) for cloud in clouds])
         null = student(
             _RUNS - 1, runs.mean(axis=0), runs.std(axis=0, ddof=1) * (1 + 1 / _RUNS) ** 0.5 + 1e-9
         )

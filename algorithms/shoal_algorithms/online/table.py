@@ -131,7 +131,7 @@ def assemble(saved: Arrays, rules: Records) -> Table:
     capacity, d = saved["center"].shape
     blocks, width = -(-capacity // WIDTH), d + 4 - d % 4
     # A load that straddles two cache lines costs as much as two.
-    memory = np.zeros((blocks * width + 1) * WIDTH, np.float32)
+    memory = np.zeros(blocks * width * WIDTH + 16, np.float32)
     index = memory[-memory.ctypes.data % 64 // 4 :][: blocks * width * WIDTH]
     return Table(
         **saved,

@@ -1,0 +1,27 @@
+"""Kernels run wherever Shoal is installed, and on narrow SIMD too."""
+
+import os
+import subprocess
+import sys
+
+PROGRAM = """
+import numpy as np
+from shoal_algorithms import Model
+from shoal_algorithms.batch.kernels.centres import _k_means_plus_plus
+from shoal_algorithms.simd import WIDTH
+
+models = [Model(algorithm="kmeans", n_features=d) for d in range(1, 30)]
+x = np.repeat([[0.0], [5.0], [9.0]], 20, axis=0)
+centres = _k_means_plus_plus(x, 3, np.random.default_rng(0), lambda done: None)
+print(WIDTH, *sorted(centres.ravel()))
+"""
+
+
+def test_with_no_writable_cache_folder_and_no_wide_vectors():
+    environment = os.environ | {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": f"{os.devnull}/cache",
+        "NUMBA_CPU_NAME": "generic",
+    }
+    printed = subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment, text=True)
+    assert printed == "8 0.0 5.0 9.0\n"

@@ -86,6 +86,10 @@ class Monitor:
         return float(self.timeline.state["clock"])
 
     @property
+    def first_time(self) -> float:
+        return float(self.timeline.state["first_time"])
+
+    @property
     def score(self) -> float | None:
         """Of the latest sample that was judged."""
         score = float(self.chart.state["score"]) if self.chart else math.nan

@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from shoal import __version__
 from shoal.api import (
+    alarms,
     clusters,
     critiques,
     events,
@@ -24,10 +25,12 @@ from shoal.api import (
     refits,
     samples,
     streams,
+    timeline,
     window,
 )
 from shoal.api.gate import Gate
 from shoal.api.openapi import Application
+from shoal.engine import watchdog
 from shoal.engine.keyring import Keyring
 from shoal.engine.refit_schedule import RefitSchedule
 from shoal.engine.streams import Streams
@@ -39,6 +42,8 @@ ROUTERS = (
     samples.router,
     window.router,
     streams.router,
+    timeline.router,
+    alarms.router,
     critiques.router,
     clusters.router,
     events.router,
@@ -67,7 +72,8 @@ def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAP
             app.state.keyring = Keyring(redis, settings)
             app.state.settings = settings
             watching = asyncio.create_task(app.state.keyring.watch())
-            yield
+            async with watchdog.watching(app.state.streams, settings):
+                yield
             watching.cancel()
             await app.state.streams.finish()
 

@@ -8,15 +8,18 @@ from fastapi import Body, Header, Query, Request, Response
 from pydantic import Field
 
 from shoal.api.access import Role, grant_of, needs
+from shoal.api.alarms import Alarm, BaselineState
 from shoal.api.clusters import ClusterState
-from shoal.api.dependencies import StreamName, StreamsDep
+from shoal.api.dependencies import StreamName, StreamsDep, checked_name
 from shoal.api.routing import api_router, json_response
-from shoal.engine import configure, overview
+from shoal.engine import alarms, configure, overview
+from shoal.engine.cluster_states import cluster_states
 from shoal.engine.overview import Gauges, StreamList
 from shoal.engine.sharing import MaxAge, shared
 from shoal.engine.stream import Stream
 from shoal.engine.stream_settings import LIVE_SETTINGS, StreamSettings
 from shoal.limits import MAX_NAME_LENGTH
+from shoal_algorithms.monitor.monitor import known
 
 router = api_router("streams", "/v1/streams")
 
@@ -28,6 +31,10 @@ class StreamState(Gauges):
     left_out: dict[str, str] = Field(description="Fields that were passed over, and why.")
     scale: list[float] = Field(description="What each feature is divided by in a distance.")
     last_event: int = Field(description="The id of the latest event, or 0.")
+    first_time: float | None = Field(description="The earliest sample time in its episodes.")
+    last_time: float | None = Field(description="The latest sample time.")
+    baseline: BaselineState | None
+    alarms: list[Alarm] = Field(description="Those that are on.")
     clusters: list[ClusterState]
 
 
@@ -36,12 +43,18 @@ async def list_streams(
     request: Request,
     streams: StreamsDep,
     prefix: Annotated[str, Query(max_length=MAX_NAME_LENGTH)] = "",
-    after: Annotated[str | None, Query(max_length=MAX_NAME_LENGTH)] = None,
+    after: Annotated[str | None, Query(max_length=2 * MAX_NAME_LENGTH)] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    q: Annotated[
+        str, Query(max_length=MAX_NAME_LENGTH, description="Any part of a name, in any case.")
+    ] = "",
+    order: Annotated[
+        overview.Order, Query(description="`score` puts alarms first, and then the most abnormal.")
+    ] = "name",
 ) -> StreamList:
-    """Streams by name, a page at a time."""
+    """The streams, each with its present regime and alarm, a page at a time."""
     prefix = grant_of(request).narrowed(prefix)
-    return await overview.list_streams(streams.redis, prefix, after, limit)
+    return await overview.list_streams(streams.redis, prefix, after, limit, q, order)
 
 
 @router.put(
@@ -51,9 +64,11 @@ async def list_streams(
     responses={201: {"model": StreamState, "description": "Created"}},
 )
 async def create_stream(
-    name: StreamName, streams: StreamsDep, settings: StreamSettings | None = None
+    request: Request, name: StreamName, streams: StreamsDep, settings: StreamSettings | None = None
 ) -> Response:
     """Create a stream. The same settings again are fine; different ones are 409."""
+    if settings and settings.copy_of:
+        grant_of(request).check_stream(checked_name(settings.copy_of))
     return described(await configure.create(streams, name, settings or StreamSettings(), describe))
 
 
@@ -126,7 +141,11 @@ def state_response(stream: Stream, status: int = 200) -> Response:
         **{gauge: getattr(stream.stats, gauge) for gauge in Gauges.model_fields},
         "scale": stream.model.scale if stream.model else [],
         "last_event": stream.stats.events,
-        "clusters": stream.model.clusters() if stream.model else [],
+        "first_time": known(stream.model.monitor.first_time) if stream.model else None,
+        "last_time": known(stream.model.monitor.clock) if stream.model else None,
+        "baseline": alarms.show_baseline(stream),
+        "alarms": alarms.open_alarms(stream),
+        "clusters": cluster_states(stream),
     }
     response = json_response(state, status, ETag=etag(stream))
     response.headers["Cache-Control"] = "no-cache"

@@ -39,7 +39,7 @@ def show(
     )
     if state["cluster"] is not None:
         output.print(printable(f"Regime: {regime(state)}, since {moment(state['since'], UTC)} UTC"))
-    for alarm in state.get("alarms", ()):
+    for alarm in state["alarms"]:
         output.print(printable(f"Alarm {alarm['id']}, {alarm['kind']}: {explanation(alarm)}"))
     print_left_out(output, state["left_out"])
     print_clusters(output, state, every)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from shoal.engine.stream import Transaction
-from shoal.engine.stream_settings import StreamSettings
+from shoal.engine.stream import Stream, Transaction
+from shoal.engine.stream_settings import LIVE_SETTINGS, StreamSettings
 from shoal.engine.streams import Streams
 from shoal.engine.write_queue import Describe
 from shoal.errors import Conflict
@@ -19,7 +19,12 @@ async def create(
     """A stream that exists must have these same settings."""
 
     async def compare(transaction: Transaction) -> None:
-        if differing := transaction.stream.settings.differences(settings):
+        differing = transaction.stream.settings.differences(settings)
+        if settings.copy_of and transaction.stream.token:  # what is not given came with the copy
+            differing = [each for each in differing if each in settings.model_fields_set]
+        elif settings.copy_of:
+            _copy(await streams.read(settings.copy_of), transaction.stream)
+        if differing:
             raise Conflict(
                 f"stream {name!r} exists with other settings: {', '.join(differing)}",
                 "Change it with PATCH, delete it first, or choose another name.",
@@ -29,18 +34,38 @@ async def create(
     return await streams.configure(name, compare, describe, settings)
 
 
+def _copy(source: Stream, new: Stream) -> None:
+    given = new.settings.model_dump(include=new.settings.model_fields_set - {"copy_of"})
+    for name, value in given.items():
+        if name not in LIVE_SETTINGS and value != getattr(source.settings, name):
+            raise Conflict(
+                f"{name} is not that of {source.name!r}, and a copy cannot have its own",
+                f"Leave it out. These can differ: {', '.join(sorted(LIVE_SETTINGS))}.",
+                field=name,
+            )
+    settings = source.settings.model_copy(update={"copy_of": source.name})
+    new.definition = source.definition.replace(uid=new.definition.uid, settings=settings)
+    new.model = source.model.fresh_copy() if source.model else None
+    new.stats.clusters = source.stats.clusters
+    _change(new, given)
+
+
 async def change_settings(
     streams: Streams, name: str, changes: dict[str, Any], describe: Describe
 ) -> bytes:
     async def apply(transaction: Transaction) -> None:
-        stream = transaction.stream
-        settings = stream.settings.changed(changes)
-        if not (differing := stream.settings.differences(settings)):
-            return
-        if stream.model:
-            learner_settings = LIVE_LEARNER_SETTINGS.intersection(differing)
-            stream.model.change(**{name: getattr(settings, name) for name in learner_settings})
-        stream.definition = stream.definition.replace(settings=settings)
-        transaction.writes += window.trim(stream.window_start), Write("PERSIST", Part.WINDOW)
+        if _change(stream := transaction.stream, changes):
+            transaction.writes += window.trim(stream.window_start), Write("PERSIST", Part.WINDOW)
 
     return await streams.configure(name, apply, describe, None)
+
+
+def _change(stream: Stream, changes: dict[str, Any]) -> bool:
+    settings = stream.settings.changed(changes)
+    if not (differing := stream.settings.differences(settings)):
+        return False
+    if stream.model:
+        learner_settings = LIVE_LEARNER_SETTINGS.intersection(differing)
+        stream.model.change(**{name: getattr(settings, name) for name in learner_settings})
+    stream.definition = stream.definition.replace(settings=settings)
+    return True

@@ -7,14 +7,16 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from shoal.engine import monitoring
 from shoal.engine.offload import Pace
 from shoal.engine.stats import StreamStats, decode_stats, encode_stats
 from shoal.engine.stream_settings import StreamSettings
 from shoal.errors import Conflict
-from shoal.store import events, window
+from shoal.store import alarms, events, window
 from shoal.store.commits import new_token
 from shoal.store.snapshot import Checkpoint, Snapshot, Write, writes_between
-from shoal_algorithms.model import Model
+from shoal_algorithms.model import Event, Model
+from shoal_algorithms.monitor.monitor import MonitorEvent
 
 # A checkpoint is due once the tail is this long, which bounds the work of a load.
 _TAIL_BYTES = 2**20
@@ -164,6 +166,8 @@ class Transaction:
             self.writes += events.append(self.events)
             if stream.model:
                 stream.stats.clusters = stream.model.n_clusters
+        if stream.model:
+            monitoring.update_status(stream.stats, stream.model)
         definition, stats = stream.definition.stored, encode_stats(stream.stats)
         must_checkpoint = self.checkpoint or definition != base.definition
         changed = must_checkpoint or self.writes or stats != base.stats
@@ -173,6 +177,8 @@ class Transaction:
         checkpoint = base.checkpoint
         if must_checkpoint or not checkpoint.id or self._tail_is_long(checkpoint):
             seen, stream.tail_entries = stream.stats.samples_seen, 0
+            if stream.model:
+                self.writes += monitoring.take_closed(stream.model.monitor, stream.features)
             checkpoint = Checkpoint(b"%d:%s" % (seen, self.token), stream.model_bytes())
         stream.stored = Snapshot(self.token, definition, stats, stream.extras.copy(), checkpoint)
         return writes_between(base, stream.stored) + self.writes
@@ -184,11 +190,25 @@ class Transaction:
         return rows >= stream.definition.tail_capacity or stream.tail_entries >= entries
 
     def collect_model_events(self) -> None:
-        for event in self.stream.model.take_events() if self.stream.model else ():
+        model = self.stream.model
+        if model is None or not (model.registry.events or model.monitor.events):
+            return
+        found: list[Event | MonitorEvent] = [*model.take_events(), *model.monitor.take_events()]
+        for event in sorted(found, key=lambda each: each.seq):
+            if isinstance(event, MonitorEvent):
+                self._add_monitor_event(event)
+                continue
             self.checkpoint = True
             self._add_event(
                 event.kind, event.seq, {"cluster": event.cluster, "others": event.others}
             )
+
+    def _add_monitor_event(self, event: MonitorEvent) -> None:
+        self.checkpoint |= event.kind != "regime"
+        details = monitoring.event_details(event, self.stream.features)
+        self._add_event(event.kind, event.seq, details)
+        if event.alarm:
+            self.writes.append(alarms.add_notice(self.events[-1] | {"time": time.time()}))
 
     def _add_event(self, kind: str, seq: int, details: dict[str, Any]) -> None:
         self.stream.stats.events += 1

@@ -45,6 +45,11 @@ class StreamSettings(LearnerSettings):
             "push fixes them, and any other numeric field is refused.",
         )
     )
+    copy_of: Name | None = Field(
+        None,
+        description="At creation: start from that stream's settings, clusters, names and "
+        "baseline, with none of its samples or events.",
+    )
     window_size: int = Field(
         100_000, ge=1, le=10_000_000, description="How many recent samples are stored."
     )

@@ -66,6 +66,18 @@ class Scene(Refitting):
     def retire_cluster(self):
         return {}, {"cluster": 2}
 
+    def set_baseline(self):
+        return {"json": {}}, {}
+
+    def delete_baseline(self):
+        self.call("PUT", "/baseline", {})
+        return {}, {}
+
+    def accept_alarm(self):
+        self.call("PUT", "/baseline", {})
+        self.push([[1000]] * 5)
+        return {}, {"alarm": 1}
+
     def start_refit(self):
         return {"json": {"method": "kmeans", "k": 2}}, {}
 

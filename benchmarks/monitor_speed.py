@@ -1,0 +1,78 @@
+"""What a baseline costs pushes, and how quickly a year's history and a fleet are read.
+
+Run `python -m benchmarks.monitor_speed`. Pushes with and without a baseline take turns.
+"""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from statistics import median
+
+import httpx
+import numpy as np
+import orjson
+
+from benchmarks.report import best_time, print_table
+from shoal.client import Client
+from tests.servers import Service
+
+YEAR_SAMPLES, FLEET = 365 * 1440, 1000
+
+
+def machine(rows: int, features: int, stay: int, regimes: int = 4) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    regime = rng.integers(regimes, size=rows // stay + 1).repeat(stay)[:rows]
+    return rng.normal(size=(rows, features)) + 12 * rng.normal(size=(regimes, features))[regime]
+
+
+def share_of_rate(client: Client, http: httpx.Client, batch: int, requests: int) -> str:
+    x, names = machine(5000 + batch * requests, 16, 200), (f"plain-{batch}", f"watched-{batch}")
+    for name in names:
+        client.push(name, x[:5000])
+    client.set_baseline(names[1])
+    bodies = [orjson.dumps(rows.tolist()) for rows in np.split(x[5000:], requests)]
+    shares = []
+    for _ in range(7):
+        seconds = dict.fromkeys(names, 0.0)
+        for body in bodies:
+            for name in names:
+                start = time.perf_counter()
+                http.post(f"/v1/streams/{name}/samples", content=body).raise_for_status()
+                seconds[name] += time.perf_counter() - start
+        shares.append(seconds[names[0]] / seconds[names[1]])
+    return f"{median(shares):.0%} of the rate without"
+
+
+def rows(client: Client, http: httpx.Client) -> Iterator[tuple[str, str]]:
+    def read(path: str) -> str:
+        seconds = best_time(lambda: http.get(f"/v1/streams{path}").raise_for_status(), 5)
+        return f"{1000 * seconds:.0f} ms"
+
+    yield "Single pushes of 16 features with a baseline", share_of_rate(client, http, 1, 200)
+    yield "JSON batches of 1,000 with a baseline", share_of_rate(client, http, 1000, 30)
+    yield (
+        "Setting a baseline of 100,000 samples",
+        (f"{1000 * best_time(lambda: client.set_baseline('plain-1000')):.0f} ms"),
+    )
+    # Usage is kept by the quarter of an hour, so a sample a minute stores as much as one a second.
+    for name, stay, regimes in ("stays of an hour", 60, 4), ("10 regimes, mixed", 1, 10):
+        x, stream = machine(YEAR_SAMPLES, 4, stay, regimes), f"year-{stay}"
+        client.create(stream, algorithm="kmeans", k=regimes)
+        times = 1_767_225_600 + 60 * np.arange(YEAR_SAMPLES)
+        records = zip(times.tolist(), *x.T.tolist(), strict=True)
+        client.push(stream, (dict(zip(("time", *"abcd"), r, strict=True)) for r in records))
+        yield f"A year's daily usage, {name}", read(f"/{stream}/usage?timezone=Europe/Oslo")
+        yield f"Its first 1,000 episodes, {name}", read(f"/{stream}/episodes")
+    for number in range(FLEET):
+        client.create(f"pump-{number}", copy_of="watched-1")
+    yield f"The most abnormal of {FLEET:,} streams", read("?order=score")
+
+
+if __name__ == "__main__":
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Service(folder) as service,
+        Client(service.url) as client,
+        service.client(headers={"content-type": "application/json"}) as http,
+    ):
+        print_table(["Work", "Result"], rows(client, http))

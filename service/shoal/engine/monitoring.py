@@ -1,0 +1,66 @@
+"""What a commit takes from the monitor: the stream's status, and the rows that leave its model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from shoal.engine.stats import StreamStats
+from shoal.store import alarms, timeline
+from shoal.store.keys import Part
+from shoal.store.snapshot import Write
+from shoal_algorithms.model import Model
+from shoal_algorithms.monitor.alarms import Alarm
+from shoal_algorithms.monitor.baseline import UNKNOWN_PACE_SECONDS
+from shoal_algorithms.monitor.monitor import MAX_ALARMS, Monitor, MonitorEvent
+from shoal_algorithms.monitor.timeline import MAX_ROWS
+
+_LIVE_SECONDS = 86_400  # by which a live sensor's clock may be off; older samples are history
+
+
+class Evidence(msgspec.Struct):
+    """An alarm, with the features that its columns stood for."""
+
+    alarm: Alarm
+    features: tuple[str, ...]
+
+
+def show_alarm(alarm: Alarm, features: Sequence[str]) -> dict[str, Any]:
+    shown = {name: value for name, value in vars(alarm).items() if name != "evidence"}
+    readings = [vars(each) | {"feature": features[each.feature]} for each in alarm.readings]
+    return shown | {"readings": readings}
+
+
+def event_details(event: MonitorEvent, features: Sequence[str]) -> dict[str, Any]:
+    if event.alarm:
+        return {"alarm": show_alarm(event.alarm, features)}
+    if event.kind == "regime":
+        return {"cluster": event.cluster, "others": [event.former], "since": event.time}
+    return {}
+
+
+def update_status(stats: StreamStats, model: Model) -> None:
+    """Copy what the list of streams shows, so that it needs no model."""
+    monitor = model.monitor
+    stats.cluster, stats.since = monitor.timeline.present(model.registry.last_id)
+    stats.label = None if stats.cluster is None else model.registry.names.get(stats.cluster)
+    stats.score = stats.alarm_kind = stats.silent_after = None
+    if monitor.chart:
+        stats.score, stats.alarm_kind, stats.alarms = monitor.score, monitor.alarm, monitor.raised
+        if stats.last_arrival and "silent" not in monitor.open:
+            seconds = monitor.chart.baseline.silent_after
+            is_history = stats.last_arrival - monitor.clock > _LIVE_SECONDS
+            stats.silent_after = round(max(seconds, is_history * UNKNOWN_PACE_SECONDS))
+
+
+def take_closed(monitor: Monitor, features: tuple[str, ...]) -> list[Write]:
+    """Only for a commit that stores the model, so that no replay can bring these rows back."""
+    writes = []
+    for log, most in MAX_ROWS.items():
+        if len(rows := monitor.timeline.take_closed(log)):
+            writes += timeline.append(Part(log), rows[-most:], monitor.timeline.taken[log], most)
+    while monitor.ended:
+        alarm = monitor.ended.popleft()
+        evidence = msgspec.msgpack.encode(Evidence(alarm, features))
+        writes += alarms.add(alarm.id, show_alarm(alarm, features), evidence, MAX_ALARMS)
+    return writes

@@ -17,6 +17,7 @@ from shoal_algorithms.critic.review import choose
 from shoal_algorithms.critic.verdicts import Critique, Outcome, Question, Span, tidy_label
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.handover import Adoption
+from shoal_algorithms.inputs import Names, by_name, sample_by_name, times_of
 from shoal_algorithms.monitor.alarms import Alarm
 from shoal_algorithms.monitor.monitor import Monitor, source_of
 from shoal_algorithms.monitor.reports import Episode, Usage, as_episodes, as_usage
@@ -56,6 +57,8 @@ class Model:
             own = settings.model_dump(include=set(LearnerSettings.model_fields)) if settings else {}
             settings = LearnerSettings(**own | given)
         self._start(settings, n_features or 0)
+        self.feature_names: Names | None = None
+        """From the first table that was learned. Later tables are matched to them."""
 
     def _start(self, settings: LearnerSettings, n_features: int) -> None:
         """Become a model that has seen nothing. Zero features stands for not yet known."""
@@ -103,11 +106,17 @@ class Model:
         if self.n_features is None:
             Model(self.settings, x.shape[1])
 
-    def partial_fit(self, x: ArrayLike, times: ArrayLike | None = None) -> Answers:
+    def partial_fit(
+        self, x: ArrayLike, y: ArrayLike | None = None, *, times: ArrayLike | None = None
+    ) -> Answers:
         """Answer and learn each row of x (n, d) in turn. NaN is a missing reading.
 
-        `times` (n,) are in seconds. Without them, a setting in time goes by this machine's clock.
+        `times` (n,) are seconds or dates, by default those of a DataFrame's index. Without them,
+        a setting in time goes by this machine's clock. They may also come second, in the place of
+        scikit-learn's `y`, where labels are refused.
         """
+        times = times_of(x, y, times)
+        x, names = by_name(x, self.feature_names)
         x, blank = self._check(x)
         n = len(x)
         if times is None:
@@ -116,6 +125,7 @@ class Model:
         times = check_times(times, n)
         if self.n_features is None:
             self._start(self.settings, x.shape[1])
+        self.feature_names = names
         out, labels = self._learn(x, times, blank)
         answers = Answers(out.cluster, out.distance, out.novel, labels)
         answers.score, answers.alarm = self.monitor.update(x, times, out.cluster, out.lag)
@@ -183,6 +193,7 @@ class Model:
         return ids, by_row @ (clusters[:, None] == ids)
 
     def _check(self, x: ArrayLike) -> tuple[Floats, Ints]:
+        x = by_name(x, self.feature_names)[0]
         return check_samples(x, self.learner.n_features, self.learner.settings.metric)
 
     def select_features(self, columns: ArrayLike) -> None:
@@ -202,6 +213,8 @@ class Model:
         if old.n_features:
             driving.carry_over(old, new, chosen)
         self.registry.table, new.registry, self.learner = new.table, self.registry, new
+        names = self.feature_names if len(kept) == len(chosen) else None
+        self.feature_names = names and tuple(names[column] for column in chosen)
         if old.n_features:
             self.critic.carry_over(new, chosen)
             self.monitor.select_features(chosen)
@@ -213,7 +226,13 @@ class Model:
 
     def critique(self, critiques: Sequence[Critique | Span]) -> list[Outcome]:
         """Take up verdicts and labels: all of them, or none if one is refused."""
-        return hear(self.critic, critiques) if len(critiques) else []
+        ordered = [
+            each._replace(values=sample_by_name(each.values, self.feature_names))
+            if isinstance(each, Critique)
+            else each
+            for each in critiques
+        ]
+        return hear(self.critic, ordered) if ordered else []
 
     def review(
         self,
@@ -226,7 +245,7 @@ class Model:
 
         `seqs` (n,) says when they arrived, and `novel` (n,) whether they were novel then.
         """
-        return choose(self.critic, x, limit, seqs, novel)
+        return choose(self.critic, by_name(x, self.feature_names)[0], limit, seqs, novel)
 
     # Clusters
 
@@ -308,12 +327,15 @@ class Model:
         if x is None:
             self.monitor.set_baseline(None)
             return
+        times = times_of(x, None, times)
+        x, names = by_name(x, self.feature_names)
         x = self._check(x)[0]
         sampler = Sampler(x.shape[1])
         sampler.add(x, check_times(np.full(len(x), np.nan) if times is None else times, len(x)))
         baseline = sampler.fit()
         if self.n_features is None:
             self._start(self.settings, x.shape[1])
+        self.feature_names = names
         self.monitor.set_baseline(baseline, source_of(sampler))
 
     def alarms(self) -> list[Alarm]:
@@ -374,7 +396,7 @@ class Model:
             raise Refused("the model has seen no samples, so it has no clusters to replace")
         if later is None or not np.size(later):
             later, times = np.empty((0, self.learner.n_features)), None
-        x = self._check(later)[0]
+        x, times = self._check(later)[0], times_of(later, None, times)
         return x, check_times(np.full(len(x), np.nan) if times is None else times, len(x))
 
     # Saving
@@ -396,10 +418,15 @@ class Model:
             "settings": _write_settings(self.settings),
             "registry": registry,
             "critic": critic,
+            "features": self.feature_names,
         }
         groups = [saved_arrays(self.learner.table), self.learner.arrays, *critiques, endings]
         groups.append({"monitor": np.frombuffer(self.monitor.to_bytes(), np.uint8)})
         return snapshot.pack(groups, description)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles and copies go through the saved format, so that later releases open them."""
+        return self.from_bytes, (self.to_bytes(),)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -430,6 +457,8 @@ class Model:
         learner.check()
         registry.load(endings, description["registry"])
         self.critic.load(description["critic"])
+        if names := description["features"]:
+            self.feature_names = tuple(map(str, names))
         self.monitor.load(monitor["monitor"].data)
 
 

@@ -1,6 +1,6 @@
 """What a model says about a block of samples."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,3 +40,10 @@ class Answers(_Columns):
 
     score: Floats | None = None  # with a baseline: over 1 is abnormal, and NaN is not judged
     alarm: Bools | None = None
+
+    def to_frame(self, index: Any = None) -> Any:
+        """A pandas DataFrame with a row for each sample, such as `to_frame(samples.index)`."""
+        import pandas as pd
+
+        monitored = {} if self.score is None else {"score": self.score, "alarm": self.alarm}
+        return pd.DataFrame(self._asdict() | monitored, index)

@@ -36,7 +36,7 @@ def learn(transaction: Transaction, pushes: Sequence[Push]) -> list[bytes | Exce
     first_seq, x = stream.stats.samples_seen, _joined(blocks)
     taken = [push for push, v in zip(pushes, admitted, strict=True) if isinstance(v, np.ndarray)]
     times = _times(taken)
-    answers = stream.require_model().partial_fit(x, times)
+    answers = stream.require_model().partial_fit(x, times=times)
     _store(transaction, x, times, answers, pushes[-1].arrival)
 
     replies: list[bytes | Exception] = []

@@ -79,6 +79,6 @@ def _learn_tail(stream: Stream, loaded: Loaded) -> None:
 
 
 def _first_change(model: Model, x: Floats, times: Floats) -> int | None:
-    model.partial_fit(x, times)
+    model.partial_fit(x, times=times)
     model.monitor.take_events()  # they were stored with their samples
     return min((event.seq for event in model.take_events()), default=None)

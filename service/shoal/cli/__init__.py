@@ -5,9 +5,11 @@ command, so that `shoal --help` stays quick.
 """
 
 import sys
+from typing import Annotated
 
 import typer
 
+from shoal import __version__
 from shoal.cli.common import print_error
 from shoal.cli.critique import critique
 from shoal.cli.delete import delete
@@ -32,8 +34,19 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"shoal {__version__}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+]
+
+
 @app.callback()
-def _shoal() -> None:
+def _shoal(version: Version = False) -> None:
     """Streaming online clustering: push samples, get cluster ids that keep their meaning."""
 
 

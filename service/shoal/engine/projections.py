@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from threadpoolctl import threadpool_limits
 
 from shoal.engine import jobs, scene
 from shoal.engine.jobs import Outcome, Work
@@ -20,6 +19,7 @@ from shoal.store.jobs import Job
 from shoal_algorithms.projections import METHODS, Axes, project
 from shoal_algorithms.projections.cloud import Cloud
 from shoal_algorithms.projections.linear import principal_components
+from shoal_algorithms.validity.k_means import threads_for
 
 PROJECTION = "projection"
 
@@ -83,7 +83,7 @@ async def run(work: Work) -> Outcome:
     asked = ProjectionRequest.model_validate(work.job.request)
     shown = await scene.gather(work.redis, work.stream, asked.window.span(), asked.limit)
     work.progress(0.1)
-    with threadpool_limits(1):  # on matrices this small, threads only wait for each other
+    with threads_for(len(shown.rows)):
         found = project(
             shown.rows, asked.method, scale=shown.scale, weights=shown.weights, seed=asked.seed
         )

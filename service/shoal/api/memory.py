@@ -64,12 +64,12 @@ class Share:
             del _shares[self]
 
     @asynccontextmanager
-    async def transfer(self, seconds: float | None) -> AsyncIterator[None]:
+    async def transfer(self, seconds: float | None) -> AsyncIterator[asyncio.Timeout]:
         """Raises TimeoutError after `seconds`, or sooner if it stalls while memory is short."""
         self._progress_at = time.monotonic()
         try:
             async with asyncio.timeout(seconds) as self._transfer:
-                yield
+                yield self._transfer
         finally:
             self._transfer = None
 

@@ -36,7 +36,7 @@ class BoundedRequest(Request):
         if not hasattr(self, "_body"):
             share: Share = self.scope["share"]
             chunks: list[bytes] = []
-            await self.receive_body(chunks.append, limits.MAX_BODY_SECONDS, held=True)
+            await self.receive_body(chunks.append, held=True)
             body = b"".join(chunks)
             chunks.clear()
             if encoding := self.headers.get("content-encoding"):
@@ -46,20 +46,21 @@ class BoundedRequest(Request):
             self._body = body
         return self._body
 
-    async def receive_body(
-        self, write: Callable[[bytes], object], seconds: float, held: bool = False
-    ) -> None:
-        """Pass the body on as it arrives. It is `held` if `write` keeps it in memory."""
+    async def receive_body(self, write: Callable[[bytes], object], held: bool) -> None:
+        """Pass the body on as it arrives. Unless `write` keeps it `held`, it may take any time."""
+        seconds, loop = limits.MAX_BODY_SECONDS, asyncio.get_running_loop()
         self._check(int(self.headers.get("content-length", 0)))
         share, size = self.scope["share"], 0
         try:
-            async with share.transfer(seconds):
+            async with share.transfer(seconds) as timeout:
                 async for chunk in self.stream():
                     self._check(size := size + len(chunk))
                     write(chunk)
-                    if size > SMALL:
+                    if not held:
+                        timeout.reschedule(loop.time() + seconds)
+                    elif size > SMALL:
                         share.moved(len(chunk))
-                        await share.hold(size if held else 0)
+                        await share.hold(size)
         except TimeoutError:
             raise TimedOut(
                 f"the body stalled, or did not arrive within {seconds:g} s",

@@ -21,7 +21,7 @@ services:
     # After a power cut it may ask for `redis-check-aof --fix`; docs/redis.md says why.
     command: >-
       redis-server --appendonly yes --appendfsync always --aof-load-truncated no
-      --maxmemory-policy noeviction --save ""
+      --maxmemory ${SHOAL_REDIS_MEMORY_MB:-2048}mb --maxmemory-policy noeviction --save ""
     volumes:
       - redis-data:/data
     networks: [storage]

@@ -82,6 +82,7 @@ def start(data_dir: Path, limits: Callable[[], dict[str, str]] = dict) -> subpro
             [server, *arguments],
             pass_fds=[lock.fileno()],
             start_new_session=True,
+            umask=0o077,  # in a folder that existed already, others could read the samples
             preexec_fn=at_parents_death(signal.SIGTERM),
         )
 

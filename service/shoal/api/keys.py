@@ -1,14 +1,17 @@
 """API keys: list, create, revoke."""
 
+import asyncio
 from typing import Annotated, cast
 
 from fastapi import Depends, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from shoal.api.access import Role, grant_of, needs
 from shoal.api.dependencies import checked_name, conditions_of
+from shoal.api.problems import invalid
 from shoal.api.routing import api_router
 from shoal.engine.keyring import ANYONE, ApiKey, Grant, Keyring, NewKey
+from shoal.limits import MAX_API_KEYS
 from shoal.store.idempotency import IdempotencyKey
 
 router = api_router("keys", "/v1/keys")
@@ -16,6 +19,23 @@ router = api_router("keys", "/v1/keys")
 
 class KeyList(BaseModel):
     keys: list[ApiKey]
+
+
+class HashedKey(ApiKey):
+    sha256: str = Field(pattern="^[0-9a-f]{64}$", description="Of the secret.")
+
+
+class HashedKeys(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    keys: list[HashedKey] = Field(max_length=MAX_API_KEYS, fail_fast=True)
+
+
+class KeyCount(BaseModel):
+    keys: int = Field(description="How many of the given keys now work here.")
+
+
+_HASHED_KEYS = {"application/json": {"schema": {"$ref": "#/components/schemas/HashedKeys"}}}
 
 
 async def _keyring(request: Request) -> Keyring:
@@ -49,6 +69,29 @@ async def create_key(
 async def revoke_key(request: Request, keyring: KeyringDep, key_id: str) -> None:
     """Revoke a key. When this answers, no worker accepts it any more."""
     await keyring.revoke(key_id, await _once(request))
+
+
+@router.get("/export", dependencies=[needs(Role.ADMIN)])
+async def export_keys(keyring: KeyringDep, response: Response) -> HashedKeys:
+    """Every stored key with the hash of its secret, for `shoal backup`."""
+    response.headers["Cache-Control"] = "no-store"
+    keys = (await keyring.keys()).items()
+    return HashedKeys(keys=[HashedKey(**key.model_dump(), sha256=digest) for digest, key in keys])
+
+
+@router.post(
+    "/import",
+    dependencies=[needs(Role.ADMIN)],
+    openapi_extra={"requestBody": {"required": True, "content": _HASHED_KEYS}},
+)
+async def import_keys(request: Request, keyring: KeyringDep) -> KeyCount:
+    """Add what `export` gave, but for keys that were revoked here. A repeat changes nothing."""
+    try:  # read here, as it may have more entries than other JSON bodies may
+        given = await asyncio.to_thread(HashedKeys.model_validate_json, await request.body())
+    except ValidationError as error:
+        raise invalid(error) from None
+    keys = {each.sha256: ApiKey(**each.model_dump(exclude={"sha256"})) for each in given.keys}
+    return KeyCount(keys=await keyring.restore(keys))
 
 
 async def _once(request: Request) -> IdempotencyKey | None:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from shoal import __version__
+from shoal.cli.backup import backup, restore
 from shoal.cli.common import print_error
 from shoal.cli.critique import critique
 from shoal.cli.delete import delete
@@ -64,6 +65,8 @@ app.command()(critique)
 app.command()(refit)
 app.command()(export)
 app.command("import")(import_)
+app.command()(backup)
+app.command()(restore)
 app.command()(delete)
 app.add_typer(keys, name="keys")
 

@@ -5,6 +5,7 @@ import hmac
 import os
 import secrets
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property
@@ -202,6 +203,16 @@ class Keyring:
         if api_keys.digest_of(secret) != making.digest:
             raise answer_gone(f"It made the key {key.id}; revoke that if its secret is lost.")
         return NewKey(**key.model_dump(), key=secret)
+
+    async def restore(self, keys: Mapping[str, ApiKey]) -> int:
+        """Add keys by their digests, unless they were revoked. Returns how many of them work."""
+        if len(keys.keys() | (await self.keys()).keys()) > MAX_API_KEYS:
+            raise Conflict(f"that would make more than {MAX_API_KEYS:,} keys", "Revoke some.")
+        records = {digest: key.model_dump() for digest, key in keys.items()}
+        if working := await api_keys.restore(self._redis, records):
+            self._close()
+            await _reach_every_worker()
+        return working
 
     async def revoke(self, key_id: str, once: IdempotencyKey | None = None) -> None:
         if once and await api_keys.recall(self._redis, once) is not None:

@@ -1,7 +1,7 @@
 """API keys, of which Redis holds only a hash."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import orjson
 
@@ -10,13 +10,28 @@ from shoal.store.idempotency import KEPT_SECONDS, IdempotencyKey, IdempotencyRec
 from shoal.store.keys import API_KEYS, key_request
 from shoal.store.snapshot import FORMAT, check_format
 
+REVOKED_KEYS = f"shoal:{{{API_KEYS}}}:revoked"
+
 Record = dict[str, object]
 
 _REMOVE = """
 local kept = #ARGV == 1
 for at = 2, #ARGV do kept = kept or redis.call('HEXISTS', KEYS[1], ARGV[at]) == 1 end
-if kept then redis.call('HDEL', KEYS[1], ARGV[1]) end
+if kept then
+  redis.call('HDEL', KEYS[1], ARGV[1])
+  redis.call('SADD', KEYS[2], ARGV[1])
+end
 return kept
+"""
+_RESTORE = """
+local count = 0
+for at = 1, #ARGV, 2 do
+  if redis.call('SISMEMBER', KEYS[2], ARGV[at]) == 0 then
+    redis.call('HSETNX', KEYS[1], ARGV[at], ARGV[at + 1])
+    count = count + 1
+  end
+end
+return count
 """
 
 
@@ -26,12 +41,19 @@ def digest_of(secret: str) -> str:
 
 
 async def add(redis: Redis, digest: str, record: Record) -> None:
-    await redis.durable.hset(API_KEYS, digest, orjson.dumps(record | {"format": FORMAT}))
+    await redis.durable.hset(API_KEYS, digest, _encode(record))
 
 
 async def remove(redis: Redis, digest: str, keep_one_of: Sequence[str]) -> bool:
     """Refuses if all of `keep_one_of`, where any are given, have meanwhile been removed."""
-    return bool(await redis.durably("EVAL", _REMOVE, 1, API_KEYS, digest, *keep_one_of))
+    remove = redis.durable.register_script(_REMOVE)
+    return bool(await remove([API_KEYS, REVOKED_KEYS], [digest, *keep_one_of]))
+
+
+async def restore(redis: Redis, records: Mapping[str, Record]) -> int:
+    """Add those that were never revoked here, and count them."""
+    words = [word for digest, record in records.items() for word in (digest, _encode(record))]
+    return int(await redis.durable.register_script(_RESTORE)([API_KEYS, REVOKED_KEYS], words))
 
 
 async def recall(redis: Redis, key: IdempotencyKey) -> bytes | None:
@@ -59,6 +81,10 @@ async def find(redis: Redis, digest: str) -> Record | None:
 async def read_all(redis: Redis) -> dict[str, Record]:
     stored = await redis.execute_command("HGETALL", API_KEYS)
     return {digest.decode(): _decode(record) for digest, record in stored.items()}
+
+
+def _encode(record: Record) -> bytes:
+    return orjson.dumps(record | {"format": FORMAT})
 
 
 def _decode(stored: bytes) -> Record:

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test test-cluster test-faults test-firefox lint check-wheel bench-setup redis
+.PHONY: run test test-cluster test-faults test-firefox lint check-wheel check-lowest bench-setup redis
 
 run: .venv/installed redis
 	$(BIN)/shoal serve --demo
@@ -31,6 +31,9 @@ lint: .venv/installed-test
 
 check-wheel: .venv/installed-test redis
 	sh scripts/check-wheel.sh
+
+check-lowest: .venv/installed-test redis
+	sh scripts/check-lowest.sh
 
 bench-setup: .venv/installed-test .venv/installed-bench redis
 	@sh scripts/install-program.sh wrk

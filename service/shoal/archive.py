@@ -1,9 +1,11 @@
 """The file that `shoal export` writes: a whole stream in a zip file of JSON and arrays.
 
-stream.json     the format's version, the stream's definition and counters, its events
-model.bin       what `Model.to_bytes` gives, once the stream has features
-critiques.json  the critiqued samples with their verdicts
-window/N.npy    stored samples from seq N on, and in window/N.json their labels
+stream.json       the format's version, and the stream's definition and counters
+model.bin         what `Model.to_bytes` gives, once the stream has features
+window/N.npy      stored samples from seq N on, and in window/N.json their labels
+parts/P/N.msgpack each other key that the stream has in Redis, a page at a time
+
+Format 1 had no parts/. Its events were in stream.json, and its critiques in critiques.json.
 """
 
 import io
@@ -17,16 +19,28 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.errors import Invalid, Malformed, TooLarge
+from shoal.errors import Invalid, Malformed
 from shoal.formats.npy import array_in
-from shoal.limits import MAX_ARCHIVE_BYTES, MAX_BODY_BYTES
+from shoal.limits import MAX_BODY_BYTES
 from shoal_algorithms.model import Model
 
-FORMAT = 1
+FORMAT = 2
+
+_LARGEST_MEMBER = 512 * 2**20  # of a string in Redis
 
 
 class Contents(msgspec.Struct, kw_only=True):
     format: int = FORMAT
+    name: str
+    features: tuple[str, ...]
+    definition: dict[str, Any]
+    stats: dict[str, Any]
+    extras: dict[str, bytes]
+    lifetimes: dict[str, int] = {}
+    """Milliseconds, for the parts that expire."""
+
+
+class Format1Contents(msgspec.Struct):
     name: str
     features: tuple[str, ...]
     left_out: dict[str, str]
@@ -51,17 +65,19 @@ def load_model(path: str | PathLike[str]) -> Exported:
     with open(path, "rb") as file, reading(file) as archive:  # noqa: PTH123
         if not (saved := archive.model()):
             raise Invalid("The exported stream had no samples, so it has no model.")
-        return Exported(Model.from_bytes(saved), archive.contents.features)
+        model, features = Model.from_bytes(saved), archive.contents.features
+    if features != tuple(f"x{column}" for column in range(len(features))):
+        model.feature_names = features
+    return Exported(model, features)
 
 
 class Writer:
     """Needs no seeking, so the file can be sent while it is written."""
 
-    def __init__(self, file: BinaryIO, contents: Contents, model: bytes, critiques: bytes) -> None:
+    def __init__(self, file: BinaryIO, contents: Contents, model: bytes) -> None:
         self._zip = zipfile.ZipFile(file, "w")
         self._zip.writestr("stream.json", msgspec.json.encode(contents))
         self._zip.writestr("model.bin", model)
-        self._zip.writestr("critiques.json", critiques)
 
     def add_samples(self, seq: int, rows: NDArray[np.void], labels: Sequence[str | None]) -> None:
         array = io.BytesIO()
@@ -69,26 +85,42 @@ class Writer:
         self._zip.writestr(f"window/{seq}.npy", array.getvalue())
         self._zip.writestr(f"window/{seq}.json", msgspec.json.encode(labels))
 
+    def add_page(self, part: str, number: int, page: object) -> None:
+        self._zip.writestr(f"parts/{part}/{number}.msgpack", msgspec.msgpack.encode(page))
+
     def close(self) -> None:
         self._zip.close()
 
 
 class Reader:
     def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._zip, self._room = archive, MAX_ARCHIVE_BYTES
+        self._zip = archive
+        members = archive.infolist()
+        if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+            raise ValueError("it was packed anew")
+        if sum(member.compress_size for member in members) > archive.start_dir:
+            raise ValueError("its members overlap")
         described = self._read("stream.json", MAX_BODY_BYTES)
-        if (version := msgspec.json.decode(described, type=_Version).format) != FORMAT:
+        if (version := msgspec.json.decode(described, type=_Version).format) > FORMAT:
             raise Invalid(
-                f"The file has format {version}, and this Shoal reads format {FORMAT}.",
+                f"The file has format {version}, and this Shoal reads up to {FORMAT}.",
                 "Upgrade Shoal.",
             )
-        self.contents = msgspec.json.decode(described, type=Contents)
+        self.contents: Contents | Format1Contents = msgspec.json.decode(
+            described, type=Contents if version == FORMAT else Format1Contents
+        )
 
     def model(self) -> bytes:
         return self._read("model.bin")
 
-    def critiques(self) -> bytes:
-        return self._read("critiques.json")
+    def format_1_critiques(self) -> bytes:
+        return self._zip.read("critiques.json")
+
+    def pages(self) -> Iterator[tuple[str, bytes]]:
+        """Each page of each part, in the order of writing."""
+        for name in self._zip.namelist():
+            if name.startswith("parts/"):
+                yield name.split("/")[1], self._read(name)
 
     def samples(self) -> Iterator[tuple[int, NDArray[Any], list[str | None]]]:
         for name in self._zip.namelist():
@@ -102,21 +134,10 @@ class Reader:
                     labels,
                 )
 
-    def _read(self, name: str, most: int = MAX_ARCHIVE_BYTES) -> bytes:
-        member = self._zip.getinfo(name)
-        if member.compress_type != zipfile.ZIP_STORED:
-            raise ValueError("it was packed anew")
-        self._room -= member.compress_size
-        if self._room < 0 or member.compress_size > most:
-            raise too_large()
-        return self._zip.read(member)
-
-
-def too_large() -> TooLarge:
-    return TooLarge(
-        f"The file is too large: an import takes {MAX_ARCHIVE_BYTES:,} bytes at most.",
-        "Export fewer of the stored samples, with the option `last`.",
-    )
+    def _read(self, name: str, most: int = _LARGEST_MEMBER) -> bytes:
+        if self._zip.getinfo(name).compress_size > most:
+            raise ValueError(f"{name} is too large")
+        return self._zip.read(name)
 
 
 @contextmanager

@@ -15,8 +15,7 @@ MAX_WAITING = 16_384
 MAX_WAITING_BYTES = 512 * 2**20
 
 MAX_DOCUMENT_BYTES = 8 * 2**20  # a JSON body that is not samples: settings, critiques, a refit
-MAX_ARCHIVE_BYTES = 320 * 2**20  # an import: a full default window, with its model and critiques
-MAX_IMPORT_SECONDS = 600
+MAX_ARCHIVE_BYTES = 2**40  # an import, which Redis must also have room for
 MAX_DOCUMENT_ENTRIES = 80_000  # room for `MAX_CRITIQUES` with every field
 MAX_BODY_SECONDS = 120
 MAX_HELD_BYTES = 512 * 2**20  # for bodies and replies in a process; one key gets half

@@ -3,90 +3,109 @@
 import asyncio
 import hashlib
 import tempfile
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Annotated, BinaryIO, cast
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 
-from shoal import archive
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import (
-    IDEMPOTENT,
-    StreamName,
-    StreamsDep,
-    conditions_of,
-    streams_of,
-)
+from shoal.api.dependencies import StreamName, StreamsDep, conditions_of, streams_of
 from shoal.api.downloads import BINARY, ZIP, Format, download, download_of
-from shoal.api.routing import stream_router
-from shoal.api.streams import StreamState, state_response
+from shoal.api.routing import BoundedRequest, stream_router
+from shoal.api.streams import StreamState, describe, described, state_response
 from shoal.engine import tables, transfer
 from shoal.engine.span import WindowPart
-from shoal.errors import Malformed, Overloaded
-from shoal.limits import MAX_ARCHIVE_BYTES, MAX_IMPORT_SECONDS
+from shoal.engine.transfer import Held
+from shoal.errors import Overloaded, TooLarge, Unavailable
+from shoal.limits import MAX_ARCHIVE_BYTES
+from shoal.store import capacity
 
 router = stream_router("export")
 
-_importing = asyncio.Lock()
+_EXPORT_BYTES = 24 * 2**20  # of a worker's memory: a model, and a page in its several forms
+_importing = asyncio.Semaphore(2)  # each takes its size on disk
+
+
+async def _held(request: Request, name: StreamName, streams: StreamsDep) -> AsyncIterator[Held]:
+    """Until the reply has been sent."""
+    await request.scope["share"].hold(_EXPORT_BYTES)
+    async with transfer.hold(streams.redis, name) as held:
+        yield held
+
+
+HeldDep = Annotated[Held, Depends(_held)]
 
 
 @router.get("/samples.{format}", **download_of("csv", "parquet"))
 async def export_samples(
-    name: StreamName, streams: StreamsDep, format: Format, part: Annotated[WindowPart, Query()]
+    held: HeldDep, format: Format, part: Annotated[WindowPart, Query()]
 ) -> Response:
     """The stored window with its answers, as one table."""
-    write = partial(
-        tables.write_samples, streams.redis, await streams.read(name), part.span(), format
-    )
-    return download(write, f"{name}-samples", format)
+    write = partial(tables.write_samples, held.frozen.redis, held.stream, part.span(), format)
+    return _download(held, write, "-samples", format)
 
 
 @router.get("/critiques.{format}", **download_of("csv", "parquet"))
-async def export_critiques(name: StreamName, streams: StreamsDep, format: Format) -> Response:
+async def export_critiques(held: HeldDep, format: Format) -> Response:
     """Every standing verdict with its sample, as one table."""
-    write = partial(tables.write_critiques, streams.redis, await streams.read(name), format)
-    return download(write, f"{name}-critiques", format)
+    write = partial(tables.write_critiques, held.frozen.redis, held.stream, format)
+    return _download(held, write, "-critiques", format)
 
 
 @router.get("/export", **download_of("shoal"))
-async def export_stream(
-    name: StreamName, streams: StreamsDep, part: Annotated[WindowPart, Query()]
-) -> Response:
+async def export_stream(held: HeldDep, part: Annotated[WindowPart, Query()]) -> Response:
     """The whole stream, for `import` or the library. The parameters choose the stored samples."""
-    write = partial(transfer.export, streams, await transfer.hold(streams, name), part.span())
-    return download(write, name, "shoal")
+    return _download(held, partial(transfer.export, held, part.span()), "", "shoal")
+
+
+def _download(
+    held: Held, write: Callable[[BinaryIO], AsyncIterator[None]], ending: str, suffix: str
+) -> Response:
+    return download(lambda file: held.checked(write(file)), held.name + ending, suffix)
 
 
 @router.post(
     "/import",
-    dependencies=[needs(Role.ADMIN), IDEMPOTENT],
+    dependencies=[needs(Role.ADMIN)],
     status_code=201,
     response_model=StreamState,
     openapi_extra={"requestBody": {"required": True, "content": {ZIP: BINARY}}},
 )
 async def import_stream(request: Request, name: StreamName) -> Response:
     """Make a stream from what `export` gave. A stream of this name must not exist."""
-    if _importing.locked():  # each takes its size on disk, and twice that in Redis
-        raise Overloaded("another import is under way", "Send it again in a moment.")
+    if _importing.locked():
+        raise Overloaded("other imports are under way", "Send it again in a moment.")
     async with _importing:
-        with tempfile.SpooledTemporaryFile(2**20) as file:
-            digest = await _receive(request, cast(BinaryIO, file))
+        with tempfile.SpooledTemporaryFile(2**20) as spooled:
+            file = cast(BinaryIO, spooled)
+            digest = await _receive(cast(BoundedRequest, request), file)
             streams = streams_of(request).under(conditions_of(request, digest))
-            await transfer.restore(streams, name, cast(BinaryIO, file))
-    return state_response(await streams.read(name), 201)
+            answer = await transfer.restore(streams, name, file, describe)
+    if answer == b"{}":  # as format 1 recorded it
+        return state_response(await streams.read(name), 201)
+    return described(answer)
 
 
-async def _receive(request: Request, file: BinaryIO) -> bytes:
-    digest = hashlib.sha256()
-    if int(request.headers.get("content-length", 0)) > MAX_ARCHIVE_BYTES:
-        raise archive.too_large()
+async def _receive(request: BoundedRequest, file: BinaryIO) -> bytes:
+    """Returns the body's digest."""
+    room = await capacity.read(streams_of(request).redis, request.app.state.settings)
+    digest, request.most = hashlib.sha256(), room.memory_limit or MAX_ARCHIVE_BYTES
+
+    def write(chunk: bytes) -> None:
+        digest.update(chunk)
+        file.write(chunk)
+
     try:
-        async with asyncio.timeout(MAX_IMPORT_SECONDS):
-            async for chunk in request.stream():
-                digest.update(chunk)
-                file.write(chunk)
-                if file.tell() > MAX_ARCHIVE_BYTES:
-                    raise archive.too_large()
-    except TimeoutError:
-        raise Malformed(f"the file did not arrive within {MAX_IMPORT_SECONDS} s") from None
+        await request.receive_body(write, held=False)
+    except TooLarge:
+        raise TooLarge(
+            f"the file is larger than the {request.most:,} bytes that Redis may hold",
+            "Give Redis more memory, or export fewer samples with the option `last`.",
+        ) from None
+    except OSError as error:
+        raise Unavailable(
+            f"the server's temporary folder cannot take the file: {error.strerror}",
+            "Make room there, or set TMPDIR for the server.",
+        ) from None
     return digest.digest()

@@ -50,7 +50,9 @@ def import_(
     key: Key = None,
 ) -> None:
     """Make a stream from an exported one. It then answers as the original does."""
-    with connect(url, key) as client:
+    from shoal.client import Client
+
+    with Client(url, key, timeout=3600, retries=2) as client:  # a large file takes a while
         state = client.import_stream(stream, file)
     typer.echo(
         f"Imported {stream}: {state['samples_seen']:,} samples seen, "

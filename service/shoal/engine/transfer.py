@@ -3,113 +3,163 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
-from itertools import pairwise
+from contextlib import asynccontextmanager
+from itertools import chain, count, pairwise
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
 
 from shoal import archive
+from shoal.engine import replay
 from shoal.engine.history import Span, scan_window
 from shoal.engine.stats import StreamStats
-from shoal.engine.stream import Stream, Transaction
+from shoal.engine.stream import Definition, Stream, Transaction
 from shoal.engine.stream_settings import StreamSettings
 from shoal.engine.streams import Streams
+from shoal.engine.write_queue import Describe, no_such_stream
 from shoal.errors import Conflict
-from shoal.store import critiques, events, window
+from shoal.store import critiques, dump, events, job_queue, jobs, window
+from shoal.store.commits import Commits, new_token
+from shoal.store.connection import Redis
 from shoal.store.critiques import Judged
+from shoal.store.frozen import Frozen, freeze
+from shoal.store.keys import Part
 from shoal.store.snapshot import Write
-from shoal.store.staging import StagedWindow
+from shoal.store.staging import Staging
 from shoal_algorithms.model import Model
 
 _MEMBER_BYTES = 4 * 2**20
+_CRITIQUES_AT_ONCE = 1000
+
+_OWN_MEMBERS = {Part.HEAD, Part.MODEL, Part.WINDOW}
+_LEFT_BEHIND = {
+    *(Part.HANDOVERS, Part.LOCK, Part.WAITER),  # these are about the writers of one Redis
+    *(Part.OUTBOX, Part.OUTBOX_LEASE),  # the original sends these
+    *(Part.FORMAT_1_RECORD_ORDER, Part.FORMAT_1_REPLY_ORDER),
+}
+_CARRIED = [part for part in Part if part not in _OWN_MEMBERS | _LEFT_BEHIND]
 
 
 class Held(NamedTuple):
-    """A stream with its events and critiques, all as of one commit."""
+    """A stream as of one commit. `stream.name` is that of its copy."""
 
+    name: str
     stream: Stream
-    events: list[dict[str, Any]]
-    judged: list[Judged]
+    frozen: Frozen
+
+    async def checked(self, steps: AsyncIterator[None]) -> AsyncIterator[None]:
+        """The steps of a writer, which stop before anything of another commit is passed on."""
+        async for _ in steps:
+            await self.frozen.check()
+            yield
 
 
-async def hold(streams: Streams, name: str) -> Held:
-    async def read(transaction: Transaction) -> Held:  # so that no commit comes between
-        happened = await events.read(streams.redis, name, 0, 2 * events.KEPT_EVENTS)
-        judged = [each async for page in critiques.scan(streams.redis, name) for each in page]
-        return Held(transaction.stream.copy(read_only=True), happened, judged)
+@asynccontextmanager
+async def hold(redis: Redis, name: str) -> AsyncIterator[Held]:
+    async with freeze(redis, name) as frozen:
+        stream = await replay.current(Commits(redis), frozen.name, None, read_only=True)
+        if stream is None:
+            raise no_such_stream(name)
+        yield Held(name, stream, frozen)
 
-    return await streams.change(name, read)
 
-
-async def export(streams: Streams, held: Held, span: Span, file: BinaryIO) -> AsyncIterator[None]:
+async def export(held: Held, span: Span, file: BinaryIO) -> AsyncIterator[None]:
     """Writes the archive, and yields after each part of it."""
-    stream = held.stream
+    stream, redis = held.stream, held.frozen.redis
     contents = archive.Contents(
-        name=stream.name,
+        name=held.name,
         features=stream.features,
-        left_out=stream.definition.left_out,
-        settings=stream.settings.model_dump(mode="json"),
-        vitals=msgspec.structs.asdict(stream.stats),
-        anchors=stream.extras.get("anchors", b""),
-        events=held.events,
+        definition=stream.definition.model_dump(mode="json"),
+        stats=msgspec.to_builtins(msgspec.structs.asdict(stream.stats)),
+        extras=stream.extras,
+        lifetimes=await dump.lifetimes(redis, held.name, _CARRIED),
     )
-    writer = archive.Writer(file, contents, stream.model_bytes(), critiques.encode(held.judged))
+    writer = archive.Writer(file, contents, stream.model_bytes())
     yield
-    async for samples in scan_window(streams.redis, stream, span):
+    async for samples in scan_window(redis, stream, span):
         gaps = np.flatnonzero(np.diff(samples.seq) != 1) + 1
         steps = range(0, len(samples), _MEMBER_BYTES // samples.rows.itemsize)
         for start, stop in pairwise(sorted({*steps, *gaps.tolist(), len(samples)})):
             run = samples[start:stop]
             writer.add_samples(int(run.seq[0]), run.rows, run.label.tolist())
         yield
+    numbers = count()
+    async for part, page in dump.pages(redis, stream.name, _CARRIED):
+        writer.add_page(part, next(numbers), page)
+        yield
     writer.close()
     yield
 
 
-async def restore(streams: Streams, name: str, file: BinaryIO) -> None:
+async def restore(streams: Streams, name: str, file: BinaryIO, describe: Describe) -> bytes:
     """Make a stream from an archive. It appears whole, with one commit."""
-    async with StagedWindow(streams.redis, name) as staged:
+    redis = streams.redis
+    async with Staging(redis, name) as staging:
         with archive.reading(file) as source:
-            imported, writes = await asyncio.to_thread(_unpack, name, source)
-            parts = _window_parts(imported, source)
-            while (entries := await asyncio.to_thread(next, parts, None)) is not None:
-                await staged.add(entries)
+            imported = await asyncio.to_thread(_unpack, name, source)
+            parts = chain(_window_parts(imported, source), _other_parts(imported, source))
+            while (writes := await asyncio.to_thread(next, parts, None)) is not None:
+                await staging.add(writes)
+        lifetimes = getattr(source.contents, "lifetimes", {})
 
-        async def apply(transaction: Transaction) -> bytes:
+        async def apply(transaction: Transaction) -> None:
             if transaction.stream.token:
                 remedy = "Import under another name, or delete it."
                 raise Conflict(f"stream {name!r} exists", remedy)
             transaction.stream = imported.copy()
-            transaction.writes += writes + staged.takeover()
-            return b"{}"
+            transaction.writes += await staging.takeover(lifetimes)
 
-        await streams.change(name, apply, imported.settings)
+        answer = await streams.configure(name, apply, describe, StreamSettings())
+    for job in await jobs.read_all(redis, name):
+        if not job.finished:
+            await job_queue.enter(redis, job_queue.Ticket(name, job.id))
+    return answer
 
 
-def _unpack(name: str, source: archive.Reader) -> tuple[Stream, list[Write]]:
-    """Redis cannot undo half a commit, so whatever could make a write fail is checked here."""
+def _unpack(name: str, source: archive.Reader) -> Stream:
     contents = source.contents
-    stream = Stream.new(name, StreamSettings(**contents.settings))
-    stream.definition = stream.definition.replace(
-        features=contents.features, left_out=contents.left_out
-    )
-    stream.model = model = Model.from_bytes(saved) if (saved := source.model()) else None
-    stream.stats = stats = msgspec.convert(contents.vitals, StreamStats)
-    stream.extras["anchors"] = contents.anchors
-    width = len(stream.features)
+    if isinstance(contents, archive.Contents):
+        described, counters, extras = contents.definition, contents.stats, contents.extras
+    else:
+        described = {each: getattr(contents, each) for each in ("settings", "features", "left_out")}
+        counters, extras = contents.vitals, {"anchors": contents.anchors}
+    definition = Definition.model_validate(described | {"uid": new_token().decode()})
+    model = Model.from_bytes(saved) if (saved := source.model()) else None
+    stats, width = msgspec.convert(counters, StreamStats), len(definition.features)
+    numbers = [each for each in msgspec.structs.astuple(stats) if type(each) is int]
     _require(
         (width, stats.samples_seen) == ((model.n_features, model.samples_seen) if model else (0, 0))
-        and all(0 <= (number or 0) < 2**62 for number in msgspec.structs.astuple(stats))
-        and len(contents.anchors) % (8 * (width + 2)) == 0,
+        and contents.features == definition.features
+        and all(0 <= number < 2**62 for number in numbers)
+        and len(extras.get("anchors", b"")) % (8 * (width + 2)) == 0,
         "its model and its counters disagree",
     )
-    numbers = [0, *(event["id"] for event in contents.events), stats.events + 1]
+    return Stream(name, definition, model, stats, extras)
+
+
+def _other_parts(stream: Stream, source: archive.Reader) -> Iterator[list[Write]]:
+    if isinstance(source.contents, archive.Format1Contents):
+        yield from _format_1_parts(stream, source.contents.events, source.format_1_critiques())
+    for part, packed in source.pages():
+        _require(part in _CARRIED, f"a stream has no {part}")
+        page = msgspec.msgpack.decode(packed, type=dump.Page)
+        if part == Part.EVENTS:  # or Redis would refuse the next event, halfway through its commit
+            last = int(page.rows[-1][0].partition(b"-")[0])
+            _require(last <= stream.stats.events, "events are out of order")
+        yield page.writes(Part(part))
+
+
+def _format_1_parts(
+    stream: Stream, happened: list[dict[str, Any]], saved: bytes
+) -> Iterator[list[Write]]:
+    numbers = [0, *(event["id"] for event in happened), stream.stats.events + 1]
     _require(all(type(b) is int and a < b for a, b in pairwise(numbers)), "events are out of order")
-    judged = msgspec.json.decode(source.critiques(), type=list[Judged])
+    yield events.append(happened) if happened else []
+    judged, width = msgspec.json.decode(saved, type=list[Judged]), len(stream.features)
     _require(all(len(each.values) == width for each in judged), "a critique has other features")
-    happened = events.append(contents.events) if contents.events else []
-    return stream, happened + critiques.put(judged)
+    for at in range(0, len(judged), _CRITIQUES_AT_ONCE):
+        yield critiques.put(judged[at : at + _CRITIQUES_AT_ONCE])
 
 
 def _window_parts(stream: Stream, source: archive.Reader) -> Iterator[list[Write]]:

@@ -1,43 +1,80 @@
-"""A window that is written bit by bit beside its stream, for one commit to take over.
+"""Keys that are written bit by bit beside their stream, for one commit to take over.
 
 As arguments of that commit, a large window would hold up Redis for seconds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Self, cast
+from typing import Any, Self, cast
 
+from redis.exceptions import ResponseError
+
+from shoal.errors import Unavailable
 from shoal.store.commits import new_token
-from shoal.store.connection import Redis, RedisError
-from shoal.store.keys import Part, key
+from shoal.store.connection import Redis, RedisError, is_full
+from shoal.store.keys import Part, key, keys
 from shoal.store.snapshot import Write
 
-_KEPT_SECONDS = 3600  # after its last write, should this process die
+_KEPT_SECONDS = 600  # after the last write, should this process die
+
+# Runs each write (length, command, key index, arguments), and counts the keys that exist.
 _ADD = """
-for at = 2, #ARGV, 5 do redis.call('XADD', KEYS[1], unpack(ARGV, at, at + 4)) end
-redis.call('EXPIRE', KEYS[1], ARGV[1])
+local at, found = 2, 0
+while at <= #ARGV do
+  local last = at + 2 + ARGV[at]
+  local reply = redis.pcall(ARGV[at + 1], KEYS[tonumber(ARGV[at + 2])], unpack(ARGV, at + 3, last))
+  if type(reply) == 'table' and reply.err then
+    for _, key in ipairs(KEYS) do redis.call('UNLINK', key) end
+    return reply
+  end
+  at = last + 1
+end
+for _, key in ipairs(KEYS) do found = found + redis.call('EXPIRE', key, ARGV[1]) end
+return found
 """
 
 
-class StagedWindow:
+class Staging:
     def __init__(self, redis: Redis, stream: str) -> None:
         self._redis, self._stream = redis, stream
-        self._part = cast(Part, f"staged-{new_token().decode()}")
+        self._prefix = f"staged-{new_token().decode()}-"
+        self._staged: dict[Part, Part] = {}
         self._add = redis.durable.register_script(_ADD)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(RedisError):
-            await self._redis.unlink(key(self._stream, self._part))
+        if self._staged:
+            with suppress(RedisError):
+                await self._redis.unlink(*keys(self._stream, self._staged.values()))
 
-    async def add(self, entries: Sequence[Write]) -> None:
-        """`entries` are what `window.append` gives."""
-        arguments = [argument for entry in entries for argument in entry.arguments]
-        await self._add([key(self._stream, self._part)], [_KEPT_SECONDS, *arguments])
+    async def add(self, writes: Sequence[Write]) -> None:
+        """Raises ValueError for one that Redis finds malformed."""
+        arguments: list[Any] = [_KEPT_SECONDS]
+        index = {part: at for at, part in enumerate(self._staged, 1)}
+        for command, part, values in writes:
+            if part not in index:
+                self._staged[part] = cast(Part, self._prefix + part)
+                index[part] = len(self._staged)
+            arguments += len(values), command, index[part], *values
+        if not self._staged:
+            return
+        try:
+            found = await self._add(keys(self._stream, self._staged.values()), arguments)
+        except ResponseError as error:
+            if type(error) is not ResponseError or is_full(error) or "MISCONF" in str(error):
+                raise
+            raise ValueError(error) from None
+        if found < len(self._staged):
+            raise Unavailable("Redis lost a part of the import", "Send it again.")
 
-    def takeover(self) -> list[Write]:
-        """COPY, as RENAME fails where there was nothing to stage."""
-        copy = Write("COPY", self._part, (key(self._stream, Part.WINDOW), "REPLACE"))
-        return [copy, Write("PERSIST", Part.WINDOW)]
+    async def takeover(self, lifetimes: Mapping[str, int]) -> list[Write]:
+        """`lifetimes` gives the milliseconds of those parts that are to expire."""
+        await self.add([])  # RENAME must not fail
+        writes = []
+        for part, staged in self._staged.items():
+            left = lifetimes.get(part, 0)
+            writes.append(Write("RENAME", staged, (key(self._stream, part),)))
+            writes.append(Write("PEXPIRE", part, (left,)) if left > 0 else Write("PERSIST", part))
+        return writes

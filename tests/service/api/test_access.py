@@ -19,7 +19,7 @@ from tests.servers import Service, wait_for
 
 ROUTES = create_app(ServerSettings(redis_url=SecretStr("unix:///unused")), bool).routes
 GUARDED = [route for route in ROUTES if getattr(route, "rule", None) and route.rule.role]
-OPEN = re.compile(r"/(healthz?|ping|readyz?|openapi\.json|docs|favicon\.\w+|(static|assets)/.*)?")
+OPEN = re.compile(r"/(healthz?|ping|readyz?|openapi\.json|docs|favicon\.\w+|static)?")
 
 
 def shoal(*arguments, **variables):

@@ -1,15 +1,24 @@
 import csv
+import gzip
 import io
 import json
 import zipfile
+from contextlib import contextmanager
 
+import httpx
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 from shoal.archive import load_model
+from shoal.store.keys import Part, key
+from tests.servers import wait_for
+from tests.service.store.stored_format import FOLDER
+from tests.service.store.test_stored_format import assert_holds
 
 X = (np.random.default_rng(1).normal(size=(400, 2)) + np.tile([[0, 0], [9, 9]], (200, 1))).tolist()
+EVENT_FROM_THE_FUTURE = msgspec.msgpack.encode({"kind": "stream", "rows": [[b"9999-0", b"e", b""]]})
 
 
 @pytest.fixture
@@ -90,12 +99,119 @@ def test_a_damaged_or_newer_file_changes_nothing(http, taught):
         (b"a,b\n1,2\n", "shoal push"),
         (whole[:-30], "not a whole file"),
         (whole[:2000] + b"?" + whole[2001:], "not a whole file"),
-        (changed(whole, "stream.json", described(format=2)), "Upgrade"),
+        (changed(whole, "stream.json", described(format=3)), "Upgrade"),
         (changed(whole, "stream.json", described(features=["a"])), "disagree"),
-        (changed(whole, "stream.json", described(events=[{"id": 2}, {"id": 1}])), "order"),
+        (changed(whole, ".msgpack", lambda _: EVENT_FROM_THE_FUTURE), "not a whole file"),
         (changed(whole, "model.bin", lambda content: content[:-8]), "cannot be loaded"),
         (changed(whole, ".npy", lambda content: content.replace(b"<i8", b"<f8")), "do not fit"),
     ):
         response = http.post(f"{taught}-copy/import", content=content)
         assert response.status_code in (400, 422) and said in response.text
     assert http.get(f"{taught}-copy").status_code == 404
+
+
+def test_an_export_of_format_1_imports_whole(http, url):
+    exported = gzip.decompress((FOLDER / "format-1.shoal.gz").read_bytes())
+    assert http.post(f"{url}/import", content=exported).status_code == 201
+    for path, answer in json.loads((FOLDER / "format-1.shoal.json").read_text()).items():
+        assert_holds(http.get(url + path).json(), answer, path)
+    assert http.post(f"{url}/samples", json=[[0, 0]]).json()["label"] == ["idle"]
+
+
+def test_refits_and_idempotency_keys_move_with_their_stream(http, taught):
+    def push():
+        return http.post(f"{taught}/samples", json=X[:3], headers={"Idempotency-Key": "k"}).json()
+
+    first = push()
+    refit = f"{taught}/refits/" + http.post(f"{taught}/refits", json={"k": 2}).json()["id"]
+    unfinished = http.get(f"{taught}/export").content
+    wait_for(lambda: http.get(refit).json()["status"] == "done", 240)
+    labels = http.get(f"{refit}/labels").json()
+    for exported in http.get(f"{taught}/export").content, unfinished:
+        http.delete(taught)
+        http.post(f"{taught}/import", content=exported).raise_for_status()
+        assert push() == first and http.get(taught).json()["samples_seen"] == 303
+        wait_for(lambda: http.get(f"{refit}/labels").json() == labels)
+
+
+def test_a_key_of_any_type_is_carried(service, http, stream, taught):
+    many = [b"%d" % number * 9000 for number in range(100)]
+    makers = {
+        "RPUSH": many,
+        "SADD": many,
+        "SET": [b"\0\xff"],
+        "ZADD": [word for at, name in enumerate(many) for word in (at / 3, name)],
+        "HSET": [word for name in many for word in (name[:5], name)],
+    }
+    spare, store = key(stream, Part.POINTS), service.store(stream)
+    for command, words in makers.items():
+        store.delete(spare)
+        store.execute_command(command, spare, *words)
+        store.expire(spare, 5000)
+        before, exported = contents(store, spare), http.get(f"{taught}/export").content
+        http.delete(taught)
+        http.post(f"{taught}/import", content=exported).raise_for_status()
+        assert contents(store, spare) == before and 4000 < store.ttl(spare) <= 5000
+    assert wait_for(lambda: not store.keys(f"*{stream}*copy-*") + store.keys(f"*{stream}*staged*"))
+
+
+def contents(store, name):
+    return {
+        b"list": lambda: store.lrange(name, 0, -1),
+        b"set": lambda: store.smembers(name),
+        b"string": lambda: store.get(name),
+        b"zset": lambda: store.zrange(name, 0, -1, withscores=True),
+        b"hash": lambda: store.hgetall(name),
+    }[store.type(name)]()
+
+
+@pytest.fixture
+def large(http, url):
+    """Pushes a whole window of one number, which is more than the sockets' buffers hold."""
+
+    def push(number):
+        body = io.BytesIO()
+        np.save(body, np.full((10_000, 200), float(number)))
+        http.put(url, json={"algorithm": "kmeans", "k": 1, "window_size": 10_000})
+        headers = {"Content-Type": "application/x-npy"}
+        http.post(f"{url}/samples", content=body.getvalue(), headers=headers).raise_for_status()
+
+    push(1)
+    yield push
+    http.delete(url)
+
+
+@contextmanager
+def paused_export(service, url):
+    """On a new connection, whose buffers have not grown."""
+    with service.client() as client, client.stream("GET", f"{url}/export") as download:
+        yield download
+
+
+def test_a_paused_export_is_whole_as_of_its_start(service, http, url, large):
+    with paused_export(service, url) as download:
+        large(2)
+        http.delete(url)
+        large(3)
+        exported = download.read()
+    http.delete(url)
+    http.post(f"{url}/import", content=exported).raise_for_status()
+    frame = pd.read_parquet(io.BytesIO(http.get(f"{url}/samples.parquet").content))
+    assert frame["seq"].tolist() == list(range(10_000)) and (frame.iloc[:, 2] == 1).all()
+
+
+def test_with_no_room_for_a_copy_an_export_is_whole_or_breaks_off(
+    service, http, stream, url, large
+):
+    store = service.store(stream)
+    limit = store.config_get("maxmemory")["maxmemory"]
+    try:
+        store.config_set("maxmemory", 1)
+        assert zipfile.ZipFile(io.BytesIO(http.get(f"{url}/export").content)).testzip() is None
+        with paused_export(service, url) as download:
+            store.config_set("maxmemory", limit)
+            large(2)
+            with pytest.raises(httpx.TransportError):
+                download.read()
+    finally:
+        store.config_set("maxmemory", limit)

@@ -40,7 +40,8 @@ def by_name(x: Any, features: Names | None) -> tuple[Any, Names | None]:
         raise Refused(f"the model has no feature {_listed(unknown)}, only {_listed(order)}")
     if hasattr(x, "dtypes") and all(getattr(kind, "char", "O") in "dfl" for kind in x.dtypes):
         place = {name: at for at, name in enumerate(columns)}
-        return x.to_numpy(np.float64)[:, [place[name] for name in order]], features
+        values = x.to_numpy(np.float64)  # at once, as pandas is slow to give single columns
+        return values if order == tuple(place) else values[:, [place[n] for n in order]], features
     return np.column_stack([_readings(x[columns[name]], name) for name in order]), features
 
 

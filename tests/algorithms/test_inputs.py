@@ -8,6 +8,8 @@ import pyarrow as pa
 import pytest
 
 from shoal_algorithms import Model
+from shoal_algorithms.batch.methods.ward import Ward
+from shoal_algorithms.batch.refit import refit
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.model import Critique
 
@@ -35,6 +37,7 @@ def test_columns_are_matched_by_name_even_after_saving(table):
     assert model.feature_names == ("temp", "rpm")
     x = FRAME.to_numpy()
     assert np.array_equal(model.predict(table).distance, twin.predict(x).distance)
+    assert refit(table, Ward(k=2), model).report.live.adjusted_rand == 1
     assert model.review(table) == twin.review(x)
     assert model.adopt(table, STATE).agreement == twin.adopt(x, STATE).agreement == 1
     assert np.array_equal(model.partial_fit(table).distance, twin.partial_fit(x).distance)

@@ -24,6 +24,7 @@ from shoal_algorithms.batch.report import (
 from shoal_algorithms.batch.space import SPHERICAL, Space
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.imputation import fill_missing, typical_row
+from shoal_algorithms.inputs import by_name
 from shoal_algorithms.settings import MAX_MAGNITUDE
 from shoal_algorithms.validity.agreement import Verdict, overlaps
 from shoal_algorithms.validity.criteria import scatter_criteria
@@ -67,7 +68,7 @@ def refit(
     With a `model`, its scaling and metric are used and its answers are compared with the result.
     Without one, distance is Euclidean in raw units.
     """
-    x = np.ascontiguousarray(x, np.float64)
+    x = np.ascontiguousarray(by_name(x, model.feature_names if model else None)[0], np.float64)
     method.check_rows(len(x))
     if x.ndim != 2 or not x.size or not _largest_magnitude(x) <= MAX_MAGNITUDE:
         raise Refused(f"a refit takes a 2-D array of readings within ±{MAX_MAGNITUDE:g}")

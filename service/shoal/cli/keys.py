@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shoal.cli.common import DEFAULT_URL, Url, connect, printable
+from shoal.cli.common import DEFAULT_URL, Url, connect
 from shoal.errors import Invalid
 
 keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
@@ -36,16 +36,17 @@ def create(
 @keys.command("list")
 def list_keys(url: Url = DEFAULT_URL, key: AdminKey = None) -> None:
     """List the keys, without their secrets."""
+    from shoal.cli.tables import console, print_table
+
     with connect(url, key) as client:
         found = client.request("GET", "/v1/keys")["keys"]
-    rows = [["ID", "CREATED", "ROLES", "STREAMS", "NAME"]]
+    rows = []
     for each in found:
         created = time.strftime("%Y-%m-%d %H:%M", time.localtime(each["created"]))
-        streams, name = f"{each['prefix']}*", printable(each["name"])
-        rows.append([each["id"], created, ",".join(each["roles"]), streams, name])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        rows.append(
+            [each["id"], created, ",".join(each["roles"]), f"{each['prefix']}*", each["name"]]
+        )
+    print_table(console(), ["ID", "CREATED", "ROLES", "STREAMS", "NAME"], rows, left=range(5))
 
 
 @keys.command()

@@ -29,7 +29,7 @@ RANGE_LIMIT = 1.75  # of the chart's limit: for plain noise, over twice the mean
 MISFIT_SCALE = 16.0
 MAX_SCORE = 1000.0
 
-_CLIP = 2.5
+_CLIP, _MOST_RANGE = 2.5, 1.5
 _AT_ONCE = 4.0  # limits, past which a single sample scores over 1
 _SWITCH_COST, _SETTLED = 0.2, 0.6  # the misfit of two limits, and the score under which it applies
 _ON_SAMPLES = 3
@@ -203,7 +203,7 @@ def _smooth_distances(
             else:
                 step = abs(distance - former) * (1 / RANGE_LIMIT)
                 level += SMOOTHING * (min(max(distance, -_CLIP), _CLIP) - level)
-                moving += RANGE_SMOOTHING * (min(step, _CLIP) - moving)
+                moving = min(moving + RANGE_SMOOTHING * (min(step, _CLIP) - moving), _MOST_RANGE)
                 farthest = max(farthest, abs(distance))
             memory[FORMER + chart, j] = distance
             memory[SMOOTHED + chart, j] = level if abs(level) > _TINY else 0.0

@@ -28,8 +28,9 @@ class MonitorEvent(NamedTuple):
     kind: Literal["regime", "alarm", "alarm_end", "baseline"]
     seq: int  # the latest sample when it was noticed
     time: float | None  # when it happened
-    cluster: int | None = None  # of a change of regime, with the one before
+    cluster: int | None = None  # of a change of regime, with the one before and where it began
     former: int | None = None
+    start_seq: int | None = None
     alarm: Alarm | None = None
 
 
@@ -108,8 +109,8 @@ class Monitor:
         """Take answered samples. With a baseline, returns each one's score and alarm."""
         first = self.seq
         start = self._collect(x, times, first) if self._sampler else 0
-        for seq, time, cluster, former in self.timeline.update(times, clusters, lags):
-            self.events.append(MonitorEvent("regime", seq, known(time), cluster, former))
+        for seq, time, cluster, former, since in self.timeline.update(times, clusters, lags):
+            self.events.append(MonitorEvent("regime", seq, known(time), cluster, former, since))
         if self.chart is None:
             return None, None
         scores, alarms = np.empty(len(x)), np.zeros(len(x), np.bool_)

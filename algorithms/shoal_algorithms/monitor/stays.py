@@ -21,6 +21,7 @@ MOST_QUARTERS = 8  # that one gap between samples is spread over; a longer one s
 
 _GAPS = 16
 _SILENT_GAPS, _SILENT_SECONDS = 10.0, 5.0
+_SHORTEST_STAY = 3  # samples, to be announced
 _SWITCH_MEMORY = 0.99  # about 100 samples
 _LATEST_TIME = 2.5e11  # calendars end in the year 9999
 _LONGEST_EPISODE = 2**32 - 1
@@ -61,7 +62,9 @@ STATE = np.dtype(
         ("changes", "<i8"),
     ]
 )
-CHANGE = np.dtype([("seq", "<i8"), ("time", "<f8"), ("cluster", "<i8"), ("former", "<i8")])
+CHANGE = np.dtype(
+    [("seq", "<i8"), ("time", "<f8"), ("cluster", "<i8"), ("former", "<i8"), ("start_seq", "<i8")]
+)
 
 
 @kernel
@@ -95,7 +98,7 @@ def follow(
         state["switches"] *= _SWITCH_MEMORY
         if cluster != state["cluster"] or resumed or first < state["since_seq"]:
             if cluster != state["cluster"]:
-                state["due_seq"] = first + int(state["switches"])
+                state["due_seq"] = first + max(int(state["switches"]), _SHORTEST_STAY - 1)
                 state["switches"] += state["cluster"] >= 0
             state["former"] = -1 if ring[first % MAX_LAG]["resumed"] else state["cluster"]
             state["former_since"] = state["since"]
@@ -106,6 +109,7 @@ def follow(
                 change = changes[state["changes"]]
                 change["seq"], change["time"] = seq, state["since"]
                 change["cluster"], change["former"] = cluster, state["announced"]
+                change["start_seq"] = state["since_seq"]
                 state["changes"] += 1
             state["announced"] = cluster
     return len(times)

@@ -53,9 +53,9 @@ class Timeline:
 
     def update(
         self, times: Floats, clusters: Ints, lags: Ints
-    ) -> list[tuple[int, float, int, int]]:
+    ) -> list[tuple[int, float, int, int, int]]:
         """Take answers, and return the changes of regime as rows of `stays.CHANGE`."""
-        changes: list[tuple[int, float, int, int]] = []
+        changes: list[tuple[int, float, int, int, int]] = []
         done = 0
         while True:
             episodes, usage = self._rows.values()

@@ -35,7 +35,8 @@ def event_details(event: MonitorEvent, features: Sequence[str]) -> dict[str, Any
     if event.alarm:
         return {"alarm": show_alarm(event.alarm, features)}
     if event.kind == "regime":
-        return {"cluster": event.cluster, "others": [event.former], "since": event.time}
+        start = {"start_seq": event.start_seq, "start": event.time}
+        return {"cluster": event.cluster, "others": [event.former], **start}
     return {}
 
 

@@ -70,7 +70,7 @@ def test_one_timestamp_from_the_future_does_not_stop_the_clock():
 def test_a_change_noticed_late_starts_where_it_began():
     line, clusters, lags = Timeline(), np.repeat([0, 1], 300), np.zeros(600, np.int64)
     lags[300] = 40
-    assert line.update(np.arange(600.0), clusters, lags) == [(300, 260.0, 1, 0)]
+    assert line.update(np.arange(600.0), clusters, lags) == [(300, 260.0, 1, 0, 260)]
     episodes = join_episodes(line.rows("episodes"), int)
     assert episodes.tolist() == [(0, 0, 259, 0, 259), (1, 260, 599, 260, 599)]
     assert line.rows("usage")["samples"].tolist() == [260, 340]

@@ -3,6 +3,7 @@
 Run `python -m benchmarks.monitor_speed`. Pushes with and without a baseline take turns.
 """
 
+import io
 import tempfile
 import time
 from collections.abc import Iterator
@@ -25,19 +26,29 @@ def machine(rows: int, features: int, stay: int, regimes: int = 4) -> np.ndarray
     return rng.normal(size=(rows, features)) + 12 * rng.normal(size=(regimes, features))[regime]
 
 
+def npy(rows: np.ndarray) -> bytes:
+    np.save(file := io.BytesIO(), rows)
+    return file.getvalue()
+
+
 def share_of_rate(client: Client, http: httpx.Client, batch: int, requests: int) -> str:
     x, names = machine(5000 + batch * requests, 16, 200), (f"plain-{batch}", f"watched-{batch}")
     for name in names:
         client.push(name, x[:5000])
     client.set_baseline(names[1])
-    bodies = [orjson.dumps(rows.tolist()) for rows in np.split(x[5000:], requests)]
+    binary = batch > 1000
+    headers = {"content-type": "application/x-npy" if binary else "application/json"}
+    pieces = np.split(x[5000:], requests)
+    bodies = [npy(rows) if binary else orjson.dumps(rows.tolist()) for rows in pieces]
     shares = []
     for _ in range(7):
         seconds = dict.fromkeys(names, 0.0)
         for body in bodies:
             for name in names:
                 start = time.perf_counter()
-                http.post(f"/v1/streams/{name}/samples", content=body).raise_for_status()
+                http.post(
+                    f"/v1/streams/{name}/samples", content=body, headers=headers
+                ).raise_for_status()
                 seconds[name] += time.perf_counter() - start
         shares.append(seconds[names[0]] / seconds[names[1]])
     return f"{median(shares):.0%} of the rate without"
@@ -50,6 +61,7 @@ def rows(client: Client, http: httpx.Client) -> Iterator[tuple[str, str]]:
 
     yield "Single pushes of 16 features with a baseline", share_of_rate(client, http, 1, 200)
     yield "JSON batches of 1,000 with a baseline", share_of_rate(client, http, 1000, 30)
+    yield "`.npy` batches of 10,000 with a baseline", share_of_rate(client, http, 10_000, 5)
     yield (
         "Setting a baseline of 100,000 samples",
         (f"{1000 * best_time(lambda: client.set_baseline('plain-1000')):.0f} ms"),
@@ -73,6 +85,6 @@ if __name__ == "__main__":
         tempfile.TemporaryDirectory() as folder,
         Service(folder) as service,
         Client(service.url) as client,
-        service.client(headers={"content-type": "application/json"}) as http,
+        service.client() as http,
     ):
         print_table(["Work", "Result"], rows(client, http))

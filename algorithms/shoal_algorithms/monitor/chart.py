@@ -31,13 +31,13 @@ MAX_SCORE = 1000.0
 
 _CLIP, _MOST_RANGE = 2.5, 1.5
 _AT_ONCE = 4.0  # limits, past which a single sample scores over 1
-_SWITCH_COST, _SETTLED = 0.2, 0.6  # the misfit of two limits, and the score under which it applies
+_STAYING, _SETTLED = 2.5, 0.6  # within these limits and under this score, the regime holds
 _ON_SAMPLES = 3
 _CALM = 0.8  # the score under which calm builds up, the faster the lower
 _CALM_NEEDED, _MOST_CALM_NEEDED = 3.0, 768.0  # in samples that are exactly on centre
 _RELAPSE = 40  # an alarm that returns within this many times the calm needed then needs more
 _FADE = 0.99  # of a missing reading's smoothed distance
-_TINY = 1e-30  # less counts as 0, since denormal numbers are slow
+_TINY = 1e-30  # keeps a fading average from becoming denormal, which is slow
 
 STATE = np.dtype(
     [
@@ -87,14 +87,16 @@ def score_samples(
     start: int,
 ) -> int:
     """Score x from row `start`. Returns the first row that starts or ends an alarm, or len(x)."""
-    state = states[0]
+    state, charts = states[0], 2 if weights.shape[1] else 1
     for i in range(start, len(x)):
         sample = x[i]
         if not _measure_nearest(state, memory, center, inverse_limit, weights, sample):
             scores[i], alarms[i] = math.nan, state["abnormal"] or state["stuck"]
             state["blanks"] += 1
             continue
-        score, agrees = _smooth_distances(state, memory, most_creep[state["regime"]], sample)
+        score, agrees = _smooth_distances(
+            state, memory, most_creep[state["regime"]], charts, sample
+        )
         stuck = _count_runs(memory, frozen_after[state["regime"]], rest, sample)
         abnormal = _decide(state, score, abs(memory[state["cause"][0], state["cause"][1]]))
         if score > 1:
@@ -131,13 +133,15 @@ def _measure_nearest(
         return False
     regressed = weights.shape[1] > 0 and not missing
     nearest = measured = first = state["regime"]
-    least = _measure(memory, center, inverse, weights, sample, first, regressed)
+    _measure(memory, center, inverse, weights, sample, first, regressed)
     # Where regimes overlap, noise would pick among them and bias the distances.
-    least -= _SWITCH_COST if state["score"] < _SETTLED else 0.0
+    if len(center) == 1 or (state["score"] < _SETTLED and _all_within(memory, _STAYING)):
+        return True
+    least = _misfit_measured(memory)
     for regime in range(len(center)):
         if regime != first and _misfit_alone(center, inverse, sample, regime) < least:
-            misfit = _measure(memory, center, inverse, weights, sample, regime, regressed)
-            measured = regime
+            _measure(memory, center, inverse, weights, sample, regime, regressed)
+            measured, misfit = regime, _misfit_measured(memory)
             if misfit < least:
                 nearest, least = regime, misfit
     if measured != nearest:
@@ -162,6 +166,24 @@ def _misfit_alone(center: Floats, inverse: Floats, sample: Floats, regime: int) 
 
 
 @helper(fastmath=True)
+def _misfit_measured(memory: Floats) -> float:
+    misfit = 0.0
+    for chart in range(2):
+        for distance in memory[DISTANCE + chart]:
+            misfit += _misfit(distance)
+    return misfit
+
+
+@inline
+def _all_within(memory: Floats, limits: float) -> bool:
+    beyond = 0
+    for chart in range(2):
+        for j in range(memory.shape[1]):
+            beyond += abs(memory[DISTANCE + chart, j]) > limits
+    return not beyond
+
+
+@helper(fastmath=True)
 def _measure(
     memory: Floats,
     center: Floats,
@@ -170,31 +192,26 @@ def _measure(
     sample: Floats,
     regime: int,
     regressed: bool,
-) -> float:
-    misfit = 0.0
+) -> None:
     for j in range(len(sample)):
         distance = (sample[j] - center[regime, j]) * inverse[regime, ALONE, j]
-        distance = 0.0 if math.isnan(distance) else distance
-        memory[DISTANCE + ALONE, j], memory[DISTANCE + GIVEN_OTHERS, j] = distance, 0.0
-        misfit += _misfit(distance)
-    for j in range(len(sample) if regressed else 0):
-        if inverse[regime, GIVEN_OTHERS, j]:
-            residual = 0.0
+        memory[DISTANCE + ALONE, j] = 0.0 if math.isnan(distance) else distance
+    for j in range(weights.shape[1]):
+        residual = 0.0
+        if regressed and inverse[regime, GIVEN_OTHERS, j]:
             for other in range(len(sample)):
                 residual += weights[regime, j, other] * (sample[other] - center[regime, other])
-            distance = residual * inverse[regime, GIVEN_OTHERS, j]
-            memory[DISTANCE + GIVEN_OTHERS, j] = distance
-            misfit += _misfit(distance)
-    return misfit
+        memory[DISTANCE + GIVEN_OTHERS, j] = residual * inverse[regime, GIVEN_OTHERS, j]
 
 
 @inline
 def _smooth_distances(
-    state: np.void, memory: Floats, most_creep: Floats, sample: Floats
+    state: np.void, memory: Floats, most_creep: Floats, charts: int, sample: Floats
 ) -> tuple[float, bool]:
     """The score, and whether this sample itself is off in the way that the score says."""
     highest = farthest = 0.0
-    for chart in range(2):
+    creep_smoothing = 0.0 if state["abnormal"] else CREEP_SMOOTHING
+    for chart in range(charts):
         for j in range(len(sample)):
             distance, former = memory[DISTANCE + chart, j], memory[FORMER + chart, j]
             level, moving = memory[SMOOTHED + chart, j], memory[RANGE + chart, j]
@@ -205,17 +222,14 @@ def _smooth_distances(
                 level += SMOOTHING * (min(max(distance, -_CLIP), _CLIP) - level)
                 moving = min(moving + RANGE_SMOOTHING * (min(step, _CLIP) - moving), _MOST_RANGE)
                 farthest = max(farthest, abs(distance))
-            memory[FORMER + chart, j] = distance
-            memory[SMOOTHED + chart, j] = level if abs(level) > _TINY else 0.0
-            memory[RANGE + chart, j] = moving if moving > _TINY else 0.0
             creep = memory[CREEP + chart, j]
             forgiven = min(max(creep, -most_creep[j]), most_creep[j])
             excess = level - min(max(level, min(forgiven, 0.0)), max(forgiven, 0.0))
-            if abs(excess) < _CALM and not state["abnormal"]:
-                creep += CREEP_SMOOTHING * (level - creep)
-            memory[CREEP + chart, j] = creep if abs(creep) > _TINY else 0.0
-            memory[EXCESS + chart, j] = excess
-            highest = max(highest, abs(excess), moving)
+            creep += creep_smoothing * (level - creep) if abs(excess) < _CALM else 0.0
+            memory[FORMER + chart, j], memory[EXCESS + chart, j] = distance, excess
+            memory[SMOOTHED + chart, j], memory[RANGE + chart, j] = level + _TINY, moving + _TINY
+            memory[CREEP + chart, j] = creep
+            highest = max(highest, max(abs(excess), memory[RANGE + chart, j]))
     agrees = farthest > _AT_ONCE
     for row in range(EXCESS, MEMORY_ROWS if highest > 1 or agrees else 0):
         for j in range(len(sample)):

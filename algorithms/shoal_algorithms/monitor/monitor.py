@@ -281,6 +281,8 @@ class Monitor:
             self.chart = Chart(old.baseline.select_features(columns))
             self.chart.states[:] = old.states
             self.chart.memory = pick(old.memory, columns, 0)
+            if not self.chart.baseline.weights.size:  # its regression charts have gone
+                self.chart.memory[chart.FORMER + chart.GIVEN_OTHERS :: 2] = 0
             self.chart.moments = pick(old.moments, columns, 0)
         if sampler := self._sampler:
             table = pick(

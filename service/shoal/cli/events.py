@@ -34,7 +34,9 @@ def _line(event: Mapping[str, Any]) -> str:
     if alarm := event.get("alarm"):
         details = f"alarm {alarm['id']}, {alarm['kind']}: {explanation(alarm)}"
     else:
-        rest = (item for item in event.items() if item[0] not in ("id", "time", "seq", "kind"))
+        rest = (
+            item for item in event.items() if item[0] not in ("id", "time", "seq", "kind", "start")
+        )
         details = ", ".join(f"{name} {value}" for name, value in rest if value or value == 0)
     when = moment(event["time"], UTC)
     return f"{event['id']:>5}  {when} UTC  seq {event['seq']:<8} {event['kind']:<10} {details}"

@@ -1,13 +1,14 @@
 """InfluxDB's write routes, so that Telegraf and InfluxDB's clients need only this server's URL."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 from prometheus_client import Counter
 
 from shoal.api.access import Role, grant_of, needs
-from shoal.api.dependencies import IDEMPOTENT, StreamsDep
+from shoal.api.dependencies import StreamsDep
 from shoal.api.metrics import SAMPLES
 from shoal.api.problems import explained
 from shoal.api.routing import api_router
@@ -26,13 +27,13 @@ Precision = Literal[
 _PER_SECOND: dict[str, float] = {"ns": 10**9, "n": 10**9, "us": 10**6, "u": 10**6, "ms": 10**3}
 _PER_SECOND |= {"s": 1, "m": 1 / 60, "h": 1 / 3600}
 _PER_SECOND |= {"nanosecond": 10**9, "microsecond": 10**6, "millisecond": 10**3, "second": 1}
-_AT_ONCE = 16
+_AT_ONCE = 256  # series that share a sync, and are learned while the last ones are written
 _SKIPPED = Counter("shoal_points_skipped", "Points of InfluxDB writes that could not be used.")
 
 _LINES = {"schema": {"type": "string"}, "example": "pump,site=north temp=21.5,rpm=1450i"}
 _CONTENT = {"text/plain": _LINES, "application/json": {"schema": {"type": "object"}}}
 _WRITE: dict[str, Any] = {
-    "dependencies": [needs(Role.PUSH, checks_prefix=True, influx=True), IDEMPOTENT],
+    "dependencies": [needs(Role.PUSH, checks_prefix=True, influx=True)],
     "status_code": 204,
     "openapi_extra": {"requestBody": {"required": True, "content": _CONTENT}},
 }
@@ -55,21 +56,19 @@ async def write_points(
     grant = grant_of(request)
     if batches and not any(batch.stream.startswith(grant.prefix) for batch in batches):
         grant.check_stream(batches[0].stream)  # the wrong key, so the agent should keep its data
-    turns = asyncio.Semaphore(_AT_ONCE)
 
     async def write(batch: Batch) -> Written:
         grant.check_stream(batch.stream)
-        async with turns:
-            written = await write_series(streams, *batch)
-        SAMPLES.inc(written.taken)
-        return written._replace(reason=f"{batch.stream}: {written.reason}")
+        return await write_series(streams, *batch)
 
     skipped = [Written(0, count, reason) for count, reason in faults]
-    outcomes = await asyncio.gather(*map(write, batches), return_exceptions=True)
+    outcomes = await _in_waves(write, batches)
+    SAMPLES.inc(sum(outcome.taken for outcome in outcomes if isinstance(outcome, Written)))
     refused: list[tuple[Batch, ShoalError]] = []
     for batch, outcome in zip(batches, outcomes, strict=True):
         if isinstance(outcome, Written):
-            skipped += [outcome] if outcome.refused else []
+            if outcome.refused:
+                skipped.append(outcome._replace(reason=f"{batch.stream}: {outcome.reason}"))
         elif isinstance(outcome, Exception) and _is_final(error := explained(outcome)):
             refused.append((batch, error))
         else:
@@ -78,6 +77,18 @@ async def write_points(
     if refused:
         raise _partial_write(request, refused, len(batches))
     return Response(status_code=204, headers=headers)
+
+
+async def _in_waves(
+    write: Callable[[Batch], Awaitable[Written]], batches: list[Batch]
+) -> list[Written | BaseException]:
+    waves = []
+    for start in range(0, len(batches), _AT_ONCE):
+        wave = map(write, batches[start : start + _AT_ONCE])
+        waves.append(asyncio.gather(*wave, return_exceptions=True))
+        await (waves[-3] if len(waves) > 2 else asyncio.sleep(0))
+        await asyncio.sleep(0)  # so that each wave is sent before the next is learned
+    return [outcome for wave in waves for outcome in await wave]
 
 
 def _is_final(error: ShoalError) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -49,6 +50,12 @@ class Connection(HttpToolsProtocol):
         _idle.pop(self, None)
         self._head_bytes = 0
         super().on_headers_complete()
+        if self.scope["method"] == "POST" and self.scope.get("path", "").endswith("/samples"):
+            self.cycle.transport = cast(asyncio.Transport, _OneSegment(self.transport))
+
+    def on_message_complete(self) -> None:
+        cast(dict[str, Any], self.scope)["arrived"] = True  # so its body needs no timeout
+        super().on_message_complete()
 
     def on_response_complete(self) -> None:
         if not self.pipeline:
@@ -81,6 +88,24 @@ class Connection(HttpToolsProtocol):
         _idle.pop(self, None)
         self.connections.discard(self)
         self.transport.abort()
+
+
+class _OneSegment:
+    """Sends a push's reply with one system call, where Uvicorn makes one more for its head."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and data.startswith(b"HTTP/1.1 200"):  # a body always follows
+            self._head = data
+        else:
+            self._transport.write(self._head + data if self._head else data)
+            self._head = self._head and b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 def drop_stalled(connections: Iterable[object]) -> None:

@@ -117,5 +117,5 @@ class Cluster(Redis):
     def _node(self, address: Address) -> Node:
         if address not in self._nodes:
             options = self._options | {"host": address[0], "port": address[1]}
-            self._nodes[address] = Node(options, lossy=self._lossy)
+            self._nodes[address] = Node(options, self._lossy, sharded=True)
         return self._nodes[address]

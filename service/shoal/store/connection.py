@@ -56,7 +56,7 @@ def _client(url: str) -> Redis:
         if kind == "cluster":
             addresses = (node.rpartition(":") for node in nodes.split(","))
             return Cluster(options, [(host, int(port)) for host, _, port in addresses], lossy)
-        return Node(options, kind == "managed", lossy)
+        return Node(options, lossy, managed=kind == "managed")
     except (ValueError, TypeError, RedisError):
         raise Invalid(  # without the cause, which may quote the password
             "the Redis URL is not valid",

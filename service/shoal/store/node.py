@@ -17,6 +17,8 @@ from shoal.store.watch import Watch
 _REPLICA_MS = 1000
 _DISK_MS = 3000  # under `appendfsync everysec`, a sync may be two seconds away
 _REPLICATION = packed(("INFO", "replication"))
+_MULTI, _EXEC = packed(("MULTI",)), packed(("EXEC",))
+_READ_BYTES = 16 * 1024  # that Redis takes from a connection between two syncs
 _OPTIONS: dict[str, Any] = {
     "max_connections": 64,
     "timeout": None,  # `Watch` has the only clock
@@ -29,12 +31,14 @@ _OPTIONS: dict[str, Any] = {
 
 
 class Node(Redis):
-    def __init__(self, options: dict[str, Any], managed: bool = False, lossy: bool = False) -> None:
+    def __init__(
+        self, options: dict[str, Any], lossy: bool, managed: bool = False, sharded: bool = False
+    ) -> None:
         """A `managed` one syncs before it replies. A `lossy` one is not waited for to sync."""
         self._pool = library.BlockingConnectionPool(**options | _OPTIONS)
         self._client = library.Redis.from_pool(self._pool)
         self._watch = Watch(self._pool.make_connection())
-        self._managed, self._lossy = managed, lossy
+        self._managed, self._lossy, self._sharded = managed, lossy, sharded
         self._writes = Pipeline(partial(self._watch.run, self._write))
         self._scripts = Pipeline(partial(self._watch.run, self._read))
 
@@ -67,17 +71,20 @@ class Node(Redis):
             await self._pool.release(connection)
 
     async def _write(self, commands: list[bytes]) -> list[Any]:
-        if self._managed:
-            return await self._read(commands)
         connection = await self._pool.get_connection()
         try:
-            *replies, replication = await _exchange(connection, [*commands, _REPLICATION])
+            together = len(commands) > 1 and sum(map(len, commands)) > _READ_BYTES
+            exchange = _in_one_step if together and not self._sharded else _exchange
+            if self._managed:
+                return await exchange(connection, commands)
+            *replies, replication = await exchange(connection, [*commands, _REPLICATION])
             if all(isinstance(reply, Exception) for reply in replies):
                 return replies
             if isinstance(replication, Exception):
                 raise replication
-            if b"state=online" in replication or b"role:master" not in replication:
-                await _wait_for_replica(connection)
+            online = replication.count(b"state=online")
+            if online or b"role:master" not in replication:
+                await _wait_for_replicas(connection, max(online, 1))
             elif not self._lossy:
                 await _wait_for_disk(connection)
             return replies
@@ -85,11 +92,11 @@ class Node(Redis):
             await self._pool.release(connection)
 
 
-async def _wait_for_replica(connection: AbstractConnection) -> None:
-    """WAIT covers what was written up to its own connection's last write."""
-    (replicas,) = await _exchange(connection, [packed(("WAIT", 1, _REPLICA_MS))])
-    if isinstance(replicas, Exception) or not replicas:  # an error: it is no longer the primary
-        raise exceptions.TimeoutError("no replica confirmed the write")
+async def _wait_for_replicas(connection: AbstractConnection, count: int) -> None:
+    """For all, as any may be promoted. WAIT covers its own connection's writes and earlier ones."""
+    (replicas,) = await _exchange(connection, [packed(("WAIT", count, _REPLICA_MS))])
+    if isinstance(replicas, Exception) or replicas < count:  # an error: it is the primary no more
+        raise exceptions.TimeoutError("a replica did not confirm the write")
 
 
 async def _wait_for_disk(connection: AbstractConnection) -> None:
@@ -97,6 +104,16 @@ async def _wait_for_disk(connection: AbstractConnection) -> None:
     (synced,) = await _exchange(connection, [packed(("WAITAOF", 1, 0, _DISK_MS))])
     if not isinstance(synced, Exception) and not synced[0]:
         raise exceptions.TimeoutError("the write did not reach the disk")
+
+
+async def _in_one_step(connection: AbstractConnection, commands: list[bytes]) -> list[Any]:
+    """As `_exchange`, with one sync however long the batch. Each command still fails alone."""
+    begun, *queued, replies = await _exchange(connection, [_MULTI, *commands, _EXEC])
+    if isinstance(begun, Exception):  # not allowed, so they were run one by one
+        return queued
+    if isinstance(replies, exceptions.ExecAbortError):  # as when Redis is full: none was run
+        return await _exchange(connection, commands)
+    return [replies] * len(commands) if isinstance(replies, Exception) else list(replies)
 
 
 async def _exchange(connection: AbstractConnection, commands: list[bytes]) -> list[Any]:

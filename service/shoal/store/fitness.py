@@ -6,7 +6,6 @@ from typing import Any
 from redis import exceptions
 
 from shoal.errors import Unavailable
-from shoal.logs import log
 from shoal.store import keys
 from shoal.store.cluster import Cluster
 from shoal.store.commands import OLDEST_VERSION, Redis
@@ -15,9 +14,13 @@ from shoal.store.keys import API_KEYS, JOB_INDEX, STREAM_INDEX
 
 _ACCEPT = "To run on it anyway, set SHOAL_ACCEPT_DATA_LOSS=1."
 
-ACL = "~shoal:* +@read +@write +@scripting +@connection -@dangerous +info +cluster|slots"
+ACL = (
+    "~shoal:* +@read +@write +@scripting +@transaction +@connection "
+    "-@dangerous +info +cluster|slots"
+)
 
 _COMMANDS = """
+    EVAL SETRANGE
     GET SET DEL UNLINK EXISTS COPY RENAME TYPE EXPIRE PEXPIRE PERSIST EVALSHA INFO PING WAIT
     HGET HMGET HGETALL HSET HDEL HLEN HEXISTS HSCAN HVALS LPUSH RPUSH LPOP LPOS LRANGE LTRIM
     ZADD ZREM ZCARD ZSCORE ZMSCORE ZRANGE ZRANGEBYLEX XADD XRANGE XREVRANGE XTRIM XDEL
@@ -64,7 +67,7 @@ async def checked(url: str, accept_data_loss: bool) -> str:
             f"Redis cannot be reached: {error}",
             "Check that it runs, and the Redis URL's host, port and scheme (rediss:// for TLS).",
         ) from None
-    return url
+    return url.replace("#", "#lossy-", 1) if accept_data_loss and "#lossy-" not in url else url
 
 
 def _check_server(info: dict[str, Any]) -> None:
@@ -108,6 +111,22 @@ async def check_safety(primary: Redis, info: dict[str, Any]) -> None:
             "lose acknowledged samples",
             f"Set `appendonly yes` and `appendfsync always`, or add a replica. {_ACCEPT}",
         )
-    with suppress(exceptions.ResponseError):  # hosted servers hide CONFIG
-        if (await primary.config_get("appendfsync")).get("appendfsync") != "always":
-            log.warning("without `appendfsync always`, a crash of Redis can lose its last writes")
+    await _check_sync(primary)
+
+
+async def _check_sync(primary: Redis) -> None:
+    """Where CONFIG is hidden, each write waits for the disk by WAITAOF, if Redis has that."""
+    policy = None
+    with suppress(exceptions.ResponseError):
+        policy = (await primary.config_get("appendfsync")).get("appendfsync")
+    if policy is None:
+        with suppress(exceptions.ResponseError):
+            await primary.execute_command("WAITAOF", 1, 0, 1)
+            return
+    if policy != "always":
+        cause = f"its appendfsync is {policy}" if policy else "it hides CONFIG and lacks WAITAOF"
+        raise Unavailable(
+            f"a crash of this Redis could lose acknowledged samples, as {cause}",
+            "Set `appendfsync always`, on Redis 7.2 or later if CONFIG is hidden, or add a "
+            f"replica. {_ACCEPT}",
+        )

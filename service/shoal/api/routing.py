@@ -36,7 +36,10 @@ class BoundedRequest(Request):
         if not hasattr(self, "_body"):
             share: Share = self.scope["share"]
             chunks: list[bytes] = []
-            await self.receive_body(chunks.append, held=True)
+            if not self.scope.get("arrived"):
+                await self.receive_body(chunks.append, held=True)
+            else:  # whole, so it is small and cannot stall
+                chunks = [chunk async for chunk in self.stream()]
             body = b"".join(chunks)
             chunks.clear()
             if encoding := self.headers.get("content-encoding"):

@@ -67,6 +67,6 @@ def test_a_server_without_keys_is_not_opened_by_a_proxy(http, header):
 
 def test_the_documented_examples_are_accepted(http, url):
     push = http.get("/openapi.json").json()["paths"]["/v1/streams/{stream}/samples"]["post"]
-    assert {"stream", "idempotency-key", "ignore"} <= {each["name"] for each in push["parameters"]}
+    assert {"stream", "Idempotency-Key", "ignore"} <= {each["name"] for each in push["parameters"]}
     for example in push["requestBody"]["content"]["application/json"]["examples"].values():
         assert http.post(f"{url}/samples", json=example["value"]).status_code == 200

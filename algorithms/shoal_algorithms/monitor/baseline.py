@@ -36,6 +36,7 @@ _HEADROOM = 1.1  # over the baseline's own extreme, and over one step of a senso
 _CONSTANT = 0.01  # how far a constant reading may move, as a share of its size
 _PREDICTABLE = 0.7  # the most of its deviation that regression may leave, to be worth a chart
 _BRIEF = 400  # samples in a regime whose limits are at least half the usual ones
+_TINY = 1e-60  # the least limit, so that a distance in limits can be squared
 _RIDGE = 1e-3
 _FROZEN_RUNS, _FROZEN_SAMPLES = 10, 20
 _SILENT_GAPS, _SILENT_SECONDS = 10.0, 10.0
@@ -166,6 +167,7 @@ def fit_baseline(x: Floats, gaps: Floats, stride: int = 1) -> Baseline:
     sizes = np.array([len(rows) for rows in members])
     usual = sizes @ np.nan_to_num(limit[:, ALONE], posinf=0) / len(x)
     limit[:, ALONE] = np.maximum(limit[:, ALONE], np.outer(_BRIEF / (_BRIEF + sizes), usual))
+    limit = np.maximum(limit, _TINY)
     # A reading that repeats in one regime may do so in any, if its level there suits the rounding.
     frozen_after = np.maximum(frozen_after, np.nan_to_num(frozen_after, posinf=0).max(axis=0))
     if np.isinf(limit[:, GIVEN_OTHERS]).all():

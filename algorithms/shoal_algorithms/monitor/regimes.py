@@ -57,7 +57,7 @@ def _best_cut(values: Floats) -> tuple[float, Bools]:
     rounding = min(resolution(ordered) ** 2 / 12, float(np.mean(np.diff(values) ** 2)))
     for low, high in pairwise(hill for hill in hills if len(hill) >= MIN_SAMPLES):
         width = np.sqrt(low.var() + rounding) + np.sqrt(high.var() + rounding)
-        apart = float((high.mean() - low.mean()) / width)
+        apart = float((high.mean() - low.mean()) / width) if width else 0.0
         if apart <= best[0]:
             continue
         below = values < (low[-1] + high[0]) / 2

@@ -11,7 +11,7 @@ from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router
 from shoal.engine import jobs, projections
 from shoal.engine.projections import PROJECTION, MapRequest, ProjectionRequest, RawAxes
-from shoal.engine.scene import MAX_PROTOTYPES
+from shoal.engine.scene import MAX_PROTOTYPES, under_todays_ids
 from shoal.store.jobs import Job, Status
 
 router = stream_router("projections")
@@ -26,7 +26,7 @@ class PlacedSamples(BaseModel):
     time: list[float]
     x: list[float | None]
     y: list[float | None]
-    cluster: list[int] = Field(description="What the model would answer now; -1 for nothing.")
+    cluster: list[int] = Field(description="Under today's model; -1 for none, or a retired one.")
     answered: list[int] = Field(description="What it answered then, followed through merges.")
     novel: list[bool] = Field(description="At its arrival.")
 
@@ -91,10 +91,11 @@ async def start_projection(
 async def read_projection(
     name: StreamName, streams: StreamsDep, projection: ProjectionId
 ) -> Response:
-    """Its status, and its result once it is done."""
+    """Its status, and once it is done its result, followed through merges and retirements."""
     job, result = await jobs.find(streams, name, PROJECTION, projection), None
     if job.status == "done":
-        result = orjson.Fragment(await jobs.output_of(streams.redis, name, job, "result"))
+        drawn = orjson.loads(await jobs.output_of(streams.redis, name, job, "result"))
+        result = under_todays_ids(drawn, (await streams.read(name)).require_model())
     return json_response(_state(job, result))
 
 
@@ -108,5 +109,5 @@ async def cancel_projection(
     return json_response(_state(await jobs.cancel(streams, name, PROJECTION, projection)))
 
 
-def _state(job: Job, result: orjson.Fragment | None = None) -> dict[str, Any]:
+def _state(job: Job, result: dict[str, Any] | None = None) -> dict[str, Any]:
     return job.model_dump(include=set(ProjectionJob.model_fields)) | {"result": result}

@@ -79,8 +79,6 @@ def _thinned(samples: Samples, limit: int) -> Samples:
 def _compose(stream: Stream, samples: Samples, spanned: int) -> Scene:
     model, values = stream.require_model(), samples.values
     centers, owners, weights = _heaviest_prototypes(model)
-    answered, which = np.unique(samples.rows["cluster"], return_inverse=True)
-    heirs = np.array([_heir(model, cluster) for cluster in answered.tolist()])
     return Scene(
         rows=np.vstack([values, centers]),
         weights=np.concatenate([np.full(len(values), 1 / len(values)), weights / weights.sum()]),
@@ -89,7 +87,7 @@ def _compose(stream: Stream, samples: Samples, spanned: int) -> Scene:
             "seq": samples.seq,
             "time": samples.times,
             "cluster": model.predict(values).cluster,
-            "answered": heirs[which],
+            "answered": list(map(model.registry.last_id, samples.rows["cluster"].tolist())),
             "novel": np.array(samples.rows["novel"]),
         },
         prototypes={"cluster": owners, "weight": weights.astype(np.float32)},
@@ -108,6 +106,12 @@ def _heaviest_prototypes(model: Model) -> tuple[Floats, Ints, Floats]:
     return centers[chosen], owners[chosen], np.maximum(weights[chosen], 1e-9)
 
 
-def _heir(model: Model, cluster: int) -> int:
-    living = model.resolve(cluster)
-    return cluster if living is None else living
+def under_todays_ids(plane: dict[str, Any], model: Model) -> dict[str, Any]:
+    """A plane that was drawn earlier, after the merges and retirements since."""
+    samples, prototypes = plane["samples"], plane["prototypes"]
+    for points in samples, prototypes:
+        points["cluster"] = model.registry.resolve_all(np.array(points["cluster"], np.int64))
+    samples["answered"] = list(map(model.registry.last_id, samples["answered"]))
+    living = prototypes["cluster"] >= 0
+    plane["prototypes"] = {name: np.array(values)[living] for name, values in prototypes.items()}
+    return plane

@@ -57,19 +57,22 @@ def test_metrics_count_the_requests_of_every_worker(two_workers):
     assert after["shoal_requests_total", "push_samples", "200"] >= 40
 
 
-def test_the_demo_is_fed(two_workers):
+def test_the_demo_is_fed_and_has_a_baseline(two_workers):
     with two_workers.client() as http:
-        wait_for(
-            lambda: http.get(f"/v1/streams/{demo.STREAM}").json().get("samples_seen", 0) > 3000
-        )
+        path = f"/v1/streams/{demo.STREAM}"
+        wait_for(lambda: http.get(path).json().get("samples_seen", 0) > demo.HISTORY)
+        assert http.get(f"{path}/baseline").json()["samples"] == demo.HISTORY
 
 
-def test_the_demos_fault_is_new_when_it_comes():
-    seq = np.arange(demo.FIRST_FAULT + 1000)
-    answers = Model().partial_fit(demo.readings(seq))
-    assert answers.novel[demo.FIRST_FAULT]
-    regimes = demo.regimes(seq)[1000:]
-    usual = [np.bincount(answers.cluster[1000:][regimes == each]).argmax() for each in range(5)]
+def test_the_demos_fault_alone_raises_an_alarm_and_is_a_regime_of_its_own():
+    model, seq = Model(baseline_after=demo.HISTORY), demo.HISTORY + np.arange(3000)
+    model.partial_fit(demo.readings(np.arange(demo.HISTORY)), times=demo.history_times(1e9))
+    answers = model.partial_fit(demo.readings(seq), times=1e9 + 1 + np.arange(len(seq)))
+    regimes = demo.regimes(seq)
+    onsets = seq[1:][np.diff(regimes == 4) & (regimes[1:] == 4)]
+    starts = [alarm.start_seq for alarm in model.alarms()]
+    np.testing.assert_allclose(starts, onsets, atol=5)
+    usual = [np.bincount(answers.cluster[regimes == each]).argmax() for each in range(5)]
     assert len(set(usual)) == 5
 
 

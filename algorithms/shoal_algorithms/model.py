@@ -27,7 +27,7 @@ from shoal_algorithms.monitor.usage import Calendar, sum_usage
 from shoal_algorithms.online import driving
 from shoal_algorithms.online.adoption import check_labels, plan
 from shoal_algorithms.online.answers import Answers, Assignments
-from shoal_algorithms.online.checking import check_samples, check_table, check_times
+from shoal_algorithms.online.checking import check_numbers, check_samples, check_table, check_times
 from shoal_algorithms.online.clusters import Cluster, summarise
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.learners import LEARNERS
@@ -78,6 +78,12 @@ class Model:
     @property
     def samples_seen(self) -> int:
         return int(self.learner.table.head["seen"][0])
+
+    @property
+    def latest_time(self) -> float | None:
+        """That of the latest sample that had one, in seconds."""
+        latest = float(self.learner.table.head["time"][0])
+        return None if np.isnan(latest) else latest
 
     @property
     def n_clusters(self) -> int:
@@ -143,8 +149,8 @@ class Model:
                 end = driving.learn_run(learner, x, times, start, stop, out)
                 if learner.table.rules["watchful"][0]:
                     run = out if end - start == len(x) else out.part(slice(start, end))
-                    first = self.samples_seen - (end - start)
-                    labels[start:end] = self.critic.label(x[start:end], run, first)
+                    seqs = np.arange(start - end, 0) + self.samples_seen
+                    labels[start:end] = self.critic.label(x[start:end], run, seqs)
                 self._settle()
                 start = end
             if stop < len(x):
@@ -160,30 +166,24 @@ class Model:
         if self.registry.changes:
             self.critic.follow()
 
-    def predict(self, x: ArrayLike, seqs: ArrayLike | None = None) -> Answers:
-        """Answer the rows of x (n, d), as a run, without learning.
-
-        With `seqs` (n,) they are past samples, and get the labels that now hold for that time.
-        """
+    def predict(self, x: ArrayLike) -> Answers:
+        """Answer the rows of x (n, d), as a run, without learning."""
         x, blank = self._check(x)
-        answers = self._assign(x, blank, seqs)
-        if seqs is None:
-            answers.score, answers.alarm = self.monitor.predict(x)
+        out = driving.assign_run(self.learner, x, blank, now=True)
+        labels = self.critic.label(x, out, np.full(len(x), self.samples_seen))
+        answers = Answers(out.cluster, out.distance, out.novel, labels)
+        answers.score, answers.alarm = self.monitor.predict(x)
         return answers
 
-    def _assign(self, x: Floats, blank: Ints, seqs: ArrayLike | None) -> Answers:
-        when = np.full(len(x), self.samples_seen) if seqs is None else np.array(seqs, np.int64)
-        if when.shape != (len(x),):
-            raise Refused("seqs must have one entry per sample")
-        if not len(blank):
-            out = driving.assign(self.learner, x, run=True, now=seqs is None)
-            return Answers(out.cluster, out.distance, out.novel, self.critic.label(x, out, when))
-        rows, out = np.delete(np.arange(len(x)), blank), Assignments.empty(len(x))
-        rest = self._assign(x[rows], blank[:0], None if seqs is None else when[rows])
-        out.leave_unanswered(blank)
-        out.cluster[rows], out.distance[rows], out.novel[rows] = rest[:3]
-        labels = dict(zip(rows.tolist(), rest.label, strict=True))
-        return Answers(out.cluster, out.distance, out.novel, list(map(labels.get, range(len(x)))))
+    def revisit(self, x: ArrayLike, seqs: ArrayLike, clusters: ArrayLike) -> Answers:
+        """Today's answers for past samples x (n, d), given their seqs and their first answers.
+
+        The cluster is -1 for a sample whose cluster has retired, and that fits no other.
+        """
+        x, blank = self._check(x)
+        when, arrived = (check_numbers(each, len(x)) for each in (seqs, clusters))
+        out = driving.reassign(self.learner, x, blank, when, arrived)
+        return Answers(out.cluster, out.distance, out.novel, self.critic.label(x, out, when))
 
     def memberships(self, x: ArrayLike) -> tuple[Ints, Floats]:
         """The k cluster ids, and the probability (n, k) that each sample belongs to each."""
@@ -240,12 +240,13 @@ class Model:
         limit: int = 10,
         seqs: ArrayLike | None = None,
         novel: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
     ) -> list[Question]:
         """The rows of x (n, d) most worth a verdict, the most useful first. Nothing changes.
 
-        `seqs` (n,) says when they arrived, and `novel` (n,) whether they were novel then.
+        `seqs`, `novel` and `clusters` (n,) say when they arrived, and how they were answered.
         """
-        return choose(self.critic, by_name(x, self.feature_names)[0], limit, seqs, novel)
+        return choose(self.critic, *self._check(x), limit, seqs, novel, clusters)
 
     # Clusters
 
@@ -351,10 +352,11 @@ class Model:
 
     # Refits
 
-    def lineage(self, x: ArrayLike, labels: ArrayLike) -> Lineage:
+    def lineage(self, x: ArrayLike, labels: ArrayLike, later: ArrayLike | None = None) -> Lineage:
         """What `adopt` would do to the ids. Nothing changes."""
-        x, blank = self._check(x)
-        return plan(self.learner, x, check_labels(labels, len(x), blank), set())
+        (later, _), (x, blank) = self._check_later(later, None), self._check(x)
+        recent = set(self.predict(later).cluster.tolist())
+        return plan(self.learner, x, check_labels(labels, len(x), blank), recent)
 
     def adopt(
         self,

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import teaching
@@ -19,14 +18,20 @@ from shoal_algorithms.critic.memory import (
     digest,
     fingerprint,
 )
-from shoal_algorithms.critic.verdicts import Critique, Effect, Outcome, Span, tidy_label
+from shoal_algorithms.critic.verdicts import (
+    SPAN_EXAMPLES,
+    Critique,
+    Effect,
+    Outcome,
+    Span,
+    tidy_label,
+)
 from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.checking import check_samples
 from shoal_algorithms.online.driving import assign, locate
 
 MAX_LABELS = 250
-SPAN_EXAMPLES = 32  # samples that stand for a span
 
 
 def hear(critic: Critic, critiques: Sequence[Critique | Span]) -> list[Outcome]:
@@ -109,15 +114,14 @@ def _key(critique: Critique, x: Floats) -> int:
     return fingerprint(sample, critique.labeller)
 
 
-def _homes(critic: Critic, alone: Assignments, seqs: ArrayLike, arrived: Ints) -> Ints:
+def _homes(critic: Critic, alone: Assignments, seqs: Ints | int, arrived: Ints) -> Ints:
     """Where samples are today, or -1 if they are novel.
 
     The answer at arrival knew the samples around it, and the clusters as they were then. So it
     stands unless its cluster has been split or refitted since.
     """
     heirs = critic.registry.resolve_all(arrived)
-    redrawn = np.array([critic.registry.redrawn.get(each, 0) for each in heirs.tolist()])
-    stands = (heirs >= 0) & (redrawn <= np.asarray(seqs))
+    stands = critic.registry.unchanged_since(heirs, seqs)
     weighty = ~alone.novel | (alone.cluster != heirs)
     return np.where(stands & weighty, heirs, np.where(alone.novel, -1, alone.cluster))
 

@@ -3,19 +3,24 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.verdicts import Question, Reason
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.online.checking import check_samples
 from shoal_algorithms.online.driving import assign
 
 
 def choose(
-    critic: Critic, samples: ArrayLike, limit: int, seqs: ArrayLike | None, novel: ArrayLike | None
+    critic: Critic,
+    x: Floats,
+    blank: Ints,
+    limit: int,
+    seqs: ArrayLike | None,
+    novel: ArrayLike | None,
+    clusters: ArrayLike | None,
 ) -> list[Question]:
     """Up to `limit` rows of x (n, d), the most useful first, and no two alike."""
     learner = critic.learner
-    x, blank = check_samples(samples, learner.n_features, learner.settings.metric)
     size, _, seen = learner.table.head.item()[:3]
     when = np.full(len(x), seen) if seqs is None else np.array(seqs, np.int64)
     strange = np.zeros(len(x), np.bool_) if novel is None else np.array(novel, np.bool_)

@@ -10,6 +10,8 @@ Verdict = Literal["right", "wrong"]
 Effect = Literal["reinforced", "named", "moved", "noted", "unchanged"]
 Reason = Literal["novel", "unnamed", "uncertain"]
 
+SPAN_EXAMPLES = 32  # samples that stand for a span
+
 
 class Critique(NamedTuple):
     """A verdict, a label or both. It replaces the same labeller's earlier one on that sample."""

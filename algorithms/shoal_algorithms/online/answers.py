@@ -22,7 +22,8 @@ class Assignments(NamedTuple):
         return cls(cluster, np.empty(n), np.empty(n, np.bool_), lag, stay)
 
     def part(self, where: slice | Ints) -> "Assignments":
-        return self._make(column[where] for column in self)
+        columns: list[Any] = [column[where] for column in self]
+        return Assignments(*columns)
 
     def leave_unanswered(self, where: int | slice | Ints) -> None:
         self.cluster[where], self.distance[where], self.novel[where] = -1, np.nan, False

@@ -55,6 +55,14 @@ def check_times(times: ArrayLike, n: int) -> Floats:
     return array
 
 
+def check_numbers(given: ArrayLike | None, n: int, default: int = -1) -> Ints:
+    """A seq, an id or a flag for each of n samples."""
+    numbers = np.full(n, default) if given is None else np.array(given, np.int64)
+    if numbers.shape != (n,):
+        raise Refused(f"seqs, clusters and novel need one entry per sample, {n}")
+    return numbers
+
+
 def check_table(table: Table, n_features: int, extra_columns: int) -> None:
     """Refuse a loaded table on which a kernel could run out of bounds or yield nonsense."""
     capacity, d = len(table.rows), n_features

@@ -65,6 +65,30 @@ def assign(learner: Learner, x: Floats, *, run: bool = False, now: bool = False)
     return out
 
 
+def assign_run(learner: Learner, x: Floats, blank: Ints, *, now: bool) -> Assignments:
+    """The same for a run in which the `blank` rows, having no readings, get no answer."""
+    if not len(blank):
+        return assign(learner, x, run=True, now=now)
+    rows, out = np.delete(np.arange(len(x)), blank), Assignments.empty(len(x))
+    out.leave_unanswered(blank)
+    for column, part in zip(out, assign(learner, x[rows], run=True, now=now), strict=True):
+        np.put(column, rows, part)
+    return out
+
+
+def reassign(learner: Learner, x: Floats, blank: Ints, seqs: Ints, arrived: Ints) -> Assignments:
+    """Today's cluster of past samples x (n, d) that had got the clusters `arrived`.
+
+    It is -1 for one whose cluster has retired and that fits no other.
+    """
+    out, heirs = assign_run(learner, x, blank, now=False), learner.registry.resolve_all(arrived)
+    if learner.uses_context:  # the first answer knew the samples before it, and this may not
+        stands = learner.registry.unchanged_since(heirs, seqs)
+        out.cluster[stands], out.novel[stands] = heirs[stands], False
+    out.cluster[(heirs < 0) & out.novel] = -1
+    return out
+
+
 def locate(learner: Learner, x: Floats) -> Assignments:
     """The learner's own row for each sample taken alone, whatever verdicts say. Rows exist."""
     out = Assignments.empty(len(x))

@@ -58,6 +58,11 @@ class Learner(ABC):
         self.locate(x, out)
 
     @property
+    def uses_context(self) -> bool:
+        """Whether an answer now depends on the samples before it."""
+        return False
+
+    @property
     def threshold(self) -> float:
         """The distance within which no sample is novel."""
         return 0.0

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused, UnknownCluster
 from shoal_algorithms.online.lineage import Lineage, protect, trace
 from shoal_algorithms.online.search import reindex
@@ -76,6 +76,11 @@ class Registry:
         distinct, places = np.unique(clusters, return_inverse=True)
         alive, heirs = self.ids(), map(self._last_heir, distinct.tolist())
         return np.array([heir if heir in alive else -1 for heir in heirs], np.int64)[places]
+
+    def unchanged_since(self, clusters: Ints, seqs: Ints | int) -> Bools:
+        """Whether each of these, a living id or -1, has been neither split nor refitted since."""
+        redrawn = np.array([self.redrawn.get(each, 0) for each in clusters.tolist()], np.int64)
+        return (clusters >= 0) & (redrawn <= seqs)
 
     def last_id(self, cluster: int) -> int:
         """The id that a cluster has, or that it had when it retired."""

@@ -82,7 +82,7 @@ def heeds(table: Table, k: int, row: int, distance: float, novel: bool) -> bool:
 
 @inline
 def seed(table: Table, trial: Floats, k: int, x: Floats, distance: float, novel: bool) -> int:
-    """Show the trial a sample at `distance` from the nearest unit. Return the row it founds, or -1."""
+    """Show the trial a sample at `distance` from its unit. Return the row it founds, or -1."""
     head, rules = table.head[0], table.rules[0]
     if rules["adopted"]:
         if not (novel and head["clusters"] < k):

@@ -13,10 +13,12 @@ from shoal.engine.stream_settings import Label
 from shoal.errors import NotFound
 from shoal_algorithms.model import Model
 from shoal_algorithms.online.clusters import Cluster
+from shoal_algorithms.settings import MAX_CLUSTERS
 
 router = stream_router("clusters")
 
 ClusterId = Annotated[int, Path(ge=0, le=2**62)]
+Ids = list[Annotated[int, Field(ge=0, le=2**62)]]
 
 
 class ClusterState(BaseModel):
@@ -28,9 +30,9 @@ class ClusterState(BaseModel):
     spread: list[float | None] = Field(description="Standard deviations, in raw units.")
     last_seq: int
     last_time: float | None = Field(description="Seconds since the epoch.")
-    provisional: bool = Field(description="There is too little evidence for it yet.")
+    provisional: bool = Field(description="It has under 8 samples, and nobody has vouched for it.")
     prototypes: int
-    approval: float | None = Field(description="The share of its verdicts that said right.")
+    approval: float | None = Field(description="The share of its standing critiques that agree.")
     uncertainty: list[float | None] | None = Field(
         description="`mixture`: the standard deviation of the centre's estimate."
     )
@@ -39,6 +41,7 @@ class ClusterState(BaseModel):
 class Fate(BaseModel):
     id: int
     status: Literal["living", "merged", "retired"]
+    label: str | None = Field(description="Its name, or the last one that it had.")
     cluster: ClusterState | None = Field(description="The living cluster that it is or became.")
 
 
@@ -51,9 +54,13 @@ class Naming(BaseModel):
 class Merging(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    clusters: list[Annotated[int, Field(ge=0, le=2**62)]] = Field(
-        min_length=2, max_length=1000, examples=[[0, 1]]
-    )
+    clusters: Ids = Field(min_length=2, max_length=MAX_CLUSTERS, examples=[[0, 1]])
+
+
+class Retiring(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    clusters: Ids = Field(min_length=1, max_length=MAX_CLUSTERS, examples=[[2]])
 
 
 @router.get("/clusters/{cluster}", dependencies=[needs(Role.READ)], response_model=Fate)
@@ -64,14 +71,15 @@ async def read_cluster(name: StreamName, streams: StreamsDep, cluster: ClusterId
         raise NotFound(f"there has never been a cluster {cluster}", "Read the stream for its ids.")
     living = _living(model, cluster)
     status = "retired" if living is None else "living" if living.id == cluster else "merged"
-    return json_response({"id": cluster, "status": status, "cluster": living})
+    label = model.registry.last_names.get(cluster, living and living.label)
+    return json_response({"id": cluster, "status": status, "label": label, "cluster": living})
 
 
 @router.patch("/clusters/{cluster}", dependencies=[needs(Role.LABEL)], response_model=ClusterState)
 async def name_cluster(
     name: StreamName, streams: StreamsDep, cluster: ClusterId, naming: Naming
 ) -> Response:
-    """Name a cluster. Pushes then answer with this label. Clusters that share one are merged."""
+    """Name a cluster. Pushes then answer with this label. Many clusters may share one."""
 
     async def apply(transaction: Transaction) -> bytes:
         model = transaction.stream.require_model()
@@ -95,9 +103,15 @@ async def merge_clusters(name: StreamName, streams: StreamsDep, merging: Merging
 @router.delete("/clusters/{cluster}", dependencies=[needs(Role.LABEL)], status_code=204)
 async def retire_cluster(name: StreamName, streams: StreamsDep, cluster: ClusterId) -> None:
     """Forget a cluster. Its id is never used again."""
+    await retire_clusters(name, streams, Retiring(clusters=[cluster]))
+
+
+@router.post("/clusters/retire", dependencies=[needs(Role.LABEL)], status_code=204)
+async def retire_clusters(name: StreamName, streams: StreamsDep, retiring: Retiring) -> None:
+    """Forget several clusters: all of them, or none if one does not live."""
 
     async def apply(transaction: Transaction) -> bytes:
-        transaction.stream.require_model().retire(cluster)
+        transaction.stream.require_model().retire(retiring.clusters)
         return b"{}"
 
     await streams.change(name, apply)

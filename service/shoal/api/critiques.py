@@ -8,14 +8,18 @@ from pydantic import BaseModel, ConfigDict, Field
 from shoal import limits
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
+from shoal.api.events import Event
 from shoal.api.routing import json_response, stream_router, to_json
 from shoal.engine import critiques, review
 from shoal.engine.critiques import Remark
+from shoal.engine.span import Seq
 from shoal.engine.stream import Transaction
 from shoal.store import critiques as stored
-from shoal_algorithms.critic.verdicts import Effect, Reason, Verdict
+from shoal_algorithms.critic.verdicts import Effect, Reason, Verdict, tidy_label
 
 router = stream_router("critiques")
+
+_MAX_SKIPPED = 1000
 
 
 class Remarks(BaseModel):
@@ -29,26 +33,22 @@ class Remarks(BaseModel):
 
 class Result(BaseModel):
     seq: int | None
+    to_seq: int | None = Field(description="The last sample of a span, which starts at `seq`.")
     effect: Effect
     answered: int | None = Field(description="The cluster that was judged.")
     cluster: int | None = Field(description="The cluster that this sample would get now.")
     label: str | None
 
 
-class Change(BaseModel):
-    kind: str
-    cluster: int
-    others: list[int]
-
-
 class Results(BaseModel):
     changed: int = Field(description="How many of the critiques were new.")
     results: list[Result]
-    events: list[Change] = Field(description="What they did to cluster ids.")
+    events: list[Event] = Field(description="What they did to cluster ids.")
 
 
 class StoredCritique(BaseModel):
     seq: int | None = Field(description="`null` for a sample that was sent by its values.")
+    to_seq: int | None = Field(description="The last sample of a span, which starts at `seq`.")
     time: float | None
     values: list[float | None]
     cluster: int | None = Field(description="The answer that was judged.")
@@ -69,8 +69,8 @@ class ReviewSample(BaseModel):
     seq: int
     time: float
     values: list[float | None]
-    cluster: int = Field(description="The answer that it got, which a verdict would judge.")
-    label: str | None = Field(description="That cluster's name now.")
+    cluster: int = Field(description="Its answer under today's model, which a verdict would judge.")
+    label: str | None = Field(description="Its label under today's model.")
     novel: bool
     reason: Reason
     doubt: float = Field(description="From 0, settled by verdicts nearby, to 1.")
@@ -83,7 +83,7 @@ class Review(BaseModel):
 
 @router.post("/critiques", dependencies=[needs(Role.LABEL)], response_model=Results)
 async def send_critiques(name: StreamName, streams: StreamsDep, remarks: Remarks) -> Response:
-    """Say whether answers were right, or what samples really are. All are applied, or none."""
+    """Say whether answers were right, or what samples or spans are. All are applied, or none."""
 
     async def apply(transaction: Transaction) -> bytes:
         return to_json(await critiques.apply(streams.redis, transaction, remarks.critiques))
@@ -111,8 +111,19 @@ async def review_samples(
     name: StreamName,
     streams: StreamsDep,
     limit: Annotated[int, Query(ge=1, le=limits.MAX_REVIEW)] = 10,
+    labeller: Annotated[
+        str,
+        Query(
+            max_length=limits.MAX_NAME_LENGTH,
+            description="Who asks. For 15 minutes, others are not given the same samples.",
+        ),
+    ] = "",
+    skip: Annotated[
+        list[Seq] | None, Query(max_length=_MAX_SKIPPED, description="A seq to leave out.")
+    ] = None,
 ) -> Response:
     """The samples most worth a verdict, the most useful first. None has been judged."""
     stream = await streams.read(name)
-    samples = await review.queue(streams.redis, stream, limit)
+    who = tidy_label(labeller.strip())
+    samples = await review.queue(streams.redis, stream, limit, who, skip or ())
     return json_response({"features": stream.features, "samples": samples})

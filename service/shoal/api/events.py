@@ -38,9 +38,12 @@ class Event(BaseModel):
     id: int = Field(description="Counts the stream's events from 1.")
     kind: str = Field(examples=["birth", "merge", "split", "label", "regime", "alarm"])
     seq: int = Field(description="Where in the stream it happened.")
-    time: float = Field(description="Seconds since the epoch.")
+    time: float = Field(description="That sample's time, in seconds since the epoch.")
+    recorded_at: float | None = Field(None, description="When it happened by the server's clock.")
     cluster: int | None = None
     others: list[int] = Field([], description="Those merged into it, or the one it split from.")
+    label: str | None = Field(None, description="The name that `cluster` had, or was given.")
+    other_labels: list[str | None] = Field([], description="The names that `others` had.")
 
 
 class Events(BaseModel):

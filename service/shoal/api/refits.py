@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 import orjson
 from fastapi import Body, Path, Query, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
@@ -32,12 +32,19 @@ class Replay(BaseModel):
     past_window: int = Field(description="Those of them that had already left the window.")
 
 
-class Adoption(Replay, refits.Changes):
+class Adoption(Replay, adoption.Changes):
+    at: float | None = Field(None, description="Seconds since the epoch.")
     agreement: float = Field(description="The share of the refit's rows that the model agrees on.")
 
 
 class Rollback(Replay):
     refit: str = Field(description="The refit whose adoption was undone.")
+
+
+class Undoing(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    refit: str | None = Field(None, max_length=64, description="The refit that is meant.")
 
 
 class Summary(BaseModel):
@@ -61,8 +68,8 @@ class RefitState(BaseModel):
     attempts: int = Field(description="Over 1 if a worker was lost.")
     error: str | None = Field(description="Why it failed.")
     summary: Summary | None
-    adopted: bool = Field(description="It was adopted, and that was not rolled back.")
-    adoption: Adoption | None
+    adopted: bool = Field(description="It is the live one: the last adopted, and not rolled back.")
+    adoption: Adoption | None = Field(description="What adopting it did, unless rolled back.")
     not_adopted: str | None = Field(description="Why `adopt` was asked for and not done.")
 
 
@@ -107,7 +114,8 @@ async def list_refits(name: StreamName, streams: StreamsDep) -> Response:
     if not found:
         await streams.read(name)
     undoable = await undo.adopted_refit(streams.redis, name)
-    return json_response({"refits": [_state(job) for job in found], "rollback": undoable})
+    states = [_state(job, job.id in stored_jobs.adopted(found)[:1]) for job in found]
+    return json_response({"refits": states, "rollback": undoable})
 
 
 @router.get("/refits/{refit}", dependencies=[needs(Role.READ)], response_model=Refit)
@@ -116,7 +124,16 @@ async def read_refit(name: StreamName, streams: StreamsDep, refit: RefitId) -> R
     job, result = await jobs.find(streams, name, REFIT, refit), None
     if job.status == "done":
         result = orjson.Fragment(await jobs.output_of(streams.redis, name, job, "result"))
-    return json_response(_state(job) | {"result": result})
+    return json_response(_state(job, await _is_live(streams, name, job)) | {"result": result})
+
+
+@router.get(
+    "/refits/{refit}/changes", dependencies=[needs(Role.READ)], response_model=adoption.Changes
+)
+async def read_refit_changes(name: StreamName, streams: StreamsDep, refit: RefitId) -> Response:
+    """What adopting it now would do to the stream's cluster ids. Nothing changes."""
+    lineage = await adoption.preview(streams, name, refit)
+    return json_response(adoption.Changes.of(lineage).model_dump())
 
 
 @router.get("/refits/{refit}/labels", dependencies=[needs(Role.READ)], response_model=Labels)
@@ -149,22 +166,34 @@ async def read_refit_linkage(name: StreamName, streams: StreamsDep, refit: Refit
 @router.delete("/refits/{refit}", dependencies=[needs(Role.ADMIN)], response_model=RefitState)
 async def cancel_refit(name: StreamName, streams: StreamsDep, refit: RefitId) -> Response:
     """Stop a refit that is queued or running. One that has ended stays as it is."""
-    return json_response(_state(await jobs.cancel(streams, name, REFIT, refit)))
+    job = await jobs.cancel(streams, name, REFIT, refit)
+    return json_response(_state(job, await _is_live(streams, name, job)))
 
 
 @router.post("/refits/{refit}/adopt", dependencies=[needs(Role.ADMIN)], response_model=RefitState)
 async def adopt_refit(name: StreamName, streams: StreamsDep, refit: RefitId) -> Response:
     """Make it the live model. Ids and labels carry over, and later samples are learned again."""
-    return json_response(_state(await adoption.adopt(streams, name, refit)))
+    return json_response(_state(await adoption.adopt(streams, name, refit), live=True))
 
 
 @router.post("/rollback", dependencies=[needs(Role.ADMIN)], response_model=Rollback)
-async def roll_back(name: StreamName, streams: StreamsDep) -> Response:
-    """Return to the model from before the last adoption, which then learns the samples since."""
-    return json_response(await adoption.roll_back(streams, name))
+async def roll_back(
+    name: StreamName, streams: StreamsDep, undoing: Annotated[Undoing | None, Body()] = None
+) -> Response:
+    """Return to the clusters from before the last adoption, and learn the samples since again.
+
+    What was done by hand stands. It is refused if `refit` is not the last that was adopted.
+    """
+    refit = undoing.refit if undoing else None
+    return json_response(await adoption.roll_back(streams, name, refit))
 
 
-def _state(job: Job) -> dict[str, Any]:
+async def _is_live(streams: StreamsDep, name: str, job: Job) -> bool:
+    every = await stored_jobs.read_all(streams.redis, name) if job.adoption else []
+    return job.id in stored_jobs.adopted(every)[:1]
+
+
+def _state(job: Job, live: bool = False) -> dict[str, Any]:
     method = job.request.get("method", DEFAULT_METHOD)
     recorded = job.model_dump(include=set(RefitState.model_fields))
-    return recorded | {"method": method, "adopted": job.adoption is not None}
+    return recorded | {"method": method, "adopted": live}

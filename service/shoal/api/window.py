@@ -1,4 +1,4 @@
-"""The stored window: recent samples with the answers given at their arrival."""
+"""The stored window: recent samples with their answers at arrival, and under today's model."""
 
 from typing import Annotated, Any
 
@@ -9,14 +9,18 @@ from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
 from shoal.engine.history import read_window
-from shoal.engine.offload import offload
+from shoal.engine.offload import is_large, offload
+from shoal.engine.present import present_answers
 from shoal.engine.span import WindowPart
 from shoal.limits import MAX_PAGE_ROWS, MAX_VALUES
 from shoal.store.window import Samples
+from shoal_algorithms.arrays import Ints
+from shoal_algorithms.model import Model
 
 router = stream_router("samples")
 
 _SAMPLE_BYTES, _VALUE_BYTES = 800, 64  # of memory, while a page is made
+_ANSWER_BYTES = 512  # what answering a sample anew weighs, against encoding
 
 
 class WindowPage(WindowPart):
@@ -29,10 +33,12 @@ class StoredSample(BaseModel):
     seq: int
     time: float = Field(description="Seconds since the epoch: its own, else its arrival.")
     values: list[float | None]
-    cluster: int | None
+    cluster: int | None = Field(description="The answer at its arrival, as are the next three.")
     label: str | None
     distance: float | None
     novel: bool
+    current_cluster: int | None = Field(description="Under today's model; `null` if it retired.")
+    current_label: str | None
 
 
 class Window(BaseModel):
@@ -54,23 +60,32 @@ async def read_samples(
     samples = await read_window(streams.redis, stream, page.span(), limit + 1)
     following = int(samples.seq[limit]) if len(samples) > limit else None
 
+    size = samples.rows.nbytes + _ANSWER_BYTES * len(samples)
+    model = (stream.copy() if is_large(size) else stream).model
+
     def encode() -> bytes:
-        records = _records(samples[:limit])
+        records = _records(model, samples[:limit]) if model else []
         return to_json({"features": stream.features, "samples": records, "next": following})
 
-    return json_response(await offload(samples.rows.nbytes, encode))
+    return json_response(await offload(size, encode))
 
 
-def _records(samples: Samples) -> list[dict[str, Any]]:
-    rows = samples.rows
+def _records(model: Model, samples: Samples) -> list[dict[str, Any]]:
+    rows, now = samples.rows, present_answers(model, samples)
     columns = (
         samples.seq.tolist(),
         rows["time"].tolist(),
         samples.values,
-        [None if cluster < 0 else cluster for cluster in rows["cluster"].tolist()],
+        _ids(rows["cluster"]),
         samples.label,
         rows["distance"].tolist(),
         rows["novel"].tolist(),
+        _ids(now.cluster),
+        now.label,
     )
     fields = tuple(StoredSample.model_fields)
     return [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _ids(clusters: Ints) -> list[int | None]:
+    return [None if cluster < 0 else cluster for cluster in clusters.tolist()]

@@ -22,32 +22,38 @@ def critique(
     verdict: Annotated[str | None, typer.Argument(metavar="[right|wrong]")] = None,
     label: Annotated[str | None, typer.Option(help="What the sample really is.")] = None,
     labeller: Annotated[str | None, typer.Option(help="Who says so.")] = None,
+    from_seq: Annotated[int | None, typer.Option(help="Label a span from this sample.")] = None,
+    to_seq: Annotated[int | None, typer.Option(help="Label a span up to this sample.")] = None,
+    since: Annotated[str | None, typer.Option(help="Label a span from this time.")] = None,
+    until: Annotated[str | None, typer.Option(help="Label a span up to this time.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many samples to review.")] = 20,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
-    """Judge a sample's answer, or review the samples most worth a verdict."""
-    if seq is None and label:
-        raise Invalid("--label is for one sample", "Give its seq, or leave --label out to review.")
+    """Judge a sample's answer, label a span, or review the samples most worth a verdict."""
+    subject = {"seq": seq, "from_seq": from_seq, "to_seq": to_seq, "since": since, "until": until}
+    reviewing = all(each is None for each in subject.values())
+    if reviewing and label:
+        raise Invalid(
+            "--label is for one sample or a span", "Give its seq, or leave --label out to review."
+        )
     with connect(url, key) as client:
-        if seq is None:
+        if reviewing:
             _review(client, stream, labeller, limit)
         else:
-            _send(client, stream, seq=seq, verdict=verdict, label=label, labeller=labeller)
+            _send(client, stream, **subject, verdict=verdict, label=label, labeller=labeller)
 
 
 def _review(client: "Client", stream: str, labeller: str | None, limit: int) -> None:
     features = client.state(stream)["features"]
-    asked: set[int] = set()
+    skipped: list[int] = []
     typer.echo("Type r if the answer is right, w if wrong, or a label. Enter skips, q quits.")
-    while len(asked) < limit:
+    for _ in range(limit):
         # Asked anew each time, as every verdict changes what is worth asking.
-        queue = client.review(stream, min(len(asked) + 1, 200))
-        sample = next((each for each in queue if each["seq"] not in asked), None)
+        sample = next(iter(client.review(stream, 1, labeller=labeller, skip=skipped[-500:])), None)
         if sample is None:
             typer.echo("Nothing is left to review.")
             return
-        asked.add(sample["seq"])
         typer.echo(f"\nSample {sample['seq']} ({sample['reason']}): {_cluster(sample)}")
         typer.echo(_readings(features, sample["values"]))
         try:
@@ -62,11 +68,15 @@ def _review(client: "Client", stream: str, labeller: str | None, limit: int) -> 
             _send(
                 client, stream, seq=sample["seq"], verdict=verdict, label=label, labeller=labeller
             )
+        else:
+            skipped.append(sample["seq"])
 
 
 def _send(client: "Client", stream: str, **fields: object) -> None:
     (result,) = client.critique(stream, [fields])["results"]
-    typer.echo(f"Sample {result['seq']}: {result['effect']}, now in {_cluster(result)}")
+    first, last = result["seq"], result["to_seq"]
+    subject = f"Sample {first}" if last is None else f"Samples {first} to {last}"
+    typer.echo(f"{subject}: {result['effect']}, now in {_cluster(result)}")
 
 
 def _cluster(answer: dict[str, Any]) -> str:

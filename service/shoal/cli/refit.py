@@ -30,7 +30,8 @@ def refit(
     options: Options = None,
     adopt: Annotated[bool, typer.Option("--adopt", help="Make it the live model.")] = False,
     earlier: Annotated[
-        str | None, typer.Option("--id", help="Show or adopt this refit, and start none.")
+        str | None,
+        typer.Option("--id", help="Show, adopt or roll back this refit, and start none."),
     ] = None,
     rollback: Annotated[
         bool, typer.Option("--rollback", help="Undo the last adoption, and start none.")
@@ -42,14 +43,14 @@ def refit(
     """Cluster the stored window afresh, and say whether that beats the live model."""
     from shoal.cli.refit_report import print_report
 
-    if rollback and (adopt or earlier):
-        raise Invalid("--rollback undoes the last adoption", "Leave out --adopt and --id.")
+    if rollback and adopt:
+        raise Invalid("--rollback undoes the last adoption", "Leave out --adopt.")
     window = {"last": last, "from_seq": from_seq, "to_seq": to_seq, "since": since, "until": until}
     request = {"method": method, "k": k, "seed": seed, "window": window, "adopt": adopt}
     request |= dict(map(_option, options or []))
     with connect(url, key) as client:
         if rollback:
-            undone = client.rollback(stream)
+            undone = client.rollback(stream, earlier)
             done = f"Undid refit {undone['refit']}; {undone['replayed']:,} later samples relearned."
             return typer.echo(json.dumps(undone) if as_json else done)
         if earlier:

@@ -73,7 +73,7 @@ def _sequel(stream: str, job: Json) -> Iterator[str]:
     command = f"shoal refit {shlex.quote(stream)}"
     if adoption := job["adoption"]:
         yield f"Adopted at seq {adoption['seq']}: {_counts(adoption)}."
-        yield f"To undo it: {command} --rollback"
+        yield f"To undo it: {command} --id {job['id']} --rollback"
     elif (changes := job["result"]["changes"]) and not job["not_adopted"]:
         yield f"Adopting it would bring: {_counts(changes)}."
         yield f"To adopt it: {command} --id {job['id']} --adopt"

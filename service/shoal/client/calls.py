@@ -178,7 +178,7 @@ class AsyncClient:
         return answers
 
     async def window(self, stream: str, **span: Unpack[Span]) -> list[Json]:
-        """The stored samples with the answers that they got, oldest first."""
+        """The stored samples with their answers then and now, oldest first."""
         return await self._every_page(_path(stream, "samples"), "samples", "from_seq", **span)
 
     # Episodes, usage and alarms
@@ -218,7 +218,10 @@ class AsyncClient:
     # Critiques and clusters
 
     async def critique(self, stream: str, critiques: Iterable[Mapping[str, Any]]) -> Json:
-        """Send verdicts such as `{"seq": 17, "verdict": "wrong", "label": "idle"}`."""
+        """Send verdicts such as `{"seq": 17, "verdict": "wrong", "label": "idle"}`.
+
+        `{"since": ..., "until": ..., "label": ...}` labels a span, as do `from_seq` and `to_seq`.
+        """
         listed = [critiques] if isinstance(critiques, Mapping) else list(critiques)
         return await self.request("POST", _path(stream, "critiques"), {"critiques": listed})
 
@@ -226,9 +229,12 @@ class AsyncClient:
         """Every critique that stands."""
         return await self._every_page(_path(stream, "critiques"), "critiques")
 
-    async def review(self, stream: str, limit: int = 10) -> list[Json]:
-        """The samples most worth a verdict."""
-        return list((await self.request("GET", _path(stream, "review"), limit=limit))["samples"])
+    async def review(
+        self, stream: str, limit: int = 10, *, labeller: str | None = None, skip: Iterable[int] = ()
+    ) -> list[Json]:
+        """The samples most worth a verdict. Those given to a `labeller` are kept from others."""
+        query = {"limit": limit, "labeller": labeller, "skip": list(skip) or None}
+        return list((await self.request("GET", _path(stream, "review"), **query))["samples"])
 
     async def cluster(self, stream: str, cluster: int) -> Json:
         """A cluster, or what became of it."""
@@ -243,6 +249,11 @@ class AsyncClient:
 
     async def retire_cluster(self, stream: str, cluster: int) -> None:
         await self.request("DELETE", _path(stream, "clusters", cluster))
+
+    async def retire_clusters(self, stream: str, clusters: Iterable[int]) -> None:
+        """All of them, or none if one does not live."""
+        path = _path(stream, "clusters", "retire")
+        await self.request("POST", path, {"clusters": list(clusters)})
 
     # Refits
 
@@ -292,15 +303,19 @@ class AsyncClient:
     async def refit_linkage(self, stream: str, refit: str) -> Json:
         return await self.request("GET", _path(stream, "refits", refit, "linkage"))
 
+    async def refit_changes(self, stream: str, refit: str) -> Json:
+        """What adopting it now would do to the cluster ids."""
+        return await self.request("GET", _path(stream, "refits", refit, "changes"))
+
     async def adopt(self, stream: str, refit: str) -> Json:
         return await self.request("POST", _path(stream, "refits", refit, "adopt"))
 
     async def cancel_refit(self, stream: str, refit: str) -> Json:
         return await self.request("DELETE", _path(stream, "refits", refit))
 
-    async def rollback(self, stream: str) -> Json:
-        """Return to the model from before the last adoption."""
-        return await self.request("POST", _path(stream, "rollback"))
+    async def rollback(self, stream: str, refit: str | None = None) -> Json:
+        """Undo the last adoption. Raises `Conflict` if that is not of the `refit` given."""
+        return await self.request("POST", _path(stream, "rollback"), _given({"refit": refit}))
 
     # Events
 

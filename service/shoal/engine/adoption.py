@@ -1,15 +1,19 @@
 """Making a refit the live model, and going back. Each is one commit, between two pushes."""
 
 import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
+from pydantic import BaseModel, Field
 
 from shoal.engine import jobs
 from shoal.engine.history import read_window
 from shoal.engine.span import Span
-from shoal.engine.stream import Transaction
+from shoal.engine.stream import Stream, Transaction
 from shoal.engine.streams import Streams
 from shoal.errors import Conflict
 from shoal.store import jobs as stored_jobs
@@ -18,10 +22,29 @@ from shoal.store.connection import Redis
 from shoal.store.jobs import Job, unpack
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.online.lineage import Lineage
 from shoal_algorithms.validity.partition import sample_by_cluster, sizes_of
 
 _EXEMPLAR_BYTES = 2 * 2**20
 _EXEMPLARS = 2000, 20_000
+
+
+class Changes(BaseModel):
+    """What becomes of the stream's cluster ids."""
+
+    ids: list[int] = Field(description="The id of each cluster of the refit.")
+    survivals: list[int]
+    splits: list[tuple[int, list[int]]] = Field(description="A parent and its children.")
+    merges: list[tuple[int, list[int]]] = Field(description="A survivor and those that it took in.")
+    births: list[int] = Field(description="Those from splits too.")
+    retirements: list[int]
+    kept: list[int] = Field([], description="The survivals that the refit did not see.")
+    names: dict[str, str] = Field({}, description="Of the clusters that had one before, by id.")
+
+    @classmethod
+    def of(cls, lineage: Lineage) -> Self:
+        names = {str(cluster): name for cluster, name in lineage.names.items()}
+        return cls(**vars(lineage) | {"ids": lineage.ids.tolist(), "names": names})
 
 
 class Exemplars(NamedTuple):
@@ -60,7 +83,19 @@ async def adopt_if_asked(redis: Redis, transaction: Transaction, job: Job) -> No
             job.not_adopted = error.detail
 
 
-async def roll_back(streams: Streams, name: str) -> bytes:
+async def preview(streams: Streams, name: str, job_id: str) -> Lineage:
+    """What adopting a refit would do to today's ids."""
+    job = await jobs.find(streams, name, jobs.REFIT, job_id)
+    stream = (await streams.read(name)).copy()
+    kept = await _exemplars(streams.redis, name, job)
+    later = (await _arrivals(streams.redis, stream, int(kept.samples_seen)))[0]
+    with _refusals():
+        return await asyncio.to_thread(stream.require_model().lineage, kept.x, kept.labels, later)
+
+
+async def roll_back(streams: Streams, name: str, refit: str | None) -> bytes:
+    """Undo the last adoption, which must be that of `refit` if one is named."""
+
     async def apply(transaction: Transaction) -> bytes:
         saved = await undo.read(streams.redis, name)
         if saved is None:
@@ -68,10 +103,15 @@ async def roll_back(streams: Streams, name: str) -> bytes:
                 "there is no adoption to roll back",
                 "Only the last adoption can be undone, once. Any kept refit can be adopted.",
             )
-        later, times, counts = await _arrivals(streams.redis, transaction, saved.samples_seen)
-        await asyncio.to_thread(
-            transaction.stream.require_model().roll_back, saved.model, later, times
-        )
+        if refit not in (None, saved.refit):
+            raise Conflict(
+                f"the last adoption is that of refit {saved.refit}, not of {refit}",
+                "Only the last adoption can be undone. Any kept refit can be adopted.",
+            )
+        stream = transaction.stream
+        later, times, counts = await _arrivals(streams.redis, stream, saved.samples_seen)
+        with _refusals("this adoption cannot be rolled back"):
+            await asyncio.to_thread(stream.require_model().roll_back, saved.model, later, times)
         transaction.writes.append(undo.CLEAR)
         if job := await stored_jobs.read(streams.redis, name, saved.refit):
             job.adoption = None
@@ -84,31 +124,43 @@ async def roll_back(streams: Streams, name: str) -> bytes:
 
 async def _adopt(redis: Redis, transaction: Transaction, job: Job) -> None:
     stream, model = transaction.stream, transaction.stream.require_model()
-    kept = Exemplars(**unpack(await jobs.output_of(redis, stream.name, job, "exemplars")))
-    if not len(kept.sizes):
-        raise Conflict(
-            "this refit found only noise, so it cannot be adopted",
-            "Refit with a larger eps, a smaller min_samples or another method.",
-        )
-    later, times, counts = await _arrivals(redis, transaction, int(kept.samples_seen))
+    kept = await _exemplars(redis, stream.name, job)
+    later, times, counts = await _arrivals(redis, stream, int(kept.samples_seen))
     before = undo.Undo(job.id, stream.stats.samples_seen, model.to_bytes())
-    try:
+    with _refusals():
         adoption = await asyncio.to_thread(
             model.adopt, kept.x, kept.labels, later, times, kept.sizes
         )
-    except Refused as error:
-        raise Conflict(f"this refit cannot be adopted: {error}") from None
-    job.adoption = vars(adoption) | {"ids": adoption.ids.tolist()} | counts
+    changes = Changes.of(adoption).model_dump(mode="json")
+    job.adoption = changes | counts | {"agreement": adoption.agreement, "at": time.time()}
     job.not_adopted = None
     transaction.writes.append(undo.save(before))
     transaction.record("adoption", refit=job.id)
 
 
+async def _exemplars(redis: Redis, name: str, job: Job) -> Exemplars:
+    kept = Exemplars(**unpack(await jobs.output_of(redis, name, job, "exemplars")))
+    if not len(kept.sizes):
+        raise Conflict(
+            "this refit found only noise, so it cannot be adopted",
+            "Refit with a larger eps, a smaller min_samples or another method.",
+        )
+    return kept
+
+
+@contextmanager
+def _refusals(what: str = "this refit cannot be adopted") -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        raise Conflict(f"{what}: {error}") from None
+
+
 async def _arrivals(
-    redis: Redis, transaction: Transaction, since: int
+    redis: Redis, stream: Stream, since: int
 ) -> tuple[Floats, Floats, dict[str, Any]]:
     """The readings and times of the samples from seq `since` on, and counts for the report."""
-    later = await read_window(redis, transaction.stream, Span(from_seq=since))
-    seen = transaction.stream.stats.samples_seen
+    later = await read_window(redis, stream, Span(from_seq=since))
+    seen = stream.stats.samples_seen
     counts = {"seq": seen, "replayed": len(later), "past_window": seen - since - len(later)}
     return later.values, later.times, counts

@@ -1,53 +1,84 @@
-"""Applying critiques: find each one's sample, let the model learn, and keep the record."""
+"""Applying critiques: find each one's samples, let the model learn, and keep the record."""
 
 import math
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from shoal import limits
 from shoal.engine.features import values_for
-from shoal.engine.history import pick_samples
+from shoal.engine.history import pick_samples, scan_window
 from shoal.engine.offload import offload
+from shoal.engine.span import Span, WindowPart
 from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import Label
 from shoal.errors import Conflict, Gone, Invalid, NotFound, ShoalError
 from shoal.formats import DEFAULT_OPTIONS
 from shoal.formats.records import block_from_samples
 from shoal.store import critiques as store
+from shoal.store import reviews
 from shoal.store.connection import Redis
 from shoal.store.critiques import Judged, Verdict
-from shoal_algorithms.arrays import Floats
-from shoal_algorithms.critic.verdicts import Critique
+from shoal.store.window import Samples
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.critic import verdicts
+from shoal_algorithms.critic.verdicts import SPAN_EXAMPLES, Critique, Outcome, tidy_label
 from shoal_algorithms.errors import BadSample
 
-_WORK_BYTES = 32 * 1024  # what one critique weighs, against the samples of a push
+MAX_SPANS = 1000  # in a request
+_WORK_BYTES = 128 * 1024  # what one critique weighs, against the samples of a push
+
+Whole = Annotated[int, Field(ge=0, le=2**62, strict=True)]
+Word = Annotated[Label | None, AfterValidator(tidy_label)]
 
 
-def _tidy(word: Any) -> Any:
+def _lowered(word: Any) -> Any:
     return word.strip().lower() if isinstance(word, str) else word
 
 
 class Remark(BaseModel):
-    """One labeller's word on one sample. It replaces their earlier word on that sample."""
+    """One labeller's word on one sample or span. It replaces their earlier word on the same."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
-    seq: Annotated[int, Field(ge=0, le=2**62, strict=True)] | None = None
+    seq: Whole | None = None
     values: list[Any] | dict[str, Any] | None = Field(
         None, description="The sample itself, as it would be pushed, in place of a `seq`."
     )
-    verdict: Annotated[Literal["right", "wrong"] | None, BeforeValidator(_tidy)] = None
-    label: Label | None = Field(None, description="What the sample really is.")
-    labeller: Label | None = None
+    from_seq: Whole | None = Field(None, description="The first sample of a span to label.")
+    to_seq: Whole | None = Field(None, description="Its last sample.")
+    since: datetime | None = Field(None, description="ISO 8601, or seconds since the epoch.")
+    until: datetime | None = None
+    verdict: Annotated[Literal["right", "wrong"] | None, BeforeValidator(_lowered)] = None
+    label: Word = Field(None, description="What the sample really is.")
+    labeller: Word = None
+    cluster: Whole | None = Field(
+        None,
+        description="The answer that is judged. By default the one that the review queue showed, "
+        "or else the one that the sample got.",
+    )
+
+    @property
+    def span(self) -> Span | None:
+        bounds = self.model_dump(
+            include={"from_seq", "to_seq", "since", "until"}, exclude_none=True
+        )
+        return WindowPart(**bounds).span() if bounds else None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if self.seq is None and self.values is None:
-            raise ValueError("a critique needs a seq, or the sample's values")
+        if span := self.span:
+            if (self.seq, self.values, self.verdict, self.cluster) != (None,) * 4 or not self.label:
+                raise ValueError("a span takes a label, and no seq, values, verdict or cluster")
+            for start, end in ((span.from_seq, span.to_seq), (span.since, span.until)):
+                if start is not None and end is not None and end < start:
+                    raise ValueError("the span ends before it starts")
+        elif self.seq is None and self.values is None:
+            raise ValueError("a critique needs a seq, the sample's values, or a span")
         if self.verdict is None and self.label is None:
             raise ValueError("a critique needs a verdict (right or wrong), a label, or both")
         return self
@@ -58,13 +89,14 @@ async def apply(
 ) -> dict[str, Any]:
     """Apply all of `remarks` or none, and say what changed."""
     stream, now = transaction.stream, time.time()
-    records = await _records_for(redis, stream, remarks)
-    model = stream.require_model()
+    _check_seqs(stream, remarks)
+    model, spans = stream.require_model(), await _spans(redis, stream, remarks)
+    records = await _records_for(redis, stream, remarks, spans)
 
     # Of several remarks by one labeller on one sample, only the last is ever in force.
-    last = {(id(record), each.labeller): row for row, (record, each) in _both(records, remarks)}
+    last = {(id(records[row]), each.labeller): row for row, each in enumerate(remarks)}
     rows = sorted(row for row in last.values() if _enter(records[row], remarks[row], now, row))
-    critiques = [_critique(records[row], remarks[row]) for row in rows]
+    critiques = [_critique(records[row], remarks[row], spans.get(row)) for row in rows]
     try:
         outcomes = await offload(_WORK_BYTES * len(rows), lambda: model.critique(critiques))
     except BadSample as error:
@@ -76,58 +108,114 @@ async def apply(
     transaction.writes += store.put([records[row] for row in rows])
     transaction.collect_model_events()
 
-    if others := [row for row in range(len(records)) if row not in heard]:
-        present = model.predict([_array(records[row].values) for row in others])
-        answers = zip(present.cluster.tolist(), present.label, strict=True)
-        standing = dict(zip(others, answers, strict=True))
     results = []
     for row, record in enumerate(records):
-        effect = heard[row].effect if row in heard else "unchanged"
-        cluster, label = heard[row][2:] if row in heard else standing[row]
-        result = {"seq": record.seq, "effect": effect, "answered": record.cluster}
-        results.append(result | {"cluster": cluster if cluster >= 0 else None, "label": label})
+        if row not in heard:
+            seq = stream.stats.samples_seen if record.seq is None else record.seq
+            answered = -1 if record.cluster is None else record.cluster
+            present = model.revisit([_array(record.values)], [seq], [answered])
+            heard[row] = Outcome("unchanged", answered, int(present.cluster[0]), present.label[0])
+        effect, _, cluster, label = heard[row]
+        results.append(
+            {"seq": record.seq, "to_seq": record.to_seq, "effect": effect}
+            | {"answered": record.cluster, "cluster": cluster if cluster >= 0 else None}
+            | {"label": label}
+        )
     return {"changed": len(rows), "results": results, "events": transaction.events}
-
-
-def _both(records: list[Judged], remarks: Sequence[Remark]) -> enumerate[tuple[Judged, Remark]]:
-    return enumerate(zip(records, remarks, strict=True))
 
 
 def _enter(record: Judged, remark: Remark, now: float, row: int) -> bool:
     """Put a remark on its sample's record, unless it stands there already."""
     others = [each for each in record.verdicts if each.labeller != remark.labeller]
-    said = remark.labeller, remark.verdict, remark.label
-    if any((each.labeller, each.verdict, each.label) == said for each in record.verdicts):
+    earlier = next((each for each in record.verdicts if each.labeller == remark.labeller), None)
+    label = remark.label
+    if earlier and remark.verdict == "right":  # it approves the label that they gave
+        label = label or earlier.label
+    if earlier and (earlier.verdict, earlier.label) == (remark.verdict, label):
         return False
     if len(others) >= limits.MAX_LABELLERS:
         raise Invalid(f"this sample has verdicts from {len(others)} labellers already", row=row)
-    record.verdicts = [*others, Verdict(*said, now)]
+    record.verdicts = [*others, Verdict(remark.labeller, remark.verdict, label, now)]
+    if remark.cluster is not None:
+        record.cluster = remark.cluster
     return True
 
 
-def _critique(record: Judged, remark: Remark) -> Critique:
-    said = remark.verdict, remark.label, remark.labeller
-    return Critique(_array(record.values), *said, record.seq, record.cluster)
+def _critique(record: Judged, remark: Remark, drawn: Samples | None) -> Critique | verdicts.Span:
+    if drawn is None:
+        own = next(each for each in record.verdicts if each.labeller == remark.labeller)
+        said = own.verdict, own.label, own.labeller
+        return Critique(_array(record.values), *said, record.seq, record.cluster)
+    seqs, clusters = drawn.seq.tolist(), drawn.rows["cluster"].tolist()
+    return verdicts.Span(drawn.values, seqs, remark.label, remark.labeller, clusters)
 
 
-async def _records_for(redis: Redis, stream: Stream, remarks: Sequence[Remark]) -> list[Judged]:
-    """Each remark's sample: as judged before, else from the window, else as it was sent."""
+def _check_seqs(stream: Stream, remarks: Sequence[Remark]) -> None:
     seen = stream.stats.samples_seen
     for row, remark in enumerate(remarks):
-        if remark.seq is not None and remark.seq >= seen:
-            raise NotFound(
-                f"there is no sample {remark.seq}: the stream has seen {seen}, counted from 0",
-                "A sample's seq is its push's first_seq plus its row.",
+        for field in ("seq", "from_seq", "to_seq"):
+            if (seq := getattr(remark, field)) is not None and seq >= seen:
+                raise NotFound(
+                    f"there is no sample {seq}: the stream has seen {seen}, counted from 0",
+                    "A sample's seq is its push's first_seq plus its row.",
+                    row=row,
+                    field=field,
+                )
+        if remark.cluster is not None and remark.cluster >= stream.require_model().next_id:
+            raise NotFound(f"there has never been a cluster {remark.cluster}", row=row)
+
+
+async def _spans(redis: Redis, stream: Stream, remarks: Sequence[Remark]) -> dict[int, Samples]:
+    """For each remark on a span, an even draw from it that has its first and its last sample."""
+    spans = {row: span for row, remark in enumerate(remarks) if (span := remark.span)}
+    if len(spans) > MAX_SPANS:
+        raise Invalid(f"a request can label {MAX_SPANS:,} spans", "Send them in several.")
+    if not spans:
+        return {}
+    seqs, times = await _timeline(redis, stream, list(spans.values()))
+    drawn = {}
+    for row, span in spans.items():
+        inside = np.ones(len(seqs), np.bool_)
+        for column, low, high in ((seqs, *span[:2]), (times, span.since, span.until)):
+            inside &= True if low is None else column >= low
+            inside &= True if high is None else column <= high
+        members = seqs[inside]
+        if not len(members):
+            expired = span.to_seq is not None and span.to_seq < stream.window_start
+            raise (Gone if expired else NotFound)(
+                "the stream's window has no sample with a reading in this span",
+                "Check its bounds. A time without a zone is in UTC.",
                 row=row,
-                field="seq",
             )
-    stream.require_model()
-    sent = [_sent_values(stream, remark, row) for row, remark in enumerate(remarks)]
-    fields = [
-        store.field_of(values if remark.seq is None else remark.seq)
-        for remark, values in zip(remarks, sent, strict=True)
+        places = np.linspace(0, len(members) - 1, SPAN_EXAMPLES).round().astype(np.int64)
+        drawn[row] = await pick_samples(redis, stream, members[places].tolist())
+    return drawn
+
+
+async def _timeline(redis: Redis, stream: Stream, spans: list[Span]) -> tuple[Ints, Floats]:
+    """The seq and time of each stored sample with a reading that any of the spans could hold."""
+    seen = stream.stats.samples_seen
+    first = min(span.from_seq or 0 for span in spans)
+    last = max(seen if span.to_seq is None else span.to_seq for span in spans)
+    seqs, times = [np.empty(0, np.int64)], [np.empty(0)]
+    async for samples in scan_window(redis, stream, Span(first, last)):
+        read = samples.rows["cluster"] >= 0
+        seqs.append(samples.seq[read])
+        times.append(samples.times[read])
+    return np.concatenate(seqs), np.concatenate(times)
+
+
+async def _records_for(
+    redis: Redis, stream: Stream, remarks: Sequence[Remark], spans: dict[int, Samples]
+) -> list[Judged]:
+    """Each remark's sample: as judged before, else from the window, else as it was sent."""
+    blank = [
+        _record(spans[row], 0, int(spans[row].seq[-1]))
+        if row in spans
+        else Judged(remark.seq, None, _sent_values(stream, remark, row), None, None, [])
+        for row, remark in enumerate(remarks)
     ]
-    seqs = [remark.seq for remark in remarks if remark.seq is not None]
+    fields = [record.field for record in blank]
     known, room = await store.read(redis, stream.name, fields), 0
     if new := len(set(fields) - set(known)):
         room = limits.MAX_CRITIQUED_SAMPLES - await store.count(redis, stream.name)
@@ -136,23 +224,31 @@ async def _records_for(redis: Redis, stream: Stream, remarks: Sequence[Remark]) 
             f"a stream keeps at most {limits.MAX_CRITIQUED_SAMPLES:,} critiqued samples",
             "Export its critiques, and go on in a new stream.",
         )
-    samples = await pick_samples(redis, stream, [s for s in seqs if store.field_of(s) not in known])
-    for seq, sample, label in zip(samples.seq.tolist(), samples.rows, samples.label, strict=True):
-        cluster = int(sample["cluster"]) if sample["cluster"] >= 0 else None
-        record = Judged(seq, float(sample["time"]), _listed(sample["values"]), cluster, label, [])
+    seqs = [each.seq for each in remarks if each.seq is not None]
+    seqs = [seq for seq in seqs if store.field_of(seq) not in known]
+    samples = await pick_samples(redis, stream, seqs)
+    shown = await reviews.shown(redis, stream.name, seqs)
+    for at, seq in enumerate(samples.seq.tolist()):
+        record = _record(samples, at)
+        record.cluster = shown.get(seq, record.cluster)
         known[record.field] = record
-    for row, (remark, field) in enumerate(zip(remarks, fields, strict=True)):
-        if field in known:
-            continue
-        if remark.values is None:
+    for row, record in enumerate(blank):
+        if record.field not in known and not record.values:
             raise Gone(
-                f"sample {remark.seq} has left the stream's window",
+                f"sample {record.seq} has left the stream's window",
                 "Send the sample's values with the critique, or raise window_size.",
                 row=row,
                 field="seq",
             )
-        known[field] = Judged(remark.seq, None, sent[row], None, None, [])
+        known.setdefault(record.field, record)
     return [known[field] for field in fields]
+
+
+def _record(samples: Samples, at: int, to_seq: int | None = None) -> Judged:
+    sample = samples.rows[at]
+    cluster = int(sample["cluster"]) if sample["cluster"] >= 0 else None
+    arrival = int(samples.seq[at]), float(sample["time"]), _listed(sample["values"])
+    return Judged(*arrival, cluster, samples.label[at], [], to_seq)
 
 
 def _sent_values(stream: Stream, remark: Remark, row: int) -> list[float | None]:

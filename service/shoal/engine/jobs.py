@@ -126,7 +126,8 @@ async def end(
             await sequel(streams.redis, transaction, job)
         job.finished = time.time()
         transaction.writes += jobs.save_ended(job)
-        kept_bytes = job.stored_bytes
+        kept_bytes, live = job.stored_bytes, jobs.adopted([job, *older])[:2]
+        older = [each for each in older if each.id not in live]  # a rollback needs both
         for count, other in enumerate(older, start=2):
             kept_bytes += other.stored_bytes
             # The one before always stays, so that two large results can be compared.

@@ -4,10 +4,10 @@ import time
 from functools import cache
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from shoal.engine import jobs
-from shoal.engine.adoption import Exemplars
+from shoal.engine.adoption import Changes, Exemplars
 from shoal.engine.history import read_window, scan_window
 from shoal.engine.jobs import REFIT, Outcome, Work
 from shoal.engine.refit_request import RefitRequest, parse_request
@@ -20,17 +20,6 @@ from shoal_algorithms.batch.report import Report
 from shoal_algorithms.validity.agreement import Verdict
 
 _READING = 0.05  # the share of the progress bar
-
-
-class Changes(BaseModel):
-    """What becomes of the stream's cluster ids."""
-
-    ids: list[int] = Field(description="The id of each cluster of the refit.")
-    survivals: list[int]
-    splits: list[tuple[int, list[int]]] = Field(description="A parent and its children.")
-    merges: list[tuple[int, list[int]]] = Field(description="A survivor and those that it took in.")
-    births: list[int] = Field(description="Those from splits too.")
-    retirements: list[int]
 
 
 class Result(Report):
@@ -74,7 +63,7 @@ async def run(work: Work) -> Outcome:
         features=stream.features,
         from_seq=seq[0],
         to_seq=seq[-1],
-        changes=Changes(**vars(lineage)) if lineage else None,
+        changes=Changes.of(lineage) if lineage else None,
         seconds=time.monotonic() - started,
     )
     summary = result.model_dump(include={"k", "rows", "noise", "silhouette"})

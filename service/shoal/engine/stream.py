@@ -199,18 +199,23 @@ class Transaction:
                 self._add_monitor_event(event)
                 continue
             self.checkpoint = True
-            self._add_event(
-                event.kind, event.seq, {"cluster": event.cluster, "others": event.others}
-            )
+            details = {name: value for name, value in event._asdict().items() if name != "time"}
+            self._add_event(event.kind, event.seq, details, event.time)
 
     def _add_monitor_event(self, event: MonitorEvent) -> None:
         self.checkpoint |= event.kind != "regime"
         details = monitoring.event_details(event, self.stream.features)
-        self._add_event(event.kind, event.seq, details)
+        self._add_event(event.kind, event.seq, details, details.get("since"))
         if event.alarm:
             self.writes.append(alarms.add_notice(self.events[-1] | {"time": time.time()}))
 
-    def _add_event(self, kind: str, seq: int, details: dict[str, Any]) -> None:
+    def _add_event(
+        self, kind: str, seq: int, details: dict[str, Any], at: float | None = None
+    ) -> None:
+        """`at` is its sample's time: by default the latest sample's, or else the wall clock."""
         self.stream.stats.events += 1
-        number = self.stream.stats.events
-        self.events.append({"id": number, "kind": kind, "seq": seq, "time": time.time(), **details})
+        model, now = self.stream.model, time.time()
+        latest = model.latest_time if model else None
+        at = next(each for each in (at, latest, now) if each is not None)
+        event = {"id": self.stream.stats.events, "kind": kind, "seq": seq}
+        self.events.append(event | {"time": at, "recorded_at": now} | details)

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, Literal, TypeVar
 import numpy as np
 
 from shoal.engine.history import Span, scan_window
+from shoal.engine.present import present_answers
 from shoal.engine.stream import Stream
 from shoal.store import critiques
 from shoal.store.connection import Redis
@@ -22,7 +23,7 @@ def write_samples(
     redis: Redis, stream: Stream, span: Span, table_format: Format, file: BinaryIO
 ) -> AsyncIterator[None]:
     pages, none = scan_window(redis, stream, span), Samples.join([], len(stream.features))
-    return _write(pages, none, partial(_sample_columns, stream.features), table_format, file)
+    return _write(pages, none, partial(_sample_columns, stream.copy()), table_format, file)
 
 
 def write_critiques(
@@ -83,14 +84,17 @@ async def _write(
     yield
 
 
-def _sample_columns(features: tuple[str, ...], samples: Samples) -> dict[str, Any]:
-    from shoal.formats.writing import answer_columns, beside, ids, moments, numbers
+def _sample_columns(stream: Stream, samples: Samples) -> dict[str, Any]:
+    from shoal.formats.writing import answer_columns, beside, ids, moments, numbers, texts
 
+    now = present_answers(stream.model, samples) if stream.model and len(samples) else None
+    clusters = [None if each < 0 else each for each in now.cluster.tolist()] if now else []
     answers = {name: samples.rows[name].copy() for name in ("cluster", "distance", "novel")}
     return beside(
-        dict(zip(features, map(numbers, samples.values.T), strict=True)),
+        dict(zip(stream.features, map(numbers, samples.values.T), strict=True)),
         {"seq": ids(samples.seq), "time": moments(samples.times)},
-        answer_columns(label=samples.label, **answers),
+        answer_columns(label=samples.label, **answers)
+        | {"current_cluster": ids(clusters), "current_label": texts(now.label if now else [])},
     )
 
 
@@ -109,5 +113,5 @@ def _critique_columns(features: tuple[str, ...], judged: list[Judged]) -> dict[s
         {"seq": ids(column("seq")), "time": moments(column("time"))},
         {"cluster": ids(column("cluster"))}
         | {name: texts(column(name)) for name in words}
-        | {"judged_at": moments(column("judged_at"))},
+        | {"judged_at": moments(column("judged_at")), "to_seq": ids(column("to_seq"))},
     )

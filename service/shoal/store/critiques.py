@@ -34,14 +34,17 @@ class Judged(msgspec.Struct, array_like=True):
     cluster: int | None
     label: str | None
     verdicts: list[Verdict]
+    to_seq: int | None = None
+    """The last sample of a span, whose first sample this is."""
 
     @property
     def field(self) -> str:
-        return field_of(self.values if self.seq is None else self.seq)
+        field = field_of(self.values if self.seq is None else self.seq)
+        return field if self.to_seq is None else f"{field}-{field_of(self.to_seq)}"
 
     def rows(self) -> list[dict[str, Any]]:
         """One flat record per verdict."""
-        sample = {"seq": self.seq, "time": self.time, "values": self.values}
+        sample = {"seq": self.seq, "to_seq": self.to_seq, "time": self.time, "values": self.values}
         answer = {"cluster": self.cluster, "answered_label": self.label}
         return [
             {**sample, **answer, "verdict": v.verdict, "label": v.label}

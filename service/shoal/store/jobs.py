@@ -5,7 +5,7 @@ works on it; only `hold` changes that, so that progress never contends with push
 """
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import Any, Literal, get_args
 
@@ -62,6 +62,14 @@ async def read_all(redis: Redis, stream: str) -> list[Job]:
         if b":" not in field
     ]
     return sorted(jobs, key=lambda job: job.created, reverse=True)
+
+
+def adopted(jobs: Iterable[Job]) -> list[str]:
+    """The refits that were adopted and not rolled back, the live one first."""
+    order = [
+        (job.adoption["seq"], job.adoption.get("at", 0), job.id) for job in jobs if job.adoption
+    ]
+    return [job_id for *_, job_id in sorted(order, reverse=True)]
 
 
 async def read_output(redis: Redis, stream: str, job_id: str, output: Output) -> bytes | None:

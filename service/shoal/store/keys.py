@@ -26,6 +26,7 @@ class Part(StrEnum):
     EVENTS = "events"  # stream of event lists
     CRITIQUES = "critiques"  # hash: sample -> its values, answer and verdicts
     CRITIQUE_ORDER = "critique-order"  # sorted set of those fields, all with score 0
+    REVIEWS = "reviews"  # hash that expires: seq -> who was lately asked about it
     POINTS = "points"  # stream of digests of recent InfluxDB points
     JOBS = "jobs"  # hash: id -> record, and id:run -> owner and progress
     JOB_OUTPUTS = "job-outputs"  # hash: id:output -> bytes

@@ -1,5 +1,7 @@
 """Critiques, their list and the review queue, over HTTP."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,7 @@ def test_samples_marked_wrong_get_another_id(labeller):
     assert reply["changed"] == 20
     assert reply["results"][0] == {
         "seq": 20,
+        "to_seq": None,
         "effect": "moved",
         "answered": 0,
         "cluster": 1,
@@ -84,14 +87,14 @@ def test_the_later_verdict_stands_and_a_repeat_changes_nothing(labeller):
     assert labeller.assign([[0.0], [0.8]])["cluster"] == [0, 1]
 
 
-def test_labels_name_clusters_and_bring_them_together(labeller):
+def test_a_label_names_clusters_and_merges_none(labeller):
     labeller.create(**PLAIN | {"threshold": 10})
     labeller.push(three_blobs(600))
     reply = labeller.say({"seq": 597, "label": "idle"}, {"seq": 598, "label": "idle"})
-    assert [result["effect"] for result in reply["results"]] == ["named", "merged"]
+    assert [result["effect"] for result in reply["results"]] == ["named", "named"]
     answers = labeller.push(three_blobs(30))
     assert answers["label"] == ["idle", "idle", None] * 10
-    assert answers["cluster"][0] == answers["cluster"][1] != answers["cluster"][2]
+    assert len(set(answers["cluster"])) == 3
 
 
 def test_critiqued_samples_outlive_the_window(labeller):
@@ -128,6 +131,11 @@ def test_the_list_is_paged(labeller):
     ("bad", "status"),
     [
         ({"seq": 99, "verdict": "right"}, 404),
+        ({"from_seq": 2, "to_seq": 99, "label": "a"}, 404),
+        ({"since": 0, "until": 5, "label": "a"}, 404),
+        ({"from_seq": 5, "to_seq": 2, "label": "a"}, 422),
+        ({"from_seq": 2, "to_seq": 5, "verdict": "right"}, 422),
+        ({"seq": 1, "cluster": 99, "verdict": "right"}, 404),
         ({"seq": -1, "verdict": "right"}, 422),
         ({"seq": 1}, 422),
         ({"verdict": "right"}, 422),
@@ -179,3 +187,55 @@ def test_the_queue_finds_a_rare_cluster_deep_in_the_window(labeller):
     labeller.say(*({"seq": seq, "label": "abc"[seq % 3]} for seq in range(30)))
     offered = labeller.get("/review", limit=4)["samples"]  # one place is kept for a novelty
     assert (3000, "novel") in [(sample["seq"], sample["reason"]) for sample in offered]
+
+
+def test_two_labellers_get_different_samples_even_when_they_ask_at_once(labeller):
+    labeller.push(three_blobs(600))
+
+    def ask(name, **query):
+        return {
+            s["seq"] for s in labeller.get("/review", limit=20, labeller=name, **query)["samples"]
+        }
+
+    with ThreadPoolExecutor(3) as pool:
+        first, second, third = pool.map(ask, "abc")
+    assert len(first | second | third) == 60
+    assert not ask("a") & (second | third)
+    assert not ask("a", skip=list(first)) & first
+
+
+def test_the_queue_shows_the_present_answer_and_a_verdict_judges_that(labeller):
+    labeller.create(**PLAIN)
+    labeller.push([[0.0]] * 20 + [[0.8], [0.81]])
+    labeller.say({"seq": 20, "verdict": "wrong"})
+    shown = {each["seq"]: each["cluster"] for each in labeller.get("/review")["samples"]}
+    assert shown[21] == 1
+    assert labeller.say({"seq": 21, "verdict": "right"})["results"][0]["answered"] == 1
+    assert [each["approval"] for each in labeller.get()["clusters"]] == [0, 1]
+
+
+def test_right_keeps_the_label_and_spellings_of_one_word_are_one_label(labeller):
+    labeller.create(**PLAIN)
+    labeller.push([[0.0], [10.0]])
+    labeller.say({"seq": 0, "label": "caf\u00e9"}, {"seq": 1, "label": "cafe\u0301"})
+    labeller.say({"seq": 0, "verdict": "right"})
+    assert labeller.assign([[0.0], [10.0]])["label"] == ["caf\u00e9"] * 2
+    assert [each["label"] for each in labeller.get("/critiques")["critiques"]] == ["caf\u00e9"] * 2
+
+
+def test_a_span_is_labelled_by_time_or_by_seq_and_can_be_replaced(labeller):
+    labeller.create(**PLAIN | {"threshold": 10})
+    noise = np.random.default_rng(0).normal(size=300)
+    labeller.push([{"x": 50 * (i // 100) + noise[i], "time": 1e9 + i} for i in range(300)])
+    by_time = {"since": "2001-09-09T01:46:40Z", "until": 1e9 + 99, "label": "idle"}
+    reply = labeller.say(by_time, {"from_seq": 100, "to_seq": 199, "label": "laek"})
+    assert [(r["seq"], r["to_seq"], r["effect"]) for r in reply["results"]] == [
+        (0, 99, "named"),
+        (100, 199, "named"),
+    ]
+    assert labeller.say(by_time, {"from_seq": 100, "to_seq": 199, "label": "leak"})["changed"] == 1
+    labels = [each["current_label"] for each in labeller.get("/samples")["samples"]]
+    assert labels == ["idle"] * 100 + ["leak"] * 100 + [None] * 100
+    assert labeller.assign([[0], [50], [100]])["label"] == ["idle", "leak", None]
+    assert [each["to_seq"] for each in labeller.get("/critiques")["critiques"]] == [99, 199]
+    assert min(each["seq"] for each in labeller.get("/review", limit=50)["samples"]) >= 200

@@ -35,7 +35,7 @@ def taught(http, url):
 def test_the_window_as_a_table(http, taught):
     stored = http.get(f"{taught}/samples").json()["samples"]
     frame = pd.read_parquet(io.BytesIO(http.get(f"{taught}/samples.parquet").content))
-    ours = ["cluster", "shoal_label", "distance", "novel"]
+    ours = ["cluster", "shoal_label", "distance", "novel", "current_cluster", "current_label"]
     assert list(frame) == ["seq", "time", "=cmd()", "label", *ours]
     assert frame["seq"].tolist() == list(range(50, 300))
     assert frame["label"].tolist() == [sample["values"][1] for sample in stored]

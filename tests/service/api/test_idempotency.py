@@ -78,6 +78,9 @@ class Scene(Refitting):
         self.push([[1000]] * 5)
         return {}, {"alarm": 1}
 
+    def retire_clusters(self):
+        return {"json": {"clusters": [1, 2]}}, {}
+
     def start_refit(self):
         return {"json": {"method": "kmeans", "k": 2}}, {}
 

@@ -21,6 +21,8 @@ def test_the_window_holds_samples_with_the_answers_given(http, plain, push):
         "label": "idle",
         "distance": 0,
         "novel": False,
+        "current_cluster": 0,
+        "current_label": "idle",
     }
 
 

@@ -125,3 +125,25 @@ def test_a_refit_is_judged_by_the_critiques_and_they_outlast_its_adoption(http, 
     assert (job["result"]["critiques"]["total"], job["result"]["critiques"]["refit"]) == (4, 4)
     assert job["result"]["changes"].items() <= job["adoption"].items()
     assert pump.call("POST", "/assign", [[0], [10]])["label"] == ["idle", "busy"]
+
+
+def test_one_refit_is_live_and_a_rollback_must_name_it(http, stream):
+    pump = Refitting(http, stream, **PLAIN)
+    pump.push([*around(0), *around(3), *around(50)])
+    for cluster, label in enumerate(["idle", "warm"]):
+        pump.call("PATCH", f"/clusters/{cluster}", {"label": label})
+    first, second = (pump.refit(method="kmeans", k=k) for k in (3, 2))
+    changes = second["result"]["changes"]
+    assert (changes["merges"], changes["names"]) == ([[0, [1]]], {"0": "idle", "1": "warm"})
+    assert pump.call("GET", f"/refits/{second['id']}/changes") == changes
+
+    def live():
+        return [job["id"] for job in pump.call("GET", "/refits")["refits"] if job["adopted"]]
+
+    for job in (first, second):
+        pump.call("POST", f"/refits/{job['id']}/adopt")
+    assert live() == [second["id"]]
+    assert pump.call("POST", "/assign", [[0], [3]])["label"] == ["idle", "warm"]
+    assert second["id"] in pump.refused("POST", "/rollback", {"refit": first["id"]})["detail"]
+    assert pump.call("POST", "/rollback", {"refit": second["id"]})["refit"] == second["id"]
+    assert live() == [first["id"]]

@@ -6,6 +6,7 @@ key can take it all. When memory is short, transfers whose clients have stalled 
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -46,14 +47,17 @@ class Share:
         if size <= max(self._size, SMALL):
             return True
         growth = min(size, limits.MAX_HELD_BYTES // 2) - self._size
-        own = [share for share in _shares if share.owner == self.owner]
-        free = limits.MAX_HELD_BYTES - sum(share._size for share in _shares) - growth
+        held: Counter[str] = Counter()
+        for share in _shares:
+            held[share.owner] += share._size
+        free = limits.MAX_HELD_BYTES - held.total() - growth
         # A key's oldest request may always finish, or half-read bodies would wait for each other.
-        first = not own or own[0] is self
-        if free >= (0 if first else growth + sum(share._size for share in own)):
+        first = next((share for share in _shares if share.owner == self.owner), self) is self
+        if free >= (0 if first else held[self.owner] + growth):
             return True
         for share in _shares:
-            share._drop_if_stalled()
+            if held[share.owner] >= held[self.owner] or free < 0:  # spare a key that holds less
+                share._drop_if_stalled()
         return False
 
     def resize(self, size: int) -> None:

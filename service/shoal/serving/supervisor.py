@@ -29,6 +29,7 @@ from shoal.settings import ServerSettings
 from shoal.store import managed, resources
 
 _TICK_SECONDS = 0.05
+_SHARED_MEMORY = "/dev/shm"
 _COLD_SECONDS = 6.0
 _RELEASE_SECONDS = 5.0  # for a killed service to let go of its port and its folder
 
@@ -52,7 +53,10 @@ class Supervisor:
         if settings.redis_url is None:
             self._run_dir = cleanup.enter_context(_claimed(settings.data_dir.resolve()))
         else:
-            self._run_dir = Path(cleanup.enter_context(tempfile.TemporaryDirectory("", "shoal-")))
+            # The workers' counters are files, which a cleaner of /tmp would take for stale ones.
+            place = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
+            folder = tempfile.TemporaryDirectory(prefix="shoal-", dir=place)
+            self._run_dir = Path(cleanup.enter_context(folder))
         cleanup.callback(stop, self._redis)  # last, so that the workers can finish their commits
         cleanup.callback(stop, self._workers)
         self._prepare_store()

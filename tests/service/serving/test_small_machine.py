@@ -114,3 +114,11 @@ def test_redis_is_sized_by_the_machine_and_its_control_groups(service, tmp_path)
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert resources.cgroup_limits(tmp_path) == [1000, 2000]
+
+
+def test_a_busy_worker_of_a_killed_service_does_not_keep_the_port(small):
+    small.children("serving.web")[0].suspend()
+    small.process.kill()
+    small.process.wait()
+    with small.start().client() as http:
+        assert status(http) == "ok"

@@ -24,6 +24,7 @@ OTHERS = {
     "freeze_redis": 0.5,
     "fill_redis": 2,
     "recreate_stream": 3,
+    "rewrite_log": 1,
     "terminate": 0.3,
 }
 
@@ -57,7 +58,7 @@ class Faults:
             server.kill()
             wait_for(lambda: server.status() == psutil.STATUS_ZOMBIE)
             logs = self._service.data_dir.glob("appendonlydir/*.incr.aof")
-            with max(logs, key=lambda path: path.stat().st_mtime).open("ab") as log:
+            with max(logs, key=lambda path: int(path.name.split(".")[-3])).open("ab") as log:
                 commands = [["MULTI"], ["DEL", key("hot", Part.WINDOW)], ["EXEC"]]
                 commit = b"".join(redis.Connection().pack_commands(commands))
                 log.write(commit[: self._rng.integers(1, len(commit))])
@@ -90,6 +91,11 @@ class Faults:
             store.config_set("maxmemory", 1)
             wait_for(lambda: self._traffic.refusals[503] > refused + 5)
             store.config_set("maxmemory", 0)
+
+    def rewrite_log(self):
+        """The next kill may fall inside it. It also keeps restarts short in a long run."""
+        with self._redis() as store, suppress(redis.ResponseError):  # one is under way
+            store.bgrewriteaof()
 
     def recreate_stream(self):
         self._traffic.recreate()

@@ -32,6 +32,7 @@ from shoal.api import (
 from shoal.api.gate import Gate
 from shoal.api.openapi import Application
 from shoal.engine import watchdog
+from shoal.api.shortcut import Shortcut
 from shoal.engine.keyring import Keyring
 from shoal.engine.refit_schedule import RefitSchedule
 from shoal.engine.streams import Streams
@@ -92,6 +93,7 @@ def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAP
     # Flat, as `include_router` would make every request search each router in turn.
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     app.add_middleware(Gate, settings=settings)
+    app.middleware_stack = Shortcut(app.build_middleware_stack(), samples.router.routes, settings)
     app.state.all_warm = all_warm
     app.state.warm = app.state.stopping = False
     return app

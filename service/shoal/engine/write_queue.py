@@ -32,7 +32,8 @@ _ENTRY_BYTES = 24 * 1024  # what a cached stream takes besides its model
 _CALM_LOADS = 8  # that find no change, after which the stream counts as this writer's alone
 _LEASE_SECONDS, _LONGEST_LEASE_SECONDS = 1.0, 60.0
 _TURN_SECONDS = 0.05  # for which one keeps the lock while another waits
-_LINGER_SECONDS = 0.005  # for which it keeps the lock with nothing to do
+_LINGER_SECONDS = 0.01  # for which it keeps the lock with nothing to do
+_CROWD = 8  # requests, which take so long to answer that the other may as well commit meanwhile
 
 
 @dataclass(slots=True, eq=False)
@@ -97,7 +98,7 @@ class WriteQueue:
         self._contended = 0  # how many more loads must find no change
         self._lease = _LEASE_SECONDS
         self._turn_ends = 0.0
-        self._has_lock = False
+        self._locked_until = 0.0
 
     def add(self, request: Request) -> None:
         self.waiting.append(request)
@@ -141,7 +142,7 @@ class WriteQueue:
     async def _begin(self) -> Attempt | None:
         """Apply the next group to the current state, which is loaded only if in doubt."""
         stream, self._idle = self._idle, None
-        if stream is None or (self._contended and not self._has_lock):
+        if stream is None or (self._contended and time.monotonic() > self._locked_until):
             try:
                 stream = await self._load(stream)
             except Exception as error:
@@ -154,8 +155,9 @@ class WriteQueue:
         token, lease = known and known.token, self._lease if self._contended else 0
         stream = await replay.current(self._storage.commits, self.name, known, lease=lease)
         if lease:
-            self._turn_ends = time.monotonic() + _TURN_SECONDS
             same = token == (stream and stream.token)
+            if not (same and self._locked_until):  # a new turn, and not one that it has renewed
+                self._turn_ends = time.monotonic() + _TURN_SECONDS
             self._contended = self._contended - 1 if same else _CALM_LOADS
         return stream
 
@@ -233,9 +235,9 @@ class WriteQueue:
         """Whether it was committed. Each request is then answered, or else waits again."""
         group, outcomes, commit, stream, seconds = attempt
         storage, creating = self._storage, commit.token and not commit.base.token
-        in_turn = self._contended and time.monotonic() < self._turn_ends
+        in_turn = self._contended and time.monotonic() < self._turn_ends and len(group) < _CROWD
         keep_lock = _LINGER_SECONDS + 2 * seconds if in_turn else 0
-        self._has_lock = False
+        self._locked_until = 0
         try:
             if creating:
                 await catalogue.enter(storage.redis, self.name, storage.max_streams)
@@ -246,7 +248,9 @@ class WriteQueue:
         if not outcome.done:
             self._try_again(attempt, outcome)
             return False
-        self._has_lock, self._lease = outcome.lock_kept, _LEASE_SECONDS
+        self._lease = _LEASE_SECONDS
+        if outcome.lock_kept:  # if it may have run out, a load costs less than a refused commit
+            self._locked_until = time.monotonic() + _LINGER_SECONDS / 2
         if creating:
             await catalogue.confirm(storage.redis, self.name)
         for request, answer in zip(group, outcomes, strict=True):

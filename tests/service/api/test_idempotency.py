@@ -17,7 +17,10 @@ ROUTES = create_app(ServerSettings(redis_url=SecretStr("unix:///unused")), bool)
 CHANGING = {
     route.name: route
     for route in ROUTES
-    if hasattr(route, "rule") and "GET" not in route.methods and route.rule.role != Role.READ
+    if hasattr(route, "rule")
+    and route.methods - {"GET", "HEAD"}
+    and route.rule.role != Role.READ
+    and route.name != "answer_query"  # InfluxDB's CREATE DATABASE, which does nothing here
 }
 ROWS = [[n % 3 * 20 + n / 100] for n in range(60)]
 
@@ -103,7 +106,7 @@ class Scene(Refitting):
     def delete_stream(self):
         return {}, {}
 
-    write_points_v1 = write_points
+    write_points_v1 = write_points_v3 = write_points
 
     def held(self):
         """What a repeat must leave as it is. Jobs that end meanwhile change the ETag."""

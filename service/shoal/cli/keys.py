@@ -1,13 +1,11 @@
 """`shoal keys`."""
 
-import re
 import time
 from typing import Annotated
 
 import typer
 
 from shoal.cli.common import DEFAULT_URL, Url, connect
-from shoal.errors import Invalid
 
 keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
 
@@ -28,7 +26,7 @@ def create(
     """Make a key and print it, this once."""
     roles = sorted({word for given in role for word in given.lower().replace(",", " ").split()})
     with connect(url, key) as client:
-        made = client.request("POST", "/v1/keys", {"roles": roles, "prefix": prefix, "name": name})
+        made = client.create_key(roles, prefix=prefix, name=name)
     typer.echo(f"Made key {made['id']}. Keep its secret, which is not stored:", err=True)
     typer.echo(made["key"])
 
@@ -39,7 +37,7 @@ def list_keys(url: Url = DEFAULT_URL, key: AdminKey = None) -> None:
     from shoal.cli.tables import console, print_table
 
     with connect(url, key) as client:
-        found = client.request("GET", "/v1/keys")["keys"]
+        found = client.keys()
     rows = []
     for each in found:
         created = time.strftime("%Y-%m-%d %H:%M", time.localtime(each["created"]))
@@ -56,8 +54,6 @@ def revoke(
     key: AdminKey = None,
 ) -> None:
     """Revoke a key."""
-    if not re.fullmatch(r"[0-9a-f]{12}", key_id):  # a secret given here must not go into a URL
-        raise Invalid("that is not the id of a key", "See `shoal keys list`.")
     with connect(url, key) as client:
-        client.request("DELETE", f"/v1/keys/{key_id}")
+        client.revoke_key(key_id)
     typer.echo(f"Revoked key {key_id}.")

@@ -1,6 +1,7 @@
 """A method for each route. This is the one implementation: `Client` runs it without a loop."""
 
 import math
+import re
 import secrets
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
@@ -257,11 +258,13 @@ class AsyncClient:
 
     # Refits
 
-    async def start_refit(self, /, stream: str, method: str, **options: Any) -> Json:
+    async def start_refit(self, /, stream: str, method: str | None = None, **options: Any) -> Json:
         """Queue a refit with options such as `k=3, window={"last": 10_000}, adopt=True`."""
-        return await self.request("POST", _path(stream, "refits"), {"method": method} | options)
+        return await self.request(
+            "POST", _path(stream, "refits"), _given({"method": method}) | options
+        )
 
-    async def refit(self, /, stream: str, method: str, **options: Any) -> Json:
+    async def refit(self, /, stream: str, method: str | None = None, **options: Any) -> Json:
         """Start a refit and wait for its result."""
         job = await self.start_refit(stream, method, **options)
         return await self.wait_for_refit(stream, job["id"])
@@ -275,19 +278,7 @@ class AsyncClient:
         on_progress: Callable[[Json], object] | None = None,
     ) -> Json:
         """The refit once it is done. Raises `Conflict` if it failed or was cancelled."""
-        started = time.monotonic()
-        while (job := await self.refit_status(stream, refit))["status"] in ("queued", "running"):
-            if on_progress:
-                on_progress(job)
-            waited = time.monotonic() - started
-            if waited >= timeout:
-                raise TimeoutError(f"refit {refit} is still {job['status']} after {timeout:g} s")
-            await self._link.pause(min(0.01 + waited / 20, 0.5))
-        if job["status"] != "done":
-            reason = f": {job['error']}" if job.get("error") else "."
-            ended = "failed" if job["status"] == "failed" else "was cancelled"
-            raise Conflict(f"Refit {refit} {ended}{reason}")
-        return job
+        return await self._wait(_path(stream, "refits", refit), "Refit", timeout, on_progress)
 
     async def refit_status(self, stream: str, refit: str) -> Json:
         return await self.request("GET", _path(stream, "refits", refit))
@@ -316,6 +307,90 @@ class AsyncClient:
     async def rollback(self, stream: str, refit: str | None = None) -> Json:
         """Undo the last adoption. Raises `Conflict` if that is not of the `refit` given."""
         return await self.request("POST", _path(stream, "rollback"), _given({"refit": refit}))
+
+    # Projections
+
+    async def map(self, /, stream: str, **options: Any) -> Json:
+        """Recent samples and the prototypes on their principal components, at once."""
+        return await self.request("POST", _path(stream, "map"), options)
+
+    async def start_projection(self, /, stream: str, method: str = "pca", **options: Any) -> Json:
+        """Queue a projection with options such as `window={"last": 5000}, limit=2000`."""
+        body = {"method": method} | options
+        return await self.request("POST", _path(stream, "projections"), body)
+
+    async def project(self, /, stream: str, method: str = "pca", **options: Any) -> Json:
+        """Start a projection and wait for its result."""
+        job = await self.start_projection(stream, method, **options)
+        return await self.wait_for_projection(stream, job["id"])
+
+    async def wait_for_projection(
+        self, stream: str, projection: str, *, timeout: float = math.inf
+    ) -> Json:
+        """The projection once it is done. Raises `Conflict` if it failed or was cancelled."""
+        return await self._wait(_path(stream, "projections", projection), "Projection", timeout)
+
+    async def projection_status(self, stream: str, projection: str) -> Json:
+        return await self.request("GET", _path(stream, "projections", projection))
+
+    async def cancel_projection(self, stream: str, projection: str) -> Json:
+        return await self.request("DELETE", _path(stream, "projections", projection))
+
+    async def _wait(
+        self,
+        path: str,
+        kind: str,
+        timeout: float,
+        on_progress: Callable[[Json], object] | None = None,
+    ) -> Json:
+        started = time.monotonic()
+        while (job := await self.request("GET", path))["status"] in ("queued", "running"):
+            if on_progress:
+                on_progress(job)
+            waited = time.monotonic() - started
+            if waited >= timeout:
+                raise TimeoutError(
+                    f"{kind} {job['id']} is still {job['status']} after {timeout:g} s"
+                )
+            await self._link.pause(min(0.01 + waited / 20, 0.5))
+        if job["status"] != "done":
+            reason = f": {job['error']}" if job.get("error") else "."
+            ended = "failed" if job["status"] == "failed" else "was cancelled"
+            raise Conflict(f"{kind} {job['id']} {ended}{reason}")
+        return job
+
+    # Keys and the server
+
+    async def keys(self) -> list[Json]:
+        """Every stored key, without its secret."""
+        return list((await self.request("GET", "/v1/keys"))["keys"])
+
+    async def create_key(self, roles: Iterable[str], *, prefix: str = "", name: str = "") -> Json:
+        """Make a key. Its secret, `key`, is given only this once."""
+        listed = [roles] if isinstance(roles, str) else list(roles)
+        body = {"roles": listed, "prefix": prefix, "name": name}
+        return await self.request("POST", "/v1/keys", body)
+
+    async def revoke_key(self, key_id: str) -> None:
+        if not re.fullmatch(r"[0-9a-f]{12}", key_id):  # a secret given here must not go into a URL
+            raise explained(Invalid("that is not the id of a key", "See `shoal keys list`."))
+        await self.request("DELETE", f"/v1/keys/{key_id}")
+
+    async def access(self) -> Json:
+        """The roles and the prefix of this client's key."""
+        return await self.request("GET", "/v1/access")
+
+    async def health(self) -> Json:
+        """Whether the process lives."""
+        return await self.request("GET", "/healthz")
+
+    async def ready(self) -> Json:
+        """Returns once the server can take requests, or raises `Unavailable` after the retries."""
+        return await self.request("GET", "/readyz")
+
+    async def metrics(self) -> str:
+        """In Prometheus's text format."""
+        return (await self._link.request("GET", "/metrics", {})).text
 
     # Events
 

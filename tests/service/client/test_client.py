@@ -137,3 +137,23 @@ def test_the_async_client_waits_for_a_refit(service, stream):
             return await anext(client.follow(stream))
 
     assert asyncio.run(use())["id"] == 1
+
+
+def test_answers_become_a_frame(client, stream):
+    frame = client.push(stream, [[0, 0], [None, None], [9, 9]]).to_frame(list("abc"))
+    assert frame["cluster"].to_dict() == {"a": 0, "b": None, "c": 1}
+    assert frame["seq"].tolist() == [0, 1, 2]
+    assert "seq" not in client.assign(stream, X).to_frame()
+
+
+def test_projections_and_the_servers_own_routes(client, stream):
+    client.push(stream, X)
+    assert client.map(stream, window={"last": 3})["samples"]["seq"] == [2, 3, 4]
+    job = client.project(stream, "classical_mds")
+    assert job["result"]["stress"] < 1e-6
+    assert client.projection_status(stream, job["id"]) == job
+    assert client.cancel_projection(stream, job["id"])["status"] == "done"
+    assert client.health() == client.ready() == {"status": "ok"}
+    assert "admin" in client.access()["roles"]
+    assert client.keys() == []
+    assert "shoal_redis_up" in client.metrics()

@@ -68,6 +68,7 @@ class Client:
     push = _blocking(AsyncClient.push)
     assign = _blocking(AsyncClient.assign)
     window = _blocking(AsyncClient.window)
+    readings = _blocking(AsyncClient.readings)
     episodes = _blocking(AsyncClient.episodes)
     usage = _blocking(AsyncClient.usage)
     set_baseline = _blocking(AsyncClient.set_baseline)

@@ -182,6 +182,13 @@ class AsyncClient:
         """The stored samples with their answers then and now, oldest first."""
         return await self._every_page(_path(stream, "samples"), "samples", "from_seq", **span)
 
+    async def readings(
+        self, stream: str, features: Sequence[str] = (), points: int = 2000, **span: Unpack[Span]
+    ) -> Json:
+        """Readings and regimes for a plot, in at most `points` buckets that keep every spike."""
+        path = _path(stream, "readings")
+        return await self.request("GET", path, feature=list(features), points=points, **span)
+
     # Episodes, usage and alarms
 
     async def episodes(self, stream: str, **span: Unpack[Span]) -> list[Json]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from shoal import __version__
 from shoal.cli import main
 
 LOG = "Title\nid;Date;Time;temp;Label\n" + "".join(
@@ -98,3 +99,7 @@ def test_help_loads_nothing_heavy():
     heavy = "{'httpx', 'numpy', 'pydantic', 'rich'}"
     code = f"import sys, shoal.cli; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_version(shoal):
+    assert shoal("--version") == (0, f"shoal {__version__}\n")

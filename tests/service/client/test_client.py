@@ -149,6 +149,7 @@ def test_answers_become_a_frame(client, stream):
 def test_projections_and_the_servers_own_routes(client, stream):
     client.push(stream, X)
     assert client.map(stream, window={"last": 3})["samples"]["seq"] == [2, 3, 4]
+    assert [each["feature"] for each in client.readings(stream, ["x1"])["readings"]] == ["x1"]
     job = client.project(stream, "classical_mds")
     assert job["result"]["stress"] < 1e-6
     assert client.projection_status(stream, job["id"]) == job

@@ -8,6 +8,8 @@ from shoal_algorithms.arrays import Floats
 from shoal_algorithms.monitor.baseline import Baseline, fit_baseline
 from shoal_algorithms.monitor.stays import NO_TIME
 
+MOST_VALUES = 2**22
+
 _PIECE = 32  # samples in a row, so that a piece still shows how neighbours are related
 _FEWEST_ROWS = 16 * _PIECE
 
@@ -15,7 +17,7 @@ _FEWEST_ROWS = 16 * _PIECE
 @dataclass
 class Sampler:
     n_features: int
-    most_values: int = 2**22
+    most_values: int = MOST_VALUES
     count: int = 0
     stride: int = 1  # one piece in this many is kept
     start: float = NO_TIME

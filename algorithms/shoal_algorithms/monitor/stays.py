@@ -100,10 +100,7 @@ def follow(
             if cluster != state["cluster"]:
                 state["due_seq"] = first + max(int(state["switches"]), _SHORTEST_STAY - 1)
                 state["switches"] += state["cluster"] >= 0
-            state["former"] = -1 if ring[first % MAX_LAG]["resumed"] else state["cluster"]
-            state["former_since"] = state["since"]
-            state["cluster"], state["since_seq"] = cluster, first
-            state["since"] = ring[first % MAX_LAG]["time"]
+            _begin_stay(state, ring, cluster, first)
         if cluster != state["announced"] and seq >= state["due_seq"]:
             if state["announced"] >= 0:
                 change = changes[state["changes"]]
@@ -179,6 +176,16 @@ def _backdate(state: np.void, ring: Records, seq: int, lag: int) -> int:
         if ring[earlier % MAX_LAG]["cluster"] >= 0:
             ring[earlier % MAX_LAG]["cluster"], first = cluster, earlier
     return first
+
+
+@inline
+def _begin_stay(state: np.void, ring: Records, cluster: int, first: int) -> None:
+    sample = ring[first % MAX_LAG]
+    if first <= state["since_seq"]:  # it replaces the present stay, and may rejoin the one before
+        state["cluster"], state["since"] = state["former"], state["former_since"]
+    state["former"] = -1 if sample["resumed"] else state["cluster"]
+    state["former_since"] = state["since"]
+    state["cluster"], state["since_seq"], state["since"] = cluster, first, sample["time"]
 
 
 @inline

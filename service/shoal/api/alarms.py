@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Path, Query, Response
+from fastapi import Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from shoal.api.access import Role, needs
@@ -13,9 +13,11 @@ from shoal.api.timeline import ListPage, ListPart
 from shoal.engine import alarms
 from shoal.engine.span import WindowPart
 from shoal_algorithms.monitor.alarms import Kind
+from shoal_algorithms.monitor.sampler import MOST_VALUES
 
 router = stream_router("monitor")
 
+_FITTING_BYTES = 40  # of memory for each value, while a baseline is fitted
 _COLUMNS = {
     "id": "id",
     "kind": "text",
@@ -84,9 +86,13 @@ class Alarms(BaseModel):
 
 @router.put("/baseline", dependencies=[needs(Role.LABEL)], response_model=BaselineState)
 async def set_baseline(
-    name: StreamName, streams: StreamsDep, asked: BaselineRequest | None = None
+    request: Request, name: StreamName, streams: StreamsDep, asked: BaselineRequest | None = None
 ) -> Response:
     """Say that these stored samples are normal. Pushes then answer `score` and `alarm` too."""
+    stream = await streams.read(name)
+    stored = min(stream.stats.samples_seen, stream.definition.window_capacity)
+    values = min(stored * (len(stream.features) + 1), MOST_VALUES)
+    await request.scope["share"].hold(values * _FITTING_BYTES)
     span = (asked or BaselineRequest()).window.span()
     return json_response(await alarms.set_baseline(streams, name, span))
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from shoal.api.access import Role, needs
@@ -17,10 +17,12 @@ from shoal.engine.stream import Stream
 from shoal.engine.timeline import read_episodes, read_usage
 from shoal.limits import MAX_PAGE_ROWS
 from shoal_algorithms.monitor.reports import Episode, Usage, as_episodes, as_usage
+from shoal_algorithms.monitor.timeline import MAX_ROWS, Log
 from shoal_algorithms.monitor.usage import Calendar
 
 router = stream_router("monitor")
 
+_READ_BYTES, _SHOWN_BYTES = 100, 500  # of memory for a row
 _NEXT = "Pass it as `{}` for the next page."
 
 
@@ -60,10 +62,11 @@ class UsageList(BaseModel):
 
 @router.get("/episodes", dependencies=[needs(Role.READ)], response_model=Episodes)
 async def list_episodes(
-    name: StreamName, streams: StreamsDep, page: Annotated[ListPage, Query()]
+    request: Request, name: StreamName, streams: StreamsDep, page: Annotated[ListPage, Query()]
 ) -> Response:
     """The stays in each regime that overlap a span, oldest first, under today's ids and labels."""
     stream = await streams.read(name)
+    await _hold_memory(request, stream, "episodes", page.limit)
     rows = await read_episodes(streams.redis, stream, page.span())
     following = int(rows["start_seq"][page.limit]) if len(rows) > page.limit else None
     episodes = as_episodes(rows[: page.limit], _labels(stream))
@@ -83,10 +86,11 @@ async def export_episodes(
 
 @router.get("/usage", dependencies=[needs(Role.READ)], response_model=UsageList)
 async def list_usage(
-    name: StreamName, streams: StreamsDep, page: Annotated[UsagePage, Query()]
+    request: Request, name: StreamName, streams: StreamsDep, page: Annotated[UsagePage, Query()]
 ) -> Response:
     """Samples and seconds in each regime, by period. A silence counts for no regime."""
     stream = await streams.read(name)
+    await _hold_memory(request, stream, "usage", page.limit)
     rows = await read_usage(streams.redis, stream, *page.asked())
     starts = rows["start"]
     stop = np.searchsorted(starts, starts[: page.limit].max(initial=-np.inf), "right")
@@ -120,6 +124,11 @@ _USAGE_COLUMNS = {
     "samples": "id",
     "seconds": "number",
 }
+
+
+async def _hold_memory(request: Request, stream: Stream, log: Log, limit: int) -> None:
+    stored = min(stream.model.monitor.timeline.taken[log], MAX_ROWS[log]) if stream.model else 0
+    await request.scope["share"].hold(stored * _READ_BYTES + min(stored, limit) * _SHOWN_BYTES)
 
 
 def _labels(stream: Stream) -> dict[int, str]:

@@ -76,6 +76,13 @@ def test_a_change_noticed_late_starts_where_it_began():
     assert line.rows("usage")["samples"].tolist() == [260, 340]
 
 
+def test_a_blip_that_is_taken_back_leaves_one_stay():
+    line, clusters, lags = Timeline(), np.repeat([0, 1, 0], [50, 2, 5]), np.zeros(57, np.int64)
+    lags[52] = 2
+    assert line.update(np.arange(57.0), clusters, lags) == []
+    assert (len(line.rows("episodes")), line.present(int)) == (1, (0, 0))
+
+
 @pytest.mark.parametrize(
     ("zone", "day", "hours"),
     [

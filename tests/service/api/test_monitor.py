@@ -96,6 +96,8 @@ def test_an_alarm_from_its_baseline_to_its_acceptance(client, http, url, stream)
     kinds = [event["kind"] for event in client.events(stream) if event["kind"] != "birth"]
     assert kinds == ["baseline", "regime", "alarm", "regime", "alarm_end"]
     assert "shake" in http.get(f"{url}/alarms.csv").text
+    http.post(f"{url}-copy/import", content=http.get(f"{url}/export").content).raise_for_status()
+    assert client.alarms(f"{stream}-copy") == client.alarms(stream)
     assert client.accept_alarm(stream, alarm["id"])["accepted"]
     assert not any(client.push(stream, readings(1000, 100, shake=20)).alarm)
     with pytest.raises(NotFound):

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from shoal import limits
@@ -93,6 +93,7 @@ async def send_critiques(name: StreamName, streams: StreamsDep, remarks: Remarks
 
 @router.get("/critiques", dependencies=[needs(Role.READ)], response_model=CritiquePage)
 async def list_critiques(
+    request: Request,
     name: StreamName,
     streams: StreamsDep,
     after: Annotated[str, Query(max_length=64)] = "",
@@ -100,6 +101,8 @@ async def list_critiques(
 ) -> Response:
     """The critiques that stand, by seq, a page at a time. They outlive the window."""
     stream = await streams.read(name)
+    count = min(limit, await stored.count(streams.redis, name))
+    await request.scope["share"].hold(count * (1024 + 96 * len(stream.features)))
     records = await stored.page(streams.redis, name, after, limit + 1)
     rows = [row for record in records[:limit] for row in record.rows()]
     following = records[limit - 1].field if len(records) > limit else None

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import orjson
-from fastapi import Body, Path, Query, Response
+from fastapi import Body, Path, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from shoal.api.access import Role, needs
@@ -138,6 +138,7 @@ async def read_refit_changes(name: StreamName, streams: StreamsDep, refit: Refit
 
 @router.get("/refits/{refit}/labels", dependencies=[needs(Role.READ)], response_model=Labels)
 async def read_refit_labels(
+    request: Request,
     name: StreamName,
     streams: StreamsDep,
     refit: RefitId,
@@ -145,6 +146,7 @@ async def read_refit_labels(
 ) -> Response:
     """The refit's cluster for every sample of its window."""
     job = await jobs.find(streams, name, REFIT, refit)
+    await _hold_outputs(request, job)
     labels = await jobs.output_of(streams.redis, name, job, "labels")
     soft = await jobs.output_of(streams.redis, name, job, "memberships") if memberships else b""
 
@@ -156,9 +158,12 @@ async def read_refit_labels(
 
 
 @router.get("/refits/{refit}/linkage", dependencies=[needs(Role.READ)], response_model=Linkage)
-async def read_refit_linkage(name: StreamName, streams: StreamsDep, refit: RefitId) -> Response:
+async def read_refit_linkage(
+    request: Request, name: StreamName, streams: StreamsDep, refit: RefitId
+) -> Response:
     """The whole tree of a hierarchical method. Its leaves are the rows of the labels, in order."""
     job = await jobs.find(streams, name, REFIT, refit)
+    await _hold_outputs(request, job)
     tree = await jobs.output_of(streams.redis, name, job, "linkage")
     return json_response(await offload(len(tree), lambda: to_json(unpack(tree))))
 
@@ -191,6 +196,12 @@ async def roll_back(
 async def _is_live(streams: StreamsDep, name: str, job: Job) -> bool:
     every = await stored_jobs.read_all(streams.redis, name) if job.adoption else []
     return job.id in stored_jobs.adopted(every)[:1]
+
+
+async def _hold_outputs(request: Request, job: Job) -> None:
+    """Memory for them as stored, unpacked, and as JSON."""
+    rows = (job.summary or {}).get("rows", 0)
+    await request.scope["share"].hold(8 * job.stored_bytes + 64 * rows)
 
 
 def _state(job: Job, live: bool = False) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pytest
 
 from shoal.errors import ShoalError
 from shoal.store.connection import connect
-from shoal.store.fitness import checked
+from shoal.store.fitness import ACL, checked
 from tests.redis_servers import RedisServer, free_port
 from tests.servers import Service, wait_for
 
@@ -26,8 +26,13 @@ def server(tmp_path_factory):
     )
     subprocess.run(request.split(), cwd=folder, check=True, capture_output=True)
     tls = {"tls_cert_file": "cert.pem", "tls_key_file": "key.pem", "tls_auth_clients": "no"}
-    with RedisServer(folder, requirepass=PASSWORD, tls_port=port, **tls) as running:
-        address = f":{quote(PASSWORD, safe='')}@127.0.0.1:{port}"
+    (folder / "users").write_text(
+        f"user default on >{PASSWORD} ~* &* +@all\nuser shoal on >{PASSWORD} {ACL}\n"
+    )
+    with RedisServer(
+        folder, requirepass=PASSWORD, aclfile="users", tls_port=port, **tls
+    ) as running:
+        address = f"shoal:{quote(PASSWORD, safe='')}@127.0.0.1:{port}"
         running.url = f"rediss://{address}?ssl_ca_certs={folder}/cert.pem"
         yield running
 
@@ -142,6 +147,8 @@ def test_while_redis_is_away_requests_get_503_and_then_all_goes_on(server, http,
     assert http.get(url).json()["samples_seen"] == 21
 
 
-def test_a_refit_runs_over_tls(http, url):
+def test_a_refit_and_an_import_run_over_tls_with_the_documented_rights(http, url):
     refit = http.post(f"{url}/refits", json={"method": "kmeans", "k": 2}).json()["id"]
     assert wait_for(lambda: http.get(f"{url}/refits/{refit}").json()["status"] == "done", 240)
+    exported = http.get(f"{url}/export").content
+    assert http.post(f"{url}-copy/import", content=exported).json()["samples_seen"] == 20

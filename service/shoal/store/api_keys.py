@@ -7,10 +7,8 @@ import orjson
 
 from shoal.store.connection import Redis
 from shoal.store.idempotency import KEPT_SECONDS, IdempotencyKey, IdempotencyRecord
-from shoal.store.keys import API_KEYS, key_request
+from shoal.store.keys import API_KEYS, REVOKED_KEYS, key_request
 from shoal.store.snapshot import FORMAT, check_format
-
-REVOKED_KEYS = f"shoal:{{{API_KEYS}}}:revoked"
 
 Record = dict[str, object]
 

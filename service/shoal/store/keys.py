@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 API_KEYS = "shoal:api-keys"  # hash: SHA-256 of the secret -> what it allows
+REVOKED_KEYS = f"shoal:{{{API_KEYS}}}:revoked"  # set of those hashes, on the same node
 STREAM_INDEX = "shoal:streams"  # sorted set of names, all with score 0
 JOB_INDEX = "shoal:jobs"  # sorted set of unfinished jobs, by the time of asking
 

@@ -1,6 +1,6 @@
 """Clusters: look up, name, merge, retire."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Path, Response
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,11 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine.stream import Transaction
+from shoal.engine.cluster_states import Trait, cluster_states
+from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import Label
 from shoal.errors import NotFound
-from shoal_algorithms.model import Model
-from shoal_algorithms.online.clusters import Cluster
 from shoal_algorithms.settings import MAX_CLUSTERS
 
 router = stream_router("clusters")
@@ -36,6 +35,7 @@ class ClusterState(BaseModel):
     uncertainty: list[float | None] | None = Field(
         description="`mixture`: the standard deviation of the centre's estimate."
     )
+    traits: list[Trait] = Field(description="The readings that set it apart, most telling first.")
 
 
 class Fate(BaseModel):
@@ -66,12 +66,13 @@ class Retiring(BaseModel):
 @router.get("/clusters/{cluster}", dependencies=[needs(Role.READ)], response_model=Fate)
 async def read_cluster(name: StreamName, streams: StreamsDep, cluster: ClusterId) -> Response:
     """What became of an id, however old."""
-    model = (await streams.read(name)).require_model()
+    stream = await streams.read(name)
+    model = stream.require_model()
     if cluster >= model.next_id:
         raise NotFound(f"there has never been a cluster {cluster}", "Read the stream for its ids.")
-    living = _living(model, cluster)
-    status = "retired" if living is None else "living" if living.id == cluster else "merged"
-    label = model.registry.last_names.get(cluster, living and living.label)
+    living = _living(stream, cluster)
+    status = "retired" if living is None else "living" if living["id"] == cluster else "merged"
+    label = model.registry.last_names.get(cluster, living and living["label"])
     return json_response({"id": cluster, "status": status, "label": label, "cluster": living})
 
 
@@ -84,7 +85,7 @@ async def name_cluster(
     async def apply(transaction: Transaction) -> bytes:
         model = transaction.stream.require_model()
         model.name(cluster, naming.label)
-        return to_json(_living(model, cluster))
+        return to_json(_living(transaction.stream, cluster))
 
     return json_response(await streams.change(name, apply))
 
@@ -95,7 +96,7 @@ async def merge_clusters(name: StreamName, streams: StreamsDep, merging: Merging
 
     async def apply(transaction: Transaction) -> bytes:
         model = transaction.stream.require_model()
-        return to_json(_living(model, model.merge(merging.clusters)))
+        return to_json(_living(transaction.stream, model.merge(merging.clusters)))
 
     return json_response(await streams.change(name, apply))
 
@@ -117,6 +118,6 @@ async def retire_clusters(name: StreamName, streams: StreamsDep, retiring: Retir
     await streams.change(name, apply)
 
 
-def _living(model: Model, cluster: int) -> Cluster | None:
-    heir = model.resolve(cluster)
-    return next((each for each in model.clusters() if each.id == heir), None)
+def _living(stream: Stream, cluster: int) -> dict[str, Any] | None:
+    heir = stream.require_model().resolve(cluster)
+    return next((each for each in cluster_states(stream) if each["id"] == heir), None)

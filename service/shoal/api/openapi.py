@@ -26,7 +26,7 @@ _ERRORS = {
 }
 _TEXT = {"type": "string"}
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
-_ERROR_HEADERS = {
+_ERROR_HEADERS: dict[int, Json] = {
     401: {"WWW-Authenticate": {"schema": _TEXT}},
     429: _RETRY_AFTER,
     503: _RETRY_AFTER,

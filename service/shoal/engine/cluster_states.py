@@ -1,22 +1,31 @@
 """A stream's clusters as the API shows them: each with the readings that set it apart."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from pydantic import BaseModel, Field
+
 from shoal.engine.stream import Stream
-from shoal_algorithms.monitor.traits import cluster_traits
+from shoal_algorithms.monitor import traits
+
+
+class Trait(BaseModel):
+    feature: str
+    value: float = Field(description="The cluster's mean, in raw units.")
+    spread: float
+    elsewhere: float | None = Field(description="The mean of the other clusters, if there are any.")
+
+
+def named_traits(found: list[traits.Trait], features: Sequence[str]) -> list[dict[str, Any]]:
+    return [vars(trait) | {"feature": features[trait.feature]} for trait in found]
 
 
 def cluster_states(stream: Stream) -> list[dict[str, Any]]:
     if stream.model is None:
         return []
     clusters = stream.model.clusters()
-    traits = cluster_traits(clusters, stream.model.learner.table)
+    found = traits.cluster_traits(clusters, stream.model.learner.table)
     return [
-        vars(cluster)
-        | {
-            "traits": [
-                vars(t) | {"feature": stream.features[t.feature]} for t in traits[cluster.id]
-            ]
-        }
+        vars(cluster) | {"traits": named_traits(found[cluster.id], stream.features)}
         for cluster in clusters
     ]

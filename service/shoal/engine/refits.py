@@ -2,12 +2,14 @@
 
 import time
 from functools import cache
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from shoal.engine import jobs
 from shoal.engine.adoption import Changes, Exemplars
+from shoal.engine.cluster_states import Trait, named_traits
 from shoal.engine.history import read_window, scan_window
 from shoal.engine.jobs import REFIT, Outcome, Work
 from shoal.engine.refit_request import RefitRequest, parse_request
@@ -17,6 +19,7 @@ from shoal.store.jobs import Job, Output, pack
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.refit import Refit, refit
 from shoal_algorithms.batch.report import Report
+from shoal_algorithms.monitor.traits import find_traits
 from shoal_algorithms.validity.agreement import Verdict
 
 _READING = 0.05  # the share of the progress bar
@@ -26,6 +29,7 @@ class Result(Report):
     features: tuple[str, ...]
     from_seq: int
     to_seq: int
+    traits: list[list[Trait]] = Field([], description="What sets each of `clusters` apart.")
     changes: Changes | None = Field(description="What adopting it would have done, as it ended.")
     seconds: float = Field(description="From reading the window to the end of this report.")
 
@@ -63,12 +67,21 @@ async def run(work: Work) -> Outcome:
         features=stream.features,
         from_seq=seq[0],
         to_seq=seq[-1],
+        traits=_traits(found.report, stream.features),
         changes=Changes.of(lineage) if lineage else None,
         seconds=time.monotonic() - started,
     )
     summary = result.model_dump(include={"k", "rows", "noise", "silhouette"})
     summary["adjusted_rand"] = result.live and result.live.adjusted_rand
     return Outcome(result.model_dump_json().encode(), summary, outputs)
+
+
+def _traits(report: Report, features: tuple[str, ...]) -> list[list[dict[str, Any]]]:
+    if not report.clusters:
+        return []
+    columns = zip(*((each.center, each.spread, each.size) for each in report.clusters), strict=True)
+    found = find_traits(*(np.array(column, np.float64) for column in columns))
+    return [named_traits(traits, features) for traits in found]
 
 
 async def _read_rows(work: Work, request: RefitRequest, seen: int) -> tuple[Ints, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from shoal.engine.history import scan_window
 from shoal.engine.offload import offload
+from shoal.engine.present import present_answers
 from shoal.engine.span import Span
 from shoal.engine.stream import Stream
 from shoal.errors import Conflict
@@ -79,6 +80,8 @@ def _thinned(samples: Samples, limit: int) -> Samples:
 def _compose(stream: Stream, samples: Samples, spanned: int) -> Scene:
     model, values = stream.require_model(), samples.values
     centers, owners, weights = _heaviest_prototypes(model)
+    # As on the timeline, even where a neighbour would take the sample now.
+    retired = model.registry.resolve_all(samples.rows["cluster"]) < 0
     return Scene(
         rows=np.vstack([values, centers]),
         weights=np.concatenate([np.full(len(values), 1 / len(values)), weights / weights.sum()]),
@@ -86,7 +89,7 @@ def _compose(stream: Stream, samples: Samples, spanned: int) -> Scene:
         samples={
             "seq": samples.seq,
             "time": samples.times,
-            "cluster": model.predict(values).cluster,
+            "cluster": np.where(retired, -1, present_answers(model, samples).cluster),
             "answered": list(map(model.registry.last_id, samples.rows["cluster"].tolist())),
             "novel": np.array(samples.rows["novel"]),
         },

@@ -1,174 +1,400 @@
+"""One module, so that one browser serves every test."""
+
 import re
+from contextlib import contextmanager
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
+from tests.browser.pump import (
+    MARKUP,
+    START,
+    agree,
+    button,
+    clusters,
+    create,
+    drawing,
+    name,
+    poll,
+    push,
+)
 from tests.servers import Service, wait_for
 
-FEATURES = ("temp", "flow", "<b>rpm</b>")
-CENTERS = np.array([[20, 100, 900], [60, 100, 1500], [40, 300, 1200], [80, 400, 600]])
-MARKUP = '<a href="https://example.com">&amp;</a>'
-
-
-def push(http, stream, regimes, seed=0):
-    noise = np.random.default_rng(seed).normal(size=(len(regimes), 3))
-    rows = (CENTERS[regimes] + noise).tolist()
-    samples = [dict(zip(FEATURES, row, strict=True)) for row in rows]
-    http.post(f"/v1/streams/{stream}/samples", json=samples).raise_for_status()
-
-
-def clusters(http, stream):
-    return {each["id"]: each for each in http.get(f"/v1/streams/{stream}").json()["clusters"]}
-
-
-@pytest.fixture
-def pump(http, stream):
-    """A stream with the clusters 0, 1 and 2."""
-    settings = {"algorithm": "leader_follower", "threshold": 20, "scaling": "none"}
-    http.put(f"/v1/streams/{stream}", json=settings).raise_for_status()
-    push(http, stream, np.arange(150) // 10 % 3)
-    return stream
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def drawing(page, title):
-    return page.get_by_role("img", name=title).locator(".main-svg").first
+PHONE = {"width": 360, "height": 740}
 
 
 def mapped(page):
     """Each drawn point's colour by its place, and the reach of the axes."""
     return page.locator(".map .chart").evaluate(
         """({ data, layout }) => [
-            Object.fromEntries(data.flatMap(({ x, y, marker }) =>
+            Object.fromEntries(data.filter(({ x }) => x).flatMap(({ x, y, marker }) =>
                 x.map((_, i) => [`${x[i].toFixed(2)} ${y[i].toFixed(2)}`, marker.color?.[i]]))),
             [layout.xaxis.range, layout.yaxis.range],
         ]"""
     )
 
 
-def test_push_see_name_critique_refit_adopt_and_roll_back(page, service, http, pump):
-    page.goto(service.url)
-    page.get_by_role("searchbox").fill(pump)
-    page.get_by_role("link", name=pump).click()
-    rows = page.locator(".clusters tbody tr")
-    expect(rows).to_have_count(3)
-    expect(rows.first).to_contain_text(re.compile(r"↓<b>rpm</b>900"))
-    expect(page.locator(".map .legend")).to_contain_text("150 samples")
+def answers_on_map(page):
+    """How many of the drawn samples each name has."""
+    return page.locator(".map .chart").evaluate(
+        """({ data }) => {
+            const counts = {};
+            for (const text of data?.[0]?.hovertext ?? [])
+                counts[text.split("<br>")[0]] = (counts[text.split("<br>")[0]] ?? 0) + 1;
+            return counts;
+        }"""
+    )
 
-    page.get_by_label("Name of cluster 0").press_sequentially(f"{MARKUP}\n")
-    for chart in ".map", ".timeline":
-        expect(page.locator(f"{chart} svg text", has_text='<a href="https://ex')).to_have_count(1)
-    expect(page.locator(".events")).to_contain_text(f"{MARKUP} got its name")
-    assert clusters(http, pump)[0]["label"] == MARKUP
+
+def lane(page, title):
+    return page.locator(".lane", has=page.get_by_title(title, exact=True))
+
+
+def drag(page, start, end):
+    page.locator(".surface").scroll_into_view_if_needed()
+    box = page.locator(".surface").bounding_box()
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 30)
+    page.mouse.down()
+    page.mouse.move(box["x"] + end * box["width"], box["y"] + 30, steps=3)
+    page.mouse.up()
+
+
+def verdicts(http, stream):
+    listed = http.get(f"/v1/streams/{stream}/critiques").json()["critiques"]
+    return [(each["seq"], each["verdict"] or each["label"], each["labeller"]) for each in listed]
+
+
+def asked(page):
+    """The seq of the sample in view."""
+    return int(re.search(r"Sample (\d+)", page.locator(".review header small").inner_text())[1])
+
+
+@contextmanager
+def saves_held(page):
+    """No name or verdict reaches the service until the block ends."""
+    held, open_again = [], []
+
+    def hold(route):
+        if route.request.method == "GET" or open_again:
+            route.continue_()
+        else:
+            held.append(route)
+
+    page.route(re.compile(r"/critiques$|/clusters/\d+$"), hold)
+    yield
+    open_again.append(True)
+    for route in held:
+        route.continue_()
+
+
+def forgive_failed_requests(complaints):
+    complaints[:] = [each for each in complaints if "Failed to load resource" not in each]
+
+
+def test_map_table_timeline_and_events_agree_through_merges_and_retirements(
+    page, service, http, pump
+):
+    name(http, pump, MARKUP, "run", "flush")
+    page.goto(f"{service.url}/#/streams/{pump}")
+    rows = page.locator(".clusters tbody tr")
+    expect(rows.first).to_contain_text(re.compile(r"↓<b>rpm</b>900"))
+    expect(page.locator(".map svg text", has_text='<a href="https://ex')).to_have_count(1)
+    expect(page.locator(".events")).to_contain_text(f"was named {MARKUP}")
+    expect(lane(page, MARKUP)).to_be_visible()
     assert page.locator("main a[href*=example], .chart a").count() == 0
 
-    page.get_by_role("link", name="Review").click()
-    critiques = f"/v1/streams/{pump}/critiques"
-    question, verdicts = page.get_by_text(re.compile("^Is this")), page.locator(".judged li")
-    expect(question).to_be_visible()
-    page.keyboard.press("w")
-    expect(verdicts).to_contain_text(["wrong"])
-    page.keyboard.press("b")
-    expect(page.get_by_text("changing a verdict")).to_be_visible()
-    page.keyboard.press("r")
-    expect(verdicts).to_contain_text(["right"])
-    page.keyboard.type("lsurge\n")
-    expect(verdicts).to_contain_text(["surge", "right"])
-    said = {(each["verdict"], each["label"]) for each in http.get(critiques).json()["critiques"]}
-    assert said == {("right", None), (None, "surge")}
-
-    before = set(clusters(http, pump))
-    page.get_by_role("link", name="Refits").click()
-    expect(page.get_by_label("Method")).to_have_value("ward")
-    page.get_by_label("Clusters", exact=True).fill("4")
-    button(page, "Start refit").click()
-    for title in "Dendrogram", "Old against new", "Silhouettes", "Heatmap":
-        expect(drawing(page, title)).to_be_visible()
-    button(page, "Adopt").click()
-    expect(button(page, "Roll back")).to_be_visible()
-    assert set(clusters(http, pump)) > before
-    button(page, "Roll back").click()
-    expect(button(page, "Adopt")).to_be_visible()
-    assert set(clusters(http, pump)) == before
-
-
-def test_the_map_stands_still_and_clusters_are_merged_in_place(page, service, http, pump):
-    page.goto(f"{service.url}/#/streams/{pump}")
-    expect(drawing(page, "Timeline")).to_be_visible()
     points, reach = mapped(page)
-    with page.expect_response(lambda response: response.status == 304):
-        pass
-
-    push(http, pump, [1] * 40, seed=1)
+    push(http, pump, [1] * 40, first=150)
+    poll(page)
     wait_for(lambda: len(mapped(page)[0]) > len(points) + 30)
     later_points, later_reach = mapped(page)
     assert later_reach == reach
     assert len(points.items() - later_points.items()) == 1  # the prototype that has learned
 
-    page.get_by_label("Projection").select_option("som")
-    expect(page.locator(".map .hm image")).to_be_visible()
-
+    page.get_by_label("Projection").select_option("classical_mds")
+    expect(page.get_by_text("A still picture")).to_be_visible()
     for cluster in 1, 2:
         page.get_by_label(f"Select cluster {cluster}").check()
     button(page, "Merge").click()
-    button(page.get_by_role("dialog"), "Merge").click()
-    expect(page.locator(".clusters tbody tr")).to_have_count(2)
-    assert set(clusters(http, pump)) == {0, 1}
+    expect(page.get_by_role("dialog").get_by_role("listitem")).to_have_text(["run", "flush"])
+    agree(page, "Merge")
+    expect(page.locator(".events")).to_contain_text("run took in flush")
+    wait_for(lambda: answers_on_map(page).get("run") == 140)
+
+    page.get_by_label("Select cluster 1").check()
+    button(page, "Retire").click()
+    agree(page, "Retire")
+    expect(rows).to_have_count(1)
+    expect(page.locator(".events")).to_contain_text("run was retired")
+    expect(page.locator(".lane bdi")).to_have_text([MARKUP, "run (retired)", "Novel samples"])
+    wait_for(lambda: answers_on_map(page).get("No cluster") == 140)
+    page.get_by_label("Projection").select_option("pca")
+    expect(page.locator(".map .legend")).to_contain_text("of the variance")
+    assert answers_on_map(page)["No cluster"] == 140
 
 
-def test_each_method_has_its_drawings_and_a_phone_has_room(page, service, http, pump):
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.emulate_media(color_scheme="dark")
+def test_names_lie_on_their_clusters_and_hidden_rows_are_not_retired(page, service, http, stream):
+    create(http, stream, threshold=30)
+    grid = np.array([[x, y] for x in range(3) for y in range(5)]) * 60.0
+    rows = np.tile(grid, (40, 1)) + np.random.default_rng(0).uniform(-10, 10, (600, 2))
+    http.post(f"/v1/streams/{stream}/samples", json=rows.tolist()).raise_for_status()
+    page.goto(f"{service.url}/#/streams/{stream}")
+    expect(page.locator(".map .annotation")).to_have_count(15)
+    for tag in page.locator(".map .chart").evaluate("it => it.layout.annotations"):
+        nearest = np.hypot(*(grid - [tag["x"], tag["y"]]).T).argmin()
+        assert tag["text"] == f"Cluster {nearest}"
+    expect(page.locator(".signals h2")).to_contain_text("Samples 0 to 599")  # they share one time
+
+    for cluster in 3, 4:
+        page.get_by_label(f"Select cluster {cluster}").check()
+    page.get_by_label("Find clusters").fill("4")
+    button(page, "Retire").click()
+    expect(page.get_by_role("dialog").get_by_role("listitem")).to_have_text(["Cluster 4"])
+    agree(page, "Retire")
+    expect(page.get_by_text("Retired 1 cluster.")).to_be_visible()
+    assert set(clusters(http, stream)) == set(range(15)) - {4}
+
+
+def test_an_engineer_goes_from_the_signals_to_a_label_a_baseline_and_an_alarm(
+    page, service, http, stream
+):
+    create(http, stream)
+    regimes = np.arange(6000) // 500 % 2
+    regimes[100:5900:280] = 2  # 21 visits of one sample
+    push(http, stream, regimes)
+    page.goto(f"{service.url}/#/streams/{stream}")
+    page.get_by_label("Span", exact=True).select_option("Everything")
+    expect(page.locator(".signals h2")).to_contain_text("6,000 samples")
+    assert lane(page, "Cluster 1").locator("path").get_attribute("d").count("M") == 21
+    expect(page.locator(".signal small").nth(1)).to_have_text(re.compile(r"to 30\d"))
+    expect(page.locator(".usage .legend")).to_contain_text("Cluster 1 21 s")
+
+    drag(page, 0.1, 0.15)
+    page.get_by_label("Label of the span").press_sequentially("run\n")
+    expect(page.get_by_text("is labelled run")).to_be_visible()
+    assert http.get(f"/v1/streams/{stream}").json()["clusters"][2]["label"] == "run"
+
+    drag(page, 0.5, 0.01)
+    button(page, "Make it the baseline").click()
+    agree(page, "Make baseline")
+    expect(lane(page, "Baseline")).to_be_visible()
+    baseline = http.get(f"/v1/streams/{stream}/baseline").json()
+    assert abs(baseline["start"] - START - 60) < 10 and abs(baseline["end"] - START - 3000) < 10
+
+    push(http, stream, [1] * 60, first=6000, shift=[12, 0, 0])
+    page.get_by_role("link", name="Streams").click()
+    page.get_by_role("searchbox").fill(stream[-8:].upper())
+    expect(page.get_by_text("1 stream found")).to_be_visible()
+    expect(page.locator(".streams tbody tr")).to_contain_text(["Abnormal"])
+    page.get_by_role("link", name=stream).click()
+    banner = page.locator(".alarms-open")
+    expect(banner).to_contain_text(re.compile(r"temp is 7\d.*\(normal \d"))
+    expect(lane(page, "Alarms")).to_be_visible()
+
+    drag(page, 0.5, 0.6)
+    button(page, "Zoom in").click()
+    expect(page.locator(".signals h2")).to_contain_text(re.compile(r"· (19|20)\d samples"))
+    button(banner, "This is normal").click()
+    agree(page, "Accept as normal")
+    expect(banner).to_be_hidden()
+
+
+def test_input_is_saved_in_order_however_slow_or_lost_the_connection(
+    page, complaints, service, http, pump
+):
+    page.goto(f"{service.url}/#/streams/{pump}")
+    judged = page.locator(".judged li")
+    with saves_held(page):
+        for text in "idel", "idle":
+            page.get_by_label("Name of cluster 0").fill(text)
+            page.keyboard.press("Enter")
+        page.get_by_role("link", name="Review").click()
+        first = asked(page)
+        page.keyboard.press("w")
+        skipped = asked(page)
+        page.keyboard.press("s")
+        third = asked(page)
+        page.keyboard.type("lsurge\n")
+        page.keyboard.type("bb")
+        assert asked(page) == first
+        page.keyboard.press("r")
+        expect(judged).to_have_text(
+            [re.compile(f"{each}Not saved yet") for each in ("surge", "right")]
+        )
+        expect(page.get_by_text("Saving 5 changes")).to_be_visible()
+    expect(judged).to_contain_text(["Now answered", "Now answered"])
+    assert {each[:2] for each in verdicts(http, pump)} == {(first, "right"), (third, "surge")}
+    assert len({first, skipped, third}) == 3
+    assert clusters(http, pump)[0]["label"] == "idle"
+
+    page.context.set_offline(True)
+    fourth = asked(page)
+    page.keyboard.press("w")
+    expect(page.get_by_text("1 change not saved yet")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.locator("#unsaved")).to_be_empty()
+    assert (fourth, "wrong") in {each[:2] for each in verdicts(http, pump)}
+    forgive_failed_requests(complaints)
+
+
+def test_a_labeller_on_a_phone_is_never_misread_or_left_without_samples(page, service, http, pump):
+    name(http, pump, None, None, "flush")
+    page.set_viewport_size(PHONE)
+    page.goto(f"{service.url}/#/streams/{pump}/review")
+    first = asked(page)
+    button(page, "Right").dblclick()
+    expect(page.locator(".judged li")).to_contain_text(["Now answered"])
+    ((seq, _, labeller),) = verdicts(http, pump)
+    assert seq == first
+
+    other = page.context.new_page()
+    other.goto(page.url)
+    guest = other.get_by_label("Labeller").get_attribute("placeholder")
+    assert guest.startswith("guest-") and guest != labeller
+    theirs = asked(other)
+    other.close()
+
+    name(http, pump, "idle")
+    for tab in "Live", "Review":
+        page.get_by_role("link", name=tab, exact=True).click()
+    for digit, label in (1, "flush"), (2, "idle"):
+        expect(button(page, label)).to_have_attribute("aria-keyshortcuts", str(digit))
+
+    seen = page.evaluate(
+        """async () => {
+            const find = (selector) => document.querySelector(`.review ${selector}`);
+            const seen = [], skip = find("[aria-keyshortcuts=S]");
+            while (!find("h2").textContent.includes("Nothing")) {
+                if (skip.matches(":disabled")) await new Promise((go) => setTimeout(go, 10));
+                else seen.push(find("header small").textContent), skip.click();
+            }
+            return seen;
+        }"""
+    )
+    assert len(set(seen)) == len(seen) == 139  # one is judged, and the other labeller has ten
+    assert not any(text.startswith(f"Sample {theirs},") for text in seen)
+
+    page.get_by_label(f"Change the verdict on sample {first}").click()
+    expect(button(page, "Wrong")).to_be_in_viewport()
+    assert asked(page) == first
+    page.keyboard.press("Escape")
+    expect(page.get_by_text("Nothing to review")).to_be_visible()
+    for tab, last_drawn in ("Review", ".judged li"), ("Live", ".usage svg"):
+        page.get_by_role("link", name=tab, exact=True).click()
+        expect(page.locator(last_drawn).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_a_refit_is_previewed_adopted_once_and_rolled_back(page, service, http, pump):
+    name(http, pump, "idle", "run", "flush")
+    page.goto(f"{service.url}/#/streams/{pump}/refits/unknown")
+    page.get_by_label("Method").select_option("ward")
+    page.get_by_label("Clusters", exact=True).fill("1")
+    expect(page.get_by_text("There is no such refit")).to_be_visible()
+    for title in "Ward: 1 cluster", "Ward: 2 clusters":
+        button(page, "Start refit").click()
+        expect(page.get_by_role("heading", name=title)).to_be_visible()
+        page.get_by_label("Clusters", exact=True).fill("2")
+    for title in "Dendrogram", "Old against new", "Silhouettes", "Heatmap":
+        expect(drawing(page, title)).to_be_visible()
+
+    live, listed = page.locator(".live-refit"), page.locator(".refit-list a")
+    for place, joined in (0, "2 clusters joined into 1"), (1, "2 clusters joined into 1"):
+        listed.nth(place).click()
+        button(page, "Adopt").dblclick()
+        expect(page.get_by_role("dialog")).to_contain_text(re.compile(f"{joined}.*takes in"))
+        button(page.get_by_role("dialog"), "Adopt").dblclick()
+        expect(listed.nth(place)).to_contain_text("live")
+        expect(page.locator(".refit-list .tag")).to_have_count(1)
+        assert len(clusters(http, pump)) == 2 - place
+
+    page.goto(f"{service.url}/#/streams/{pump}/refits/unknown")
+    expect(page.get_by_text("There is no such refit")).to_be_visible()
+    expect(live).to_contain_text("The live model comes from the Ward refit")
+    button(live, "Roll back").click()
+    agree(page, "Roll back")
+    expect(button(live, "Roll back")).to_be_hidden()
+    assert len(clusters(http, pump)) == 2
+
+
+def test_each_method_has_its_drawings_and_says_what_it_used(page, service, http, pump):
+    page.set_viewport_size(PHONE)
     page.goto(f"{service.url}/#/streams/{pump}/refits")
-    for method, title in ("em", "Mixture"), ("mst", "Spanning tree"), ("consensus", "Consensus"):
+    page.get_by_label("Switch between light and dark").click()
+    options = page.get_by_text("Options", exact=True).first
+    page.get_by_label("Method").select_option("em")
+    options.click()
+    page.get_by_label("k_max").fill("1")
+    options.click()
+    button(page, "Start refit").click()
+    expect(page.locator("form [role=alert]")).to_contain_text("k_max: ")
+    expect(page.get_by_label("k_max")).to_be_focused()
+
+    for method, title, fact in [
+        ("em", "Mixture", "ConvergedYes"),
+        ("mst", "Spanning tree", "150 samples, numbers 0 to 149"),
+        ("consensus", "Consensus", "k_max 4"),
+        ("dbscan", "Map", "It usedeps"),
+    ]:
         page.get_by_label("Method").select_option(method)
-        page.get_by_text("Options", exact=True).evaluate("it => it.parentNode.open = true")
         page.get_by_label("k_max").fill("4")
         button(page, "Start refit").click()
         expect(drawing(page, title)).to_be_visible()
-        expect(drawing(page, "Choosing k")).to_be_visible()
-    for tab, last_drawn in ("Refits", ".drawings"), ("Review", ".gauge"), ("Live", ".timeline svg"):
-        page.get_by_role("link", name=tab, exact=True).click()
-        expect(page.locator(last_drawn).first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        expect(page.locator(".facts")).to_contain_text(fact)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     assert page.locator("html").get_attribute("data-theme") == "dark"
 
 
-def test_it_asks_for_a_key_and_outlasts_a_restart(page, complaints, tmp_path):
-    key = "a-key-that-is-long-enough-for-a-test"
-    env = {"SHOAL_ADMIN_KEY": key, "SHOAL_REFIT_WORKERS": "0"}
-    with Service(tmp_path, env=env) as service:
-        page.goto(service.url)
-        expect(page.get_by_text("This service needs a key.")).to_be_visible()
+def test_it_speaks_plainly_of_keys_and_outlasts_a_restart(page, complaints, tmp_path):
+    admin = "a-key-that-is-long-enough-for-a-test"
+    env = {"SHOAL_ADMIN_KEY": admin, "SHOAL_REFIT_WORKERS": "0"}
+
+    def enter(key):
         page.locator("[type=password]").fill(key)
         page.keyboard.press("Enter")
-        expect(page.locator(".empty")).to_contain_text(f"curl {service.url}/v1/streams/pump/")
-        assert key not in page.content()
 
-        service.stop()
-        expect(page.get_by_role("alert")).to_contain_text("connection to the service is lost")
-        service.start()
-        with service.client(headers={"Authorization": f"Bearer {key}"}) as http:
-            push(http, "pump", [0])
+    with Service(tmp_path, env=env) as service:
+        with service.client(headers={"Authorization": f"Bearer {admin}"}) as http:
+            reader = http.post("/v1/keys", json={"roles": ["read"]}).json()["key"]
+            page.goto(service.url)
+            expect(page.get_by_text("This service needs a key.")).to_be_visible()
+            enter("mistyped")
+            expect(page.get_by_text("That key is wrong")).to_be_visible()
+            assert "Bearer" not in page.locator("body").inner_text()
+            enter(reader)
+            expect(page.locator(".empty")).to_contain_text(f"curl {service.url}/v1/streams/pump/")
+            assert reader not in page.content()
+
+            service.stop()
+            poll(page)
+            expect(page.get_by_role("alert")).to_contain_text("connection to the service is lost")
+            service.start()
+            push(http, "pump", [0, 0])
+        poll(page)
         page.get_by_role("link", name="pump").click()
         expect(page.get_by_role("alert")).to_be_empty()
-        expect(page.locator(".map .legend")).to_contain_text("1 sample")
-        expect(drawing(page, "Timeline")).to_be_visible()
-    complaints[:] = [each for each in complaints if "Failed to load resource" not in each]
+        expect(page.locator(".figure", has_text="Novel")).to_have_text("Novel50%")
+        expect(page.get_by_label("Name of cluster 0")).to_be_disabled()
+        for tab, control in ("Review", "Right"), ("Refits", "Start refit"):
+            page.get_by_role("link", name=tab, exact=True).click()
+            expect(button(page, control)).to_be_disabled()
+        button(page.locator("#access"), "Use another key").click()
+        enter(admin)
+        expect(button(page, "Start refit")).to_be_enabled()
+    forgive_failed_requests(complaints)
 
 
-def test_the_reference_shows_every_route_and_sends_one(page, service, http, stream):
-    page.goto(f"{service.url}/docs#push_samples")
-    route = page.locator("#push_samples")
-    route.get_by_label("stream").fill(stream)
-    button(route, "Send").click()
-    expect(route.get_by_role("status")).to_contain_text('"first_seq": 0')
-    assert http.get(f"/v1/streams/{stream}").json()["samples_seen"] > 0
-
+def test_the_reference_shows_every_route_and_sends_csv_with_a_header(page, service, http, stream):
+    page.goto(f"{service.url}/docs#/samples/push_samples")
     paths = http.get("/openapi.json").json()["paths"]
-    page.locator(".card > details").evaluate_all("all => all.forEach(it => it.open = true)")
-    expect(page.locator(".operation")).to_have_count(sum(map(len, paths.values())))
+    expect(page.locator(".opblock")).to_have_count(sum(map(len, paths.values())))
+    route = page.locator("#operations-samples-push_samples")
+    route.get_by_placeholder("stream").fill(stream)
+    route.get_by_placeholder("Idempotency-Key").fill("once")
+    route.get_by_label("Request content type").select_option("text/csv")
+    expect(route.locator("textarea")).to_have_value(re.compile("^time,"))
+    for _ in range(2):
+        with page.expect_response(lambda response: response.request.method == "POST"):
+            button(route, "Execute").click()
+    expect(route.locator(".live-responses-table")).to_contain_text('"first_seq": 0')
+    assert http.get(f"/v1/streams/{stream}").json()["samples_seen"] == 2

@@ -1,5 +1,6 @@
 // Keeps the open view fresh, says what is wrong when it cannot, and keeps trying.
 
+import { loadAccess, refusal } from "./common/access.js";
 import { Problem } from "./common/api.js";
 import { fill, h } from "./common/dom.js";
 import { keyForm, storedKey } from "./common/key.js";
@@ -14,8 +15,7 @@ let open;
 /** `make` gives a view: an `element`, and an async `refresh` that may return the seconds to wait. */
 export function show(make) {
   clearTimeout(open?.timer);
-  open = { make, view: make() };
-  main.replaceChildren(open.view.element);
+  open = { make };
   refresh();
 }
 
@@ -24,22 +24,25 @@ export function show(make) {
  * the service has read for other viewers; one after the user's own action must not.
  */
 export async function refresh(maxAge = 0) {
-  const turn = open;
-  clearTimeout(turn.timer);
-  if (turn.busy) return void (turn.again = true);
-  Object.assign(turn, { busy: true, again: false });
+  const page = open;
+  clearTimeout(page.timer);
+  if (page.busy) return void (page.again = true);
+  Object.assign(page, { busy: true, again: false });
   let seconds = POLL_SECONDS;
   try {
-    seconds = (await turn.view.refresh(maxAge)) ?? seconds;
-    if (turn === open) recover();
+    await loadAccess();
+    if (page !== open) return;
+    if (!page.view) main.replaceChildren((page.view = page.make()).element);
+    seconds = (await page.view.refresh(maxAge)) ?? seconds;
+    if (page === open) recover();
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
-    if (turn === open) explain(error);
+    if (page === open) explain(error);
   } finally {
-    turn.busy = false;
-    const next = () => document.hidden || refresh(turn.again ? 0 : POLL_SECONDS);
-    if (turn === open && !turn.locked)
-      turn.timer = setTimeout(next, turn.again ? 0 : 1000 * seconds);
+    page.busy = false;
+    const next = () => document.hidden || refresh(page.again ? 0 : POLL_SECONDS);
+    if (page === open && !page.locked)
+      page.timer = setTimeout(next, page.again ? 0 : 1000 * seconds);
   }
 }
 
@@ -49,15 +52,16 @@ function recover() {
   if (!open.view.element.isConnected) show(open.make);
 }
 
-function explain({ status, message }) {
-  const lasting = [401, 403, 404, 422].includes(status);
+function explain(problem) {
+  const { status, message, aboutKey } = problem;
+  const lasting = aboutKey || status === 404 || status === 422;
   fill(trouble, !lasting && h("p", `${message} Trying again…`));
   document.body.classList.toggle("stale", !lasting);
-  if (status === 401 || status === 403) {
+  if (aboutKey) {
     open.locked = true;
-    main.replaceChildren(keyForm(storedKey() ? message : "This service needs a key."));
+    main.replaceChildren(h("div.card.prompt", keyForm(refusal(problem, storedKey()))));
   } else if (lasting) {
-    open.view = open.make(); // what the old one remembers may be the cause
+    open.view &&= open.make(); // what the old one remembers may be the cause
     fill(main, empty("Nothing here", h("p", message), h("a", { href: "#/" }, "See all streams")));
   }
 }

@@ -2,15 +2,17 @@
 
 import { get, getIfChanged, streamPath } from "./common/api.js";
 import { fill, h } from "./common/dom.js";
-import { ago, count, percent, plural, rate } from "./common/format.js";
+import { ago, clock, count, duration, number, percent, plural, rate } from "./common/format.js";
 import { NO_LOOK, looksOf, swatch } from "./common/looks.js";
 import { empty, figure } from "./common/parts.js";
+import { alarmBanner } from "./live/alarms.js";
 import { liveTab } from "./live/tab.js";
 import { refitsTab } from "./refits/tab.js";
 import { reviewTab } from "./review/tab.js";
 import { pulse, pushCommand, streamLink } from "./streams.js";
 
 const RATE_SECONDS = 10;
+const MOST_CHIPS = 4;
 const TABS = {
   live: ["Live", liveTab],
   review: ["Review", reviewTab],
@@ -30,6 +32,11 @@ class Stream {
     this.state = state;
     this.clusters = new Map(state.clusters.map((cluster) => [cluster.id, cluster]));
     this.looks = looksOf(this.name, state.clusters);
+    this.labels = state.clusters.map(({ label }) => label).filter(Boolean);
+    this.namesakes = Map.groupBy(this.labels, (label) => label);
+    this.latestTime = state.last_time ?? 0;
+    // The features that explain the open alarms.
+    this.alarming = state.alarms.flatMap(({ readings }) => readings.map(({ feature }) => feature));
   }
 
   link(...rest) {
@@ -40,12 +47,26 @@ class Stream {
     return this.looks.get(id) ?? NO_LOOK;
   }
 
-  nameOf(id) {
-    return id == null || id < 0 ? "No cluster" : (this.clusters.get(id)?.label ?? `Cluster ${id}`);
+  /** `former` is the name to use if the cluster no longer lives. */
+  nameOf(id, former) {
+    if (id == null || id < 0) return "No cluster";
+    const label = this.clusters.has(id) ? this.clusters.get(id).label : former;
+    if (label == null) return `Cluster ${id}`;
+    return this.namesakes.get(label)?.length > 1 ? `${label} (${id})` : label;
   }
 
-  chip(id) {
-    return h("span.chip", swatch(this.lookOf(id)), h("bdi", this.nameOf(id)));
+  chip(id, former) {
+    return h("span.chip", swatch(this.lookOf(id)), h("bdi", this.nameOf(id, former)));
+  }
+
+  /** A few clusters as part of a sentence, named ones first. */
+  chips(ids, formers = []) {
+    const named = (i) => Boolean(formers[i] ?? this.clusters.get(ids[i])?.label);
+    const shown = [...ids.keys()].sort((a, b) => named(b) - named(a)).slice(0, MOST_CHIPS);
+    return [
+      shown.map((i, place) => [place > 0 && ", ", this.chip(ids[i], formers[i])]),
+      ids.length > MOST_CHIPS && ` and ${count(ids.length - MOST_CHIPS)} more`,
+    ];
   }
 }
 
@@ -67,10 +88,23 @@ function rateMeter(name) {
   };
 }
 
-function gauges(state, perSecond) {
+function regime(stream) {
+  const { cluster, since } = stream.state;
+  if (since == null) return figure("Regime", "–");
+  const length = h("small", ` for ${duration(stream.latestTime - since)}`);
+  const element = figure("Regime", [stream.chip(cluster), length], `Since ${clock(since)}`);
+  element.classList.add("wide");
+  return element;
+}
+
+function gauges(stream, perSecond) {
+  const { state } = stream;
+  const score = h(state.score > 1 ? "span.problem" : "span", number(state.score));
   const provisional = state.clusters.filter((cluster) => cluster.provisional).length;
   const settled = count(state.clusters.length - provisional);
   return [
+    regime(stream),
+    figure("Score", score, "How far the readings are from the baseline: over 1 is abnormal"),
     figure("Rate", rate(perSecond), "Samples a second, over about the last ten seconds"),
     figure("Samples", count(state.samples_seen)),
     figure("Clusters", [settled, provisional > 0 && h("small", ` +${count(provisional)} new`)]),
@@ -109,16 +143,26 @@ export function streamView(name, wanted, item) {
     h("nav.tabs", { "aria-label": "Views" }, links),
   );
   const meter = rateMeter(name);
+  const alarms = alarmBanner(stream);
   tab.element.hidden = true;
 
   return {
-    element: h("div.stack", heading, open === "live" && figures, waiting, tab.element),
+    element: h(
+      "div.stack",
+      heading,
+      alarms.element,
+      open === "live" && figures,
+      waiting,
+      tab.element,
+    ),
     async refresh(maxAge) {
       await stream.read(maxAge);
       const { state } = stream;
       fill(sign, pulse(state));
       fill(tags, about(state));
-      if (open === "live") fill(figures, gauges(state, await meter(state)));
+      alarms.update();
+      document.title = `${state.alarm ? "Alarm · " : ""}${name} · Shoal`;
+      if (open === "live") fill(figures, gauges(stream, await meter(state)));
       tab.element.hidden = !state.samples_seen;
       if (tab.element.hidden) {
         return fill(

@@ -1,10 +1,11 @@
-// Every stream at a glance, or how to make the first.
+// The fleet at a glance, the most abnormal stream first, or how to make the first.
 
 import { get, serviceUrl, streamPath } from "./common/api.js";
-import { command, curl } from "./common/curl.js";
+import { command, curlPost } from "./common/curl.js";
 import { fill, h, keyedList } from "./common/dom.js";
-import { ago, count, percent, rate } from "./common/format.js";
-import { empty, table } from "./common/parts.js";
+import { ago, clock, count, number, percent, plural, rate } from "./common/format.js";
+import { empty, select, table } from "./common/parts.js";
+import { KINDS } from "./live/alarms.js";
 import { refresh } from "./polling.js";
 
 const PAGE = 50;
@@ -17,7 +18,7 @@ export function pushCommand(name, features = []) {
   const sample = features.length
     ? Object.fromEntries(features.map((feature) => [feature, 0]))
     : { temperature: 21.5, vibration: 0.4 };
-  return curl("POST", `${streamPath(name)}/samples`, JSON.stringify(sample));
+  return curlPost(`${streamPath(name)}/samples`, sample);
 }
 
 export function pulse({ last_arrival }) {
@@ -25,21 +26,51 @@ export function pulse({ last_arrival }) {
   return h(flowing ? "i.pulse.flowing" : "i.pulse", { title: flowing ? "Receiving" : "Silent" });
 }
 
+const ORDERS = [
+  ["score", "Most abnormal first"],
+  ["last_arrival", "Last arrival first"],
+  ["name", "By name"],
+];
+
+function status({ alarm, alarm_kind, score }) {
+  if (alarm) return h("span.tag.bad", KINDS[alarm_kind]);
+  return score == null
+    ? h(
+        "small",
+        { title: "It has had no sample since it got a baseline, or has none" },
+        "Not scored",
+      )
+    : h("span.tag.good", "Normal");
+}
+
+function regime({ cluster, label, since }) {
+  if (since == null) return "–";
+  return [h("bdi", label ?? `Cluster ${cluster}`), h("small", ` since ${clock(since)}`)];
+}
+
+/** A title that starts with "#" is over numbers. */
 const COLUMNS = {
-  Rate: (stream) => rate(stream.rate),
-  Samples: (stream) => count(stream.samples_seen),
-  Clusters: (stream) => count(stream.clusters),
-  Novel: (stream) => percent(stream.novel_rate),
-  "Last arrival": (stream) => ago(stream.last_arrival),
+  Status: status,
+  Regime: regime,
+  "#Score": (stream) => number(stream.score),
+  "#Novel": (stream) => percent(stream.novel_rate),
+  "#Clusters": (stream) => count(stream.clusters),
+  "#Samples": (stream) => count(stream.samples_seen),
+  "#Rate": (stream) => rate(stream.rate),
+  "#Last arrival": (stream) => ago(stream.last_arrival),
 };
 
-function streamRow({ name, algorithm }) {
+function streamRow({ name }) {
   const sign = h("span");
   const link = h("a", { href: streamLink(name) }, name);
-  const cells = Object.keys(COLUMNS).map((title) => h("td.number", { "data-title": title }));
+  const cells = Object.keys(COLUMNS).map((title) =>
+    title[0] === "#" ? h("td.number", { "data-title": title.slice(1) }) : h("td.words"),
+  );
+  const element = h("tr", h("th", { scope: "row" }, sign, link), cells);
   return {
-    element: h("tr", h("th", { scope: "row" }, sign, link, h("span.tag", algorithm)), cells),
+    element,
     update(stream) {
+      element.classList.toggle("alarming", stream.alarm);
       fill(sign, pulse(stream));
       Object.values(COLUMNS).forEach((text, i) => fill(cells[i], text(stream)));
     },
@@ -47,7 +78,7 @@ function streamRow({ name, algorithm }) {
 }
 
 export function streamsView() {
-  let pages = []; // the name that each page after the first comes after
+  let pages = []; // what each page after the first comes after
   let following = null;
   const turnTo = (wanted) => {
     pages = wanted;
@@ -57,21 +88,23 @@ export function streamsView() {
   const search = h("input", {
     type: "search",
     maxlength: 200,
-    placeholder: "Name starts with…",
-    "aria-label": "Find streams by the start of their name",
+    placeholder: "Find a stream",
+    "aria-label": "Find streams by any part of their name",
     oninput: () => turnTo([]),
   });
+  const order = select({ "aria-label": "Order of streams", onchange: () => turnTo([]) }, ORDERS);
+  const total = h("span.note");
   const previous = h("button", { onclick: () => turnTo(pages.slice(0, -1)) }, "Previous");
   const next = h("button", { onclick: () => turnTo([...pages, following]) }, "Next");
   const pager = h("div.tools", previous, next);
   const body = h("tbody");
-  const setRows = keyedList(body, ({ name, algorithm }) => `${name} ${algorithm}`, streamRow);
-  const unmatched = h("p.note", "No stream's name starts with that.");
-  const headings = ["Stream", ...Object.keys(COLUMNS).map((title) => `#${title}`)];
+  const setRows = keyedList(body, ({ name }) => name, streamRow);
+  const unmatched = h("p.note", "No stream's name holds that.");
+  const headings = ["Stream", ...Object.keys(COLUMNS)];
   const list = h(
     "div.stack",
     { hidden: true },
-    h("div.heading", h("h1", "Streams"), search),
+    h("div.heading", h("h1", "Streams"), total, h("div.tools", search, order)),
     h("div.card.streams", table(headings, body), unmatched),
     pager,
     h("details", h("summary", "Add a stream"), pushCommand("pump")),
@@ -88,11 +121,17 @@ export function streamsView() {
   return {
     element: h("div.narrow", list, welcome),
     async refresh() {
-      const query = { prefix: search.value.trim(), after: pages.at(-1) ?? "", limit: PAGE };
+      const query = {
+        q: search.value.trim(),
+        order: order.value,
+        after: pages.at(-1),
+        limit: PAGE,
+      };
       const page = await get("/v1/streams", query);
       following = page.next;
       setRows(page.streams);
-      list.hidden = !page.streams.length && !query.prefix && !query.after;
+      fill(total, plural(page.total, "stream"), query.q && " found");
+      list.hidden = !page.streams.length && !query.q && !query.after;
       welcome.hidden = !list.hidden;
       unmatched.hidden = page.streams.length > 0;
       previous.disabled = !pages.length;

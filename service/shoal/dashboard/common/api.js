@@ -9,9 +9,16 @@ export const serviceUrl = new URL(".", location.href).href.slice(0, -1);
 
 /** What the service refused, or with status 0, that it could not be reached. */
 export class Problem extends Error {
-  constructor(status, { detail, remedy }) {
-    super([sentence(detail), remedy].filter(Boolean).join(" "));
-    this.status = status;
+  constructor(status, { detail, remedy, field }) {
+    // The remedies for these are written for programs, and speak of headers and commands.
+    const aboutKey = status === 401 || status === 403;
+    super([sentence(detail), !aboutKey && remedy].filter(Boolean).join(" "));
+    Object.assign(this, { status, detail, field, aboutKey });
+  }
+
+  /** Whether the same request may succeed later. */
+  get passing() {
+    return this.status === 0 || this.status === 429 || this.status > 500;
   }
 }
 
@@ -21,7 +28,7 @@ export const connectionLost = () =>
 export const streamPath = (name) => `/v1/streams/${encodeURIComponent(name)}`;
 
 /** The response and its text, whatever its status. */
-export async function send(method, path, body, headers = {}) {
+async function send(method, path, body, headers = {}) {
   const key = storedKey();
   try {
     const response = await fetch(serviceUrl + path, {
@@ -52,8 +59,13 @@ export async function call(method, path, body) {
   return parse(await send(method, path, body && JSON.stringify(body)));
 }
 
-export const get = (path, query) =>
-  call("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
+/** A list in `query` repeats its parameter, and a missing value leaves it out. */
+export function get(path, query = {}) {
+  const pairs = Object.entries(query).flatMap(([name, values]) =>
+    [values ?? []].flat().map((value) => [name, value]),
+  );
+  return call("GET", pairs.length ? `${path}?${new URLSearchParams(pairs)}` : path);
+}
 
 /** The document with its `version`, or `known` itself if that is still current. */
 export async function getIfChanged(path, known) {

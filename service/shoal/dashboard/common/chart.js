@@ -48,21 +48,6 @@ export function matrix(z, colours, more) {
   return { type: "heatmap", z, colorscale, ygap: 0.01, showscale: false, ...more };
 }
 
-/** A cluster's name, just over a point. */
-export function nameTag(x, y, text) {
-  const font = { size: 12, color: colour("--text") };
-  return {
-    x,
-    y,
-    text,
-    font,
-    showarrow: false,
-    yanchor: "bottom",
-    yshift: 8,
-    bgcolor: colour("--veil"),
-  };
-}
-
 /** The indices of `keys`, by key. */
 export const indicesBy = (keys) => Map.groupBy(keys.keys(), (i) => keys[i]);
 

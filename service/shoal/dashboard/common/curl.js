@@ -15,12 +15,12 @@ export function command(text) {
   return h("div.command", h("pre", text), button);
 }
 
-export function curl(method, path, body) {
-  const implied = method === (body ? "POST" : "GET");
+export function curlPost(path, body) {
   const parts = [
-    `curl ${implied ? "" : `-X ${method} `}${quoted(serviceUrl + path)}`,
+    `curl ${quoted(serviceUrl + path)}`,
     storedKey() && `-H "Authorization: Bearer $SHOAL_KEY"`,
-    body && `-H 'Content-Type: application/json' \\\n  -d ${quoted(body)}`,
+    "-H 'Content-Type: application/json'",
+    `-d ${quoted(JSON.stringify(body))}`,
   ];
   return command(parts.filter(Boolean).join(" \\\n  "));
 }

@@ -1,12 +1,16 @@
 // Building elements. Strings only ever become text nodes, so users' text stays text.
 
+const SVG_TAGS = new Set(["svg", "path"]);
+
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 /** `h("a.button.primary", { href }, "Open")`. Empty children are left out. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
-  if (classes.length) element.className = classes.join(" ");
+  const element = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  if (classes.length) element.classList.add(...classes);
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);

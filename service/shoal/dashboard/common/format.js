@@ -4,7 +4,7 @@ const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const abridged = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const timeOfDay = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
 const dateAndTime = new Intl.DateTimeFormat([], {
-  dateStyle: "short",
+  dateStyle: "medium",
   timeStyle: "medium",
   hourCycle: "h23",
 });
@@ -52,12 +52,30 @@ export function ago(seconds) {
   return `${Math.floor(past / length)} ${unit} ago`;
 }
 
+/** A length of time in its two largest units, as in "2 h 5 min". */
+export function duration(seconds) {
+  const place = UNITS.findIndex(([length]) => seconds >= length);
+  if (place < 0) return `${Number(Math.max(seconds, 0).toPrecision(2))} s`;
+  const [[length, unit], [part, smaller] = []] = UNITS.slice(place);
+  const rest = Math.floor((seconds % length) / part);
+  return `${count(Math.floor(seconds / length))} ${unit}${rest ? ` ${rest} ${smaller}` : ""}`;
+}
+
 /** The time of day, after the date unless that is today. */
 export function clock(seconds) {
   const moment = new Date(seconds * 1000);
   if (Number.isNaN(moment.valueOf())) return NOTHING;
   const today = moment.toDateString() === new Date().toDateString();
   return (today ? timeOfDay : dateAndTime).format(moment);
+}
+
+/** From one moment to another, with a date that they share said once. */
+export function period(start, end) {
+  const [from, to] = [start, end].map((seconds) => new Date(seconds * 1000));
+  if (Number.isNaN(from - to)) return NOTHING;
+  if (from.toDateString() === to.toDateString())
+    return `${clock(start)} to ${timeOfDay.format(to)}`;
+  return `${dateAndTime.format(from)} to ${dateAndTime.format(to)}`;
 }
 
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

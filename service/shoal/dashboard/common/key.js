@@ -14,7 +14,7 @@ function store(key, remember) {
   location.reload();
 }
 
-export function keyForm(reason) {
+export function keyForm(reason, ...buttons) {
   const key = h("input", { type: "password", required: true, pattern: "\\s*[ -~]+\\s*" });
   const remember = h("input", { type: "checkbox" });
   const onsubmit = (event) => {
@@ -23,15 +23,27 @@ export function keyForm(reason) {
   };
   requestAnimationFrame(() => key.focus());
   return h(
-    "form.card.prompt",
+    "form.stack",
     { onsubmit },
     h("h1", "Enter a key"),
     h("p", reason),
-    field("Key", key, "An admin makes one with: shoal keys create"),
+    field("Key", key, "Ask whoever runs this service for one."),
     h("label.check", remember, "Remember it on this device"),
-    h("button.primary", "Continue"),
+    h("div.tools", buttons, h("button.primary", "Continue")),
   );
 }
 
+export function changeKey() {
+  const form = keyForm(
+    "It replaces the key that this page is using.",
+    h("button.quiet", { type: "button", onclick: () => store(null) }, "Forget key"),
+    h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+  );
+  const dialog = h("dialog.card.prompt", { "aria-label": "Change key" }, form);
+  dialog.onclose = () => dialog.remove();
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
 button.hidden = !storedKey();
-button.onclick = () => store(null);
+button.onclick = changeKey;

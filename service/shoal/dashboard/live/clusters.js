@@ -1,12 +1,14 @@
 // The table of clusters, where they are named, merged and retired.
 
+import { needing } from "../common/access.js";
 import { call } from "../common/api.js";
 import { fill, h, keyedList } from "../common/dom.js";
 import { ago, count, percent, plural } from "../common/format.js";
 import { colourName, swatch } from "../common/looks.js";
 import { action, confirmed, toast } from "../common/notices.js";
+import { save, unsaved } from "../common/outbox.js";
 import { card, select, table } from "../common/parts.js";
-import { traitFinder } from "./traits.js";
+import { trait } from "../common/traits.js";
 
 const PAGE = 40;
 const ORDERS = {
@@ -21,34 +23,35 @@ export function clusterTable(stream, { onselect, onchange }) {
   const selected = new Set();
   let listed = [];
   let room = PAGE;
-  let traitsOf;
   let largest;
 
-  const changing = (question, consequence, verb, request) =>
-    action(async () => {
-      const ids = [...selected];
-      if (!(await confirmed(question(ids), consequence, verb))) return;
-      toast(await request(ids));
+  /** A button that asks, naming the ticked clusters, and then changes all of them or none. */
+  function changing(selector, verb, consequence, outcome) {
+    const onclick = action(async () => {
+      const clusters = [...selected];
+      const what = plural(clusters.length, "cluster");
+      const names = h(
+        "ul.preview",
+        clusters.map((id) => h("li", stream.chip(id))),
+      );
+      if (!(await confirmed(`${verb} ${what}?`, verb, names, consequence))) return;
+      toast(outcome(what, await call("POST", `${path}/${verb.toLowerCase()}`, { clusters })));
       selected.clear();
       onchange();
     });
-  const merge = h("button.primary", "Merge");
-  merge.onclick = changing(
-    (ids) => `Merge ${plural(ids.length, "cluster")}?`,
-    "They become one, under the id of the largest, a named one first. This cannot be undone.",
+    return h(selector, { onclick }, verb);
+  }
+  const merge = changing(
+    "button.primary",
     "Merge",
-    async (clusters) =>
-      `Merged into ${stream.nameOf((await call("POST", `${path}/merge`, { clusters })).id)}.`,
+    "They become one, under the id of the largest, a named one first. This cannot be undone.",
+    (what, { id }) => `Merged ${what} into ${stream.nameOf(id)}.`,
   );
-  const retire = h("button", "Retire");
-  retire.onclick = changing(
-    (ids) => `Retire ${ids.length > 1 ? plural(ids.length, "cluster") : stream.nameOf(ids[0])}?`,
-    "The stream forgets what it learned there, and the id is never used again.",
+  const retire = changing(
+    "button",
     "Retire",
-    async (ids) => {
-      for (const id of ids) await call("DELETE", `${path}/${id}`);
-      return `Retired ${plural(ids.length, "cluster")}.`;
-    },
+    "The stream forgets what it learned there, and an id is never used again.",
+    (what) => `Retired ${what}.`,
   );
 
   function clusterRow({ id }) {
@@ -68,13 +71,17 @@ export function clusterTable(stream, { onselect, onchange }) {
       maxlength: 200,
       "aria-label": `Name of cluster ${id}`,
     });
-    const rename = action(async () => {
+    async function rename() {
       const wanted = name.value.trim();
       if (wanted === label) return;
-      await call("PATCH", `${path}/${id}`, { label: wanted || null });
       label = wanted;
+      const body = { label: wanted || null };
+      const saving = save(`The name of cluster ${id}`, "PATCH", `${path}/${id}`, body);
+      update();
+      const { answer } = await saving;
+      if (answer && stream.clusters.has(id)) stream.clusters.get(id).label = answer.label;
       onchange();
-    });
+    }
     name.onchange = rename;
     name.onkeydown = ({ key }) => {
       if (key === "Escape") name.value = label;
@@ -84,13 +91,20 @@ export function clusterTable(stream, { onselect, onchange }) {
     const [size, approval, seen] = ["Size", "Approval", "Last seen"].map((title) =>
       h("td.number", { "data-title": title }),
     );
-    const head = h("th", { scope: "row" }, h("div.identity", h("label.check", box, mark), name));
+    const head = h(
+      "th",
+      { scope: "row" },
+      h("div.identity", h("label.check", box, mark), needing("label", name)),
+    );
     const element = h("tr", head, size, approval, seen, traits);
     return {
       element,
       update(cluster) {
-        label = cluster.label ?? "";
-        if (document.activeElement !== name) name.value = label;
+        const queued = unsaved(`${path}/${id}`);
+        const typing = document.activeElement === name && name.value.trim() !== label;
+        label = (queued ?? cluster).label ?? "";
+        if (!typing && name.value.trim() !== label) name.value = label;
+        name.classList.toggle("unsaved", Boolean(queued));
         box.checked = selected.has(id);
         const look = stream.lookOf(id);
         const style = {
@@ -106,7 +120,7 @@ export function clusterTable(stream, { onselect, onchange }) {
         );
         fill(approval, percent(cluster.approval));
         fill(seen, ago(cluster.last_time));
-        fill(traits, traitsOf(cluster));
+        fill(traits, cluster.traits.map(trait));
       },
     };
   }
@@ -121,20 +135,19 @@ export function clusterTable(stream, { onselect, onchange }) {
     type: "search",
     placeholder: "Name or id",
     "aria-label": "Find clusters",
-    oninput: update,
+    oninput: () => (update(), onselect()),
   });
   const more = h("button.link", { onclick: () => ((room += 5 * PAGE), update()) });
   const headings = ["Cluster", "#Size", "#Approval", "#Last seen", "What sets it apart"];
   const element = card(
     "Clusters",
-    [merge, retire, search, order],
+    [needing("label", merge, retire), search, order],
     h("div.scroll", table(headings, body), more),
   );
   element.classList.add("clusters");
 
   function update() {
     const { clusters } = stream.state;
-    for (const id of selected) if (!stream.clusters.has(id)) selected.delete(id);
     const wanted = search.value.trim().toLowerCase();
     const found = clusters.filter(
       ({ id, label }) => `${id}` === wanted || (label ?? "").toLowerCase().includes(wanted),
@@ -148,8 +161,10 @@ export function clusterTable(stream, { onselect, onchange }) {
       const places = new Map(listed.map(({ id }, place) => [id, place]));
       found.sort((a, b) => (places.get(a.id) ?? room) - (places.get(b.id) ?? room));
     }
-    listed = found.slice(0, room);
-    traitsOf = traitFinder(stream.state);
+    // A tick goes with its row, so that nothing out of sight is merged or retired.
+    const matching = new Set(found.map(({ id }) => id));
+    for (const id of selected) if (!matching.has(id)) selected.delete(id);
+    listed = found.filter(({ id }, place) => place < room || selected.has(id));
     largest = clusters.reduce((most, cluster) => Math.max(most, cluster.count), 1);
     setRows(listed);
     fill(more, `Show more of the ${count(found.length)}`);

@@ -2,26 +2,41 @@
 
 import { get } from "../common/api.js";
 import { fill, h } from "../common/dom.js";
-import { ago } from "../common/format.js";
+import { ago, count } from "../common/format.js";
 import { card } from "../common/parts.js";
+import { KINDS } from "./alarms.js";
 
-const KEPT = 100;
-const LISTED = 30;
+const KEPT = 500;
+const LISTED = 40;
+const BY_SAMPLE = new Set(["birth", "split", "regime", "alarm", "alarm_end"]);
 
-/** The pieces of a sentence. `show` gives what stands for a cluster. */
-export function describeEvent({ kind, cluster, others, status }, show) {
-  const ids = others?.length > 4 ? `${others.length} clusters` : `cluster ${others?.join(", ")}`;
+/** The pieces of a sentence. A cluster that is gone keeps the name that it had. */
+function describe(stream, { kind, cluster, label, others = [], other_labels = [], status, alarm }) {
+  const subject = stream.chip(cluster, label);
+  const objects = stream.chips(others, other_labels);
+  const alarmName = `Alarm (${KINDS[alarm?.kind]?.toLowerCase()})`;
   switch (kind) {
     case "birth":
-      return [show(cluster), " appeared"];
+      return [subject, " appeared"];
     case "merge":
-      return [show(cluster), ` took in ${ids}`];
+      return [subject, " took in ", objects];
     case "split":
-      return [show(cluster), ` split from ${ids}`];
+      return [subject, " split from ", objects];
     case "retirement":
-      return [show(cluster), " was retired"];
+      return [subject, " was retired"];
     case "label":
-      return [show(cluster), " got its name"];
+      if (label === undefined) return [subject, " got its name"]; // as format 1 stored it
+      return label
+        ? [`Cluster ${count(cluster)} was named `, h("b", h("bdi", label))]
+        : [`Cluster ${count(cluster)} lost its name`];
+    case "regime":
+      return ["Switched to ", subject];
+    case "alarm":
+      return [h("b.problem", alarmName), " started"];
+    case "alarm_end":
+      return [`${alarmName} ended`];
+    case "baseline":
+      return ["The baseline changed"];
     case "refit":
       return [`A refit ${{ done: "finished", failed: "failed" }[status] ?? `was ${status}`}`];
     case "adoption":
@@ -33,29 +48,31 @@ export function describeEvent({ kind, cluster, others, status }, show) {
   }
 }
 
+/** What a person did is dated by the clock, and what the machine did by its sample. */
+const when = ({ kind, time, recorded_at }) =>
+  ago(BY_SAMPLE.has(kind) ? time : (recorded_at ?? time));
+
 export function eventLog(stream) {
-  const list = h("ol.events.scroll", { tabindex: 0, "aria-label": "Events, newest first" });
-  const log = { element: card("Events", null, list), all: [], read };
+  let all = [];
+  const list = h("ol.log.events.scroll", { tabindex: 0, "aria-label": "Events, newest first" });
+  const switches = h("input", { type: "checkbox", onchange: draw });
+
+  function draw() {
+    const item = (event) => h("li", h("span", describe(stream, event)), h("time", when(event)));
+    const listed = all.filter(({ kind }) => switches.checked || kind !== "regime");
+    fill(list, listed.slice(-LISTED).reverse().map(item));
+  }
 
   async function read() {
     const latest = stream.state.last_event;
-    if (latest < log.all.at(-1)?.id) log.all = []; // another stream now has this name
-    const after = Math.max(log.all.at(-1)?.id ?? 0, latest - KEPT);
+    if (latest < all.at(-1)?.id) all = []; // another stream now has this name
+    const after = Math.max(all.at(-1)?.id ?? 0, latest - KEPT);
     if (after < latest) {
       const { events } = await get(`${stream.path}/events`, { after, limit: latest - after });
-      log.all = [...log.all, ...events].slice(-KEPT);
+      all = [...all, ...events].slice(-KEPT);
     }
-    const item = (event) =>
-      h(
-        "li",
-        h(
-          "span",
-          describeEvent(event, (id) => stream.chip(id)),
-        ),
-        h("time", ago(event.time)),
-      );
-    fill(list, log.all.slice(-LISTED).reverse().map(item));
+    draw();
   }
 
-  return log;
+  return { element: card("Events", h("label.check.note", switches, "Switches too"), list), read };
 }

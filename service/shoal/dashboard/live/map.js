@@ -4,10 +4,12 @@ import { chart, colour, dots, indicesBy, markersOf, matrix, pick, plain } from "
 import { fill, h } from "../common/dom.js";
 import { clock, count, number, percent, plural } from "../common/format.js";
 import { NO_LOOK } from "../common/looks.js";
+import { centralRow, nameTags } from "../common/names.js";
 import { place, steadyRange } from "./axes.js";
-import { heartsOf, names } from "./names.js";
 
-export const novelMarker = () => ({
+const FEW_CLUSTERS = 10; // so few that even the smallest is named
+
+const novelMarker = () => ({
   symbol: "x-thin",
   size: 6,
   line: { width: 1.3, color: colour("--text") },
@@ -28,7 +30,7 @@ export function streamMap(stream) {
   let frame = {};
 
   async function draw(plane, selected) {
-    fill(caption, plane ? describe(plane) : "No samples are stored.");
+    fill(caption, plane ? describe(plane) : "No samples of this span are stored.");
     if (!plane) return plot.draw(() => ({ traces: [], layout: {} }));
     const at = place(plane, stream.state);
     if (plane.unit_distances) at.samples = spreadInCells(at.samples, plane.samples.seq);
@@ -38,7 +40,9 @@ export function streamMap(stream) {
       frame[axis] = steadyRange(frame[axis], [...at.samples[axis], ...at.prototypes[axis]]);
     }
     const lookOf = (id) => (selected.size && !selected.has(id) ? NO_LOOK : stream.lookOf(id));
-    const hearts = heartsOf(plane, at);
+    const hearts = heartsOf(plane.prototypes, at.prototypes);
+    const points = { ...at.samples, cluster: plane.samples.cluster };
+    const anchors = anchorsOf(stream, hearts, points, selected);
     await plot.draw((width, height) => ({
       traces: [
         ...(plane.unit_distances
@@ -52,7 +56,7 @@ export function streamMap(stream) {
         ...(at.margin && { margin: at.margin }),
         xaxis: { ...at.xaxis, range: [...frame.x], showgrid: !plane.unit_distances },
         yaxis: { ...at.yaxis, range: [...frame.y], showgrid: !plane.unit_distances },
-        annotations: names(stream, hearts, selected, frame, width, height),
+        annotations: nameTags(anchors, points, frame, width, height),
       },
     }));
   }
@@ -60,7 +64,30 @@ export function streamMap(stream) {
   return { element: [plot.element, legend], draw };
 }
 
-export const key = (sign, meaning) => h("span", h("b", sign), meaning);
+const key = (sign, meaning) => h("span", h("b", sign), meaning);
+
+/** For each cluster, its central prototype and its total weight. */
+function heartsOf({ cluster, weight }, places) {
+  return [...indicesBy(cluster)].map(([id, rows]) => {
+    const row = centralRow(rows, places);
+    const total = rows.reduce((sum, i) => sum + weight[i], 0);
+    return { id, row, total, x: places.x[row], y: places.y[row] };
+  });
+}
+
+/** Where names go: ticked clusters first, then named ones, then the largest. */
+function anchorsOf(stream, hearts, points, selected) {
+  const members = indicesBy(points.cluster);
+  const rank = ({ id }) => 2 * selected.has(id) + Boolean(stream.clusters.get(id)?.label);
+  const heaviest = Math.max(...hearts.map(({ total }) => total));
+  return hearts
+    .filter((heart) => rank(heart) || hearts.length <= FEW_CLUSTERS || heart.total >= heaviest / 10)
+    .sort((a, b) => rank(b) - rank(a) || b.total - a.total)
+    .map(({ id, x, y }) => {
+      const row = members.has(id) ? centralRow(members.get(id), points) : null;
+      return { id, name: stream.nameOf(id), x: points.x[row] ?? x, y: points.y[row] ?? y };
+    });
+}
 
 function describe({ samples, spanned, explained, stress, unit_distances }) {
   const shown = samples.seq.length;

@@ -1,21 +1,24 @@
-// The live tab: map, clusters, timeline and events, all from one look at the recent samples.
+// The live tab: signals and map of one span, with the clusters, usage, alarms and events.
 
 import { Problem, call } from "../common/api.js";
 import { h } from "../common/dom.js";
-import { count } from "../common/format.js";
-import { card, select } from "../common/parts.js";
+import { card } from "../common/parts.js";
 import { refresh } from "../polling.js";
+import { signalsCard } from "../signals/card.js";
+import { spanPicker } from "../signals/span.js";
+import { alarmList } from "./alarms.js";
 import { clusterTable } from "./clusters.js";
 import { eventLog } from "./events.js";
 import { streamMap } from "./map.js";
 import { projectionPicker } from "./projections.js";
-import { timeline } from "./timeline.js";
+import { usageCard } from "./usage.js";
 
-const SPANS = [300, 2000, 10_000, 100_000];
+/** A span of many samples is read again only after this long for each of them. */
+const MS_PER_SAMPLE = 0.1;
 
 export function liveTab(stream) {
   let plane; // the latest answer of /map
-  let drawnState;
+  let drawn = {}; // the state that the span was last read at, and when to read it again
   let paused = false;
   let outdated = true;
 
@@ -23,14 +26,9 @@ export function liveTab(stream) {
     outdated = true;
     refresh();
   };
-  const selection = () => ({ window: { last: Number(span.value) } });
+  const selection = () => ({ window: span.window() });
   const drawMap = () => map.draw(picker.plane ?? plane, table.selected);
 
-  const span = select(
-    { "aria-label": "Samples shown", onchange: () => (picker.restart(), reread()) },
-    SPANS.map((size) => [size, `Last ${count(size)}`]),
-  );
-  span.value = SPANS[1];
   const pause = h("button", "Pause");
   pause.onclick = () => {
     paused = !paused;
@@ -38,12 +36,18 @@ export function liveTab(stream) {
     refresh();
   };
 
+  const span = spanPicker(stream, () => (picker.restart(), reread()));
+  const signals = signalsCard(stream, span, { tools: pause, onchange: reread });
   const map = streamMap(stream);
   const picker = projectionPicker(stream, selection);
   const table = clusterTable(stream, { onselect: drawMap, onchange: reread });
+  const usage = usageCard(stream, () => refresh());
+  const alarms = alarmList(stream, (window) => {
+    span.fix(window);
+    signals.element.scrollIntoView({ block: "nearest" });
+  });
   const events = eventLog(stream);
-  const lanes = timeline(stream);
-  const mapCard = card("Map", [picker.control, span, pause], picker.note, map.element);
+  const mapCard = card("Map", picker.control, picker.note, map.element);
   mapCard.classList.add("map");
 
   async function readPlane(max_age) {
@@ -51,30 +55,43 @@ export function liveTab(stream) {
     const wide = stream.state.features.length > 2;
     const axes =
       wide && plane?.axes.origin.length === stream.state.features.length ? plane.axes : null;
-    outdated = false;
     try {
       plane = await call("POST", `${stream.path}/map`, { ...selection(), axes, max_age });
     } catch (error) {
       if (!(error instanceof Problem && error.status === 409)) throw error;
-      plane = null; // every stored sample has expired
+      plane = null; // no sample of the span is stored
     }
   }
 
   return {
-    element: h("div.live", mapCard, table.element, lanes.element, events.element),
+    element: h(
+      "div.live",
+      [signals, { element: mapCard }, table, usage, alarms, events].map(({ element }) => element),
+    ),
     async refresh(maxAge) {
       table.update();
+      const { state } = stream;
       const behind =
-        stream.state !== drawnState || plane?.version !== stream.state.version || plane.turning;
-      const reading = outdated || (behind && !paused);
-      const [arrived] = await Promise.all([
-        picker.check(),
-        reading && readPlane(maxAge),
-        events.read(),
-      ]);
-      if (arrived || (reading && !picker.plane)) await drawMap();
-      if (reading) await lanes.draw(plane, events.all);
-      if (reading) drawnState = stream.state;
+        state !== drawn.state || (plane && plane.version !== state.version) || plane?.turning;
+      const due = !maxAge || performance.now() > drawn.until;
+      const reading = outdated || (behind && due && !paused);
+      outdated = false;
+      try {
+        const [arrived] = await Promise.all([
+          picker.check(),
+          reading && signals.read(maxAge),
+          reading && readPlane(maxAge),
+          alarms.read(),
+          events.read(),
+        ]);
+        if (arrived || (reading && !picker.plane)) await drawMap();
+      } catch (error) {
+        outdated ||= reading;
+        throw error;
+      }
+      if (reading)
+        drawn = { state, until: performance.now() + MS_PER_SAMPLE * (plane?.spanned ?? 0) };
+      await usage.read();
       return picker.waiting ? 0.4 : undefined;
     },
   };

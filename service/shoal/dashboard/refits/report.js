@@ -5,9 +5,10 @@ import { h } from "../common/dom.js";
 import { compact, count, percent, plural } from "../common/format.js";
 import { NO_LOOK, colourName, freeLook, swatch } from "../common/looks.js";
 import { card, figure, table } from "../common/parts.js";
-import { traitFinder } from "../live/traits.js";
+import { trait } from "../common/traits.js";
 import { choiceCurves, likelihoods, silhouettes } from "./curves.js";
 import { dendrogram } from "./dendrogram.js";
+import { facts } from "./facts.js";
 import { flows } from "./flows.js";
 import { consensusMatrix, heatmap } from "./heatmaps.js";
 import { scatter } from "./scatter.js";
@@ -94,10 +95,8 @@ function figures({
   );
 }
 
-function clusterTable({ clusters: found, features }, own) {
-  const clusters = found.map((cluster) => ({ ...cluster, count: cluster.size }));
-  const traitsOf = traitFinder({ clusters, features });
-  const row = (cluster) =>
+function clusterTable({ clusters, traits = [] }, own) {
+  const row = (cluster, i) =>
     h(
       "tr",
       h(
@@ -107,7 +106,7 @@ function clusterTable({ clusters: found, features }, own) {
       ),
       h("td.number", { "data-title": "Size" }, count(cluster.size)),
       h("td.number", { "data-title": "Silhouette" }, score(cluster.silhouette)),
-      h("td.traits", traitsOf(cluster)),
+      h("td.traits", traits[i]?.map(trait)),
     );
   const headings = ["Cluster", "#Size", "#Silhouette", "What sets it apart"];
   return card(
@@ -117,28 +116,20 @@ function clusterTable({ clusters: found, features }, own) {
   );
 }
 
-export async function refitReport(parent, stream, result) {
+export async function refitReport(parent, stream, refit) {
+  const { result } = refit;
   const own = refitClusters(stream, result);
   const drawings = DRAWINGS.flatMap((drawing) => drawing(result, own, stream) || []);
   const plots = drawings.map(({ title }) => chart(title));
   const cards = drawings.map(({ title, note }, i) =>
     card(title, null, h("p.note", note), plots[i].element),
   );
-  const notes = result.notes.map((note) => h("p.remark", note));
-  parent.replaceChildren(figures(result), ...notes, h("div.drawings", cards));
+  const compared =
+    result.noise > 0 &&
+    result.live.rows > 0 &&
+    `Both models' silhouette and squared error are of the ${plural(result.live.rows, "sample")} that are not noise.`;
+  const notes = [...result.notes, compared].filter(Boolean).map((note) => h("p.remark", note));
+  parent.replaceChildren(figures(result), facts(refit), ...notes, h("div.drawings", cards));
   if (result.k) parent.append(clusterTable(result, own));
   for (const [i, { compose }] of drawings.entries()) await plots[i].draw(compose);
-}
-
-export function describeAdoption({ survivals, splits, merges, births, retirements, agreement }) {
-  const changes = Object.entries({
-    "kept their id": survivals,
-    split: splits,
-    merged: merges,
-    new: births,
-    retired: retirements,
-  })
-    .filter(([, ids]) => ids.length)
-    .map(([fate, ids]) => `${count(ids.length)} ${fate}`);
-  return `Adopted: ${changes.join(", ")}. The model then agreed with it on ${percent(agreement)} of the samples.`;
 }

@@ -1,20 +1,11 @@
 // A refit's samples on a plane, with its spanning tree or its mixture's ellipses.
 
-import {
-  colour,
-  colourOf,
-  dots,
-  indicesBy,
-  lines,
-  markerOf,
-  nameTag,
-  pick,
-} from "../common/chart.js";
+import { colour, colourOf, dots, indicesBy, lines, markerOf, pick } from "../common/chart.js";
+import { centralRow, nameTags } from "../common/names.js";
 import { steadyRange } from "../live/axes.js";
 
 const SIGMAS = 2;
 const STEPS = 48;
-const MOST_NAMES = 15;
 
 /** The unit circle through the Cholesky factor of the covariance. */
 function ellipse({ plane_mean: [x, y], plane_covariance: [[xx, xy], [, yy]] }) {
@@ -42,11 +33,14 @@ function tree({ x, y, cluster, edges }) {
 export function scatter({ drawings: { points, components } }, own) {
   const { x, y, cluster, edges } = points;
   const groups = [...indicesBy(cluster)].sort(([, a], [, b]) => b.length - a.length);
-  const name = ([id, rows]) => {
-    const middle = rows.toSorted((i, j) => x[i] - x[j])[rows.length >> 1];
-    return nameTag(x[middle], y[middle], own.nameOf(id));
-  };
-  const compose = () => ({
+  const anchors = groups
+    .filter(([id, rows]) => id >= 0 && rows.length > 2)
+    .map(([id, rows]) => {
+      const row = centralRow(rows, points);
+      return { id, name: own.nameOf(id), x: x[row], y: y[row] };
+    });
+  const frame = { x: steadyRange(null, x), y: steadyRange(null, y) };
+  const compose = (width, height) => ({
     traces: [
       ...(edges ? tree(points) : []),
       ...groups.map(([id, rows]) =>
@@ -62,12 +56,9 @@ export function scatter({ drawings: { points, components } }, own) {
       ),
     ],
     layout: {
-      xaxis: { showticklabels: false, range: steadyRange(null, x) },
-      yaxis: { showticklabels: false, range: steadyRange(null, y) },
-      annotations: groups
-        .filter(([id, rows]) => id >= 0 && rows.length > 2)
-        .slice(0, MOST_NAMES)
-        .map(name),
+      xaxis: { showticklabels: false, range: [...frame.x] },
+      yaxis: { showticklabels: false, range: [...frame.y] },
+      annotations: nameTags(anchors, points, frame, width, height),
     },
   });
   if (edges)

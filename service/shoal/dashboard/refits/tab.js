@@ -1,23 +1,21 @@
 // The refits tab: start one, watch the list, and open one to judge and adopt it.
 
+import { needing } from "../common/access.js";
 import { call, get } from "../common/api.js";
 import { fill, h, keyedList } from "../common/dom.js";
-import { ago, number, plural, sentence } from "../common/format.js";
+import { ago, plural, sentence } from "../common/format.js";
 import { action, toast } from "../common/notices.js";
 import { card, empty } from "../common/parts.js";
 import { refresh } from "../polling.js";
+import { adopt, describeAdoption, liveRefit } from "./adoption.js";
 import { methodName, refitForm } from "./form.js";
-import { describeAdoption, refitReport } from "./report.js";
+import { refitReport } from "./report.js";
 
 const WATCH_SECONDS = 0.4;
 
 const unfinished = ({ status }) => status === "queued" || status === "running";
 
-function outline(refit) {
-  if (!refit.summary) return sentence(refit.status).slice(0, -1);
-  const { k, silhouette } = refit.summary;
-  return plural(k, "cluster") + (silhouette == null ? "" : `, silhouette ${silhouette.toFixed(2)}`);
-}
+const outcome = ({ summary, status }) => (summary ? plural(summary.k, "cluster") : status);
 
 export function refitsTab(stream, wanted) {
   const path = `${stream.path}/refits`;
@@ -40,51 +38,34 @@ export function refitsTab(stream, wanted) {
     const update = (refit) => {
       element.setAttribute("aria-current", id === open?.id);
       const tag =
-        (refit.adopted && h("span.tag.good", "adopted")) ||
+        (refit.adopted && h("span.tag.good", "live")) ||
         (refit.scheduled && h("span.tag", "scheduled"));
+      const silhouette = refit.summary?.silhouette?.toFixed(2);
       fill(
         element,
         h("b", methodName(refit.method), tag),
         h("time", ago(refit.created)),
-        h("small", outline(refit)),
+        h("small", outcome(refit), silhouette && `, silhouette ${silhouette}`),
       );
     };
     return { element, update };
   }
 
-  const button = (selector, text, request, outcome) => {
-    const onclick = action(async () => {
-      await request();
-      toast(outcome);
-      refresh();
-    });
-    return h(selector, { onclick, hidden: true }, text);
-  };
-  const cancel = button(
-    "button",
-    "Cancel",
-    () => call("DELETE", `${path}/${open.id}`),
-    "Cancelled.",
-  );
-  const adopt = button(
-    "button.primary",
-    "Adopt",
-    () => call("POST", `${path}/${open.id}/adopt`),
-    "Adopted: pushes now get this refit's clusters.",
-  );
-  const rollBack = button(
-    "button",
-    "Roll back",
-    () => call("POST", `${stream.path}/rollback`),
-    "Rolled back to the model from before.",
-  );
+  const cancel = h("button", "Cancel");
+  cancel.onclick = action(async () => {
+    await call("DELETE", `${path}/${open.id}`);
+    toast("Cancelled.");
+    refresh();
+  });
+  const adoptButton = h("button.primary", { onclick: action(() => adopt(stream, open)) }, "Adopt");
 
+  const live = liveRefit(stream);
   const form = refitForm(async (request) => openRefit((await call("POST", path, request)).id));
   const list = h("nav.refit-list", { "aria-label": "Refits" });
   const setRows = keyedList(list, ({ id }) => id, refitRow);
   const past = card("Refits", null, list);
   const [title, standing, report] = [h("span"), h("div.stack", { role: "status" }), h("div.stack")];
-  const head = card(title, [cancel, rollBack, adopt], standing);
+  const head = card(title, needing("admin", cancel, adoptButton), standing);
   const invitation = empty(
     "Would another clustering fit better?",
     h(
@@ -92,13 +73,16 @@ export function refitsTab(stream, wanted) {
       "A refit clusters the stored samples afresh and compares the result with the live model. Nothing changes until you adopt it, and ids and names carry over.",
     ),
   );
-  past.hidden = head.hidden = invitation.hidden = true;
+  const unknown = empty(
+    "There is no such refit",
+    h("p", "The address may be mistyped, or newer refits may have taken its place."),
+  );
+  past.hidden = head.hidden = invitation.hidden = unknown.hidden = true;
 
-  function showStanding(rollback) {
-    fill(title, `${methodName(open.method)}: ${outline(open).split(",")[0].toLowerCase()}`);
+  function showStanding() {
+    fill(title, `${methodName(open.method)}: ${outcome(open)}`);
     cancel.hidden = !unfinished(open);
-    rollBack.hidden = rollback !== open.id;
-    adopt.hidden = !open.summary?.k || !rollBack.hidden;
+    adoptButton.hidden = !open.summary?.k || open.adopted;
     const running = open.status === "running";
     fill(
       standing,
@@ -107,33 +91,38 @@ export function refitsTab(stream, wanted) {
       open.status === "queued" && h("p.note", "Waiting for a worker."),
       [open.error, open.not_adopted].map((why) => why && h("p.problem", sentence(why))),
       open.adoption && h("p", describeAdoption(open.adoption)),
-      open.summary &&
-        h(
-          "p.note",
-          `${plural(open.summary.rows, "sample")} in ${number(open.finished - open.started)} s.`,
-        ),
     );
   }
 
   return {
     element: h(
-      "div.refits",
-      h("div.stack", form.element, past),
-      h("div.stack", invitation, head, report),
+      "div.stack",
+      live.element,
+      h(
+        "div.refits",
+        h("div.stack", form.element, past),
+        h("div.stack", invitation, unknown, head, report),
+      ),
     ),
     async refresh() {
-      const [{ refits, rollback }] = await Promise.all([get(path), form.load()]);
-      open = refits.find(({ id }) => id === wanted) ?? refits[0];
-      wanted = open?.id;
+      const asked = wanted;
+      const [listed] = await Promise.all([get(path), form.load()]);
+      if (asked !== wanted) return; // the list may be older than the refit that is now wanted
+      const { refits } = listed;
+      wanted ||= refits[0]?.id;
+      open = refits.find(({ id }) => id === wanted);
+      live.update(listed);
       setRows(refits);
-      past.hidden = head.hidden = !open;
-      invitation.hidden = Boolean(open);
-      if (open) showStanding(rollback);
+      past.hidden = !refits.length;
+      head.hidden = !open;
+      invitation.hidden = Boolean(wanted);
+      unknown.hidden = Boolean(open) || !wanted;
+      if (open) showStanding();
       if (open?.id !== reported) {
         fill(report);
         reported = undefined;
         if (open?.status === "done") {
-          await refitReport(report, stream, (await get(`${path}/${open.id}`)).result);
+          await refitReport(report, stream, await get(`${path}/${open.id}`));
           reported = open.id;
         }
       }

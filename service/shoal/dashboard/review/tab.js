@@ -1,153 +1,141 @@
 // The review tab: one sample at a time, and the verdicts given so far, which can be changed.
 
-import { call, get } from "../common/api.js";
+import { needing, whyDisabled } from "../common/access.js";
+import { get } from "../common/api.js";
 import { fill, h, keyedList } from "../common/dom.js";
-import { clock, count } from "../common/format.js";
-import { action } from "../common/notices.js";
-import { card, empty, field } from "../common/parts.js";
+import { clock, count, plural } from "../common/format.js";
+import { labellerInput } from "../common/labeller.js";
+import { card, field } from "../common/parts.js";
 import { refresh } from "../polling.js";
 import { profile } from "./profile.js";
+import { sessionOf } from "./session.js";
 import { verdictControls } from "./verdicts.js";
 
-const BATCH = 6; // few, as each verdict changes what is worth asking next
-const MOST_ASKED = 100;
-const KEPT = 50;
-const LABELLER = "shoal.labeller";
-
-const judgedByStream = new Map(); // outlives the tab; newest first
+const word = ({ verdict, label }) =>
+  verdict ? h(`b.${verdict}`, verdict) : h("b", h("bdi", label));
 
 export function reviewTab(stream) {
-  let queue = [];
-  let askedAt; // the stream's version when the queue last came back empty
-  let correcting = null; // an entry of `judged`
-  let shown = null;
-  const skipped = new Set();
-  const judged = judgedByStream.get(stream.name) ?? [];
-  judgedByStream.set(stream.name, judged);
+  const session = sessionOf(stream);
 
-  const labeller = h("input", {
-    value: localStorage.getItem(LABELLER),
-    placeholder: "dashboard",
-    maxlength: 200,
-  });
-  labeller.onchange = () => localStorage.setItem(LABELLER, labeller.value.trim());
-
-  function moveOn() {
-    if (correcting) correcting = null;
-    else queue.shift();
-    shown = null;
-    refresh();
-  }
-
-  function correct(entry) {
-    correcting = entry ?? correcting;
-    shown = null;
-    refresh();
-  }
-
-  const controls = verdictControls({
-    judge: action(async (said) => {
-      if (!shown) return;
-      // Only the same labeller's word replaces an earlier one.
-      const entry = correcting ?? { sample: shown, labeller: labeller.value.trim() || "dashboard" };
-      const critique = { seq: shown.seq, values: shown.values, labeller: entry.labeller, ...said };
-      const { results } = await call("POST", `${stream.path}/critiques`, { critiques: [critique] });
-      Object.assign(entry, { said, result: results[0] });
-      if (!judged.includes(entry)) judged.unshift(entry);
-      judged.splice(KEPT);
-      moveOn();
-    }),
-    skip() {
-      if (!shown) return;
-      skipped.add(shown.seq);
-      moveOn();
-    },
-    back: () => correct(judged[judged.indexOf(correcting) + 1]),
+  /** A step shows its effect at once, whatever the network does. */
+  const step =
+    (change) =>
+    async (...given) => {
+      const saving = change(...given);
+      draw();
+      if (session.correcting) asking.scrollIntoView({ block: "start" });
+      if (!session.correcting) refresh();
+      if (!saving) return;
+      await saving;
+      draw();
+      refresh();
+    };
+  const correct = step((entry) => void (session.correcting = entry));
+  const controls = verdictControls(stream.name, {
+    judge: step((said) => session.judge(said)),
+    skip: step(() => session.skip()),
+    back: step(() => session.back()),
+    cancel: () => correct(null),
   });
 
   function judgedRow(entry) {
     const text = h("div");
+    const about = `Change the verdict on sample ${entry.sample.seq}`;
     const change = h(
       "button.link",
-      {
-        onclick: () => correct(entry),
-        "aria-label": `Change the verdict on sample ${entry.sample.seq}`,
-      },
+      { onclick: () => correct(entry), "aria-label": about },
       "Change",
     );
     const element = h("li", text, change);
-    const update = ({ sample, said, result }) => {
-      element.classList.toggle("current", entry === correcting);
-      const word = said.verdict ? h(`b.${said.verdict}`, said.verdict) : h("b", said.label);
+    const update = ({ sample, said, result, error }) => {
+      element.classList.toggle("current", entry === session.correcting);
       fill(
         text,
-        h("p", `Sample ${count(sample.seq)}: `, word),
-        h("small", "Now answered with ", stream.chip(result.cluster)),
+        h("p", `Sample ${count(sample.seq)}: `, word(said)),
+        result
+          ? h("small", "Now answered with ", stream.chip(result.cluster))
+          : h(error ? "small.problem" : "small", error ? "Not saved" : "Not saved yet"),
       );
     };
     return { element, update };
   }
 
-  const [question, about, comparison] = [h("span"), h("span.tools"), h("div.profile")];
-  const asking = card(question, about, controls.element, comparison);
-  const finished = empty(
-    "Nothing to review",
-    h("p", "More samples will be offered as they arrive."),
+  const [question, about] = [h("span", { "aria-live": "polite" }), h("span.tools")];
+  const [sampleView, list] = [h("div.profile"), h("ol.judged")];
+  const asking = card(
+    question,
+    about,
+    needing("label", controls.element),
+    whyDisabled("label"),
+    sampleView,
   );
-  const list = h("ol.judged");
   const setRows = keyedList(list, ({ sample }) => sample.seq, judgedRow);
-  const hint = h(
-    "p.note",
-    "Each verdict is learned at once. A later one on the same sample replaces it.",
-  );
-  question.setAttribute("aria-live", "polite");
-  asking.hidden = finished.hidden = true;
+  const hint = h("p.note", "Your later verdict on a sample replaces your earlier one.");
 
-  async function refill() {
-    if (queue.length || askedAt === stream.state.version) return;
-    const { samples } = await get(`${stream.path}/review`, {
-      limit: Math.min(BATCH + skipped.size, MOST_ASKED),
-    });
-    queue = samples.filter(({ seq }) => !skipped.has(seq));
-    askedAt = queue.length ? null : stream.state.version;
-  }
-
-  async function ask(sample) {
-    const cluster =
-      stream.clusters.get(sample.cluster) ??
-      (await get(`${stream.path}/clusters/${sample.cluster}`)).cluster;
-    const id = cluster?.id ?? sample.cluster;
-    fill(question, "Is this ", stream.chip(id), "?");
+  function drawSample(sample) {
+    const { correcting } = session;
+    fill(question, "Is this ", stream.chip(sample.cluster), "?");
     fill(
       about,
-      h("span.tag.good", correcting ? "changing a verdict" : sample.reason),
+      correcting
+        ? h("span.tag.good", "changing a verdict: you said ", word(correcting.said))
+        : h("span.tag.good", sample.reason),
       h("small", `Sample ${count(sample.seq)}, ${clock(sample.time)}`),
     );
-    fill(comparison, profile(stream.state, sample.values, cluster, stream.lookOf(id)));
+    const cluster = stream.clusters.get(sample.cluster);
+    const tag = ([name, value]) => h("span.tag", h("bdi", name), ": ", h("bdi", `${value}`));
+    fill(
+      sampleView,
+      sample.tags && h("p.tools", Object.entries(sample.tags).map(tag)),
+      profile(stream.state, sample.values, cluster, stream.lookOf(sample.cluster)),
+    );
   }
 
-  const current = () => correcting?.sample ?? queue[0];
+  function drawNone() {
+    const { exhaustedAt, skipped } = session;
+    const again = h(
+      "button",
+      { onclick: step(() => session.offerSkipped()) },
+      `Look again at ${plural(skipped.length, "skipped sample")}`,
+    );
+    fill(question, exhaustedAt ? "Nothing to review" : "Fetching more samples…");
+    fill(about);
+    fill(
+      sampleView,
+      exhaustedAt &&
+        h("p.note", "More samples will be offered as they arrive. ", skipped.length > 0 && again),
+    );
+  }
+
+  function draw() {
+    const { sample, judged, correcting } = session;
+    if (sample) drawSample(sample);
+    else drawNone();
+    asking.classList.toggle("correcting", Boolean(correcting));
+    const labels = [...stream.labels, ...judged.map(({ said }) => said.label).filter(Boolean)];
+    controls.update({ labels, sample, correcting, canGoBack: judged.length > 0 });
+    setRows(judged);
+  }
+
+  /** A sample in hand may be older than a merge. */
+  async function followMerges() {
+    const { sample } = session;
+    if (sample?.cluster == null || stream.clusters.has(sample.cluster)) return;
+    const { cluster } = await get(`${stream.path}/clusters/${sample.cluster}`);
+    if (cluster) sample.cluster = cluster.id;
+  }
 
   return {
     element: h(
       "div.review",
       asking,
-      finished,
-      card("Your verdicts", null, field("Labeller", labeller), hint, list),
+      card("Your verdicts", null, field("Labeller", labellerInput()), hint, list),
     ),
     async refresh() {
-      await refill();
-      const sample = current();
-      if (sample) await ask(sample);
-      if (sample === current()) shown = sample;
-      asking.hidden = !sample;
-      finished.hidden = Boolean(sample);
-      const labels = [
-        ...stream.state.clusters.map(({ label }) => label),
-        ...judged.map(({ said }) => said.label),
-      ];
-      controls.update(labels.filter(Boolean), judged.length > 0);
-      setRows(judged);
+      draw();
+      await session.refill(stream.state);
+      await followMerges();
+      draw();
     },
   };
 }

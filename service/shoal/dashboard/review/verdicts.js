@@ -1,17 +1,40 @@
 // The ways to give a verdict: buttons, a field for a label, and a key for each.
 
 import { fill, h } from "../common/dom.js";
+import { keep, recall } from "../common/storage.js";
 
-const QUICK_LABELS = 9;
+const DIGITS = 9;
+const DOUBLE_TAP_MS = 350;
+
+/** The label of each digit. It keeps its digit, unless it is out of use and another needs one. */
+function assignDigits(stream, labels) {
+  const digits = recall(`digits.${stream}`) ?? [];
+  for (const label of labels) {
+    if (digits.includes(label)) continue;
+    const free =
+      digits.length < DIGITS ? digits.length : digits.findIndex((old) => !labels.has(old));
+    if (free >= 0) digits[free] = label;
+  }
+  return keep(`digits.${stream}`, digits);
+}
 
 /** `judge` takes `{ verdict }` or `{ label }`. */
-export function verdictControls({ judge, skip, back }) {
+export function verdictControls(stream, { judge, skip, back, cancel }) {
+  let last = {};
+  /** The second tap of a double tap would judge a sample that nobody has seen. */
+  const say = (said) => (event) => {
+    const tap = { said: JSON.stringify(said), time: event.timeStamp };
+    if (event.detail === 2 || (tap.said === last.said && tap.time - last.time < DOUBLE_TAP_MS))
+      return;
+    last = tap;
+    judge(said);
+  };
   const keyed = (selector, key, text, onclick) =>
     h(
       selector,
       { type: "button", "aria-keyshortcuts": key, onclick },
       text,
-      h("kbd", { "aria-hidden": "true" }, key),
+      h("kbd", { "aria-hidden": "true" }, key.slice(0, 3)),
     );
   const label = h("input", {
     list: "labels",
@@ -26,37 +49,36 @@ export function verdictControls({ judge, skip, back }) {
   });
   const onsubmit = (event) => {
     event.preventDefault();
-    judge({ label: label.value.trim() });
+    const said = { label: label.value.trim() };
     label.value = "";
     label.blur();
+    judge(said);
   };
   const [known, quick] = [h("datalist", { id: "labels" }), h("div.tools")];
-  const backButton = keyed("button.quiet", "B", "Back", back);
+  const skipButton = keyed("button.quiet", "S", "Skip", () => ((last = {}), skip()));
+  const backButton = keyed("button.quiet", "B", "Back", () => ((last = {}), back()));
+  const cancelButton = keyed("button", "Escape", "Cancel", cancel);
+  const needSample = [
+    h(
+      "fieldset.contents",
+      keyed("button.right", "R", "Right", say({ verdict: "right" })),
+      keyed("button.wrong", "W", "Wrong", say({ verdict: "wrong" })),
+      h("form", { onsubmit }, label, h("kbd", { "aria-hidden": "true" }, "L"), known),
+      skipButton,
+    ),
+    h("fieldset.contents", quick),
+  ];
   const element = h(
     "div.stack.verdicts",
-    h(
-      "div.tools",
-      keyed("button.right", "R", "Right", () => judge({ verdict: "right" })),
-      keyed("button.wrong", "W", "Wrong", () => judge({ verdict: "wrong" })),
-      h("form", { onsubmit }, label, h("kbd", { "aria-hidden": "true" }, "L"), known),
-      keyed("button.quiet", "S", "Skip", skip),
-      backButton,
-    ),
-    quick,
+    h("div.tools", needSample[0], cancelButton, backButton),
+    needSample[1],
   );
 
   function onKey(event) {
     if (!element.isConnected) return removeEventListener("keydown", onKey);
-    if (
-      event.ctrlKey ||
-      event.metaKey ||
-      event.altKey ||
-      event.repeat ||
-      event.target.matches("input")
-    )
-      return;
-    const shortcut = `[aria-keyshortcuts="${CSS.escape(event.key.toUpperCase())}"]`;
-    const control = element.querySelector(shortcut);
+    const typing = event.target.matches("input, dialog *");
+    if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || typing) return;
+    const control = element.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}" i]`);
     if (!control?.checkVisibility()) return;
     event.preventDefault();
     if (control === label) label.focus();
@@ -64,20 +86,20 @@ export function verdictControls({ judge, skip, back }) {
   }
   addEventListener("keydown", onKey);
 
-  // A label keeps its digit while the tab is open, so that fingers can learn it.
-  const labels = new Set();
   return {
     element,
-    update(names, canGoBack) {
-      for (const name of names) labels.add(name);
+    update({ labels, sample, correcting, canGoBack }) {
+      for (const group of needSample) group.disabled = !sample;
       backButton.disabled = !canGoBack;
+      cancelButton.hidden = !correcting;
+      const inUse = new Set(labels);
+      const button = (name, i) =>
+        inUse.has(name) && keyed("button", `${i + 1}`, h("bdi", name), say({ label: name }));
+      fill(quick, assignDigits(stream, inUse).map(button));
       fill(
         known,
-        [...labels].map((value) => h("option", { value })),
+        [...inUse].map((value) => h("option", { value })),
       );
-      const button = (name, i) =>
-        keyed("button", `${i + 1}`, h("bdi", name), () => judge({ label: name }));
-      fill(quick, [...labels].slice(0, QUICK_LABELS).map(button));
     },
   };
 }

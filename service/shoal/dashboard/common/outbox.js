@@ -1,0 +1,89 @@
+// Names, verdicts and labels on their way to the service. They are sent one at a time, in order,
+// and are kept through a lost connection and a reload. Each is safe to send twice.
+
+import { Problem, call } from "./api.js";
+import { fill, h } from "./dom.js";
+import { plural } from "./format.js";
+import { keep, recall } from "./storage.js";
+
+const RETRY_MS = 2000;
+const SLOW_MS = 500;
+
+const waiting = recall("outbox", sessionStorage) ?? [];
+const refused = new Set();
+const callbacks = new WeakMap();
+let sending = null;
+let obstacle = null;
+let slow = false;
+let retry;
+
+/** Queue a request. `what` names it for the user. Gives `{ answer }` or `{ error }` once sent. */
+export function save(what, method, path, body) {
+  const change = { what, method, path, body };
+  waiting.push(change);
+  flush();
+  return new Promise((resolve) => callbacks.set(change, resolve));
+}
+
+/** The body that was last queued for a path, if it has not been saved yet. */
+export const unsaved = (path) => waiting.findLast((change) => change.path === path)?.body;
+
+/** Waits for what is queued, so that another request comes after it. */
+export async function allSaved() {
+  await flush();
+  if (obstacle) throw obstacle;
+}
+
+function flush() {
+  keep("outbox", waiting, sessionStorage);
+  show();
+  return (sending ??= sendAll().finally(() => (sending = null)));
+}
+
+async function sendAll() {
+  clearTimeout(retry);
+  const patience = setTimeout(() => ((slow = true), show()), SLOW_MS);
+  while (waiting.length && (await sendFirst())) show();
+  if (waiting.length) retry = setTimeout(flush, RETRY_MS);
+  clearTimeout(patience);
+  slow = false;
+  show();
+}
+
+/** Whether the first change is off the queue, saved or refused. */
+async function sendFirst() {
+  const [change] = waiting;
+  let outcome;
+  try {
+    outcome = { answer: await call(change.method, change.path, change.body) };
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    if (error.passing || error.status === 401) return !(obstacle = error);
+    refused.add(`${change.what} was not saved. ${error.message}`);
+    outcome = { error };
+  }
+  obstacle = null;
+  waiting.shift();
+  keep("outbox", waiting, sessionStorage);
+  callbacks.get(change)?.(outcome);
+  return true;
+}
+
+function show() {
+  const changes = plural(waiting.length, "change");
+  const failure = (text) => {
+    const onclick = () => (refused.delete(text), show());
+    return h("p.toast.bad", text, " ", h("button.link", { onclick }, "Dismiss"));
+  };
+  fill(
+    document.getElementById("unsaved"),
+    [...refused].map(failure),
+    obstacle
+      ? h("p.toast.bad", `${changes} not saved yet. Keep this page open: it keeps trying.`)
+      : slow && waiting.length > 0 && h("p.toast", `Saving ${changes}…`),
+  );
+}
+
+addEventListener("online", flush);
+addEventListener("beforeunload", (event) => waiting.length && event.preventDefault());
+if (waiting.length) flush();

@@ -145,10 +145,8 @@ def test_a_repeat_gets_the_first_answer_and_changes_nothing(http, stream, name):
 
 
 def test_a_repeat_makes_no_second_api_key_and_revives_none(tmp_path):
-    assert {name for name, r in CHANGING.items() if "/keys" in r.path} == {
-        "create_key",
-        "revoke_key",
-    }
+    on_keys = {name for name, route in CHANGING.items() if "/keys" in route.path}
+    assert on_keys == {"create_key", "revoke_key", "import_keys"}  # an import adds nothing twice
     variables = {"SHOAL_ADMIN_KEY": "an-admin-key", "SHOAL_REFIT_WORKERS": "0"}
     admin = {"Authorization": "Bearer an-admin-key"}
     with Service(tmp_path, env=variables) as service, service.client(headers=admin) as http:

@@ -47,14 +47,19 @@ def keep(service, http, name, algorithm):
     refit = stream.refit(method="ward", k=3, adopt=True)["id"]
     critiques = [{"seq": 198, "label": "idle"}, {"seq": 199, "verdict": "right", "labeller": "a"}]
     stream.call("POST", "/critiques", {"critiques": critiques})
+    stream.call("PUT", "/baseline", {})
+    stream.push(x[200:230])
     calls = [
-        ("POST", "/samples", x[200:].tolist()),  # a repeat, when it is opened
+        ("POST", "/samples", x[230:].tolist()),  # a repeat, when it is opened
         ("GET", "", None),
         ("GET", "/samples", None),
         ("GET", "/events", None),
         ("GET", "/critiques", None),
         ("GET", f"/refits/{refit}", None),
         ("GET", f"/refits/{refit}/labels", None),
+        ("GET", "/episodes", None),
+        ("GET", "/usage", None),
+        ("GET", "/baseline", None),
         ("POST", "/assign", regimes.tolist()),
     ]
     answered = [(*call, ask(http, name, *call)) for call in calls]
@@ -83,6 +88,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
         names = {f"format-{FORMAT}-{each}": each for each in get_args(Algorithm)}
         kept = {name: keep(service, service.client(), name, each) for name, each in names.items()}
+        heads = [service.store(name).hget(key(name, Part.HEAD), "checkpoint") for name in names]
+    assert not all(head.startswith(b"240:") for head in heads), "no stream has a tail"
     packed = gzip.compress(msgspec.msgpack.encode(kept), mtime=0)
     (FOLDER / f"format-{FORMAT}.msgpack.gz").write_bytes(packed)
 

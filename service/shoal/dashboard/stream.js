@@ -21,6 +21,9 @@ const TABS = {
 
 /** What the tabs know of their stream. */
 class Stream {
+  /** Whether the times of the samples in view tell them apart. The signals find that out. */
+  timed = true;
+
   constructor(name) {
     this.name = name;
     this.path = streamPath(name);
@@ -91,7 +94,8 @@ function rateMeter(name) {
 function regime(stream) {
   const { cluster, since } = stream.state;
   if (since == null) return figure("Regime", "–");
-  const length = h("small", ` for ${duration(stream.latestTime - since)}`);
+  const length =
+    stream.latestTime > since && h("small", ` for ${duration(stream.latestTime - since)}`);
   const element = figure("Regime", [stream.chip(cluster), length], `Since ${clock(since)}`);
   element.classList.add("wide");
   return element;
@@ -99,7 +103,7 @@ function regime(stream) {
 
 function gauges(stream, perSecond) {
   const { state } = stream;
-  const score = h(state.score > 1 ? "span.problem" : "span", number(state.score));
+  const score = h(state.alarm || state.score > 1 ? "span.problem" : "span", number(state.score));
   const provisional = state.clusters.filter((cluster) => cluster.provisional).length;
   const settled = count(state.clusters.length - provisional);
   return [

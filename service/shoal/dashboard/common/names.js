@@ -30,7 +30,7 @@ export function nameTags(anchors, { x, y, cluster }, frame, width, height) {
       cluster[i] >= 0 &&
       cluster[i] !== anchor.id &&
       Math.abs(x[i] - anchor.x) * across < half + LINE / 2 &&
-      Math.abs(y[i] - place) * up < 1.5 * LINE;
+      Math.abs(y[i] - place) * up < 2.5 * LINE;
     const fits = (place) =>
       Math.abs(place - anchor.y) * up < 2.3 * LINE &&
       frame.y[0] < place &&

@@ -15,7 +15,9 @@ export const KINDS = { abnormal: "Abnormal", stuck: "Stuck sensor", silent: "Sil
 
 function explain({ feature, value, normal }, kind) {
   const [low, high] = normal ?? [];
-  const show = (reading) => number(reading, high - low);
+  // With enough digits to show on which side of its range the value lies.
+  const nearest = Math.min(Math.abs(value - low), Math.abs(value - high), high - low);
+  const show = (reading) => number(reading, Math.max(nearest, (high - low) / 100));
   const name = h("b", h("bdi", feature));
   if (kind === "stuck") return h("span", name, ` is frozen at ${show(value)}`);
   const usual = normal && [" ", h("small", `(normal ${show(low)} to ${show(high)})`)];
@@ -78,17 +80,23 @@ export async function setBaseline(stream, window, described) {
   return true;
 }
 
+/** An alarm with as much again on either side, as the API takes a span. */
+function around({ timed, state }, alarm) {
+  const [start, end] = timed
+    ? [alarm.start, alarm.end ?? Math.max(alarm.start, state.last_time)]
+    : [alarm.start_seq, alarm.end_seq ?? state.samples_seen];
+  const margin = Math.max(end - start, 30);
+  const [from, to] = [Math.max(0, start - margin), end + margin];
+  return timed ? { since: from, until: to } : { from_seq: from, to_seq: to };
+}
+
 /** `onshow` gets a span around an alarm, as the API takes it. */
 export function alarmList(stream, onshow) {
   let readAt;
 
   function row(first) {
     let alarm;
-    const show = () => {
-      const end = alarm.end ?? Math.max(alarm.start, stream.latestTime);
-      const margin = Math.max(end - alarm.start, 30);
-      onshow({ since: alarm.start - margin, until: end + margin });
-    };
+    const show = () => onshow(around(stream, alarm));
     const [when, why] = [h("small"), h("p.why")];
     const accept = acceptButton(stream, first, "button.link");
     const kind = h("b", KINDS[first.kind]);
@@ -96,10 +104,12 @@ export function alarmList(stream, onshow) {
     return {
       element: h("li", h("div.tools", kind, when, tools), why),
       update(latest) {
-        const { start, end, accepted } = (alarm = latest);
+        const { start, end, start_seq, end_seq, accepted } = (alarm = latest);
         kind.className = accepted ? "" : "problem";
         if (accept) accept.hidden = accepted;
-        const length = end == null ? "still on" : duration(end - start);
+        const lasted =
+          end > start ? duration(end - start) : plural(end_seq - start_seq + 1, "sample");
+        const length = end == null ? "still on" : lasted;
         fill(when, `${clock(start)}, ${length}`, accepted && ", accepted");
         fill(why, explanation(alarm, 2));
       },
@@ -127,7 +137,7 @@ export function alarmList(stream, onshow) {
     fill(
       about,
       baseline
-        ? `The baseline is ${plural(baseline.samples, "sample")}, from ${period(baseline.start, baseline.end)}.`
+        ? `The baseline is ${plural(baseline.samples, "sample")}, from ${baseline.end > baseline.start ? period(baseline.start, baseline.end) : clock(baseline.start)}.`
         : "Alarms need a baseline. Drag over a span of the signals in which the machine ran well.",
     );
     const change = open.length ? version : last_event;

@@ -81,7 +81,6 @@ export function liveTab(stream) {
           picker.check(),
           reading && signals.read(maxAge),
           reading && readPlane(maxAge),
-          alarms.read(),
           events.read(),
         ]);
         if (arrived || (reading && !picker.plane)) await drawMap();
@@ -91,7 +90,7 @@ export function liveTab(stream) {
       }
       if (reading)
         drawn = { state, until: performance.now() + MS_PER_SAMPLE * (plane?.spanned ?? 0) };
-      await usage.read();
+      await Promise.all([alarms.read(), usage.read()]);
       return picker.waiting ? 0.4 : undefined;
     },
   };

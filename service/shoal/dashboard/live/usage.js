@@ -1,7 +1,7 @@
 // Time in each regime, per day, hour or week of the viewer's own zone.
 
 import { get } from "../common/api.js";
-import { chart, colourOf, plain } from "../common/chart.js";
+import { chart, colour, colourOf, plain } from "../common/chart.js";
 import { fill, h } from "../common/dom.js";
 import { duration, plural } from "../common/format.js";
 import { NO_LOOK, swatch } from "../common/looks.js";
@@ -57,8 +57,7 @@ export function usageCard(stream, onchange) {
   element.classList.add("usage");
 
   function draw(usage, { seconds, text }) {
-    // Samples that all have one time last no time at all.
-    const measure = sum(usage, "seconds") ? "seconds" : "samples";
+    const measure = stream.timed && sum(usage, "seconds") ? "seconds" : "samples";
     const amount = (value) => (measure === "seconds" ? duration(value) : plural(value, "sample"));
     const regimes = regimesOf(stream, usage, measure);
     const periods = Map.groupBy(usage, ({ start }) => start);
@@ -80,7 +79,7 @@ export function usageCard(stream, onchange) {
         x: parts.map(([start]) => place(start)),
         y: parts.map(([, value]) => value / unit),
         width: 0.75,
-        marker: { color: colourOf(look) },
+        marker: { color: colourOf(look), line: { width: 0.5, color: colour("--card") } },
         hovertext: parts.map(
           ([start, value]) => `${plain(name)}<br>${named(start)}: ${amount(value)}`,
         ),

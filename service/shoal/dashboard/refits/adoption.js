@@ -23,7 +23,7 @@ function tally({ survivals, splits, merges, births, retirements }) {
     births.length && `${count(births.length)} new`,
     retirements.length && `${count(retirements.length)} retired`,
   ];
-  return `${parts.filter(Boolean).join(", ")}.`;
+  return `${parts.filter(Boolean).join("; ")}.`;
 }
 
 /** A line for each join, split and retirement, those of named clusters first. */

@@ -11,6 +11,7 @@ import { signalRow } from "./signal.js";
 import { bands, lanes, regimeName } from "./timeline.js";
 
 const TICK_PIXELS = 110;
+const LETTER_PIXELS = 7;
 const MOST_ALARMS = 500;
 
 export function signalsCard(stream, span, { tools, onchange }) {
@@ -63,7 +64,10 @@ export function signalsCard(stream, span, { tools, onchange }) {
     const { scale } = shown;
     const tick = ([value, text]) =>
       h("span", { style: { left: `${100 * scale.share(value)}%` } }, text);
-    fill(axis, scale.ticks(Math.max(3, Math.floor(axis.clientWidth / TICK_PIXELS))).map(tick));
+    const width = axis.clientWidth;
+    const ticks = scale.ticks(Math.max(4, Math.floor(width / TICK_PIXELS)));
+    const fits = ([value, text]) => (1 - scale.share(value)) * width > LETTER_PIXELS * text.length;
+    fill(axis, ticks.filter(fits).map(tick));
   }
   new ResizeObserver(drawAxis).observe(axis);
 
@@ -79,6 +83,7 @@ export function signalsCard(stream, span, { tools, onchange }) {
       const scale = new Scale(span.frame(readings));
       const standing = alarms.filter(({ accepted }) => !accepted);
       shown = { ...readings, scale, places: scale.timed ? readings.time : readings.seq };
+      if (readings.samples > 1) stream.timed = readings.timed;
       span.shows(scale);
       dragging.update(scale);
       fill(backdrop, bands(stream, scale, readings, standing));

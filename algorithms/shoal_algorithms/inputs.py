@@ -94,10 +94,12 @@ def _are_labels(second: Any) -> bool:
         return True
     if len(values) < 2 or np.any(values >= _EPOCH_SECONDS):
         return False
-    levels = np.unique(values)
-    if np.isin(levels, range(-1, _MOST_CLASSES)).all() and len(levels) < len(values):
-        return len(levels) > 1 or values.dtype.kind != "f"
-    return bool(np.mean(values[1:] < values[:-1]) > 0.1)
+    levels, falls = np.unique(values), np.count_nonzero(values[1:] < values[:-1])
+    if 1 < len(levels) < len(values) and np.isin(levels, range(-1, _MOST_CLASSES)).all():
+        return bool(falls or np.all(np.diff(levels) == 1))
+    # A clock may stumble, but over many samples it rises.
+    earlier, later = np.array_split(values, 2)
+    return bool(falls > max(20, len(values) / 4) and np.median(later) < np.quantile(earlier, 0.9))
 
 
 def _column_labels(x: Any) -> Sequence[Any] | None:

@@ -110,7 +110,10 @@ def test_labels_are_not_taken_for_times(y):
         fitted(FRAME, y)
 
 
-@pytest.mark.parametrize("times", [np.arange(200), np.arange(200) / 10, np.full(200, 60.0)])
+@pytest.mark.parametrize(
+    "times",
+    [np.arange(200), np.arange(200) + 3 * NOISE[:, 0], np.full(200, 60), 10 * np.sort(STATE)],
+)
 def test_times_may_still_come_second(times):
     assert fitted(FRAME, times).to_bytes() == fitted(times=times).to_bytes()
 

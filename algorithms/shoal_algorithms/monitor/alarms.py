@@ -16,8 +16,9 @@ from shoal_algorithms.monitor.chart import (
     LAST,
     MEAN,
     MOMENT_ROWS,
+    RESIDUALS,
     RUN,
-    SQUARES,
+    VARIANCE,
 )
 from shoal_algorithms.monitor.stays import NO_TIME
 
@@ -150,8 +151,13 @@ def accepting(baseline: Baseline, alarm: Alarm, clock: float) -> Baseline:
 
 def _summary(moments: Floats) -> Summary:
     counts = np.where(moments[COUNT] > 0, moments[COUNT], np.nan)
-    mean = np.where(moments[COUNT] > 0, moments[MEAN], np.nan)
-    return Summary(max(float(moments[COUNT].max()), 1), mean, *moments[SQUARES:] / counts)
+    mean, variance = np.where(moments[COUNT] > 0, moments[[MEAN, VARIANCE]], np.nan)
+    return Summary(
+        max(float(moments[COUNT].max()), 1),
+        mean,
+        variance,
+        moments[RESIDUALS] / counts,
+    )
 
 
 def _reading(feature: int, value: float, center: float, reach: float) -> Reading:

@@ -14,6 +14,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.moments import updated_moments
 from shoal_algorithms.monitor.stays import Records
 
 ALONE, GIVEN_OTHERS = 0, 1  # the two charts of a reading
@@ -21,7 +22,7 @@ ALONE, GIVEN_OTHERS = 0, 1  # the two charts of a reading
 LAST, RUN, FORMER, DISTANCE, CREEP, SMOOTHED, EXCESS, RANGE = 0, 1, 2, 4, 6, 8, 10, 12
 MEMORY_ROWS = 14
 # The rows of `moments` for one regime. RESIDUALS sums the squared distances GIVEN_OTHERS.
-COUNT, MEAN, SQUARES, RESIDUALS = 0, 1, 2, 3
+COUNT, MEAN, VARIANCE, RESIDUALS = 0, 1, 2, 3
 MOMENT_ROWS = 4
 
 SMOOTHING, RANGE_SMOOTHING, CREEP_SMOOTHING = 0.15, 0.05, 0.005
@@ -271,12 +272,11 @@ def _decide(state: np.void, score: float, cause: float) -> bool:
 
 @helper
 def _add_moments(moments: Floats, memory: Floats, inverse: Floats, sample: Floats) -> None:
-    """Welford's update."""
     for j in range(len(sample)):
         if not math.isnan(sample[j]):
             moments[COUNT, j] += 1
-            step = sample[j] - moments[MEAN, j]
-            moments[MEAN, j] += step / moments[COUNT, j]
-            moments[SQUARES, j] += step * (sample[j] - moments[MEAN, j])
+            moments[MEAN, j], moments[VARIANCE, j] = updated_moments(
+                moments[MEAN, j], moments[VARIANCE, j], sample[j], 1 / moments[COUNT, j]
+            )
             if inverse[j]:
                 moments[RESIDUALS, j] += (memory[DISTANCE + GIVEN_OTHERS, j] / inverse[j]) ** 2

@@ -4,6 +4,7 @@ import math
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.moments import updated_moments
 from shoal_algorithms.online.search import moved
 from shoal_algorithms.online.table import Table
 
@@ -112,7 +113,7 @@ def tally(table: Table, row: int) -> float:
 
 @inline(fastmath=True)
 def pull(table: Table, row: int, x: Floats, share: float) -> None:
-    """Move a centre `share` of the way to x, and its variance with it (West's update)."""
+    """Move a centre `share` of the way to x, and its variance with it."""
     total = 0.0
     for j in range(len(x)):
         total += x[j]
@@ -121,9 +122,7 @@ def pull(table: Table, row: int, x: Floats, share: float) -> None:
     else:
         center, variance = table.center[row], table.variance[row]
         for j in range(len(x)):
-            gap = x[j] - center[j]
-            center[j] += share * gap
-            variance[j] = (1 - share) * (variance[j] + share * gap * gap)
+            center[j], variance[j] = updated_moments(center[j], variance[j], x[j], share)
     moved(table, row)
 
 
@@ -138,9 +137,9 @@ def _pull_with_gaps(table: Table, row: int, x: Floats, share: float) -> None:
             continue
         table.coverage[row, j] = before + share * (1 - before)
         own = share / table.coverage[row, j]
-        gap = x[j] - table.center[row, j]
-        table.center[row, j] += own * gap
-        table.variance[row, j] = max(1 - own, 0.0) * (table.variance[row, j] + own * gap * gap)
+        table.center[row, j], table.variance[row, j] = updated_moments(
+            table.center[row, j], table.variance[row, j], x[j], own
+        )
 
 
 @inline
@@ -161,9 +160,9 @@ def note_distance(table: Table, row: int, distance: float) -> None:
     if entry["count"] > 4 and entry["mean_distance"] > 0:
         distance = min(distance, novelty_radius(table, row))
     share = 1 / min(max(entry["count"] - 1, 1), RECENT)
-    gap = distance - entry["mean_distance"]
-    entry["mean_distance"] += share * gap
-    entry["distance_variance"] = (1 - share) * (entry["distance_variance"] + share * gap * gap)
+    entry["mean_distance"], entry["distance_variance"] = updated_moments(
+        entry["mean_distance"], entry["distance_variance"], distance, share
+    )
 
 
 @helper

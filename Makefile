@@ -8,7 +8,8 @@ run: .venv/installed redis
 	$(BIN)/shoal serve --demo
 
 test: .venv/installed-test redis
-	sh scripts/install-program.sh chromium & $(BIN)/python -m tests.warm_up && wait $$!
+	(sh scripts/install-program.sh chromium && sh scripts/install-program.sh mosquitto) & \
+	  $(BIN)/python -m tests.warm_up && wait $$!
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 test-cluster: .venv/installed-test redis

@@ -20,10 +20,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 
 from benchmarks.report import best_time, print_table
 from shoal.client import Client
-from shoal.formats import read_block
+from shoal.formats import read_table
+from shoal.formats.bodies import decompressed
+from shoal.formats.schema.fields import Schema
+from shoal.formats.schema.reading import read_samples
 from tests.servers import Service
 
 FEATURES = [f"f{number}" for number in range(16)]
@@ -112,7 +116,7 @@ def time_bodies(service: Service) -> Iterator[list[str]]:
             bodies = [gzip.compress(body, 1) for body in bodies] if encoding else bodies
             path = "/write" if "/write" in name else f"/v1/streams/s{number}/samples"
             headers = {"Content-Type": media_type, "Content-Encoding": encoding}
-            reads[name] = partial(read_block, bodies[0], media_type, encoding)
+            reads[name] = reader(bodies[0], media_type, encoding)
             posts[name] = partial(post_next, http, path, headers, bodies)
         read, posted = medians(reads, rounds), medians(posts, rounds)
         for name in FORMATS:
@@ -124,6 +128,15 @@ def time_bodies(service: Service) -> Iterator[list[str]]:
                 f"{posted[name] * 1e3:.2f}",
                 *ratios,
             ]
+
+
+def reader(body: bytes, media_type: str, encoding: str) -> Callable[[], object]:
+    """Reads the body as a stream does that has seen its like."""
+
+    def read(schema: Schema) -> Schema:
+        return read_samples(read_table(decompressed(body, encoding), media_type), schema)[1]
+
+    return partial(read, read(Schema()))
 
 
 def post_next(http, path: str, headers: dict[str, str], bodies: list[bytes]) -> None:
@@ -181,6 +194,10 @@ def time_commands(service: Service) -> Iterator[list[str]]:
         yield timed(f"`shoal push`, {rows:,} rows of CSV", "push", f"csv-{rows}", path)
     path.write_text(f"{header}\n{lines * 10}")
     yield timed("`shoal push`, 1,000,000 rows of CSV", "push", "large", path)
+    parsing = best_time(lambda: pyarrow.csv.read_csv(path), 2)
+    yield ["`pyarrow.csv.read_csv` of that file", f"{parsing:.2f}", ""]
+    np.save(path := path.with_suffix(".npy"), np.tile(x, (10, 1)))
+    yield timed("`shoal push`, 1,000,000 rows of .npy", "push", "array", path)
     pd.DataFrame(np.tile(x, (10, 1)), columns=FEATURES).to_parquet(
         path := path.with_suffix(".parquet")
     )

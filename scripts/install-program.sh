@@ -1,8 +1,10 @@
 #!/bin/sh
-# Installs redis-server, chromium, firefox-esr or wrk, unless it is there already. Run from the checkout.
+# Installs redis-server, chromium, firefox-esr, mosquitto or wrk, unless it is there already.
+# Run from the checkout.
 set -eu
 program=$1
-PATH="$PATH:$PWD/.venv/bin"
+packages=$1
+PATH="$PATH:$PWD/.venv/bin:/usr/sbin"
 
 has() { command -v "$1" >/dev/null 2>&1; }
 
@@ -10,6 +12,7 @@ case $program in
   redis-server) has valkey-server && exit; formula=redis ;;
   chromium) has chromium-browser || has google-chrome && exit; formula="--cask chromium" ;;
   firefox-esr) has firefox && exit; formula="--cask firefox" ;;
+  mosquitto) packages="mosquitto mosquitto-clients"; formula=mosquitto ;;
   *) formula=$program ;;
 esac
 has "$program" && exit
@@ -23,8 +26,9 @@ elif has apt-get; then
   sudo=sudo
   [ "$(id -u)" = 0 ] && sudo=
   $sudo apt-get update -qq
+  # shellcheck disable=SC2086
   $sudo env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "$program" >/dev/null
+    apt-get install -y -qq --no-install-recommends $packages >/dev/null
 elif has brew; then
   echo "Installing $program with Homebrew"
   # shellcheck disable=SC2086

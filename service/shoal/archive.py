@@ -3,6 +3,7 @@
 stream.json       the format's version, and the stream's definition and counters
 model.bin         what `Model.to_bytes` gives, once the stream has features
 window/N.npy      stored samples from seq N on, and in window/N.json their labels
+window/N.tags     their tags as JSON, if they have any
 parts/P/N.msgpack each other key that the stream has in Redis, a page at a time
 
 Format 1 had no parts/. Its events were in stream.json, and its critiques in critiques.json.
@@ -19,8 +20,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from shoal.block import Tags
 from shoal.errors import Invalid, Malformed
-from shoal.formats.npy import array_in
+from shoal.formats.readers.npy import array_in
 from shoal.limits import MAX_BODY_BYTES
 from shoal_algorithms.model import Model
 
@@ -79,11 +81,15 @@ class Writer:
         self._zip.writestr("stream.json", msgspec.json.encode(contents))
         self._zip.writestr("model.bin", model)
 
-    def add_samples(self, seq: int, rows: NDArray[np.void], labels: Sequence[str | None]) -> None:
+    def add_samples(
+        self, seq: int, rows: NDArray[np.void], labels: Sequence[str | None], tags: Sequence[Tags]
+    ) -> None:
         array = io.BytesIO()
         np.save(array, rows, allow_pickle=False)
         self._zip.writestr(f"window/{seq}.npy", array.getvalue())
         self._zip.writestr(f"window/{seq}.json", msgspec.json.encode(labels))
+        if any(tags):
+            self._zip.writestr(f"window/{seq}.tags", msgspec.json.encode(tags))
 
     def add_page(self, part: str, number: int, page: object) -> None:
         self._zip.writestr(f"parts/{part}/{number}.msgpack", msgspec.msgpack.encode(page))
@@ -122,16 +128,19 @@ class Reader:
             if name.startswith("parts/"):
                 yield name.split("/")[1], self._read(name)
 
-    def samples(self) -> Iterator[tuple[int, NDArray[Any], list[str | None]]]:
-        for name in self._zip.namelist():
+    def samples(self) -> Iterator[tuple[int, NDArray[Any], list[str | None], list[Tags]]]:
+        names = dict.fromkeys(self._zip.namelist())
+        for name in names:
             if name.startswith("window/") and name.endswith(".npy"):
                 stem = name.removesuffix(".npy")
                 named = self._read(f"{stem}.json", MAX_BODY_BYTES)
                 labels = msgspec.json.decode(named, type=list[str | None])
+                tags = self._read(f"{stem}.tags") if f"{stem}.tags" in names else b"[]"
                 yield (
                     int(stem.removeprefix("window/")),
                     array_in(self._read(name, MAX_BODY_BYTES)),
                     labels,
+                    msgspec.json.decode(tags, type=list[Tags]),
                 )
 
     def _read(self, name: str, most: int = _LARGEST_MEMBER) -> bytes:

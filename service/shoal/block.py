@@ -1,20 +1,33 @@
-"""Samples as a body or a file brought them, before they meet a stream's features."""
+"""Samples in a stream's features, as its schema read them from a table."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+Tags = dict[str, Any] | None
+
+
+class FileMark(NamedTuple):
+    """How far a file with times has been pushed, by which its rows are known if they come again."""
+
+    earliest: float
+    latest: float
+    time: float
+    digest: Annotated[str, msgspec.Meta(max_length=32)]
+    """With `time`, of the last sample that was pushed."""
+    file: Annotated[str, msgspec.Meta(max_length=32)]
+    """The same for all batches of one push."""
 
 
 @dataclass(slots=True)
 class Block:
     values: NDArray[np.float64]
-    """Shape (samples, fields), C order. NaN is a missing reading; infinity never occurs."""
+    """Shape (samples, features), C order. NaN is a missing reading; infinity never occurs."""
 
-    names: tuple[str, ...] | None = None
-    """One per column, or None where the columns go by position."""
+    names: tuple[str, ...]
 
     times: NDArray[np.float64] | None = None
     """Seconds since the epoch, one per sample. NaN or None means the time of arrival."""
@@ -25,13 +38,16 @@ class Block:
     skipped: dict[str, int] = field(default_factory=dict)
     """How many rows of a table were no samples, by what they were: "note", "summary"."""
 
-    source: Mapping[str, Sequence[Any] | NDArray[Any]] = field(default_factory=dict)
-    """Every field's cells as they came, for writing the rows out again beside their answers."""
+    tags: list[Tags] | None = None
+
+    kept: NDArray[np.intp] | None = None
+    """The table's rows that these samples are, if not all."""
 
     def rows(self, chosen: NDArray[np.intp]) -> Self:
         return replace(
             self,
             values=self.values[chosen],
             times=None if self.times is None else self.times[chosen],
-            source={name: [cells[row] for row in chosen] for name, cells in self.source.items()},
+            tags=self.tags and [self.tags[row] for row in chosen],
+            kept=chosen if self.kept is None else self.kept[chosen],
         )

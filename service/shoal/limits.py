@@ -2,9 +2,15 @@
 
 MAX_BODY_BYTES = 32 * 2**20  # as sent, and again once decompressed
 MAX_ROWS = 100_000
-MAX_FEATURES = 1024
+MAX_FEATURES = 4096
 MAX_VALUES = 4 * 2**20  # rows times features, which a sparse body could otherwise blow up
 MAX_NAME_LENGTH = 200
+MAX_TAGS = 32  # fields, in a stream
+MAX_TAG_LENGTH = 2**14
+MAX_STATES = 64  # values of one field
+MAX_FEATURE_CHANGES = 2000  # in a stream's life
+MAX_WORKBOOK_BYTES = 2**30  # unpacked
+MAX_WORKBOOK_CELLS = 2**25
 MAX_LINE_LENGTH = 2**18  # of CSV or line protocol
 MAX_SERIES = 10_000  # streams that one InfluxDB write reaches
 

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 import numpy as np
 import orjson
 
-from shoal.block import Block
 from shoal.engine.ingest import Push
 from shoal.engine.streams import Streams
+from shoal.formats.readers.npy import table_from_array
 from shoal.settings import ServerSettings
 from shoal.store.connection import connect
 from shoal.store.idempotency import Conditions
@@ -20,7 +20,9 @@ async def writer(url):
 
 
 async def answers(streams, x, times=None, once=None, stream="s"):
-    reply = await streams.under(Conditions(once)).push(stream, Push(Block(x, None, times), 2e9))
+    table = table_from_array(x)
+    table.times = times
+    reply = await streams.under(Conditions(once)).push(stream, Push(table, 2e9))
     return orjson.loads(reply)
 
 

@@ -1,6 +1,6 @@
 """Critiques: send verdicts, list them, and ask which samples are most worth one."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
@@ -74,6 +74,7 @@ class ReviewSample(BaseModel):
     novel: bool
     reason: Reason
     doubt: float = Field(description="From 0, settled by verdicts nearby, to 1.")
+    tags: dict[str, Any] | None
 
 
 class Review(BaseModel):
@@ -104,7 +105,7 @@ async def list_critiques(
     count = min(limit, await stored.count(streams.redis, name))
     await request.scope["share"].hold(count * (1024 + 96 * len(stream.features)))
     records = await stored.page(streams.redis, name, after, limit + 1)
-    rows = [row for record in records[:limit] for row in record.rows()]
+    rows = [row for record in records[:limit] for row in record.rows(stream.definition.in_features)]
     following = records[limit - 1].field if len(records) > limit else None
     return json_response({"features": stream.features, "critiques": rows, "next": following})
 

@@ -4,19 +4,27 @@ import time
 from functools import lru_cache
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel, Field, ValidationError
 from starlette.datastructures import QueryParams
 
 from shoal.api.access import Role, needs
-from shoal.api.dependencies import checked_name, stream_name, streams_for, streams_of
+from shoal.api.dependencies import (
+    checked_name,
+    stream_name,
+    streams_for,
+    streams_of,
+)
 from shoal.api.metrics import SAMPLES
 from shoal.api.problems import invalid
 from shoal.api.routing import DirectRoute, json_response, stream_router
 from shoal.engine import ingest
+from shoal.engine.features import file_marks
 from shoal.engine.ingest import Push
 from shoal.engine.offload import offload
-from shoal.formats import MEDIA_TYPES, ReadOptions, read_block
+from shoal.formats import DEFAULT_OPTIONS, MEDIA_TYPES, ReadOptions, read_table
+from shoal.limits import MAX_VALUES
 
 router = stream_router("samples", DirectRoute)
 
@@ -43,7 +51,7 @@ class Assignments(BaseModel):
     alarm: list[bool] | None = Field(None, description="With a baseline: an alarm is on.")
     memberships: Memberships | None = None
     left_out: dict[str, str] | None = Field(None, description="Fields passed over, and why.")
-    skipped: dict[str, int] | None = Field(None, description="CSV rows that were no samples.")
+    skipped: dict[str, int] | None = Field(None, description="Rows that were no samples.")
 
 
 class Answers(Assignments):
@@ -98,7 +106,7 @@ async def push_samples(request: Request) -> Response:
     name, push = await _read_push(request)
     streams = await streams_for(request)
     reply = await streams.push(name, push)
-    SAMPLES.inc(len(push.block.values))
+    SAMPLES.inc(len(push.table))
     return json_response(reply)
 
 
@@ -112,18 +120,38 @@ async def assign_samples(request: Request) -> Response:
     """Answer samples without learning from them or storing them."""
     name, push = await _read_push(request)
     streams = streams_of(request)
-    return json_response(await ingest.assign(await streams.read(name), push))
+    stream = await streams.read(name)
+    # A small body with few fields becomes a large block in a stream of many features.
+    await request.scope["share"].hold(24 * min(len(push.table) * len(stream.features), MAX_VALUES))
+    return json_response(await ingest.assign(stream, push))
+
+
+class SchemaState(BaseModel):
+    schema_: dict[str, Any] = Field(alias="schema", description="As in the stream's state.")
+    samples_seen: int
+    files: list[list[float | str]] = Field(description="How far `shoal push` got in recent files.")
+
+
+@router.get(
+    "/schema", dependencies=[needs(Role.PUSH), Depends(stream_name)], response_model=SchemaState
+)
+async def read_schema(request: Request) -> Response:
+    """The role of each field, and how its text is read. A key that can only push may ask."""
+    stream = await streams_of(request).read(checked_name(request.path_params["stream"]))
+    state = {"schema": stream.schema, "samples_seen": stream.stats.samples_seen}
+    return json_response(msgspec.json.encode(state | {"files": file_marks(stream)}))
 
 
 async def _read_push(request: Request) -> tuple[str, Push]:
     name = checked_name(request.path_params["stream"])
-    options = _options(request.scope["query_string"])
+    options = _options(query := request.scope["query_string"])
     body = await request.body()
     media_type = request.headers.get("content-type", "")
-    encoding = request.headers.get("content-encoding", "")
-    size = len(body) * (64 if encoding else 1)  # a guess at what it inflates to
-    block = await offload(size, lambda: read_block(body, media_type, encoding, options))
-    return name, Push(block, time.time(), options.memberships)
+    size = len(body) + (64 * body.count(b"\n") if 2**14 < len(body) < 2**20 else 0)  # short lines
+    table = await offload(size, lambda: read_table(body, media_type, options))
+    return name, Push(
+        table, time.time(), options.memberships, options if query else DEFAULT_OPTIONS
+    )
 
 
 @lru_cache(maxsize=256)

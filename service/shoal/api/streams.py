@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import Body, Header, Query, Request, Response
 from pydantic import Field
 
@@ -29,6 +30,9 @@ class StreamState(Gauges):
     settings: StreamSettings
     features: list[str] = Field(description="Empty until the first push, unless declared.")
     left_out: dict[str, str] = Field(description="Fields that were passed over, and why.")
+    schema_: dict[str, Any] = Field(
+        alias="schema", description="Each field's role, and how its text is read."
+    )
     scale: list[float] = Field(description="What each feature is divided by in a distance.")
     last_event: int = Field(description="The id of the latest event, or 0.")
     first_time: float | None = Field(description="The earliest sample time in its episodes.")
@@ -138,6 +142,7 @@ def state_response(stream: Stream, status: int = 200) -> Response:
         "settings": stream.settings.model_dump(),
         "features": stream.features,
         "left_out": stream.definition.left_out,
+        "schema": msgspec.to_builtins(stream.schema),
         **{gauge: getattr(stream.stats, gauge) for gauge in Gauges.model_fields},
         "scale": stream.model.scale if stream.model else [],
         "last_event": stream.stats.events,

@@ -39,6 +39,7 @@ class StoredSample(BaseModel):
     novel: bool
     current_cluster: int | None = Field(description="Under today's model; `null` if it retired.")
     current_label: str | None
+    tags: dict[str, Any] | None
 
 
 class Window(BaseModel):
@@ -82,6 +83,7 @@ def _records(model: Model, samples: Samples) -> list[dict[str, Any]]:
         rows["novel"].tolist(),
         _ids(now.cluster),
         now.label,
+        samples.tags,
     )
     fields = tuple(StoredSample.model_fields)
     return [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -8,24 +8,26 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 
-from shoal.block import Block
 from shoal.client import Answers
+from shoal.client.feed import Part
 from shoal.errors import Invalid
 from shoal.formats import writing
+from shoal.formats.table import listed
 
 
 class AnsweredRows:
-    """`fields` are those seen so far in the input. The first block fixes the columns."""
+    """The first rows fix the columns: the `fields` seen so far, of which `features` are numbers."""
 
-    def __init__(self, path: Path, source: BinaryIO, fields: Mapping[str, None]) -> None:
+    def __init__(self, path: Path, source: BinaryIO, features: set[str], is_split: bool) -> None:
         if path.exists() and os.path.samestat(path.stat(), os.fstat(source.fileno())):
             raise Invalid("--out names the file that is being read.", "Name another.")
         self._file = sys.stdout.buffer if str(path) == "-" else path.open("wb")
         is_parquet = path.suffix.lower() == ".parquet"
         self._table = writing.TableWriter(self._file, "parquet" if is_parquet else "csv")
-        self._fields = fields
+        self._features, self._is_split = features, is_split
         self._is_reading: dict[str, bool] = {}
-        self._with_time = False
+        self._with_time = self._with_score = False
+        self.fields: Mapping[str, None] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -35,28 +37,40 @@ class AnsweredRows:
         if self._file is not sys.stdout.buffer:
             self._file.close()
 
-    def write(self, block: Block, answers: Answers) -> None:
-        rows, width = block.values.shape
-        names = block.names or (() if block.source else [f"x{at}" for at in range(width)])
-        readings = dict(zip(names, block.values.T, strict=False))
+    def write(self, stream: str, part: Part, answers: Answers) -> None:
+        table, block = part.table, part.block
+        cells = (table if block.kept is None else table.take(block.kept)).columns()
+        readings = dict(zip(block.names, block.values.T, strict=True))
+        if table.typed and not table.named:
+            cells = {}
+        elif table.named:  # as the file spells them
+            folded = {name.casefold(): column for name, column in readings.items()}
+            readings = {name: readings.get(name, folded.get(name.casefold())) for name in cells}
         if not self._is_reading:
-            self._is_reading = {name: name in readings for name in [*self._fields, *readings]}
+            features = {name.casefold() for name in (*self._features, *block.names)}
+            unused = self._is_split or table.times is not None  # fields that no row here has
+            names = [n for n in self.fields if n in cells or not unused or n.casefold() in features]
+            self._is_reading = {n: n.casefold() in features for n in (names if cells else readings)}
             # As in SenML and line protocol, where the time is no field.
-            self._with_time = block.times is not None and block.source.keys() <= {
-                *names,
-                *block.left_out,
-            }
-        nothing = np.full(rows, np.nan)
+            self._with_time = table.times is not None and not np.isnan(table.times).all()
+            self._with_score = any(score is not None for score in answers.score)
+        nothing = [None] * len(block.values)
         data: dict[str, Any] = {
-            name: writing.numbers(readings.get(name, nothing))
+            name: writing.numbers(nothing if readings.get(name) is None else readings[name])
             if is_reading
-            else writing.texts(block.source.get(name, [None] * rows))
+            else writing.texts(listed(cells.get(name, nothing)))
             for name, is_reading in self._is_reading.items()
         }
-        times = nothing if block.times is None else block.times
-        before = {"time": writing.moments(times)} if self._with_time else {}
+        before = {"stream": writing.texts([stream] * len(nothing))} if self._is_split else {}
+        if self._with_time:
+            before["time"] = writing.moments(nothing if block.times is None else block.times)
         after = {"seq": writing.ids(answers.seq)} | writing.answer_columns(
             answers.cluster, answers.label, answers.distance, answers.novel
         )
+        if self._with_score:
+            after |= {
+                "score": writing.numbers(answers.score),
+                "alarm": writing.truths(answers.alarm),
+            }
         self._table.write(writing.beside(data, before, after))
         self._file.flush()

@@ -17,8 +17,8 @@ def push(
         str,
         typer.Argument(
             metavar="FILE",
-            help="CSV, TSV, JSON, NDJSON, SenML, line protocol (each gzipped or not), Parquet or "
-            ".npy. With -, standard input is followed until it ends.",
+            help="CSV, TSV, JSON, NDJSON, SenML, line protocol (each gzipped or not), Parquet, "
+            ".npy or .xlsx. With -, standard input is followed until it ends.",
         ),
     ],
     url: Url = DEFAULT_URL,
@@ -57,8 +57,36 @@ def push(
     encoding: Annotated[
         str | None, typer.Option(metavar="NAME", help="If not UTF-8: cp1252 or utf-16, say.")
     ] = None,
+    name_field: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="With a row per reading: which it is.")
+    ] = None,
+    value_field: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="With a row per reading: its value.")
+    ] = None,
+    tags: Annotated[
+        Columns, typer.Option(metavar="COLUMN", help="Store it with each sample, unclustered.")
+    ] = None,
+    rates: Annotated[
+        Columns, typer.Option(metavar="COLUMN", help="A running total, whose rate is the reading.")
+    ] = None,
+    states: Annotated[
+        Columns, typer.Option(metavar="COLUMN", help="Text whose every value is a state.")
+    ] = None,
+    split_by: Annotated[
+        Columns, typer.Option(metavar="COLUMN", help="Make a stream for each of its values.")
+    ] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a workbook with several tables.")
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also send the rows that were pushed before.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show each field's role, and send nothing.")
+    ] = False,
 ) -> None:
     """Push samples from a file or standard input, and show the clusters."""
+    from shoal.cli.checking import Order
     from shoal.cli.pushing import push_file, read_options
 
     options = read_options(
@@ -70,6 +98,12 @@ def push(
         date_order=date_order,
         decimal=decimal,
         encoding=encoding,
+        name_field=name_field,
+        value_field=value_field,
+        tags=tags,
+        rates=rates,
+        states=states,
     )
+    order = Order(stream, options, split_by or (), sheet, out, again, dry_run)
     with open(sys.stdin.fileno() if file == "-" else file, "rb") as source:  # noqa: PTH123
-        push_file(stream, source, options, out, url, key)
+        push_file(order, source, url, key)

@@ -2,79 +2,74 @@
 
 import io
 import os
+import pickle
 import sys
+import tempfile
 import time
-from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from dataclasses import replace
+from functools import cache
+from typing import IO, Any
+from urllib.parse import quote
 
+import msgspec
 import numpy as np
 import typer
 from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from shoal.block import Block
-from shoal.cli.common import connect, print_error
+from shoal.cli.answered_rows import AnsweredRows
+from shoal.cli.checking import Known, Order, Take, Target, Targets, check_file
+from shoal.cli.common import connect, print_error, printable
+from shoal.cli.schema_report import print_schema
 from shoal.cli.tables import console, print_clusters, print_left_out
 from shoal.client import Client
-from shoal.errors import Forbidden, Invalid, ShoalError
-from shoal.formats.files import SampleFile
+from shoal.client.feed import Part
+from shoal.errors import (
+    Forbidden,
+    Invalid,
+    NotFound,
+    ShoalError,
+    Unauthenticated,
+    Unavailable,
+    first_fault,
+)
+from shoal.formats.files.source import Source
 from shoal.formats.options import ReadOptions
-from shoal.limits import MAX_ROWS
-
-if TYPE_CHECKING:
-    from shoal.cli.answered_rows import AnsweredRows
+from shoal.formats.schema.fields import DEVICES
+from shoal.formats.schema.reading import placed
+from shoal.formats.table import Table
 
 _FILE_RETRIES = 12  # most of a minute, which outlasts a restart
 _BRIDGE_RETRIES = sys.maxsize
-_USUAL_SENTINELS = (-99, -99.9, -127, -200, -999, -999.9, -9999, -32768, -99999)
+_SHOWN_STREAMS = 5
 
 
 def read_options(**given: Any) -> ReadOptions:
     try:
         return ReadOptions(**{name: value for name, value in given.items() if value})
     except ValidationError as error:
-        first = error.errors()[0]
-        message = first["msg"].removeprefix("Value error, ")
-        raise typer.BadParameter(message, param_hint=f"--{first['loc'][0]}") from None
+        field, message = first_fault(error)
+        raise typer.BadParameter(message, param_hint=f"--{field}") from None
 
 
-def push_file(
-    stream: str,
-    file: io.BufferedReader,
-    options: ReadOptions,
-    out: Path | None,
-    url: str,
-    key: str | None,
-) -> None:
-    with connect(url, key) as quick:
-        quick.request("GET", "/healthz")  # a wrong address is told at once, not after the retries
-    retries = _FILE_RETRIES if file.seekable() else _BRIDGE_RETRIES
+def push_file(order: Order, file: io.BufferedReader, url: str, key: str | None) -> None:
+    if not order.dry_run:
+        with connect(url, key) as quick:
+            quick.request("GET", "/healthz")  # a wrong address is told at once, not after retries
+    retries = 0 if order.dry_run else _FILE_RETRIES if file.seekable() else _BRIDGE_RETRIES
     with Client(url, key, retries=retries) as client, ExitStack() as stack:
-        pusher = Pusher(client, stream, options, stack.enter_context(_progress()))
-        source = SampleFile(file, options)
-        if file.seekable():
-            pusher.check(source, file)
-        if out:
-            from shoal.cli.answered_rows import AnsweredRows  # Arrow is slow to import
-
-            pusher.rows = stack.enter_context(AnsweredRows(out, file, pusher.fields))
+        pusher = Pusher(client, order, file, stack)
         try:
-            if file.seekable():
-                pusher.send_while_reading(source)
-            else:
-                with suppress(KeyboardInterrupt):
-                    source.follow(pusher.send, pusher.warn)
+            targets = pusher.push_file() if file.seekable() else pusher.follow()
         except (ShoalError, KeyboardInterrupt):
             if pusher.sent:
                 typer.echo(f"Stopped after {pusher.sent:,} samples.", err=True)
             raise
         stack.close()
-        pusher.report(console(to_errors=str(out) == "-"))
+        pusher.report(targets, console(to_errors=str(order.out) == "-"))
 
 
 def _progress() -> Progress:
@@ -84,110 +79,183 @@ def _progress() -> Progress:
     return Progress(*columns, console=errors, transient=True, disable=hidden, redirect_stdout=False)
 
 
-def _likely_sentinels(block: Block) -> Iterator[float]:
-    lowest = np.fmin.reduce(block.values)
-    for column in np.flatnonzero(np.isin(lowest, _USUAL_SENTINELS)):
-        readings, low = block.values[:, column], float(lowest[column])
-        if not ((readings > low) & (readings < low / 2)).any() and (readings > low).any():
-            yield low
-
-
 class Pusher:
-    def __init__(self, client: Client, stream: str, options: ReadOptions, bar: Progress) -> None:
-        self._client, self._stream, self._options, self._bar = client, stream, options, bar
-        self._task = bar.add_task("Waiting for samples", total=None)
+    def __init__(
+        self, client: Client, order: Order, file: io.BufferedReader, stack: ExitStack
+    ) -> None:
+        self._client, self._order, self._file, self._stack = client, order, file, stack
+        self._options, self._bar = order.options, stack.enter_context(_progress())
+        self._task = self._bar.add_task("Waiting for samples", total=None)
         self._started = time.monotonic()
-        self._readings: set[str] = set()
-        self._left_out: dict[str, str] = {}
-        self._skipped: Counter[str] = Counter()
-        self._suspects: set[float] = set()
-        self._novel = self._refused = 0
+        self._look_up = cache(self._ask)
+        self._rows: AnsweredRows | None = None
+        self._novel = self._alarms = self._refused = self._repeated = self._overlapping = 0
         self.sent = 0
-        self.fields: dict[str, None] = {}
-        self.rows: AnsweredRows | None = None
 
-    def check(self, source: SampleFile, file: BinaryIO) -> None:
-        size = os.fstat(file.fileno()).st_size
-
-        def note(block: Block) -> None:
-            self._note_fields(block)
-            self._suspects.update(_likely_sentinels(block))
-            self._bar.update(self._task, description="Checking", completed=file.tell(), total=size)
-
-        self._bar.reset(self._task, total=source.check(note))
-        self._check_options()
-
-    def _note_fields(self, block: Block) -> None:
-        self.fields |= dict.fromkeys(block.source)
-        self._readings.update(block.names or ())
-        self._left_out |= block.left_out
-
-    def _check_options(self) -> None:
-        """A misspelt --ignore would otherwise let its column in, unnoticed."""
-        others = {
-            name.casefold()
-            for name in [*self.fields, *self._left_out]
-            if name not in self._readings
-        }
-        for name in filter(None, [*self._options.ignore, self._options.time_field]):
-            if self.fields and name.strip().casefold() not in others:
-                listed = ", ".join(map(repr, list(self.fields)[:30]))
-                raise Invalid(f"There is no column {name!r}.", f"The columns are {listed}.")
-
-    def send_while_reading(self, source: SampleFile) -> None:
-        """One request at a time keeps the order; the next block is read meanwhile."""
-
-        def send(block: Block) -> None:
-            try:
-                self.send(block)
-            except ShoalError as error:
-                error.row = None if error.row is None else self.sent + error.row
-                raise
-
-        with ThreadPoolExecutor(1) as thread:
-            sending = thread.submit(lambda: None)
-            for block in source.blocks():
-                sending.result()
-                sending = thread.submit(send, block)
-            sending.result()
-
-    def send(self, block: Block) -> None:
-        answers = self._client.push(
-            self._stream, block, batch_size=min(len(block.values), MAX_ROWS)
+    def _ask(self, stream: str) -> Known:
+        absent = (
+            (NotFound, Unavailable, Forbidden, Unauthenticated) if self._order.dry_run else NotFound
         )
-        self._note_fields(block)
-        self._skipped.update(block.skipped)
+        try:
+            found = self._client.request("GET", f"/v1/streams/{quote(stream, safe='')}/schema")
+        except absent:
+            return Known()
+        files = [] if self._order.again else found["files"]
+        return msgspec.convert([found["schema"], found["samples_seen"], files], Known)
+
+    def push_file(self) -> Targets:
+        """The file is parsed once. Its samples wait on disk until all of it has proved sound."""
+        spool = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        size = os.fstat(self._file.fileno()).st_size
+
+        def keep(target: Target, part: Part) -> None:
+            if part.reduced and not self._order.out:
+                part = part._replace(table=part.reduced)
+            if not self._order.dry_run:
+                pickle.dump((target.name, target.samples, part), spool, 5)
+            self._bar.update(
+                self._task, description="Checking", completed=self._file.tell(), total=size
+            )
+
+        def start_over() -> Take:
+            spool.truncate(spool.seek(0))
+            return keep
+
+        targets = check_file(self._order, self._file, self._look_up, start_over)
+        self._options = targets.options
+        targets.check_options()
+        if self._order.dry_run:
+            return targets
+        self._open_out(targets)
+        self._bar.reset(self._task, total=sum(each.samples for each in targets.by_name.values()))
+        for name, start, part in _spooled(spool):
+            target = targets.by_name[name]
+            known, overlapping = target.pushed_before(part.block, start)
+            self._repeated += int(known.sum())
+            self._overlapping += overlapping
+            mark = target.mark_after(part.block)
+            if not known.all():
+                part = _rows_of(part, np.flatnonzero(~known)) if known.any() else part
+                table = replace(part.reduced or part.table, mark=mark)
+                self._send(target, part, table, start)
+        return targets
+
+    def follow(self) -> Targets:
+        """Send samples as they arrive. A line that is refused stops none of the others."""
+
+        def send(target: Target, part: Part) -> None:
+            if not self._order.dry_run:
+                self._open_out(targets)
+                self._send(target, part, part.table, 0)
+
+        def add(table: Table) -> None:
+            targets.add(table)
+            targets.flush()
+
+        def warn(error: ShoalError) -> None:
+            self._refused += 1
+            print_error(error, "Skipped")
+
+        targets = Targets(self._order, self._look_up, send)
+        with suppress(KeyboardInterrupt):
+            Source(self._file, self._options, add, warn).read()
+        return targets
+
+    def _open_out(self, targets: Targets) -> None:
+        if self._order.out and not self._rows:
+            features = {n for each in targets.by_name.values() for n in each.feed.schema.features}
+            rows = AnsweredRows(self._order.out, self._file, features, bool(self._order.split_by))
+            self._rows = self._stack.enter_context(rows)
+            self._rows.fields = targets.fields
+
+    def _send(self, target: Target, part: Part, table: Table, start: int) -> None:
+        is_raw = part.reduced is None or not self._file.seekable()
+        options = (
+            self._options.model_dump(exclude_defaults=True, exclude={"encoding"}) if is_raw else {}
+        )
+        try:
+            answers = self._client.push(target.name, table, **options)
+        except ShoalError as error:
+            if placed(error, table).row is not None:
+                error.row = start + (error.row or 0)
+            raise
         self.sent += len(answers)
         self._novel += sum(answers.novel)
-        if self.rows:
-            self.rows.write(block, answers)
+        self._alarms += sum(answers.alarm)
+        if self._rows:
+            self._rows.write(target.name, part, answers)
         self._bar.update(self._task, description=f"Pushed {self.sent:,}", completed=self.sent)
 
-    def warn(self, error: ShoalError) -> None:
-        self._refused += 1
-        print_error(error, "Skipped")
-
-    def report(self, output: Console) -> None:
-        if not self.sent:
+    def report(self, targets: Targets, output: Console) -> None:
+        streams = [each for each in targets.by_name.values() if each.samples]
+        if not streams:
+            targets.check_options()
             raise Invalid("There are no samples.", "Give at least one row with a reading.")
-        seconds = time.monotonic() - self._started
-        output.print(
-            f"Pushed {self.sent:,} samples to {self._stream} in {seconds:.1f} s; "
-            f"{self._novel:,} were novel."
-        )
-        print_left_out(
-            output, {n: why for n, why in self._left_out.items() if n not in self._readings}
-        )
-        if self._skipped:
-            counts = ", ".join(f"{why} ({count:,})" for why, count in self._skipped.items())
-            output.print(f"Rows passed over: {counts}")
-        for value in sorted(self._suspects):
+        if self._order.dry_run:
+            for target in streams:
+                print_schema(output, target)
+            output.print("Nothing was sent.")
+        else:
+            self._report_push(streams, output)
+        if targets.skipped:
+            counts = ", ".join(f"{why} ({count:,})" for why, count in targets.skipped.items())
+            output.print(printable(f"Rows passed over: {counts}"))
+        for field in dict.fromkeys(
+            n for t in streams for n, why in t.left_out.items() if why == DEVICES
+        ):
+            if not self._order.split_by:
+                output.print(
+                    printable(f"{field} {DEVICES}: --split-by {field} gives each its own stream.")
+                )
+        for value in sorted({value for target in streams for value in target.sentinels}):
             output.print(
                 f"{value:g} lies far below the other readings, and was taken as one. If it marks "
                 f"a gap, push to a new stream with --missing {value:g}."
             )
         with suppress(Forbidden):  # a key may push and not read
-            print_clusters(output, self._client.state(self._stream))
-        self._check_options()  # a pipe could not be checked ahead
+            for target in streams[: 0 if self._order.dry_run else _SHOWN_STREAMS]:
+                if len(streams) > 1:
+                    output.print(f"\n{target.name}")
+                print_clusters(output, self._client.state(target.name))
+        targets.check_options()  # a pipe could not be checked ahead
         if self._refused:
             raise Invalid(f"{self._refused:,} lines were skipped, and the others were pushed.")
+
+    def _report_push(self, streams: list[Target], output: Console) -> None:
+        seconds = time.monotonic() - self._started
+        where = streams[0].name if len(streams) == 1 else f"{len(streams):,} streams"
+        output.print(
+            f"Pushed {self.sent:,} samples to {where} in {seconds:.1f} s; "
+            f"{self._novel:,} were novel."
+        )
+        if self._repeated:
+            output.print(
+                f"{self._repeated:,} samples were already pushed, and were skipped. "
+                "--again sends them once more."
+            )
+        if self._overlapping:
+            output.print(
+                f"{self._overlapping:,} samples fall within the time of a file that was already "
+                "pushed, and may now count twice."
+            )
+        if self._alarms:
+            output.print(
+                f"{self._alarms:,} samples came during an alarm. `shoal alarms` lists them."
+            )
+        features = {name for target in streams for name in target.feed.schema.features}
+        print_left_out(
+            output, {n: why for t in streams for n, why in t.left_out.items() if n not in features}
+        )
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[tuple[str, int, Part]]:
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        yield pickle.load(spool)
+
+
+def _rows_of(part: Part, rows: Any) -> Part:
+    block = part.block.rows(rows)
+    table = part.table.take(rows if part.table is part.reduced else block.kept)  # type: ignore[arg-type]
+    return Part(table, replace(block, kept=None), part.reduced and part.reduced.take(rows))

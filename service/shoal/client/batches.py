@@ -4,14 +4,17 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import chain, islice
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from shoal.block import Block
 from shoal.errors import Invalid
+from shoal.limits import MAX_BODY_BYTES
+
+if TYPE_CHECKING:
+    from shoal.formats.table import Table
 
 
 class Frame(Protocol):
@@ -19,11 +22,10 @@ class Frame(Protocol):
 
     @property
     def columns(self) -> Any: ...
-    def __getitem__(self, key: Any, /) -> Any: ...
     def __len__(self) -> int: ...
 
 
-Samples = Mapping[str, Any] | Iterable[Any] | NDArray[Any] | Frame | Block
+Samples = Mapping[str, Any] | Iterable[Any] | NDArray[Any] | Frame
 
 # Large enough that a request's fixed cost is small, small enough not to hold up other senders.
 _BATCH_ROWS, _BATCH_VALUES = 10_000, 250_000
@@ -38,64 +40,48 @@ def batch_rows(fields: int) -> int:
     return max(1, min(_BATCH_ROWS, _BATCH_VALUES // max(fields, 1)))
 
 
-def bodies(samples: Any, size: int | None) -> Iterator[Body]:
+def bodies(samples: Any, size: int | None, query: dict[str, Any]) -> Iterator[Body]:
     if isinstance(samples, str | bytes):
         raise Invalid("Text is not samples.", "Pass lists, dicts, an array or a DataFrame.")
     if isinstance(samples, Mapping):
         yield _json(dict(samples))
-    elif isinstance(samples, Block):
-        yield from bodies(_records(samples), size)
+    elif hasattr(samples, "columns"):
+        from shoal.client.frames import frame_tables  # most programs need not wait for these
+
+        yield from table_bodies(frame_tables(samples, query, size))
     elif isinstance(samples, np.ndarray) and not samples.dtype.hasobject:
         named = samples.dtype.names
         if samples.ndim != (1 if named else 2):
             yield _npy(samples)  # for the server to say what is wrong with it
             return
-        step = size or batch_rows(len(named) if named else samples.shape[1])
+        step = size or batch_rows(samples[:1].nbytes // 8 if named else samples.shape[1])
         yield from (_npy(samples[at : at + step]) for at in range(0, len(samples), step))
     else:
         rows = iter(samples)
         for first in rows:
-            step = size or batch_rows(len(first) if hasattr(first, "__len__") else 1)
+            step = size or batch_rows(_width(first))
             yield _json(list(chain([first], islice(rows, step - 1))))
 
 
-def frame_block(frame: Any, options: dict[str, Any]) -> Block:
-    """The whole frame is read before any of it is sent, so a bad cell changes nothing."""
-    from shoal.formats.options import ReadOptions  # most programs need not wait for these
-    from shoal.formats.records import block_from_columns
-
-    if len(set(map(str, frame.columns))) < len(frame.columns):
-        raise Invalid("Two columns have the same name.", "Rename one.")
-    columns = {str(name): _cells(frame[name]) for name in frame.columns}
-    index = getattr(frame, "index", None)
-    if index is not None and index.dtype.kind == "M":
-        columns = {str(index.name or "time"): _cells(index)} | columns
-    block = block_from_columns(columns, len(frame), ReadOptions(**options))
-    if block.names == tuple(map(str, range(len(frame.columns)))):
-        block.names = None  # pandas numbers the columns that nobody named
-    return block
+def _width(sample: Any) -> int:
+    """About how many numbers it is worth, with an embedding or a long text in one field."""
+    if isinstance(sample, Mapping):
+        return sum(map(_width, sample.values()))
+    if isinstance(sample, str):
+        return 1 + len(sample) // 16
+    return len(sample) if hasattr(sample, "__len__") else 1
 
 
-def _cells(column: Any) -> Any:
-    if getattr(column.dtype, "tz", None):
-        return column.to_numpy("M8[us]")
-    cells = column.to_numpy()
-    if cells.dtype.kind in "fiubMm":
-        return cells
-    return (column.to_numpy(object, na_value=None) if hasattr(column, "isna") else cells).tolist()
+def table_bodies(tables: "Iterable[Table]") -> Iterator[Body]:
+    from shoal.formats.readers.packed import MEDIA_TYPE, pack
 
-
-def _records(block: Block) -> NDArray[Any]:
-    """A record array, whose empty text fields tell the server what was left out."""
-    if block.names is None and block.times is None:
-        return block.values
-    names = block.names or tuple(f"x{column}" for column in range(block.values.shape[1]))
-    values = block.values
-    if block.times is not None:
-        names, values = ("time", *names), np.column_stack([block.times, values])
-    texts = [name for name, why in block.left_out.items() if why == "text" and name not in names]
-    fields = [(name, "f8") for name in names] + [(name, "S0") for name in texts]
-    return np.ndarray(len(values), fields, np.ascontiguousarray(values))
+    for table in tables:
+        if len(content := pack(table)) <= MAX_BODY_BYTES or len(table) == 1:
+            yield Body(content, MEDIA_TYPE)
+        else:  # long texts
+            first, second = map(table.take, np.array_split(np.arange(len(table)), 2))
+            first.mark = None
+            yield from table_bodies([first, second])
 
 
 def _npy(array: NDArray[Any]) -> Body:

@@ -15,7 +15,7 @@ import httpx
 import orjson
 
 from shoal.client.answers import Answers
-from shoal.client.batches import Samples, bodies, encode, frame_block
+from shoal.client.batches import Samples, bodies, encode
 from shoal.client.link import BlockingLink, Link, explained
 from shoal.client.uploads import upload
 from shoal.errors import Conflict, Invalid, ShoalError, Unavailable
@@ -32,6 +32,13 @@ class Reading(TypedDict, total=False):
     time_field: str | None
     timezone: str | None
     date_order: Literal["dmy", "mdy", "ymd"] | None
+    decimal: Literal["point", "comma"] | None
+    keep: Sequence[str]
+    name_field: str | None
+    value_field: str | None
+    tags: Sequence[str]
+    rates: Sequence[str]
+    states: Sequence[str]
 
 
 class Times(TypedDict, total=False):
@@ -158,11 +165,8 @@ class AsyncClient:
             raise ValueError("batch_size must be at least 1")
         answers, query = Answers(), _given(reading)
         try:
-            if hasattr(samples, "columns"):
-                samples, query = frame_block(samples, query), {}
-            answers.left_out |= getattr(samples, "left_out", {})
             query |= {"memberships": True} if memberships else {}
-            for content, media_type in bodies(samples, batch_size):
+            for content, media_type in bodies(samples, batch_size, _given(reading)):
                 headers = {"Content-Type": media_type}
                 if key:
                     headers["Idempotency-Key"] = quote(f"{key}/{len(answers)}")

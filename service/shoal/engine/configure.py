@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from shoal.engine.features import set_schema
 from shoal.engine.stream import Stream, Transaction
-from shoal.engine.stream_settings import LIVE_SETTINGS, StreamSettings
+from shoal.engine.stream_settings import LIVE_SETTINGS, READING_SETTINGS, StreamSettings
 from shoal.engine.streams import Streams
 from shoal.engine.write_queue import Describe
 from shoal.errors import Conflict
+from shoal.formats.schema.fields import declared_in
 from shoal.store import window
 from shoal.store.keys import Part
 from shoal.store.snapshot import Write
@@ -44,7 +46,9 @@ def _copy(source: Stream, new: Stream) -> None:
                 field=name,
             )
     settings = source.settings.model_copy(update={"copy_of": source.name})
-    new.definition = source.definition.replace(uid=new.definition.uid, settings=settings)
+    new.definition = source.definition.replace(
+        uid=new.definition.uid, settings=settings, layouts=()
+    )
     new.model = source.model.fresh_copy() if source.model else None
     new.stats.clusters = source.stats.clusters
     _change(new, given)
@@ -62,10 +66,16 @@ async def change_settings(
 
 def _change(stream: Stream, changes: dict[str, Any]) -> bool:
     settings = stream.settings.changed(changes)
-    if not (differing := stream.settings.differences(settings)):
+    before = stream.settings
+    if not (differing := before.differences(settings)):
         return False
     if stream.model:
         learner_settings = LIVE_LEARNER_SETTINGS.intersection(differing)
         stream.model.change(**{name: getattr(settings, name) for name in learner_settings})
-    stream.definition = stream.definition.replace(settings=settings)
+    stream.definition = stream.definition.with_schema(stream.schema).replace(settings=settings)
+    if READING_SETTINGS.intersection(differing):
+        schema = stream.schema
+        dropped = set(map(schema.spelt, declared_in(before)))
+        declared = {name: role for name, role in schema.declared.items() if name not in dropped}
+        set_schema(stream, schema.configured(settings.features, declared | declared_in(settings)))
     return True

@@ -10,15 +10,14 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from shoal import limits
-from shoal.engine.features import values_for
+from shoal.engine.features import block_for
 from shoal.engine.history import pick_samples, scan_window
 from shoal.engine.offload import offload
 from shoal.engine.span import Span, WindowPart
 from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import Label
 from shoal.errors import Conflict, Gone, Invalid, NotFound, ShoalError
-from shoal.formats import DEFAULT_OPTIONS
-from shoal.formats.records import block_from_samples
+from shoal.formats.readers.records import table_from_samples
 from shoal.store import critiques as store
 from shoal.store import reviews
 from shoal.store.connection import Redis
@@ -96,7 +95,7 @@ async def apply(
     # Of several remarks by one labeller on one sample, only the last is ever in force.
     last = {(id(records[row]), each.labeller): row for row, each in enumerate(remarks)}
     rows = sorted(row for row in last.values() if _enter(records[row], remarks[row], now, row))
-    critiques = [_critique(records[row], remarks[row], spans.get(row)) for row in rows]
+    critiques = [_critique(stream, records[row], remarks[row], spans.get(row)) for row in rows]
     try:
         outcomes = await offload(_WORK_BYTES * len(rows), lambda: model.critique(critiques))
     except BadSample as error:
@@ -113,7 +112,7 @@ async def apply(
         if row not in heard:
             seq = stream.stats.samples_seen if record.seq is None else record.seq
             answered = -1 if record.cluster is None else record.cluster
-            present = model.revisit([_array(record.values)], [seq], [answered])
+            present = model.revisit([_array(stream, record)], [seq], [answered])
             heard[row] = Outcome("unchanged", answered, int(present.cluster[0]), present.label[0])
         effect, _, cluster, label = heard[row]
         results.append(
@@ -141,11 +140,13 @@ def _enter(record: Judged, remark: Remark, now: float, row: int) -> bool:
     return True
 
 
-def _critique(record: Judged, remark: Remark, drawn: Samples | None) -> Critique | verdicts.Span:
+def _critique(
+    stream: Stream, record: Judged, remark: Remark, drawn: Samples | None
+) -> Critique | verdicts.Span:
     if drawn is None:
         own = next(each for each in record.verdicts if each.labeller == remark.labeller)
         said = own.verdict, own.label, own.labeller
-        return Critique(_array(record.values), *said, record.seq, record.cluster)
+        return Critique(_array(stream, record), *said, record.seq, record.cluster)
     seqs, clusters = drawn.seq.tolist(), drawn.rows["cluster"].tolist()
     return verdicts.Span(drawn.values, seqs, remark.label, remark.labeller, clusters)
 
@@ -217,7 +218,7 @@ async def _records_for(
     ]
     fields = [record.field for record in blank]
     known, room = await store.read(redis, stream.name, fields), 0
-    if new := len(set(fields) - set(known)):
+    if new := len(set(fields) - (stored := set(known))):
         room = limits.MAX_CRITIQUED_SAMPLES - await store.count(redis, stream.name)
     if new > room:
         raise Conflict(
@@ -241,6 +242,8 @@ async def _records_for(
                 field="seq",
             )
         known.setdefault(record.field, record)
+    for field in known.keys() - stored:
+        known[field].layout = len(stream.definition.layouts)
     return [known[field] for field in fields]
 
 
@@ -255,7 +258,7 @@ def _sent_values(stream: Stream, remark: Remark, row: int) -> list[float | None]
     if remark.values is None:
         return []
     try:
-        return _listed(values_for(stream, block_from_samples([remark.values], DEFAULT_OPTIONS))[0])
+        return _listed(block_for(stream, table_from_samples([remark.values])).values[0])
     except ShoalError as error:
         raise Invalid(error.detail, error.remedy, row=row, field=error.field or "values") from None
 
@@ -264,5 +267,5 @@ def _listed(values: Floats) -> list[float | None]:
     return [None if math.isnan(value) else value + 0.0 for value in values.tolist()]
 
 
-def _array(values: list[float | None]) -> Floats:
-    return np.array(values, np.float64)
+def _array(stream: Stream, record: Judged) -> Floats:
+    return np.array(stream.definition.in_features(record.values, record.layout), np.float64)

@@ -1,82 +1,116 @@
-"""Matching a block's columns to a stream's features."""
+"""From a table to a stream's features, and changing those features on a running stream."""
 
+from typing import NamedTuple
+
+import msgspec
 import numpy as np
 
-from shoal.block import Block
+from shoal.block import Block, FileMark
 from shoal.engine.stream import Stream
-from shoal.errors import Invalid
+from shoal.errors import Conflict, Invalid
+from shoal.formats import DEFAULT_OPTIONS, ReadOptions
+from shoal.formats.schema.fields import EARLY_SAMPLES, Schema
+from shoal.formats.schema.reading import placed, read_samples
+from shoal.formats.table import Table
+from shoal.limits import MAX_FEATURE_CHANGES
+from shoal.store import window
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.errors import BadSample
+from shoal_algorithms.errors import BadSample, Refused
+from shoal_algorithms.model import Model
+
+_KEPT_MARKS = 256
 
 
-def names_of(block: Block) -> tuple[str, ...]:
-    return block.names or tuple(f"x{column}" for column in range(block.values.shape[1]))
+class Admitted(NamedTuple):
+    """Samples that the stream can take. Nothing has changed yet."""
+
+    block: Block
+    schema: Schema
+    model: Model
+    """The stream's own or, if the features differ, an empty one that has them."""
 
 
-def values_for(stream: Stream, block: Block) -> Floats:
-    """The block's readings in the order of the stream's features, fit for its model."""
-    features = stream.features
-    if block.names is None:
-        values = block.values
-        if values.shape[1] != len(features):
-            raise Invalid(
-                f"a sample has {values.shape[1]} values for the stream's {len(features)} features",
-                f"Send one value, or null, for each of: {_listed(features)}.",
-                row=0,
-            )
-    else:
-        values = block.values if block.names == features else _by_name(stream, block, block.names)
+def read_for(stream: Stream, table: Table, options: ReadOptions, seen: int) -> Admitted:
+    block, schema = read_samples(table, stream.schema, options, seen)
+    if stream.model and schema.features == stream.features:
+        return Admitted(block, schema, stream.model)
     try:
-        stream.require_model().check(values)
+        return Admitted(block, schema, Model(stream.settings, n_features=len(schema.features)))
+    except Refused:
+        if stream.model is None or seen >= EARLY_SAMPLES:
+            raise
+        # Its settings have no room for a further feature, which must not cost the sample.
+        return read_for(stream, table, options, EARLY_SAMPLES)
+
+
+def check(model: Model, block: Block, table: Table) -> None:
+    try:
+        model.check(block.values)
     except BadSample as error:
-        field = None if error.column is None else features[error.column]
-        raise Invalid(error.reason, row=error.row, field=field) from None
-    return values
+        field = None if error.column is None else block.names[error.column]
+        raise placed(Invalid(error.reason, row=error.row, field=field), table) from None
 
 
-def _by_name(stream: Stream, block: Block, names: tuple[str, ...]) -> Floats:
-    features = stream.features
-    column_of = {name.casefold(): column for column, name in enumerate(features)}
-    column_of |= {name: column for column, name in enumerate(features)}  # exact spelling wins
+def block_for(stream: Stream, table: Table, options: ReadOptions = DEFAULT_OPTIONS) -> Block:
+    """Samples that are not learned from, in the stream's features as they are."""
+    block, schema = read_samples(table, stream.schema, options, EARLY_SAMPLES)
+    if schema.rates:
+        to_rates(block, schema, stream.extras.get("totals"))
+    if stream.model:
+        if block.names != stream.features:
+            columns = [schema.column_of.get(name, -1) for name in stream.features]
+            block.values, block.names = window.selected(block.values, columns), stream.features
+        check(stream.model, block, table)
+    return block
 
-    def find(name: str) -> int | None:
-        return column_of.get(name, column_of.get(name.casefold()))
 
-    for name, reason in block.left_out.items():
-        if reason != "empty" and find(name) is not None:
-            raise Invalid(
-                f"{name!r} is a feature of this stream, but here it was read as {reason}",
-                "Send it as a number, or as null where the reading is missing."
-                if reason == "text"
-                else "Name it in the option `keep`.",
-                field=name,
-            )
-    sources: dict[int, int] = {}
-    for source, name in enumerate(names):
-        target = find(name)
-        if target in sources:
-            raise Invalid(f"{name!r} comes twice, in different letter case", field=name)
-        if target is not None:
-            sources[target] = source
-        elif stream.definition.left_out.get(name) == "row counter":
-            continue  # too few rows came this time to show it
-        elif stream.settings.features is None:
-            present = np.flatnonzero(~np.isnan(block.values[:, source]))
-            if len(present):
-                raise Invalid(
-                    f"{name!r} is not a feature of this stream, which has: {_listed(features)}",
-                    "Leave it out with option `ignore`, or declare `features` on a new stream.",
-                    row=int(present[0]),
-                    field=name,
-                )
-    if not sources:
-        raise Invalid(
-            "the samples have none of the stream's features", f"Send any of: {_listed(features)}."
+def to_rates(block: Block, schema: Schema, totals: bytes | None) -> bytes:
+    """Replaces running totals by their rise in a second, or in a sample that has no time.
+
+    A total that has fallen was reset at an unknown moment, so that one rate is missing.
+    Returns each field's last total and time, which the next call needs.
+    """
+    decode = msgspec.msgpack.Decoder(dict[str, tuple[float, float]]).decode
+    last = decode(totals) if totals else {}
+    times = np.full(len(block.values), np.nan) if block.times is None else block.times
+    block.values = block.values.copy()
+    for name in schema.rates:
+        column: Floats = block.values[:, schema.column_of[name]]
+        if len(rows := np.flatnonzero(~np.isnan(column))):
+            total, time = last.get(name, (np.nan, np.nan))
+            last[name] = float(column[rows[-1]]), float(times[rows[-1]])
+            rises, spans = np.diff(column[rows], prepend=total), np.diff(times[rows], prepend=time)
+            spans[np.isnan(times[rows])] = 1
+            known = (rises >= 0) & (spans > 1e-9) & (rises < 1e21)
+            column[rows] = np.divide(rises, spans, out=np.full(len(rows), np.nan), where=known)
+    return msgspec.msgpack.encode({name: last[name] for name in schema.rates if name in last})
+
+
+def set_schema(stream: Stream, schema: Schema) -> None:
+    """Where the features change, clusters keep their ids and names, and no row is rewritten."""
+    old, model, layouts = stream.schema, stream.model, stream.definition.layouts
+    anew = set(old.rates).symmetric_difference(schema.rates)  # a total is not its rate
+    columns = [-1 if name in anew else old.column_of.get(name, -1) for name in schema.features]
+    if model is None:
+        stream.model = Model(stream.settings, n_features=len(columns)) if columns else None
+    elif columns != list(range(len(old.features))):
+        if len(layouts) >= MAX_FEATURE_CHANGES:
+            raise Conflict("this stream's features have changed too often", "Start a new stream.")
+        layouts = window.layouts_after(
+            layouts, stream.stats.samples_seen, len(old.features), columns
         )
-    values = np.full((len(block.values), len(features)), np.nan)
-    values[:, list(sources)] = block.values[:, list(sources.values())]
-    return values
+        model.select_features(columns)
+        stream.extras["anchors"] = b""
+        settings = stream.settings.model_copy(update=dict(model.settings))  # some go by feature
+        stream.definition = stream.definition.replace(settings=settings)
+    stream.definition = stream.definition.with_schema(schema).replace(layouts=layouts)
 
 
-def _listed(features: tuple[str, ...]) -> str:
-    return ", ".join(features[:20]) + (", ..." if len(features) > 20 else "")
+def file_marks(stream: Stream) -> list[FileMark]:
+    stored = stream.extras.get("files")
+    return msgspec.msgpack.decode(stored, type=list[FileMark]) if stored else []
+
+
+def mark_file(stream: Stream, mark: FileMark) -> None:
+    others = [each for each in file_marks(stream) if each.file != mark.file]
+    stream.extras["files"] = msgspec.msgpack.encode([*others, mark][-_KEPT_MARKS:])

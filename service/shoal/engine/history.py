@@ -23,7 +23,10 @@ async def scan_window(redis: Redis, stream: Stream, span: Span) -> AsyncIterator
     since = -math.inf if span.since is None else span.since
     until = math.inf if span.until is None else span.until
     n_features = len(stream.features)
-    async for samples in window.scan(redis, stream.name, n_features, start, stop, arrived_after):
+    layouts = stream.definition.layouts
+    async for samples in window.scan(
+        redis, stream.name, n_features, start, stop, arrived_after, layouts
+    ):
         if span.since is not None or span.until is not None:
             times = samples.times
             samples = samples[(since <= times) & (times <= until)]
@@ -49,7 +52,9 @@ async def pick_samples(redis: Redis, stream: Stream, seqs: Iterable[int]) -> Sam
     kept = range(stream.window_start, stream.stats.samples_seen)
     wanted = np.array(sorted({seq for seq in seqs if seq in kept}), np.int64)
     n_features = len(stream.features)
-    return await window.pick(redis, stream.name, n_features, wanted, _oldest_arrival(stream))
+    return await window.pick(
+        redis, stream.name, n_features, wanted, _oldest_arrival(stream), stream.definition.layouts
+    )
 
 
 def _oldest_arrival(stream: Stream) -> float:

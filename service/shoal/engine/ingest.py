@@ -6,111 +6,126 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from shoal.block import Block
-from shoal.engine.features import names_of, values_for
+from shoal.block import Block, Tags
+from shoal.engine import features
+from shoal.engine.features import Admitted
 from shoal.engine.stream import Stream, Transaction
 from shoal.errors import ShoalError
+from shoal.formats import DEFAULT_OPTIONS, ReadOptions
+from shoal.formats.table import Table
 from shoal.store import window
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.model import Answers
 
-_MAX_LEFT_OUT = 64
 _TRIM_EVERY = 16  # samples; readers pass over those that wait to be trimmed
 
 
 class Push(NamedTuple):
-    block: Block
+    table: Table
     arrival: float
     memberships: bool = False
+    options: ReadOptions = DEFAULT_OPTIONS
+    read: Admitted | None = None
+    """The table as the stream reads it now, if that is known."""
+
+
+Run = list[tuple[int, Push, Block]]  # pushes with the same features, and their places in a group
 
 
 def learn(transaction: Transaction, pushes: Sequence[Push]) -> list[bytes | Exception]:
     """For each push its reply, or the error for which it alone was refused."""
     stream = transaction.stream
-    admitted = [_admit(stream, push) for push in pushes]
-    blocks = [values for values in admitted if not isinstance(values, Exception)]
-    if not blocks:
-        return [error for error in admitted if isinstance(error, Exception)]
-
-    first_seq, x = stream.stats.samples_seen, _joined(blocks)
-    taken = [push for push, v in zip(pushes, admitted, strict=True) if isinstance(v, np.ndarray)]
-    times = _times(taken)
-    answers = stream.require_model().partial_fit(x, times=times)
-    _store(transaction, x, times, answers, pushes[-1].arrival)
-
-    replies: list[bytes | Exception] = []
-    start = 0
-    for push, values in zip(pushes, admitted, strict=True):
-        if isinstance(values, Exception):
-            replies.append(values)
+    replies: list[bytes | Exception] = [b""] * len(pushes)
+    run: Run = []
+    seen = stream.stats.samples_seen
+    for place, push in enumerate(pushes):
+        try:
+            block, schema, model = push.read or features.read_for(
+                stream, push.table, push.options, seen
+            )
+            totals = schema.rates and features.to_rates(block, schema, stream.extras.get("totals"))
+            features.check(model, block, push.table)
+            if push.memberships:
+                model.memberships(block.values[:1])  # refuses, if this learner has none
+            if schema is not stream.schema:
+                if model is not stream.model:
+                    _learn_run(transaction, run, replies)
+                    run = []
+                features.set_schema(stream, schema)
+        except (ShoalError, Refused) as error:
+            replies[place] = error
             continue
-        reply = {"first_seq": first_seq + start, **_columns(answers, start, start + len(values))}
-        replies.append(_encode(reply, stream, push, values))
-        start += len(values)
+        if totals:
+            stream.extras["totals"] = totals
+        if push.table.mark:
+            features.mark_file(stream, push.table.mark)
+        run.append((place, push, block))
+        seen += len(block.values)
+    _learn_run(transaction, run, replies)
     return replies
+
+
+def _learn_run(transaction: Transaction, run: Run, replies: list[bytes | Exception]) -> None:
+    if not run:
+        return
+    stream, blocks = transaction.stream, [block for _, _, block in run]
+    first_seq, times = stream.stats.samples_seen, _times(run)
+    x = blocks[0].values if len(run) == 1 else np.concatenate([block.values for block in blocks])
+    answers = stream.require_model().partial_fit(x, times=times)
+    tags = None
+    if stream.schema.tags:
+        tags = [row for block in blocks for row in block.tags or [None] * len(block.values)]
+    _store(transaction, x, times, tags, answers, run[-1][1].arrival)
+    start = 0
+    for place, push, block in run:
+        stop = start + len(block.values)
+        reply = {"first_seq": first_seq + start, **_columns(answers, start, stop)}
+        replies[place], start = _encode(reply, stream, push, block), stop
 
 
 async def assign(stream: Stream, push: Push) -> bytes:
     """The reply to samples that are neither learned nor stored."""
-    if stream.model is None:
-        nothing = [None] * len(push.block.values)
-        unknown = dict.fromkeys(("cluster", "label", "distance"), nothing)
-        return orjson.dumps(unknown | {"novel": [True] * len(nothing)})
-    rows = len(push.block.values)
+    rows = len(push.table)
     own = stream.copy() if stream.pace.is_slow(rows) else stream  # a model serves one thread
 
     def answer() -> bytes:
-        values = values_for(own, push.block)
-        answers = own.require_model().predict(values)
-        return _encode(_columns(answers, 0, len(values)), own, push, values)
+        block = features.block_for(own, push.table, push.options)
+        if own.model is None:
+            nothing = [None] * len(block.values)
+            unknown = dict.fromkeys(("cluster", "label", "distance"), nothing)
+            return orjson.dumps(unknown | {"novel": [True] * len(nothing)})
+        answers = own.model.predict(block.values)
+        return _encode(_columns(answers, 0, len(block.values)), own, push, block)
 
     return await stream.pace.run(rows, answer)
 
 
-def _admit(stream: Stream, push: Push) -> Floats | Exception:
-    before = stream.definition, stream.model
-    try:
-        if stream.model is None:
-            stream.fix_features(names_of(push.block))
-        values = values_for(stream, push.block)
-        if push.memberships:
-            stream.require_model().memberships(values[:1])  # refuses, if this learner has none
-    except (ShoalError, Refused) as error:
-        stream.definition, stream.model = before
-        return error
-    known = stream.definition.left_out
-    if not push.block.left_out.keys() <= known.keys() and len(known) < _MAX_LEFT_OUT:
-        left_out = [item for item in push.block.left_out.items() if item[0] not in stream.features]
-        listed = list((known | dict(left_out)).items())[:_MAX_LEFT_OUT]
-        stream.definition = stream.definition.replace(left_out=dict(listed))
-    return values
-
-
-def _joined(blocks: list[Floats]) -> Floats:
-    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-
-
-def _times(pushes: list[Push]) -> Floats:
-    sizes = [len(push.block.values) for push in pushes]
-    times = np.array([push.arrival for push in pushes]).repeat(sizes)
+def _times(run: Run) -> Floats:
+    sizes = [len(block.values) for _, _, block in run]
+    times = np.array([push.arrival for _, push, _ in run]).repeat(sizes)
     start = 0
-    for push, size in zip(pushes, sizes, strict=True):
-        if (given := push.block.times) is not None:
+    for (_, _, block), size in zip(run, sizes, strict=True):
+        if (given := block.times) is not None:
             np.copyto(times[start : start + size], given, where=~np.isnan(given))
         start += size
     return times
 
 
 def _store(
-    transaction: Transaction, x: Floats, times: Floats, answers: Answers, now: float
+    transaction: Transaction,
+    x: Floats,
+    times: Floats,
+    tags: list[Tags] | None,
+    answers: Answers,
+    now: float,
 ) -> None:
     stream, stats = transaction.stream, transaction.stream.stats
     rows = np.empty(len(x), window.row_type(x.shape[1]))
     rows["values"], rows["time"] = x, times
     rows["cluster"], rows["distance"] = answers.cluster, answers.distance
     rows["novel"] = answers.novel
-    entries = window.append(stats.samples_seen, rows, answers.label, now)
+    entries = window.append(stats.samples_seen, rows, answers.label, now, tags)
     transaction.writes += entries
     stream.tail_entries += len(entries)
     stats.record(answers.novel, now)
@@ -134,12 +149,12 @@ def _columns(answers: Answers, start: int, stop: int) -> dict[str, Any]:
     return columns
 
 
-def _encode(reply: dict[str, Any], stream: Stream, push: Push, values: Floats) -> bytes:
+def _encode(reply: dict[str, Any], stream: Stream, push: Push, block: Block) -> bytes:
     if push.memberships:
-        clusters, probabilities = stream.require_model().memberships(values)
+        clusters, probabilities = stream.require_model().memberships(block.values)
         reply["memberships"] = {"clusters": clusters, "probabilities": probabilities}
-    if push.block.left_out:
-        reply["left_out"] = push.block.left_out
-    if push.block.skipped:
-        reply["skipped"] = push.block.skipped
+    if block.left_out:
+        reply["left_out"] = block.left_out
+    if block.skipped:
+        reply["skipped"] = block.skipped
     return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -1,5 +1,7 @@
 """Loading a stream: its checkpoint, and the window's tail learned once more."""
 
+import sys
+
 import numpy as np
 
 from shoal.engine.stream import Stream
@@ -75,6 +77,7 @@ def _learn_tail(stream: Stream, loaded: Loaded) -> None:
     while (changed_at := _first_change(model, x, times)) is not None and count:
         count = min(max(changed_at - first, 0), count - 1)
         x[count:] = np.nan
+        stream.tail_entries = sys.maxsize  # so that the next commit is a checkpoint
         stream.model = model = Model.from_bytes(saved)
 
 

@@ -49,6 +49,7 @@ def _choose(stream: Stream, samples: Samples, limit: int) -> list[dict[str, Any]
         {"seq": int(samples.seq[row]), "time": float(arrived["time"][row]), "values": x[row]}
         | {"cluster": int(now.cluster[row]), "label": now.label[row]}
         | {"novel": bool(arrived["novel"][row]), "reason": reason, "doubt": doubt}
+        | {"tags": samples.tags[row]}
         for at, reason, doubt in model.review(*asked)
         for row in [rows[at]]
     ]

@@ -1,22 +1,34 @@
 """Learning from one series of an InfluxDB write: each point once, and no fault stops the rest."""
 
 import hashlib
+import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import orjson
 
-from shoal.block import Block
+from shoal.engine.features import Admitted, read_for
 from shoal.engine.ingest import Push, learn
 from shoal.engine.offload import offload
 from shoal.engine.stream import Stream, Transaction
 from shoal.engine.streams import Streams
-from shoal.formats.blocks import check_shape
+from shoal.errors import Invalid, TooLarge
+from shoal.formats import DEFAULT_OPTIONS
+from shoal.formats.bodies import SEND_LESS
+from shoal.formats.schema.fields import NOT_A_FEATURE
+from shoal.formats.table import Table, listed
+from shoal.limits import MAX_VALUES
 from shoal.store import points
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import BadSample
+from shoal_algorithms.model import Model
+from shoal_algorithms.settings import MAX_MAGNITUDE
+
+_GAP = np.float64(np.nan).tobytes()
+_MOST_PARTS = 8
 
 
 class Written(NamedTuple):
@@ -25,84 +37,127 @@ class Written(NamedTuple):
     reason: str = ""
 
 
+class _Unusable(Invalid):
+    """No point of the series can be read. Raised so that no stream is made for it."""
+
+
 async def write_series(
-    streams: Streams, name: str, block: Block, stamps: Sequence[object]
+    streams: Streams, name: str, table: Table, stamps: Sequence[object]
 ) -> Written:
     """`stamps` are the points' times as they were sent, or None for a point without one."""
 
     async def apply(transaction: Transaction) -> bytes:
-        stream, stats = transaction.stream, transaction.stream.stats
-        if stream.model is None:
-            stream.fix_features(block.names or ())
-        fitted = _fitted(block, stream)
-        size = fitted.values.nbytes
-        usable, reason = await offload(4 * size, lambda: _usable(stream, fitted.values))
-        digests = await offload(4 * size, lambda: _digests(fitted.values, stamps))
-        earliest, latest = _span_ms(block)
-        if any(digests) and earliest <= stats.latest_point_ms:
-            seen = await points.read(streams.redis, name, earliest)
+        # Few fields in many points are a large block for a stream of many features.
+        step = MAX_VALUES // (len(transaction.stream.features) + len(table.names))
+        if len(table) <= step:
+            return orjson.dumps(tuple(await _write(streams, transaction, table, stamps, {})))
+        if len(table) > _MOST_PARTS * step:
+            raise TooLarge("The points are too many for a stream of so many features.", SEND_LESS)
+        repeats: dict[bytes, int] = {}
+        parts = []
+        for at in range(0, len(table), step):
+            part = table.take(np.arange(at, min(at + step, len(table))))
+            parts.append(await _write(streams, transaction, part, stamps[at : at + step], repeats))
+        taken, refused, reasons = zip(*parts, strict=True)
+        return orjson.dumps([sum(taken), sum(refused), max(reasons)])
+
+    try:
+        return Written(*orjson.loads(await streams.append(name, apply, table.nbytes)))
+    except _Unusable as error:
+        return Written(0, len(table), error.detail)
+
+
+async def _write(
+    streams: Streams,
+    transaction: Transaction,
+    table: Table,
+    stamps: Sequence[object],
+    repeats: dict[bytes, int],
+) -> Written:
+    stream, stats = transaction.stream, transaction.stream.stats
+
+    def prepare() -> tuple[Table, Admitted, list[int], str, list[bytes]]:
+        clean, read = _read(stream, table)
+        return clean, read, *_usable(read), _digests(read.block.values, stamps, repeats)
+
+    table, read, usable, reason, digests = await offload(4 * table.nbytes, prepare)
+    moments = [t for t in (() if table.times is None else table.times.tolist()) if t == t] or [0]
+    earliest, latest = max(0, int(min(moments) * 1000)), max(0, int(max(moments) * 1000))
+    new = usable
+    if any(digests) and earliest <= stats.latest_point_ms:
+        seen = await points.read(streams.redis, stream.name, earliest)
+        new = [row for row in usable if digests[row] not in seen]
+    if new:
+        stats.latest_point_ms = max(stats.latest_point_ms, latest)
+        remembered = [digests[row] for row in new if digests[row]]
+        transaction.writes += points.append(remembered, stats.latest_point_ms, stats.samples_seen)
+        if len(new) == len(table):
+            push = Push(table, time.time(), read=read)
         else:
-            seen = set()
-        if new := [row for row in usable if digests[row] not in seen]:
-            stats.latest_point_ms = max(stats.latest_point_ms, latest)
-            remembered = [digests[row] for row in new if digests[row]]
-            transaction.writes += points.append(
-                remembered, stats.latest_point_ms, stats.samples_seen
-            )
-            push = Push(fitted.rows(np.array(new)), time.time())
-            (outcome,) = await stream.pace.run(len(new), lambda: learn(transaction, [push]))
-            if isinstance(outcome, Exception):
-                raise outcome
-        return orjson.dumps([len(new), len(stamps) - len(usable), reason])
-
-    return Written(*orjson.loads(await streams.append(name, apply, block.values.nbytes)))
+            push = Push(table.take(np.array(new)), time.time())
+        (outcome,) = await stream.pace.run(len(new), lambda: learn(transaction, [push]))
+        if isinstance(outcome, Exception):
+            raise outcome
+    elif not (usable or stream.token):
+        raise _Unusable(reason)
+    return Written(len(new), len(stamps) - len(usable), reason)
 
 
-def _fitted(block: Block, stream: Stream) -> Block:
-    """In the stream's features. An agent that gains a field keeps its others, without that one."""
-    features = stream.features
-    if block.names == features:
-        return block
-    check_shape(len(block.values), len(features))
-    column_of = {name: column for column, name in enumerate(block.names or ())}
-    with_gaps = np.column_stack([block.values, np.full(len(block.values), np.nan)])
-    values = np.ascontiguousarray(with_gaps[:, [column_of.get(name, -1) for name in features]])
-    folded = {name.casefold() for name in features}
-    left_out = block.left_out | dict.fromkeys(column_of, "not a feature")
-    left_out = {name: why for name, why in left_out.items() if name.casefold() not in folded}
-    return Block(values, features, block.times, left_out)
+def _read(stream: Stream, table: Table) -> tuple[Table, Admitted]:
+    """A word or a number out of range costs its own reading, and not the point."""
+    for _ in range(len(table.cells) + 2):
+        try:
+            return table, read_for(stream, table, DEFAULT_OPTIONS, stream.stats.samples_seen)
+        except Invalid as error:
+            if error.field is None:
+                raise _Unusable(error.detail) from None
+            cause, faulty = error.detail, error.field.casefold()
+        cells = {
+            name: [None if _is_faulty(c, name.casefold() == faulty) else c for c in listed(column)]
+            for name, column in table.cells.items()
+        }
+        numbers = np.where(np.abs(table.numbers) > MAX_MAGNITUDE, np.nan, table.numbers)
+        table = replace(table, numbers=numbers, cells=cells)
+    raise _Unusable(cause)
 
 
-def _usable(stream: Stream, values: Floats) -> tuple[list[int], str]:
+def _is_faulty(cell: object, among_numbers: bool) -> bool:
+    return abs(cell) > MAX_MAGNITUDE if isinstance(cell, int | float) else among_numbers
+
+
+def _usable(read: Admitted) -> tuple[list[int], str]:
     """The rows that the model takes, and why it would not take one of the others."""
-    rows = np.flatnonzero(~np.isnan(values).all(axis=1)).tolist()
-    reason = _refusal(stream, values[rows]) if rows else ""
-    if reason:
-        return [row for row in rows if not _refusal(stream, values[row : row + 1])], reason
+    values = read.block.values
+    if len(values) == 1 and not math.isnan(values[0, 0]):
+        rows = [0]
+    elif NOT_A_FEATURE in read.block.left_out.values() and not read.schema.selected:
+        rows = list(range(len(values)))  # a field that came late loses no sample
+    else:
+        rows = np.flatnonzero(~np.isnan(values).all(axis=1)).tolist()
+    if rows and (
+        reason := _refusal(read.model, values if len(rows) == len(values) else values[rows])
+    ):
+        return [row for row in rows if not _refusal(read.model, values[row : row + 1])], reason
     return rows, "a point has none of the stream's features"
 
 
-def _refusal(stream: Stream, values: Floats) -> str:
+def _refusal(model: Model, values: Floats) -> str:
     try:
-        stream.require_model().check(values)
+        model.check(values)
     except BadSample as error:
         return error.reason
     return ""
 
 
-def _span_ms(block: Block) -> tuple[int, int]:
-    times = np.zeros(0) if block.times is None else block.times[~np.isnan(block.times)]
-    earliest, latest = (times.min(), times.max()) if len(times) else (0, 0)
-    return max(0, int(earliest * 1000)), max(0, int(latest * 1000))
-
-
-def _digests(values: Floats, stamps: Sequence[object]) -> list[bytes]:
+def _digests(values: Floats, stamps: Sequence[object], repeats: dict[bytes, int]) -> list[bytes]:
     """Like points within one batch are numbered, as a fast sensor on a coarse clock sends them."""
-    repeats: dict[bytes, int] = {}
     digests = []
-    rows = np.frombuffer(values.tobytes(), f"V{8 * values.shape[1]}").tolist()
-    for readings, stamp in zip(rows, stamps, strict=True):
-        point = b"%s%a" % (readings, stamp)
+    packed, size = values.tobytes(), 8 * values.shape[1]
+    for at, stamp in zip(range(0, len(packed), size), stamps, strict=True):
+        end = at + size
+        while packed.endswith(_GAP, at, end):  # so that a feature added since changes nothing
+            end -= 8
+        point = b"%s%a" % (packed[at:end], stamp)
         number = repeats[point] = repeats.get(point, 0) + 1
         digest = hashlib.sha256(b"%s#%d" % (point, number)).digest()
         digests.append(b"" if stamp is None else digest[: points.DIGEST_BYTES])

@@ -3,15 +3,17 @@
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict
+import msgspec
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from shoal.engine import monitoring
 from shoal.engine.offload import Pace
 from shoal.engine.stats import StreamStats, decode_stats, encode_stats
 from shoal.engine.stream_settings import StreamSettings
 from shoal.errors import Conflict
+from shoal.formats.schema.fields import Schema, declared_in
 from shoal.store import alarms, events, window
 from shoal.store.commits import new_token
 from shoal.store.snapshot import Checkpoint, Snapshot, Write, writes_between
@@ -24,6 +26,14 @@ _TAIL_ROWS = 8192
 _TAIL_ENTRIES = 256, 1024  # between these, so that a commit's share of a checkpoint is at most:
 _SHARE_BYTES = 64
 
+StoredSchema = Annotated[
+    Schema,
+    PlainValidator(
+        lambda given: given if type(given) is Schema else msgspec.convert(given, Schema)
+    ),
+    PlainSerializer(msgspec.to_builtins),
+]
+
 
 class Definition(BaseModel):
     """What seldom changes about a stream."""
@@ -35,6 +45,26 @@ class Definition(BaseModel):
     settings: StreamSettings
     features: tuple[str, ...] = ()
     left_out: dict[str, str] = {}
+    stored_schema: StoredSchema | None = None
+    """None for a stream that was last changed before there were schemas."""
+    layouts: window.Layouts = ()
+    """The features that it had earlier, one entry for each change."""
+
+    @cached_property
+    def input_schema(self) -> Schema:
+        if self.stored_schema is not None:
+            return self.stored_schema
+        return Schema.of(self.features, self.left_out).configured(self.settings.features, {})
+
+    def with_schema(self, schema: Schema) -> Self:
+        return self.replace(stored_schema=schema, features=schema.features, left_out=schema.reasons)
+
+    def in_features(self, values: list[float | None], layout: int) -> list[float | None]:
+        """Values that were stored after `layout` changes of the features, in today's."""
+        if layout >= len(self.layouts):
+            return values
+        padded = [*values, None]
+        return [padded[column] for column in self.layouts[layout].sources(len(self.features))]
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**dict(self) | changes)
@@ -80,10 +110,10 @@ class Stream:
 
     @classmethod
     def new(cls, name: str, settings: StreamSettings) -> Self:
-        stream = cls(name, Definition(uid=new_token().decode(), settings=settings))
-        if settings.features:
-            stream.fix_features(settings.features)
-        return stream
+        schema = Schema().configured(settings.features, declared_in(settings))
+        definition = Definition(uid=new_token().decode(), settings=settings).with_schema(schema)
+        model = Model(settings, n_features=len(schema.features)) if schema.features else None
+        return cls(name, definition, model)
 
     @classmethod
     def restore(cls, name: str, snapshot: Snapshot) -> Self:
@@ -112,10 +142,6 @@ class Stream:
             _model_bytes=saved if read_only else b"",
         )
 
-    def fix_features(self, features: tuple[str, ...]) -> None:
-        self.model = Model(self.settings, n_features=len(features))
-        self.definition = self.definition.replace(features=features)
-
     def require_model(self) -> Model:
         if self.model is None:
             raise Conflict(f"stream {self.name!r} has no samples yet", "Push some first.")
@@ -133,6 +159,10 @@ class Stream:
     @property
     def features(self) -> tuple[str, ...]:
         return self.definition.features
+
+    @property
+    def schema(self) -> Schema:
+        return self.definition.input_schema
 
     @property
     def window_start(self) -> int:

@@ -13,11 +13,13 @@ from pydantic import (
 
 from shoal.engine.refit_request import RefitRequest, parse_request
 from shoal.errors import Conflict, Invalid, first_fault
-from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH
+from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_TAGS
 from shoal_algorithms.settings import LIVE_SETTINGS as LIVE_LEARNER_SETTINGS
 from shoal_algorithms.settings import LearnerSettings
 
+READING_SETTINGS = frozenset({"features", "tags", "rates", "states"})
 LIVE_SETTINGS = LIVE_LEARNER_SETTINGS | {
+    *READING_SETTINGS,
     "window_size",
     "window_bytes",
     "window_age",
@@ -41,9 +43,18 @@ class StreamSettings(LearnerSettings):
     features: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_FEATURES)] | None = (
         Field(
             None,
-            description="The fields to cluster on; others are passed over. By default the first "
-            "push fixes them, and any other numeric field is refused.",
+            description="The fields to cluster on; others are passed over. By default they are "
+            "the readings and states that the first 1,000 samples name.",
         )
+    )
+    tags: tuple[Name, ...] = Field(
+        (), max_length=MAX_TAGS, description="Fields stored with each sample, but not clustered."
+    )
+    rates: tuple[Name, ...] = Field(
+        (), max_length=MAX_FEATURES, description="Running totals. Their rate is the reading."
+    )
+    states: tuple[Name, ...] = Field(
+        (), max_length=MAX_FEATURES, description="Text fields. Each value becomes a feature."
     )
     copy_of: Name | None = Field(
         None,

@@ -57,7 +57,7 @@ class Streams:
 
     def push(self, name: str, push: Push) -> Awaitable[bytes]:
         """Learn from samples, making the stream if it is missing. Returns the reply as JSON."""
-        return self._submit(name, push, _DEFAULTS, push.block.values.nbytes, True)
+        return self._submit(name, push, _DEFAULTS, push.table.nbytes, True)
 
     def append(self, name: str, operation: Operation, size: int) -> Awaitable[bytes]:
         """As `change`, for one that touches the model only by `ingest.learn` of `size` bytes."""

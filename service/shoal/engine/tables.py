@@ -30,7 +30,7 @@ def write_critiques(
     redis: Redis, stream: Stream, table_format: Format, file: BinaryIO
 ) -> AsyncIterator[None]:
     pages = critiques.scan(redis, stream.name)
-    return _write(pages, [], partial(_critique_columns, stream.features), table_format, file)
+    return _write(pages, [], partial(_critique_columns, stream), table_format, file)
 
 
 def write_records(
@@ -91,17 +91,22 @@ def _sample_columns(stream: Stream, samples: Samples) -> dict[str, Any]:
     clusters = [None if each < 0 else each for each in now.cluster.tolist()] if now else []
     answers = {name: samples.rows[name].copy() for name in ("cluster", "distance", "novel")}
     return beside(
-        dict(zip(stream.features, map(numbers, samples.values.T), strict=True)),
+        dict(zip(stream.features, map(numbers, samples.values.T), strict=True))
+        | {
+            name: texts([row and row.get(name) for row in samples.tags])
+            for name in stream.schema.tags
+        },
         {"seq": ids(samples.seq), "time": moments(samples.times)},
         answer_columns(label=samples.label, **answers)
         | {"current_cluster": ids(clusters), "current_label": texts(now.label if now else [])},
     )
 
 
-def _critique_columns(features: tuple[str, ...], judged: list[Judged]) -> dict[str, Any]:
+def _critique_columns(stream: Stream, judged: list[Judged]) -> dict[str, Any]:
     from shoal.formats.writing import beside, ids, moments, numbers, texts
 
-    rows = [row for sample in judged for row in sample.rows()]
+    features = stream.features
+    rows = [row for sample in judged for row in sample.rows(stream.definition.in_features)]
 
     def column(name: str) -> list[Any]:
         return [row[name] for row in rows]

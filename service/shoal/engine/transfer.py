@@ -36,6 +36,7 @@ _OWN_MEMBERS = {Part.HEAD, Part.MODEL, Part.WINDOW}
 _LEFT_BEHIND = {
     *(Part.HANDOVERS, Part.LOCK, Part.WAITER),  # these are about the writers of one Redis
     *(Part.OUTBOX, Part.OUTBOX_LEASE),  # the original sends these
+    Part.REVIEWS,  # leases, which soon expire
     *(Part.FORMAT_1_RECORD_ORDER, Part.FORMAT_1_REPLY_ORDER),
 }
 _CARRIED = [part for part in Part if part not in _OWN_MEMBERS | _LEFT_BEHIND]
@@ -82,7 +83,7 @@ async def export(held: Held, span: Span, file: BinaryIO) -> AsyncIterator[None]:
         steps = range(0, len(samples), _MEMBER_BYTES // samples.rows.itemsize)
         for start, stop in pairwise(sorted({*steps, *gaps.tolist(), len(samples)})):
             run = samples[start:stop]
-            writer.add_samples(int(run.seq[0]), run.rows, run.label.tolist())
+            writer.add_samples(int(run.seq[0]), run.rows, run.label.tolist(), run.tags.tolist())
         yield
     numbers = count()
     async for part, page in dump.pages(redis, stream.name, _CARRIED):
@@ -125,12 +126,16 @@ def _unpack(name: str, source: archive.Reader) -> Stream:
         described = {each: getattr(contents, each) for each in ("settings", "features", "left_out")}
         counters, extras = contents.vitals, {"anchors": contents.anchors}
     definition = Definition.model_validate(described | {"uid": new_token().decode()})
+    # Samples are exported in the present features, so earlier ones hold only for critiques.
+    definition = definition.replace(
+        layouts=[each._replace(until_seq=0) for each in definition.layouts]
+    )
     model = Model.from_bytes(saved) if (saved := source.model()) else None
     stats, width = msgspec.convert(counters, StreamStats), len(definition.features)
     numbers = [each for each in msgspec.structs.astuple(stats) if type(each) is int]
     _require(
         (width, stats.samples_seen) == ((model.n_features, model.samples_seen) if model else (0, 0))
-        and contents.features == definition.features
+        and contents.features == definition.features == definition.input_schema.features
         and all(0 <= number < 2**62 for number in numbers)
         and len(extras.get("anchors", b"")) % (8 * (width + 2)) == 0,
         "its model and its counters disagree",
@@ -164,17 +169,18 @@ def _format_1_parts(
 
 def _window_parts(stream: Stream, source: archive.Reader) -> Iterator[list[Write]]:
     end, now = 0, time.time()
-    for seq, rows, labels in source.samples():
+    for seq, rows, labels, tags in source.samples():
         _require(
             rows.dtype == window.row_type(len(stream.features))
             and rows.shape == (len(labels),)
+            and len(tags) in (0, len(rows))
             and end <= seq <= stream.stats.samples_seen - len(rows)
             and np.isfinite(rows["time"]).all(),
             "its stored samples do not fit it",
         )
         stream.require_model().check(rows["values"])
         end = seq + len(rows)
-        yield window.append(seq, rows, labels, now)
+        yield window.append(seq, rows, labels, now, tags)
 
 
 def _require(holds: object, otherwise: str) -> None:

@@ -292,7 +292,7 @@ async def _run(transaction: Transaction, group: list[Request]) -> list[Any]:
     first, stream = group[0], transaction.stream
     if isinstance(first.work, Push):
         pushes = [request.work for request in group if isinstance(request.work, Push)]
-        rows = sum(len(push.block.values) for push in pushes)
+        rows = sum(len(push.table) for push in pushes)
         return await stream.pace.run(rows, lambda: learn(transaction, pushes))
     if first.only_learns:
         return [await first.work(transaction)]

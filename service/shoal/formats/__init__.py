@@ -1,43 +1,51 @@
-"""Request body to sample block. A format is one file here and one line in `READERS`."""
+"""Bytes to samples: `readers` make a table of named columns, and `schema` gives them meaning.
+
+`files` feeds the readers from a file or a pipe, and `writing` is the way out. A format is one file
+in `readers` and one line in `READERS`.
+"""
 
 import re
 from collections.abc import Callable
 
-from shoal.block import Block
 from shoal.errors import UnsupportedType
-from shoal.formats.bodies import decompressed
-from shoal.formats.json_samples import read_json
-from shoal.formats.line_protocol import read_line_protocol
-from shoal.formats.ndjson import read_ndjson
-from shoal.formats.npy import read_npy
+from shoal.formats.files.framing import format_of, is_ndjson
 from shoal.formats.options import DEFAULT_OPTIONS, ReadOptions, is_encoding
-from shoal.formats.recognise import recognised
-from shoal.formats.senml import read_senml
-from shoal.formats.table import read_csv
+from shoal.formats.readers import packed
+from shoal.formats.readers.json import read_json, read_ndjson
+from shoal.formats.readers.line_protocol import read_line_protocol
+from shoal.formats.readers.npy import read_npy
+from shoal.formats.readers.senml import read_senml
+from shoal.formats.table import Table
 
-__all__ = ["DEFAULT_OPTIONS", "MEDIA_TYPES", "ReadOptions", "read_block"]
-
-Reader = Callable[[bytes, ReadOptions], Block]
+__all__ = ["DEFAULT_OPTIONS", "MEDIA_TYPES", "ReadOptions", "read_table"]
 
 
-def _read_plain_text(body: bytes, options: ReadOptions) -> Block:
+def _read_csv(body: bytes, options: ReadOptions) -> Table:
+    from shoal.formats.readers.csv import read_csv  # Arrow is large, and many servers do without
+
+    return read_csv(body, options)
+
+
+def _read_plain_text(body: bytes, options: ReadOptions) -> Table:
     """InfluxDB's clients call line protocol so, and a browser's `fetch` any text."""
-    readers = {"csv": read_csv, "influx": read_line_protocol, "ndjson": read_ndjson}
-    found = recognised(body[: 2**20].decode(errors="replace")) or "csv"
-    if found == "ndjson" and b"\n" not in body.strip():
-        found = "json"
-    return readers.get(found, read_json)(body, options)
+    match format_of(body):
+        case "influx":
+            return read_line_protocol(body)
+        case "json":
+            return read_ndjson(body) if is_ndjson(body) else read_json(body)
+    return _read_csv(body, options)
 
 
-READERS: dict[str, Reader] = {
-    "application/json": read_json,
-    "application/x-npy": read_npy,
-    "text/csv": read_csv,
-    "text/tab-separated-values": read_csv,
-    "application/x-ndjson": read_ndjson,
-    "application/jsonl": read_ndjson,
-    "application/senml+json": read_senml,
+READERS: dict[str, Callable[[bytes, ReadOptions], Table]] = {
+    "application/json": lambda body, _: read_json(body),
+    "application/x-npy": lambda body, _: read_npy(body),
+    "text/csv": _read_csv,
+    "text/tab-separated-values": _read_csv,
+    "application/x-ndjson": lambda body, _: read_ndjson(body),
+    "application/jsonl": lambda body, _: read_ndjson(body),
+    "application/senml+json": lambda body, _: read_senml(body),
     "text/plain": _read_plain_text,
+    packed.MEDIA_TYPE: lambda body, _: packed.read_packed(body),
 }
 MEDIA_TYPES = tuple(READERS)
 
@@ -46,24 +54,19 @@ _UNNAMED_TYPES = ("", "application/x-www-form-urlencoded")
 _CHARSET = re.compile(r'charset="?([\w-]{1,40})', re.IGNORECASE)
 
 
-def read_block(
-    body: bytes,
-    content_type: str = "",
-    content_encoding: str = "",
-    options: ReadOptions = DEFAULT_OPTIONS,
-) -> Block:
-    """At least one sample of at least one field, or a `ShoalError` that names the cause."""
+def read_table(
+    body: bytes, content_type: str = "", options: ReadOptions = DEFAULT_OPTIONS
+) -> Table:
+    """At least one row, or a `ShoalError` that names the cause."""
     media_type = content_type.partition(";")[0].strip().lower()
-    reader = read_json if media_type in _UNNAMED_TYPES else READERS.get(media_type)
+    reader = READERS.get("application/json" if media_type in _UNNAMED_TYPES else media_type)
     if reader is None:
         raise UnsupportedType(
             f"Samples cannot be read from {media_type[:80]!r}.",
             f"Set Content-Type to one of {', '.join(MEDIA_TYPES)}.",
         )
-    if reader is read_csv and not options.encoding and (named := _CHARSET.search(content_type)):
+    if reader is _read_csv and not options.encoding and (named := _CHARSET.search(content_type)):
         if not is_encoding(named[1]):
             raise UnsupportedType(f"The charset {named[1]!r} is not known.", "Send UTF-8.")
         options = options.model_copy(update={"encoding": named[1]})
-    block = reader(decompressed(body, content_encoding), options)
-    block.source = {}  # so that a request that waits holds only its readings
-    return block
+    return reader(body, options)

@@ -1,14 +1,12 @@
 """What a sender can say about a body: query parameters over HTTP, options of `shoal push`."""
 
 import codecs
-import re
-from contextlib import suppress
 from typing import Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-_CHARACTER_SET = re.compile(r"utf-(8|16|32)|ascii|cp\d|iso8859|mac-|koi8|gb|big5|euc_|shift_jis")
+from shoal.limits import MAX_TAGS
 
 # How loggers and spreadsheets write "no reading", in lower case.
 MISSING_WORDS = frozenset(
@@ -19,9 +17,9 @@ MISSING_WORDS = frozenset(
 
 
 def is_encoding(name: str) -> bool:
-    """Python also has codecs that are no character sets, and some take quadratic time."""
+    """Whether it is a character set. Python has other codecs too, and some take quadratic time."""
     try:
-        return bool(_CHARACTER_SET.match(codecs.lookup(name).name))
+        return bool("a".encode(name)) and codecs.lookup(name).name not in ("punycode", "idna")
     except (LookupError, ValueError):
         return False
 
@@ -53,21 +51,15 @@ class ReadOptions(BaseModel):
     encoding: str | None = Field(
         None, description="Of CSV that is not UTF-8, such as cp1252 or utf-16."
     )
-
-    @property
-    def gaps(self) -> frozenset[str]:
-        """The cells that say "no reading", in lower case."""
-        if not self.missing:
-            return MISSING_WORDS
-        return MISSING_WORDS | {word.strip().lower() for word in self.missing}
-
-    @property
-    def sentinels(self) -> list[float]:
-        numbers = []
-        for word in self.missing:
-            with suppress(ValueError):
-                numbers.append(float(word.replace(",", ".")))
-        return numbers
+    name_field: str | None = Field(
+        None, description="With one row per reading: the field that says which reading it is."
+    )
+    value_field: str | None = Field(None, description="And the field that holds the reading.")
+    tags: tuple[str, ...] = Field(
+        (), max_length=MAX_TAGS, description="Fields to store with each sample, unclustered."
+    )
+    rates: tuple[str, ...] = Field((), description="Running totals, whose rate is the reading.")
+    states: tuple[str, ...] = Field((), description="Text fields whose every value is a state.")
 
     @field_validator("encoding")
     @classmethod

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from shoal.formats.blocks import Cells
+from shoal.formats.table import Cells
 
 TableFormat = Literal["csv", "parquet"]
 
@@ -59,8 +59,12 @@ def answer_columns(cluster: Cells, label: Cells, distance: Cells, novel: Cells) 
         "cluster": ids(cluster),
         "label": texts(label),
         "distance": numbers(distance),
-        "novel": pa.array(novel, pa.bool_()),
+        "novel": truths(novel),
     }
+
+
+def truths(cells: Cells) -> Any:
+    return pa.array(cells, pa.bool_())
 
 
 def numbers(cells: Cells) -> Any:

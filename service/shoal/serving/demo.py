@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from shoal.block import Block
 from shoal.engine import configure
 from shoal.engine.ingest import Push
 from shoal.engine.stream_settings import StreamSettings
 from shoal.engine.streams import Streams
 from shoal.errors import NotFound, ShoalError
+from shoal.formats.table import Table
 from shoal.store.connection import RedisError
 from shoal_algorithms.arrays import Floats, Ints
 
@@ -78,4 +78,4 @@ async def feed(streams: Streams) -> None:
             await configure.create(streams, STREAM, settings, lambda *_: b"{}")
         times = np.array([now]) if seen else history_times(now)
         values = readings(seen + np.arange(len(times)))
-        await streams.push(STREAM, Push(Block(values, _FEATURES, times), now))
+        await streams.push(STREAM, Push(Table(_FEATURES, _FEATURES, values, times=times), now))

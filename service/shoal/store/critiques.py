@@ -4,7 +4,7 @@ A hash holds one record per sample, and a sorted set lists the same fields in or
 """
 
 import hashlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -36,15 +36,20 @@ class Judged(msgspec.Struct, array_like=True):
     verdicts: list[Verdict]
     to_seq: int | None = None
     """The last sample of a span, whose first sample this is."""
+    layout: int = 0
+    """How often the stream's features had changed when `values` were stored."""
 
     @property
     def field(self) -> str:
         field = field_of(self.values if self.seq is None else self.seq)
         return field if self.to_seq is None else f"{field}-{field_of(self.to_seq)}"
 
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(
+        self, in_features: Callable[[list[float | None], int], list[float | None]]
+    ) -> list[dict[str, Any]]:
         """One flat record per verdict."""
-        sample = {"seq": self.seq, "to_seq": self.to_seq, "time": self.time, "values": self.values}
+        values = in_features(self.values, self.layout)
+        sample = {"seq": self.seq, "to_seq": self.to_seq, "time": self.time, "values": values}
         answer = {"cluster": self.cluster, "answered_label": self.label}
         return [
             {**sample, **answer, "verdict": v.verdict, "label": v.label}

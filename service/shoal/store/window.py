@@ -7,7 +7,8 @@ entries by sequence number.
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -36,6 +37,40 @@ def row_type(n_features: int) -> np.dtype[np.void]:
     )
 
 
+class Layout(NamedTuple):
+    """The features of the rows before `until_seq`, which are stored as they were then."""
+
+    until_seq: int
+    width: int
+    columns: tuple[int, ...] | None
+    """The old column of each of today's first features, or -1. None if they are the same."""
+
+    def sources(self, n_features: int) -> list[int]:
+        columns = range(self.width) if self.columns is None else self.columns
+        return [*columns, *[-1] * (n_features - len(columns))]
+
+
+Layouts = tuple[Layout, ...]
+
+
+def layouts_after(layouts: Layouts, seq: int, width: int, columns: list[int]) -> Layouts:
+    """For a change at `seq`, from `width` features to those at `columns`."""
+    layouts = *layouts, Layout(seq, width, None)
+    if columns[:width] == list(range(width)):  # features were only added, at the end
+        return layouts
+
+    def moved(layout: Layout) -> Layout:
+        old = [*layout.sources(width), -1]
+        return layout._replace(columns=tuple(old[column] for column in columns))
+
+    return tuple(map(moved, layouts))
+
+
+def selected(values: NDArray[np.float64], columns: Sequence[int]) -> NDArray[np.float64]:
+    """These columns, and gaps for -1."""
+    return np.column_stack([values, np.full(len(values), np.nan)]).take(columns, axis=1)
+
+
 @dataclass(frozen=True, slots=True)
 class Samples:
     """Samples with the answers given at their arrival, one entry for each in every column."""
@@ -44,12 +79,16 @@ class Samples:
     rows: NDArray[np.void]
     """Of `row_type`: values, time, cluster (-1 for none), distance, novel."""
     label: NDArray[np.object_]
+    tags: NDArray[np.object_]
+    """A dict, or None."""
 
     def __len__(self) -> int:
         return len(self.seq)
 
     def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
-        return type(self)(self.seq[chosen], self.rows[chosen], self.label[chosen])
+        return type(self)(
+            self.seq[chosen], self.rows[chosen], self.label[chosen], self.tags[chosen]
+        )
 
     @property
     def values(self) -> NDArray[np.float64]:
@@ -62,26 +101,39 @@ class Samples:
     @classmethod
     def join(cls, pieces: Sequence[Self], n_features: int) -> Self:
         if not pieces:
-            return cls(
-                np.empty(0, np.int64), np.empty(0, row_type(n_features)), np.empty(0, object)
-            )
+            none = np.empty(0, object)
+            return cls(np.empty(0, np.int64), np.empty(0, row_type(n_features)), none, none)
         return cls(
             np.concatenate([piece.seq for piece in pieces]),
             np.frombuffer(b"".join(piece.rows.data for piece in pieces), row_type(n_features)),
             np.concatenate([piece.label for piece in pieces]),
+            np.concatenate([piece.tags for piece in pieces]),
         )
 
 
 def append(
-    first_seq: int, rows: NDArray[np.void], labels: Sequence[str | None], arrival: float
+    first_seq: int,
+    rows: NDArray[np.void],
+    labels: Sequence[str | None],
+    arrival: float,
+    tags: Sequence[dict[str, Any] | None] | None = None,
 ) -> list[Write]:
     writes = []
-    step = max(1, _ENTRY_BYTES // rows.itemsize)
-    for start in range(0, len(rows), step):
-        chunk, named = rows[start : start + step], labels[start : start + step]
-        entry = entry_id(first_seq + start + len(chunk), arrival)
-        fields = ("r", chunk.tobytes(), "l", _pack_labels(named))
-        writes.append(Write("XADD", Part.WINDOW, (entry, *fields)))
+    cuts: Sequence[int] = range(0, len(rows), max(1, _ENTRY_BYTES // rows.itemsize))
+    packed = list(map(orjson.dumps, tags)) if tags and any(tags) else []
+    if packed:
+        ends = np.cumsum([len(each) + rows.itemsize for each in packed]) // _ENTRY_BYTES
+        cuts = np.flatnonzero(np.diff(ends, prepend=-1)).tolist()
+    for start, stop in pairwise([*cuts, len(rows)]):
+        fields: list[str | bytes] = [
+            "r",
+            rows[start:stop].tobytes(),
+            "l",
+            _pack_labels(labels[start:stop]),
+        ]
+        if packed:
+            fields += "t", b"[%s]" % b",".join(packed[start:stop])
+        writes.append(Write("XADD", Part.WINDOW, (entry_id(first_seq + stop, arrival), *fields)))
     return writes
 
 
@@ -94,7 +146,13 @@ def trim(first_kept_seq: int) -> Write:
 
 
 async def scan(
-    redis: Redis, stream: str, n_features: int, start: int, stop: int, arrived_after: float = 0
+    redis: Redis,
+    stream: str,
+    n_features: int,
+    start: int,
+    stop: int,
+    arrived_after: float = 0,
+    layouts: Layouts = (),
 ) -> AsyncIterator[Samples]:
     """The stored samples with start <= seq < stop, oldest first, a few megabytes at a time."""
     dtype = row_type(n_features)
@@ -105,21 +163,26 @@ async def scan(
         )
         if not entries:
             return
-        samples, arrivals = _unpack(stream, entries, dtype)
+        samples, arrivals = _unpack(stream, entries, n_features, layouts)
         first, last = np.searchsorted(samples.seq, (start, stop))
         wanted = samples[first:last]
         yield wanted[arrivals[first:last] > arrived_after] if arrived_after else wanted
         start = int(samples.seq[-1]) + 1
         # Entries hold from one row to hundreds, so size the next page by this one.
         rows_wanted = min(stop - start, _PAGE_BYTES // dtype.itemsize)
-        count = min(rows_wanted * len(entries) // len(samples) + 1, 2048)
+        count = min(rows_wanted * len(entries) // len(samples) + 1, _most_entries(entries))
 
 
 async def pick(
-    redis: Redis, stream: str, n_features: int, seqs: NDArray[np.int64], arrived_after: float = 0
+    redis: Redis,
+    stream: str,
+    n_features: int,
+    seqs: NDArray[np.int64],
+    arrived_after: float = 0,
+    layouts: Layouts = (),
 ) -> Samples:
     """Those of the samples with these seqs (ascending, distinct) that are stored."""
-    dtype, pieces, probes = row_type(n_features), [], _PAGE_BYTES // _ENTRY_BYTES
+    pieces, probes = [], _PAGE_BYTES // _ENTRY_BYTES
     while len(seqs):
         # Far apart, since one entry may well bring the seqs between them.
         probed = seqs[:: -(-len(seqs) // probes)]
@@ -128,7 +191,7 @@ async def pick(
         entries = list(dict(found[0] for found in await redis.read_many(reads) if found).items())
         if not entries:
             break
-        samples, arrivals = _unpack(stream, entries, dtype)
+        samples, arrivals = _unpack(stream, entries, n_features, layouts)
         pieces.append(samples[np.isin(samples.seq, seqs) & (arrivals > arrived_after)])
         seqs = seqs[~np.isin(seqs, np.append(samples.seq, probed))]
         probes = max(_PAGE_BYTES * len(entries) // samples.rows.nbytes, 1)
@@ -139,26 +202,49 @@ async def pick(
 
 
 def unpack(stream: str, entries: list[Any], n_features: int) -> Samples:
-    return _unpack(stream, entries, row_type(n_features))[0]
+    return _unpack(stream, entries, n_features, ())[0]
+
+
+def _most_entries(entries: list[Any]) -> int:
+    """For the next page. Tags can make an entry of one row as large as any."""
+    size = sum(len(fields.get(b"t", b"")) for _, fields in entries) // len(entries)
+    return min(2048, _PAGE_BYTES // (size + 1) + 1)
 
 
 def _unpack(
-    stream: str, entries: list[Any], dtype: np.dtype[np.void]
+    stream: str, entries: list[Any], n_features: int, layouts: Layouts
 ) -> tuple[Samples, NDArray[np.float64]]:
-    if any(len(fields[b"r"]) % dtype.itemsize for _, fields in entries):
-        raise Conflict(f"stream {stream!r} was replaced while it was read", "Read it again.")
     ids = np.array(b"-".join(entry for entry, _ in entries).split(b"-")).astype(np.int64)
-    packed = [fields[b"r"] for _, fields in entries]
-    rows = np.frombuffer(b"".join(packed), dtype)
-    sizes = np.fromiter(map(len, packed), np.int64) // dtype.itemsize
+    eras = np.searchsorted([layout.until_seq for layout in layouts], ids[::2]).tolist()
+    pieces, counts = [], []
+    for era, run in groupby(zip(eras, entries, strict=True), key=lambda pair: pair[0]):
+        packed = [fields[b"r"] for _, (_, fields) in run]
+        stored = row_type(layouts[era].width if era < len(layouts) else n_features)
+        if any(len(each) % stored.itemsize for each in packed):
+            raise Conflict(f"stream {stream!r} changed while it was read", "Read it again.")
+        rows = np.frombuffer(b"".join(packed), stored)
+        pieces.append(_in_features(rows, layouts[era], n_features) if era < len(layouts) else rows)
+        counts += [len(each) // stored.itemsize for each in packed]
+    rows = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    sizes = np.array(counts)
     ends = np.cumsum(sizes)
-    labels = np.empty(len(rows), object)
-    for (_, fields), end in zip(entries, ends.tolist(), strict=True):
+    labels, tags = np.empty((2, len(rows)), object)
+    for (_, fields), end, size in zip(entries, ends.tolist(), counts, strict=True):
         if fields[b"l"]:
             names, codes = orjson.loads(fields[b"l"])
-            labels[end - len(codes) : end] = [names[code] for code in codes]
+            labels[end - size : end] = [names[code] for code in codes]
+        if b"t" in fields:
+            tags[end - size : end] = orjson.loads(fields[b"t"])
     seq = np.arange(len(rows)) + np.repeat(ids[::2] - ends, sizes)
-    return Samples(seq, rows, labels), np.repeat(ids[1::2] / 1000, sizes)
+    return Samples(seq, rows, labels, tags), np.repeat(ids[1::2] / 1000, sizes)
+
+
+def _in_features(old: NDArray[np.void], layout: Layout, n_features: int) -> NDArray[np.void]:
+    rows = np.empty(len(old), row_type(n_features))
+    for name in "time", "cluster", "distance", "novel":
+        rows[name] = old[name]
+    rows["values"] = selected(old["values"], layout.sources(n_features))
+    return rows
 
 
 def _pack_labels(labels: Sequence[str | None]) -> bytes:

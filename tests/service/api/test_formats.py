@@ -51,7 +51,9 @@ def test_the_reply_says_what_a_table_left_out(http, url):
         headers = {"Content-Type": "text/csv"}
         return http.post(f"{url}/samples?missing=-200", content=text, headers=headers).json()
 
-    reply = post("tick,site,a\n" + "".join(f"{n},x,{n % 3}\n" for n in range(30)) + "Total,,30\n")
-    assert reply["left_out"] == {"tick": "row counter", "site": "text"}
+    reply = post(
+        "entry_id,site,a\n" + "".join(f"{n},x,{n % 3}\n" for n in range(30)) + "Total,,30\n"
+    )
+    assert reply["left_out"] == {"entry_id": "row counter", "site": "text"}
     assert reply["skipped"] == {"summary": 1}
-    assert post("tick,site,a\n30,x,-200\n")["cluster"] == [None]
+    assert post("entry_id,site,a\n30,x,-200\n")["cluster"] == [None]

@@ -59,9 +59,19 @@ def test_no_fault_stalls_the_rest(http, url, write, stored):
     http.put(url, json={"algorithm": "leader_follower", "metric": "cosine"})
     headers = write("M a=1,b=2", "M oops", "M a=1e99", 'M a="x"', "M a=0,b=0", 'M,t=1 s="x"')
     assert headers["Shoal-Skipped"] == "5" and "Line 2" in headers["Shoal-Skipped-Reason"]
-    assert write("M a=3,b=4,c=5", "M c=6")["Shoal-Skipped"] == "1"
-    assert stored() == [[1, 2], [3, 4]]
-    assert http.get(url).json()["left_out"] == {"c": "not a feature"}
+    assert "Shoal-Skipped" not in write("M a=3.4e38,b=4", 'M a=5,b="x"')
+    assert stored() == [[1, 2], [None, 4], [5, None]]
+
+
+def test_a_late_field_loses_no_point(http, url, write, stored):
+    first = f"M temp=1 {START}"
+    write(first)
+    write(first, f"M Temp=99,ts=5 {START + 1}")
+    assert stored() == [[1, None], [99, 5]]
+    write(*["M temp=1"] * 998)
+    assert "Shoal-Skipped" not in write("M temp=2,rh=40", "M rh=41")
+    state = http.get(url).json()
+    assert (state["samples_seen"], state["left_out"]) == (1002, {"rh": "not a feature"})
 
 
 def test_telegrafs_json_batched_or_not(write, stored):

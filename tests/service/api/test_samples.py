@@ -36,8 +36,6 @@ def test_assign_learns_nothing(http, plain, push):
 
 def test_fields_go_by_name(http, plain, push):
     push({"a": 1, "b": 20, "site": "north", "time": 100})
-    unknown = http.post(f"{plain}/samples", json=[{"a": 1, "b": 20}, {"a": 1, "c": 2}])
-    assert (unknown.status_code, unknown.json()["field"], unknown.json()["row"]) == (422, "c", 1)
     assert push({"b": 20, "a": 1}, {"b": 20})["cluster"] == [0, 0]
     assert push({"A": 1, "B": 20})["cluster"] == [0]
     state = http.get(plain).json()

@@ -23,6 +23,7 @@ def test_the_window_holds_samples_with_the_answers_given(http, plain, push):
         "novel": False,
         "current_cluster": 0,
         "current_label": "idle",
+        "tags": None,
     }
 
 

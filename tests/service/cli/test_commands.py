@@ -9,6 +9,7 @@ import pytest
 
 from shoal import __version__
 from shoal.cli import main
+from shoal.formats.files import source
 
 LOG = "Title\nid;Date;Time;temp;Label\n" + "".join(
     f"{n};17.05.2024;10:{n:02}:00;{20 + 60 * (n % 2)},5;={n % 2}\n" for n in range(40)
@@ -79,10 +80,48 @@ def test_standard_input_is_answered_as_it_arrives(service, stream):
         bridge.stdin.write('{"temp": 21.5}\n')
         assert bridge.stdout.readline().startswith('"temp","seq","cluster"')
         assert bridge.stdout.readline().startswith("21.5,0,")
-        bridge.stdin.write('offline\n{"other": 1}\n{"temp": 22}\n')
+        bridge.stdin.write('offline\n{"temp": "hot"}\n{"temp": 22}\n')
         assert bridge.stdout.readline().startswith("22,1,")
         _, errors = bridge.communicate()
     assert bridge.returncode == 1 and errors.count("Skipped") == 2 and "Pushed 2" in errors
+
+
+def test_a_dry_run_shows_the_schema_and_sends_nothing(shoal, http, stream):
+    status, printed = shoal("push", stream, "log.csv", "--dry-run")
+    assert status == 0 and "40 samples of 1 features, from 2024-05-17T10:00:00" in printed
+    assert ["temp", "reading", "20.5", "to", "80.5"] in [
+        line.split() for line in printed.split("\n")
+    ]
+    assert http.get(f"/v1/streams/{stream}").status_code == 404
+
+
+def test_a_file_that_is_pushed_again_counts_once_even_when_it_has_grown(
+    shoal, http, stream, monkeypatch
+):
+    def seen_after(*options):
+        status, printed = shoal("push", stream, "log.csv", *options)
+        assert status == 0, printed
+        return http.get(f"/v1/streams/{stream}").json()["samples_seen"], "already pushed" in printed
+
+    monkeypatch.setattr(source, "_PIECE_BYTES", 300)
+    assert [seen_after(), seen_after()] == [(40, False), (40, True)]
+    Path("log.csv").write_text(LOG + "40;17.05.2024;11:00:00;20,5;x\n")
+    assert seen_after("--out", "out.csv") == (41, True)
+    assert pd.read_csv("out.csv")[["Time", "seq"]].to_numpy().tolist() == [["11:00:00", 40]]
+    assert seen_after("--again") == (82, False)
+
+
+def test_split_by_makes_a_stream_for_each_device(shoal, http, stream):
+    feed = str(Path(__file__).parents[2] / "data/reading/radio-id-channel.ndjson")
+    assert "--split-by id" in shoal("push", stream, feed)[1]
+    assert (
+        shoal("push", stream, feed, "--split-by", "id", "--tags", "battery", "--out", "o.csv")[0]
+        == 0
+    )
+    for device in 5, 65:
+        samples = http.get(f"/v1/streams/{stream},id={device}/samples").json()["samples"]
+        assert [sample["tags"] for sample in samples] == [{"battery": "OK"}] * 5
+    assert pd.read_csv("o.csv")["stream"].nunique() == 2
 
 
 def test_export_and_import(shoal, stream):

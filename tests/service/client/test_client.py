@@ -67,9 +67,9 @@ def test_a_frames_times_gaps_and_text(client, stream):
 
 def test_errors_carry_place_and_remedy(client, stream):
     with pytest.raises(Invalid) as caught:
-        client.push(stream, [{"a": 1}, {"a": 2}, {"a": 3}, {"c": 4}], batch_size=2)
+        client.push(stream, [{"a": 1}, {"a": 2}, {"a": 3}, {"a": "x"}], batch_size=2)
     error = caught.value
-    assert (error.row, error.field) == (3, "c")
+    assert (error.row, error.field) == (3, "a")
     assert error.remedy in str(error) and "first 2 samples were applied" in str(error)
     with pytest.raises(Invalid, match="infinite"):
         client.push(stream, {"a": float("inf")})

@@ -6,7 +6,10 @@ import time
 from pathlib import Path
 
 from shoal.errors import ShoalError
-from shoal.formats import read_block
+from shoal.formats import read_table
+from shoal.formats.bodies import decompressed
+from shoal.formats.schema.fields import Schema
+from shoal.formats.schema.reading import read_samples
 from shoal.limits import MAX_BODY_BYTES
 
 JSON, NDJSON, SENML = "application/json", "application/x-ndjson", "application/senml+json"
@@ -42,16 +45,17 @@ BOMBS = [
 ]
 
 
-def attempt(name, *request):
+def attempt(name, body, media_type, encoding=""):
     started, status = time.process_time(), 200
     try:
-        read_block(*request)
+        read_samples(read_table(decompressed(body, encoding), media_type), Schema())
     except ShoalError as error:
         status = error.status
     print(status, f"{time.process_time() - started:.2f}", name, flush=True)
 
 
 if __name__ == "__main__":
+    read_table(b"a\n1\n", CSV)  # Arrow reserves its address space when it is first used
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30, in_use + 2**30))
     attempt("10 GB of zeros", gzip.compress(bytes(10**7)) * 1000, CSV, "gzip")

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shoal.errors import Invalid, Malformed, ShoalError
-from shoal.formats import ReadOptions, read_block
+from tests.service.formats import reading
 
 nan = np.nan
 VALUES = [[21.5, 1200], [-3.25, 980], [22, 1015.5]]
@@ -13,7 +13,7 @@ TIMES = [datetime.fromisoformat(f"2024-05-17T13:3{m}:05Z").timestamp() for m in 
 
 
 def read(text, **options):
-    return read_block(text.encode(), "text/csv", options=ReadOptions(**options))
+    return reading.read(text, "text/csv", **options)
 
 
 def table(head="time,temp,flow", row="{iso},{temp},{flow}", foot="", end="\n", point="."):
@@ -98,7 +98,7 @@ def test_it_says_what_was_left_out_and_passed_over():
 
 def test_columns_without_a_header_go_by_number():
     block = read("1.5,2,7\n3,4,8\n", ignore=["2"])
-    assert (block.names, block.values.tolist()) == (None, [[1.5, 2], [3, 4]])
+    assert (block.names, block.values.tolist()) == (("x0", "x1"), [[1.5, 2], [3, 4]])
     assert read("21.5\n").values.tolist() == [[21.5]]
 
 
@@ -112,7 +112,7 @@ def test_columns_without_a_header_go_by_number():
         ("a,a\n1,2\n", ("a", "a (2)"), [[1, 2]]),
         ("a,b\n1,2\n3\n4\n5\n", ("a", "b"), [[1, 2], [3, nan], [4, nan], [5, nan]]),
         ("name,400,410,420\nx,.1,.2,.3\n", ("400", "410", "420"), [[0.1, 0.2, 0.3]]),
-        ("cycle time,id\n5,7\n3,7\n", ("cycle time", "id"), [[5, 7], [3, 7]]),
+        ("cycle time,id\n5,7\n3,7\n", ("cycle time",), [[5], [3]]),
         ("firmware,a\n1.10.12,4\n", ("a",), [[4]]),
         ("grade,a\ngood,1\naverage,2\n", ("a",), [[1], [2]]),
     ],
@@ -123,10 +123,15 @@ def test_what_only_looks_like_something_else(text, names, values):
     assert_array_equal(block.values, values)
 
 
-def test_a_counter_of_any_name_is_known_by_its_run_and_can_be_kept():
-    text = "cycle,a\n" + "".join(f"{n},{n % 3}\n" for n in range(30))
+def test_a_counter_is_known_by_its_name_and_can_be_kept():
+    text = "entry_id,a\n" + "".join(f"{n},{n % 3}\n" for n in range(30))
     assert read(text).names == ("a",)
-    assert read(text, keep=["Cycle"]).names == ("cycle", "a")
+    assert read(text, keep=["Entry_ID"]).names == ("entry_id", "a")
+
+
+def test_a_comma_for_both_thousands_and_decimals_is_refused():
+    with pytest.raises(Invalid, match="decimals or thousands"):
+        read("temp;flow\n21,5;980\n21,6;1,015\n")
 
 
 def test_options():
@@ -136,9 +141,9 @@ def test_options():
     local = read("time,a\n2024-05-17 15:30:05,1\n", timezone="Europe/Rome")
     assert local.times.tolist() == TIMES[:1]
     body = "°C\n1\n".encode("cp1252")
-    assert read_block(body, "text/csv; charset=windows-1252").names == ("°C",)
+    assert reading.read(body, "text/csv; charset=windows-1252").names == ("°C",)
     with pytest.raises(Malformed) as caught:
-        read_block(body, "text/csv")
+        reading.read(body, "text/csv")
     assert "`encoding`" in caught.value.remedy
 
 
@@ -146,6 +151,7 @@ def test_options():
     ("text", "option", "choice"),
     [
         ("time,a\n01/02/2024 10:00,1\n", "date_order", "dmy"),
+        ("time,a\n24/05/17 09:00,1\n", "date_order", "ymd"),
         ("a;b\n1,234;2\n", "decimal", "comma"),
         ("time,a\n2024-05-17 10:00:00 IST,1\n", "timezone", "Asia/Kolkata"),
     ],
@@ -172,7 +178,11 @@ def test_a_later_date_settles_the_order():
         ("a,b\n1,2\n3,4,5\n", 3, 1, None),
         ("a,b\n1,2,3\n", 2, 0, None),
         ("a,b,c\n1,2,3\n4,5\n", 3, 1, None),
-        ("a,b\n1 W,2\n1 W,2\n3 kW,4\n", 4, 2, "a"),
+        ("a,b\n1 W,2\n1 W,2\n3 V,4\n", 4, 2, "a"),
+        ("a;b\n1,200,5;2\n1,300,5;2\n", 2, 0, "a"),
+        ("at,a\n2024-05-17T09:30:00 02:00,1\n", 2, 0, "at"),
+        ("at,a\n2024-05-17T09:30:000200,1\n", 2, 0, "at"),
+        ("at,a\n2024-05-17,1\n9999-12-31,2\n", 3, 1, "at"),
         ("time,a\n2024-05-17,1\n2024-05-18,1\nsoon,2\n", 4, 2, "time"),
         ('a,b\n1,x\n2,"y\n3,z\n', 3, None, None),
     ],

@@ -1,21 +1,28 @@
 import gzip
+import io
 import os
+import uuid
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from shoal.errors import Invalid, Malformed, UnsupportedType
-from shoal.formats import ReadOptions, files
-from shoal.formats.files import SampleFile
+from shoal.errors import Invalid, Malformed
+from shoal.formats import ReadOptions
+from shoal.formats.files import source
+from shoal.formats.schema.fields import Schema
+from shoal.formats.schema.reading import read_samples
+from tests.service.formats.reading import read_file
 
 nan = np.nan
 
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(files, "_PIECE_BYTES", 37)
+    monkeypatch.setattr(source, "_PIECE_BYTES", 37)
 
 
 @pytest.fixture
@@ -23,13 +30,7 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "file"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with path.open("rb") as file:
-            source = SampleFile(file, ReadOptions(**options))
-            count = source.check(lambda block: None)
-            blocks = list(source.blocks())
-        values = np.concatenate([block.values for block in blocks])
-        assert count == len(values) and len({block.names for block in blocks}) == 1
-        return blocks, values
+        return read_file(path, **options)
 
     return read
 
@@ -40,10 +41,12 @@ def read(tmp_path):
     [
         ("Title\n\nnote,a,b\r\n", '"two\nlines, é",{0}.5,{0}\r\n', ""),
         ("", '{{"a": {0}.5, "b": {0}}}\n', ""),
+        ("", '{{\n  "a": {0}.5,\n  "b": {0}\n}}', ""),
+        ("", 'm a={0}.5,b={0}i,s="x\nm a=1\ny"\n', ""),
         ("# comment\n", "m a={0}.5,b={0}i\n", ""),
         ('{\n"samples": [\n', '{{"a": {0}.5, "b": {0}}},\n', '{"a": null}]}'),
     ],
-    ids=["csv", "ndjson", "influx", "json"],
+    ids=["csv", "ndjson", "indented", "strings", "influx", "json"],
 )
 def test_pieces_change_nothing(read, pack, head, row, foot):
     numbers = range(0, 90, 3)
@@ -91,24 +94,61 @@ def test_other_encodings_and_damage(read):
         ("°C\n1\n".encode("cp1252"), Malformed),
         (gzip.compress(b"a\n1\n" * 99)[:-9], Malformed),
         (b"PAR1\x15 and no more", Malformed),
-        (b"PK\x03\x04", UnsupportedType),
+        (b"PK\x03\x04", Malformed),
     ):
         with pytest.raises(error):
             read(content)
 
 
-def test_a_pipe_skips_only_the_lines_that_are_refused():
+def test_parquet_ids_and_indexes_are_no_features(read):
+    ids = pa.array([uuid.UUID(int=7).bytes] * 2, pa.uuid())
+    table = pa.table(
+        {"key": ids, "blob": [b"\xff", b"1"], "a": [1.5, 2.5], "__index_level_0__": [7, 3]}
+    )
+    pq.write_table(table, file := io.BytesIO())
+    (block,), _ = read(file.getvalue(), tags=["key"])
+    assert block.names == ("a",) and block.tags[0] == {"key": str(uuid.UUID(int=7))}
+
+
+def test_a_fault_in_a_long_document_is_named_with_its_line(read):
+    with pytest.raises(Malformed, match="line 42"):
+        read("[\n" + '  {"a": 1},\n' * 40 + '  {"a" 2}\n]\n')
+
+
+@pytest.mark.parametrize(
+    ("content", "lines"),
+    [
+        (b"a,b\n1,2\n3,4\n5,x\n6,7\n99,9\n8,9", [4, 6]),
+        (b"a,b\n1,2\n3,4\n\xff,1\n6,7\n8,9\n", [4]),
+        (b'online\n{"a":1,"b":2}{"a":3,"b":4}\n{\n "a": 6,\n "b": 7\n}\n{"a":8,"b":9}', [1]),
+        (
+            b'{"a":1,"b":2}\n{"a":\n{"a":3,"b":4}\n{"a":"\xe9"}\n{"a":6,\n"b":7}\n{"a":8,"b":9}',
+            [2, 4],
+        ),
+        (
+            b'{"a":1,"b":2}\n{\n "a": 1,\n "b\n}\n{"a":3,"b":4}\n[{"a":6,"b":7},\n{"a":8,"b":9}]',
+            [2],
+        ),
+        (b"online\nm a=1,b=2\nm a=3,b=4\nm a=\nm a=6,b=7\nm a=8,b=9\n", [1, 4]),
+    ],
+    ids=range(6),
+)
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_pipe_skips_only_the_messages_that_are_refused(content, lines, size, monkeypatch):
+    monkeypatch.setattr(source, "_PIECE_BYTES", size)
     outlet, inlet = os.pipe()
-    os.write(inlet, b"a,b\n1,2\n3,4\n5,x\n6,7\n99,9\n8,9")
+    os.write(inlet, content)
     os.close(inlet)
     sent, warnings = [], []
 
-    def send(block):
-        if 99 in block.values:
-            raise Invalid("The server would not.", row=0)
-        sent.extend(block.values.tolist())
+    def send(table):
+        if len(table):
+            block, _ = read_samples(table, Schema.of("ab", {}))
+            if 99 in block.values:
+                raise Invalid("The server would not.", row=0)
+            sent.extend(block.values.tolist())
 
     with os.fdopen(outlet, "rb") as pipe:
-        SampleFile(pipe, ReadOptions()).follow(send, warnings.append)
+        source.Source(pipe, ReadOptions(), send, warnings.append).read()
     assert sent == [[1, 2], [3, 4], [6, 7], [8, 9]]
-    assert [warning.detail[:6] for warning in warnings] == ["Line 4", "Line 6"]
+    assert len(warnings) == len(lines) and warnings[0].detail.startswith(f"Line {lines[0]}:")

@@ -1,30 +1,26 @@
-"""Whatever bytes arrive, a reader gives a sound block or a 4xx."""
+"""Whatever bytes arrive, a reader gives a sound block or a 4xx. It refuses no valid ones."""
 
-import io
 import os
 import random
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from shoal.errors import ShoalError
-from shoal.formats import ReadOptions, files, read_block
+from shoal.formats import ReadOptions
+from shoal.formats.files import source
+from shoal.formats.readers.packed import MEDIA_TYPE, pack
+from shoal.formats.table import Table
 from shoal.formats.writes import read_write
+from tests.service.formats.reading import npy, read, read_file
 from tests.service.formats.test_csv import SPELLINGS
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
 
 
 METRIC = b'{"name":"m","tags":{"h":"a"},"fields":{"a":1,"s":"x"},"timestamp":1458229140}'
@@ -33,6 +29,9 @@ SEEDS = {
     "application/json": [
         b'{"samples":[[1,2.5],[null,-4e2]]}',
         b'[{"time":"17/05/2024 10:00","a":{"x":[1,2]},"b":"y"},{"ts":1700000000,"c":true}]',
+        b'{"site":"a","data":{"values":[{"date":"2024-05-17","value":"1.5"},{"date":"2024-05-18"}]}}',
+        b'{"time":[1,2],"a":[1.5,null],"door":["ON","OFF"]}',
+        b'[{"ts":1,"name":"a","value":1,"host":"h"},{"ts":1,"name":"b","value":"on"}]',
         b'{"metrics":[%s,%s]}' % (METRIC, METRIC),
     ],
     "application/x-ndjson": [
@@ -45,6 +44,9 @@ SEEDS = {
         b'{"n":"b","vb":true},{"n":"c","vs":"x"}]'
     ],
     "text/plain": [b'm,h=a\\ b a=1,b=2i,s="x, \\"y" 1700000000000000000\nm a=-1.5e3,ts=4,c=t\n'],
+    MEDIA_TYPE: [
+        pack(Table.of({"a": np.ones(2), "s": ["x", None], "at": np.zeros(2, "M8[s]")}, 2))
+    ],
     "application/x-npy": [
         npy(np.ones((2, 3))),
         npy(np.zeros(2, [("time", "M8[s]"), ("a", "f4"), ("ts", "f8"), ("s", "U2")])),
@@ -60,6 +62,7 @@ OPTIONS = [
     ReadOptions(),
     ReadOptions(ignore=["0", "a", "temp"], missing=["1", "x"], timezone="Europe/Rome"),
     ReadOptions(keep=["time", "id"], time_field="flow", decimal="comma", date_order="ymd"),
+    ReadOptions(tags=["a", "site"], rates=["flow"], states=["s", "temp"]),
 ]
 
 
@@ -75,44 +78,79 @@ def mutants(seeds, count):
         yield body, rng.choice(OPTIONS)
 
 
+def harmless(seed, media_type, rng):
+    """The same samples with other digits, and as another system would save them."""
+    if media_type in (MEDIA_TYPE, "application/x-npy"):
+        return seed
+    seed = seed.replace(b"21.5", b"%d.25" % rng.randrange(99))
+    if b"\r" not in seed:
+        seed = seed.replace(b"\n", rng.choice([b"\n", b"\r\n"])) + rng.choice([b"", b"\n", b"\n\n"])
+    return rng.choice([b"", b"\xef\xbb\xbf"]) + seed.removeprefix(b"\xef\xbb\xbf")
+
+
 def assert_sound(block):
     rows, fields = block.values.shape
     assert rows and fields and block.values.flags.c_contiguous
     assert not (np.abs(block.values) > 1e30).any()
-    assert block.names is None or len(set(block.names)) == fields
+    assert len(set(block.names)) == fields
     assert block.times is None or (len(block.times) == rows and not np.isinf(block.times).any())
 
 
+def is_taken(attempt, *arguments, **options):
+    try:
+        attempt(*arguments, **options)
+    except ShoalError as error:
+        assert error.status // 100 == 4
+        return False
+    return True
+
+
 @pytest.mark.parametrize("media_type", SEEDS)
-def test_bodies(media_type):
-    outcomes = set()
-    for body, options in mutants(SEEDS[media_type], ROUNDS * (3 if "csv" in media_type else 1)):
-        try:
-            assert_sound(read_block(body, media_type, options=options))
-            outcomes.add(2)
-        except ShoalError as error:
-            outcomes.add(error.status // 100)
-    assert outcomes == {2, 4}
+def test_valid_input_is_taken_as_a_body_and_as_a_file(media_type, tmp_path):
+    rng = random.Random(0)
+    for seed in SEEDS[media_type] * (1 if "csv" in media_type else 6):
+        assert_sound(block := read(body := harmless(seed, media_type, rng), media_type))
+        if media_type != MEDIA_TYPE:
+            (tmp_path / "file").write_bytes(body)
+            np.testing.assert_array_equal(read_file(tmp_path / "file")[1], block.values)
 
 
-def test_influx_writes():
-    seeds = [*SEEDS["text/plain"], *SEEDS["application/x-ndjson"], SEEDS["application/json"][-1]]
-    for body, _ in mutants(seeds, ROUNDS):
-        with suppress(ShoalError):
-            for batch in read_write(body, 1 if len(body) % 2 else None)[0]:
-                assert_sound(batch.block)
-                assert len(batch.stamps) == len(batch.block.values)
+@pytest.mark.parametrize("media_type", SEEDS)
+def test_damaged_bodies(media_type):
+    def attempt(body, options):
+        assert_sound(read(body, media_type, **options.model_dump()))
+
+    damaged = mutants(SEEDS[media_type], ROUNDS * (3 if "csv" in media_type else 1))
+    assert {is_taken(attempt, *each) for each in damaged} == {True, False}
 
 
-def test_files_in_small_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_PIECE_BYTES", 50)
-    seeds = [seed for media_type in SEEDS for seed in SEEDS[media_type] if "npy" not in media_type]
+def test_damaged_influx_writes():
+    def attempt(body):
+        for batch in read_write(body, 1 if len(body) % 2 else None)[0]:
+            assert len(batch.stamps) == len(batch.table)
+
+    seeds = [*SEEDS["text/plain"], METRIC + b"\n" + METRIC, SEEDS["application/json"][-1]]
+    assert all(batches and not faults for batches, faults in (read_write(s, None) for s in seeds))
+    assert {is_taken(attempt, body) for body, _ in mutants(seeds, ROUNDS)} == {True, False}
+
+
+def test_damaged_files_in_small_pieces(tmp_path, monkeypatch):
+    def follow(options):
+        with path.open("rb") as file:
+            source.Source(file, options, len, lambda error: None).read()
+
+    monkeypatch.setattr(source, "_PIECE_BYTES", 50)
+    path, outcomes = tmp_path / "file", set()
+    seeds = [
+        seed
+        for kind in SEEDS
+        if kind not in (MEDIA_TYPE, "application/x-npy")
+        for seed in SEEDS[kind]
+    ]
     for body, options in mutants(seeds, ROUNDS):
-        with suppress(ShoalError):
-            files.SampleFile(io.BufferedReader(io.BytesIO(body)), options).check(assert_sound)
-        (path := tmp_path / "piped").write_bytes(body)
-        with suppress(ShoalError), path.open("rb") as file:
-            files.SampleFile(file, options).follow(assert_sound, lambda error: None)
+        path.write_bytes(body)
+        outcomes |= {is_taken(read_file, path, **options.model_dump()), is_taken(follow, options)}
+    assert outcomes == {True, False}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to RLIMIT_AS")

@@ -1,33 +1,22 @@
 import gzip
-import io
-import json
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from shoal.errors import Invalid, Malformed, TooLarge, UnsupportedType
-from shoal.formats import ReadOptions, read_block
+from shoal.formats.bodies import decompressed
 from shoal.limits import MAX_BODY_BYTES, MAX_ROWS
+from tests.service.formats.reading import npy, read
 
 nan = np.nan
-
-
-def read(document, **options):
-    return read_block(json.dumps(document).encode(), options=ReadOptions(**options))
-
-
-def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize(
     ("document", "names"),
     [
-        ({"samples": [[1, 2.5]]}, None),
-        ([[1, 2.5]], None),
+        ({"samples": [[1, 2.5]]}, ("x0", "x1")),
+        ([[1, 2.5]], ("x0", "x1")),
         ({"samples": [{"a": 1, "b": 2.5}]}, ("a", "b")),
         ([{"a": True, "b": 2.5}], ("a", "b")),
         ({"a": 1, "samples": 2.5}, ("a", "samples")),
@@ -61,7 +50,7 @@ def test_missing_text_time_and_options():
 def test_bad_readings_name_row_and_field(bad):
     for body, field in ((f"[[1,2],[3,{bad}]]", "1"), (f'[{{"a":1}},{{"a":{bad}}}]', "a")):
         with pytest.raises(Invalid) as caught:
-            read_block(body.encode())
+            read(body.encode())
         assert (caught.value.row, caught.value.field) == (1, field)
 
 
@@ -88,32 +77,34 @@ def test_bad_readings_name_row_and_field(bad):
 )
 def test_refusals(body, error):
     with pytest.raises(error) as caught:
-        read_block(body)
+        read(body)
     assert caught.value.remedy
 
 
 def test_types_and_gzip():
     body = gzip.compress(b"[[1]]")
-    assert read_block(body, "Application/JSON; charset=utf-8", "gzip").values.tolist() == [[1]]
+    assert read(decompressed(body, "gzip"), "Application/JSON; charset=utf-8").values.tolist() == [
+        [1]
+    ]
     with pytest.raises(Malformed):
-        read_block(body[:-3], "", "gzip")
+        decompressed(body[:-3], "gzip")
     with pytest.raises(TooLarge):
-        read_block(gzip.compress(bytes(MAX_BODY_BYTES + 1), 1), "", "gzip")
+        decompressed(gzip.compress(bytes(MAX_BODY_BYTES + 1), 1), "gzip")
     with pytest.raises(UnsupportedType):
-        read_block(body, "image/png")
+        read(body, "image/png")
 
 
 @pytest.mark.parametrize("dtype", ["<f8", ">f4", "<i2"])
 @pytest.mark.parametrize("order", "CF")
 def test_npy(dtype, order):
     array = np.array([[1, 2, 3], [4, 5, 6]], dtype, order=order)
-    assert_array_equal(read_block(npy(array), "application/x-npy").values, array)
+    assert_array_equal(read(npy(array), "application/x-npy").values, array)
 
 
 @pytest.mark.filterwarnings("ignore:Stored array in format")
 def test_npy_with_named_fields():
     array = np.array([(5.0, 1, "x")], [("time", "f8"), ("温度", "i4"), ("site", "U1")])
-    block = read_block(npy(array), "application/x-npy")
+    block = read(npy(array), "application/x-npy")
     assert (block.names, block.times[0], block.left_out) == (("温度",), 5, {"site": "text"})
 
 
@@ -131,4 +122,4 @@ def test_npy_with_named_fields():
 )
 def test_npy_refusals(body, error):
     with pytest.raises(error):
-        read_block(body, "application/x-npy")
+        read(body, "application/x-npy")

@@ -8,19 +8,19 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from shoal.errors import Invalid, Malformed
-from shoal.formats import read_block
-from shoal.formats.line_protocol import parse_lines
-from shoal.formats.points import Series
+from shoal.formats.readers.line_protocol import parse_lines
+from shoal.formats.readers.points import Series
+from tests.service.formats.reading import read
 
 nan = np.nan
 
 
 def senml(*records):
-    return read_block(json.dumps(records).encode(), "application/senml+json")
+    return read(json.dumps(records).encode(), "application/senml+json")
 
 
 def ndjson(text):
-    return read_block(text.encode(), "application/x-ndjson")
+    return read(text.encode(), "application/x-ndjson")
 
 
 def test_ndjson_takes_rows_objects_batches_and_packs():
@@ -53,7 +53,7 @@ def test_senml_base_fields_carry_over_until_replaced():
 
 def test_senml_units_tell_apart_records_of_one_name():
     block = senml({"bn": "probe", "bu": "%RH", "v": 20}, {"u": "lon", "v": 24.3})
-    assert (block.names, block.times) == (("probe [%RH]", "probe [lon]"), None)
+    assert block.names == ("probe [%RH]", "probe [lon]") and np.isnan(block.times).all()
 
 
 def test_senml_small_times_count_from_now():
@@ -62,7 +62,7 @@ def test_senml_small_times_count_from_now():
 
 
 def test_senml_sent_as_plain_json_is_recognised():
-    assert read_block(b'[{"n": "a", "v": 1}, {"n": "b", "v": 2}]').names == ("a", "b")
+    assert read(b'[{"n": "a", "v": 1}, {"n": "b", "v": 2}]').names == ("a", "b")
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_bad_line_spoils_no_other(line):
 
 
 def test_lines_of_one_series_and_time_make_one_sample():
-    block = read_block(b"m,host=x a=1 9\nm,host=x b=2 9\nm,host=x a=3,b=4 9", "text/plain")
+    block = read(b"m,host=x a=1 9\nm,host=x b=2 9\nm,host=x a=3,b=4 9", "text/plain")
     assert (block.values.tolist(), block.left_out) == ([[1, 2], [3, 4]], {"host": "text"})
 
 

@@ -1,0 +1,249 @@
+"""The tables in a file or a pipe, whose content tells its format and whether it is gzipped."""
+
+import codecs
+import gzip
+import io
+import re
+import select
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from shoal.errors import Invalid, Malformed, ShoalError, TooLarge, UnsupportedType
+from shoal.formats.bodies import Unfinished, as_text, undecodable
+from shoal.formats.files.framing import Format, format_of, one_to_a_line
+from shoal.formats.options import ReadOptions
+from shoal.formats.readers.csv import CsvReader
+from shoal.formats.readers.json import ndjson_tables, parse_json
+from shoal.formats.readers.line_protocol import read_line_protocol
+from shoal.formats.readers.npy import table_from_array
+from shoal.formats.table import Ambiguous, Table, on_line
+from shoal.limits import MAX_BODY_BYTES
+
+# The first piece gives the fields their roles, and so is sent as it is. It had better be small.
+_FIRST_BYTES, _PIECE_BYTES = 2**17, 2**22
+_PIECE_LINES = 40_000
+_GATHER_SECONDS = 0.05
+_HOPELESS = 20  # refused lines, while none has been taken
+_OPEN_STRING = re.compile(rb'="(?:[^"\\]|\\.)*+\Z', re.DOTALL)
+
+
+class Piece(NamedTuple):
+    data: bytes
+    start: int
+    """How many lines came before."""
+    closed: bool
+    """No row of it goes on in the next piece."""
+
+    def halves(self) -> list["Piece"]:
+        data, middle = self.data, len(self.data) // 2
+        cut = data.rfind(b"\n", 0, middle) + 1 or data.find(b"\n", middle, -1) + 1
+        if (
+            data[:1] not in b"{[" and data.count(b'"', 0, cut) % 2
+        ):  # better not inside a quoted cell
+            cut = data.find(b"\n", data.find(b'"', cut), -1) + 1 or cut
+        second = Piece(data[cut:], self.start + data.count(b"\n", 0, cut), self.closed)
+        return [Piece(data[:cut], self.start, True), second] if cut else []
+
+
+class Source:
+    """Gives each table to `take`, in constant memory.
+
+    With `warn`, a line that cannot be read, or that `take` refuses, stops none of the others.
+    """
+
+    def __init__(
+        self,
+        file: io.BufferedReader,
+        options: ReadOptions,
+        take: Callable[[Table], None],
+        warn: Callable[[ShoalError], None] | None = None,
+        sheet: str | None = None,
+    ) -> None:
+        self._file, self._options, self._take, self._warn = file, options, take, warn
+        self._sheet, self._csv = sheet, CsvReader(options)
+        self._format: Format | None = None
+        self._taken = self._refused = 0
+
+    def read(self) -> None:
+        file = self._file
+        try:
+            start = file.peek(8)
+            if start.startswith(b"\x1f\x8b"):
+                self._read_text(cast(io.BufferedReader, gzip.GzipFile(fileobj=file)))
+            elif not start.startswith(
+                (b"PAR1\x15", b"\x93NUMPY", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+            ):
+                self._read_text(file)
+            elif not file.seekable():
+                raise UnsupportedType(
+                    "Parquet, .npy and workbooks are read from plain files.", "Name the file."
+                )
+            elif start.startswith((b"PK", b"\xd0")):
+                from shoal.formats.readers.workbook import sheet_as_csv
+
+                self._read_text(io.BufferedReader(io.BytesIO(sheet_as_csv(file, self._sheet))))
+            else:
+                self._read_arrays(start.startswith(b"PAR1"))
+        except UnicodeError as error:
+            raise undecodable(error) from None
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise Malformed(f"The gzip data is damaged: {error}.", "Copy the file again.") from None
+
+    def _read_arrays(self, is_parquet: bool) -> None:
+        """Where there are no lines, an error counts the rows from the start of the file."""
+        from shoal.formats.readers.parquet import parquet_tables
+
+        try:
+            for table in parquet_tables(self._file) if is_parquet else _array_tables(self._file):
+                self._take(table)
+                self._taken += len(table)
+        except ShoalError as error:
+            error.row = None if error.row is None else error.row + self._taken
+            raise
+
+    def _read_text(self, file: io.BufferedReader) -> None:
+        held, start = b"", 0
+        for arrived, last, quiet in _chunks(
+            file, self._options.encoding, bool(self._warn) and file is self._file
+        ):
+            held += arrived
+            if len(held) > MAX_BODY_BYTES:
+                raise TooLarge(
+                    f"A line or a JSON document is over {MAX_BODY_BYTES:,} characters.",
+                    "Write one sample on each line, as NDJSON or CSV.",
+                )
+            end = len(held) if last else held.rfind(b"\n") + 1
+            self._format = self._recognised(held, end)
+            if self._format == "json":
+                data, rest = one_to_a_line(held, last)
+            else:
+                data, rest = held[:end], held[end:]
+            if self._format is None or not data:
+                continue
+            pending = [
+                Piece(
+                    data, start, last or (quiet and bool(self._csv.layout or self._format != "csv"))
+                )
+            ]
+            try:
+                while pending:
+                    self._read_last_of(pending)
+            except Unfinished:
+                start, held = pending[0].start, pending[0].data + rest
+            except Malformed:
+                if self._format == "json" and not start and last and not re.search(rb"\n\S", data):
+                    parse_json(held)  # one document, in which this finds the line of the fault
+                raise
+            else:
+                start, held = start + data.count(b"\n"), rest
+
+    def _recognised(self, held: bytes, end: int) -> Format | None:
+        """A topic may open with a word such as `online`, so on a pipe a later message decides."""
+        found = self._format or format_of(held if held[:1] == b"{" else held[:end])
+        if self._warn and found == "csv":
+            if re.search(rb"(?m)^\{", held):
+                return "json"
+            if not self._csv.layout:
+                return next(
+                    filter(
+                        {"json", "influx"}.__contains__, map(format_of, held[:end].split(b"\n", 20))
+                    ),
+                    found,
+                )
+        return found
+
+    def _read_last_of(self, pending: list[Piece]) -> None:
+        """Or put its halves in its place."""
+        piece = pending[-1]
+        if (
+            self._format != "json"
+            and piece.data.count(b"\n") > _PIECE_LINES
+            and (halves := piece.halves())
+        ):
+            pending[-1:] = reversed(halves)
+            return
+        try:
+            for table in self._tables(piece):
+                self._take(table)
+                self._taken += len(table)
+        except (Invalid, Malformed, TooLarge) as error:
+            skippable = self._warn and not isinstance(error, Ambiguous)
+            pending[-1:] = reversed(
+                halves := piece.halves() if skippable or isinstance(error, TooLarge) else []
+            )
+            if halves:
+                return
+            if self._warn and not error.detail.startswith("Line "):
+                on_line(error, piece.start)
+            error.row = None  # it counts within the piece, and the line says more
+            self._refused += 1
+            if not (self._warn and skippable) or (self._refused >= _HOPELESS and not self._taken):
+                raise
+            self._warn(error)
+        else:
+            pending.pop()
+
+    def _tables(self, piece: Piece) -> Iterator[Table]:
+        if self._format == "csv":
+            yield self._csv.read(as_text(piece.data), piece.start, piece.closed)
+        elif format_of(piece.data) is None:
+            return
+        elif self._format == "json":
+            # On a pipe a piece is one table, as it is read again if a part of it is refused.
+            data = (
+                re.sub(rb"(?m)^(?:```|//|#).*", b"", piece.data)
+                if piece.data[:1] != b"{"
+                else piece.data
+            )
+            yield from ndjson_tables(
+                data, piece.start, not self._warn or data.strip().count(b"\n") == 0
+            )
+        elif not piece.closed and _OPEN_STRING.match(piece.data, max(0, piece.data.rfind(b'="'))):
+            raise Unfinished
+        else:
+            yield read_line_protocol(piece.data, piece.start)
+
+
+def _array_tables(file: io.BufferedReader) -> Iterator[Table]:
+    try:
+        array = np.atleast_1d(np.load(file.name, mmap_mode="r"))
+    except (ValueError, TypeError) as error:
+        raise Malformed(f"The .npy file cannot be read: {error}.", "Name the file.") from None
+    step = max(1, min(30_000, _PIECE_BYTES // max(1, array[:1].nbytes)))
+    return (table_from_array(array[at : at + step]) for at in range(0, len(array), step))
+
+
+def _chunks(
+    file: io.BufferedReader, encoding: str | None, live: bool
+) -> Iterator[tuple[bytes, bool, bool]]:
+    """UTF-8 with plain line ends as it arrives, whether it is the last, and whether it pauses."""
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    size, last, quiet, after_return = min(_FIRST_BYTES, _PIECE_BYTES), False, False, False
+    while not last:
+        if live:
+            data, last, quiet = _arrived(file, size)
+        else:
+            data = file.read(size)
+            last, size = not file.peek(1), _PIECE_BYTES
+        data = decoder.decode(data, last).encode() if decoder else data
+        data, after_return = data.removeprefix(b"\n" * after_return), data.endswith(b"\r")
+        yield (
+            data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data,
+            last,
+            quiet,
+        )
+
+
+def _arrived(pipe: io.BufferedReader, size: int) -> tuple[bytes, bool, bool]:
+    """Wait for some bytes, then a moment for more, so that a fast writer gets large batches."""
+    data = more = pipe.read1(size)
+    deadline = time.monotonic() + _GATHER_SECONDS
+    while more and len(data) < 8 * size and (wait := deadline - time.monotonic()) > 0:
+        if not select.select([pipe], [], [], wait)[0]:
+            return data, False, True
+        data += (more := pipe.read1(size))
+    return data, not more, False

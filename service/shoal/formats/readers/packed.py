@@ -1,0 +1,80 @@
+"""A table as it is, in MessagePack: how `shoal push` and the Python client send one."""
+
+import msgspec
+import numpy as np
+
+from shoal.block import FileMark
+from shoal.errors import Malformed
+from shoal.formats.schema.times import TimeReader
+from shoal.formats.table import Cells, Table, check_shape, listed
+
+MEDIA_TYPE = "application/vnd.shoal.table"
+
+
+class _Head(msgspec.Struct):
+    rows: int
+    names: tuple[str, ...]
+    numbers: memoryview
+    cells: dict[str, msgspec.Raw]
+    moments: dict[str, memoryview]
+    times: memoryview | None
+    named: bool
+    typed: bool
+    starts: dict[str, int]
+    units: dict[str, tuple[str, str]]
+    series: tuple[str, ...]
+    mark: FileMark | None
+
+
+def pack(table: Table) -> bytes:
+    encode = msgspec.msgpack.encode
+    moments = {
+        n: c.astype("M8[us]").view("i8").data
+        for n, c in table.cells.items()
+        if isinstance(c, np.ndarray)
+    }
+    cells = {n: msgspec.Raw(encode(listed(c))) for n, c in table.cells.items() if n not in moments}
+    numbers = np.ascontiguousarray(table.numbers).ravel().data
+    times = None if table.times is None else np.ascontiguousarray(table.times).data
+    about = table.named, table.typed, dict(table.starts or {}), dict(table.units or {})
+    return encode(
+        _Head(
+            len(table),
+            table.names,
+            numbers,
+            cells,
+            moments,
+            times,
+            *about,
+            table.series,
+            table.mark,
+        )
+    )
+
+
+def read_packed(body: bytes) -> Table:
+    try:
+        head = msgspec.msgpack.decode(body, type=_Head)
+        check_shape(max(head.rows, 0), len(head.names))
+        column = msgspec.msgpack.Decoder(list[str | int | float | bool | None])
+        cells: dict[str, Cells] = {name: column.decode(raw) for name, raw in head.cells.items()}
+        cells |= {name: np.frombuffer(raw, "M8[us]") for name, raw in head.moments.items()}
+        numeric = tuple(name for name in head.names if name not in cells)
+        numbers = np.frombuffer(head.numbers).reshape(head.rows, len(numeric)).copy()
+        times = None if head.times is None else np.frombuffer(head.times).reshape(head.rows)
+        if len(numeric) + len(cells) != len(set(head.names)) or {*map(len, cells.values())} - {
+            head.rows
+        }:
+            raise ValueError("its columns do not fit its names and rows")
+        if head.units and head.units.keys() != set(head.names):
+            raise ValueError("its units do not fit its names")
+    except (ValueError, RecursionError) as error:
+        raise Malformed(
+            f"This is not a packed table: {error}.", "Send it with Shoal's client."
+        ) from None
+    times = None if times is None else TimeReader("time").read(times)
+    about = {
+        name: getattr(head, name)
+        for name in ("named", "typed", "starts", "units", "series", "mark")
+    }
+    return Table(head.names, numeric, numbers, cells, times=times, **about)

@@ -1,0 +1,68 @@
+"""Parquet files, a batch of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from shoal.errors import Invalid, Malformed
+from shoal.formats.readers.npy import cells_of
+from shoal.formats.readers.records import positions
+from shoal.formats.table import Cells, Table, check_shape
+
+_BATCH_VALUES = 500_000
+
+
+def parquet_tables(file: BinaryIO) -> Iterator[Table]:
+    try:
+        source = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        values = (
+            sum(
+                source.metadata.row_group(0).column(at).num_values
+                for at in range(source.metadata.num_columns)
+            )
+            if source.num_row_groups
+            else 0
+        )
+        width = values // max(1, source.metadata.row_group(0).num_rows) if values else 1
+        for batch in source.iter_batches(
+            max(1, min(30_000, _BATCH_VALUES // width)), use_threads=False
+        ):
+            found = zip(batch.schema.names, batch.columns, strict=True)
+            cells = [pair for name, array in found for pair in _flat(name, array)]
+            if len(columns := dict(cells)) < len(cells):
+                raise Invalid("Two columns have the same name.", "Rename one.")
+            yield Table.of(columns, len(batch))
+    except (pa.ArrowException, OSError) as error:
+        raise Malformed(f"The Parquet file cannot be read: {error}", "Write it again.") from None
+
+
+def _flat(name: str, array: Any) -> Iterator[tuple[str, Cells]]:
+    """Numbers as an array and all else as text, under the names that nested JSON would give."""
+    kind, types = array.type, pa.types
+    if types.is_struct(kind):
+        for field, inner in zip(kind, array.flatten(), strict=True):
+            yield from _flat(f"{name}.{field.name}", inner)
+    elif types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        lengths = pc.min_max(pc.list_value_length(array)).as_py()
+        if lengths["min"] != lengths["max"] or not lengths["max"]:
+            yield name, ["(list)"] * len(array)
+            return
+        check_shape(1, lengths["max"])
+        for at, inner in enumerate(positions(lengths["max"], f"{name}.")):
+            yield from _flat(inner, pc.list_element(array, at))
+    elif types.is_integer(kind) or types.is_floating(kind):
+        exact = types.is_integer(kind) and array.null_count
+        yield name, array.to_pylist() if exact else cells_of(array.to_numpy(zero_copy_only=False))
+    elif types.is_boolean(kind) or types.is_decimal(kind):
+        yield name, array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    elif isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind) or types.is_nested(kind):
+        cells = array.to_pylist()
+        yield (
+            name,
+            [(c and (f"0x{c.hex()}" if type(c) is bytes else str(c))) or None for c in cells],
+        )
+    else:
+        yield name, array.cast(pa.string())

@@ -1,0 +1,168 @@
+"""Parsed samples, as lists of readings or as objects with named fields, to a table."""
+
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain, starmap
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from shoal.errors import Invalid
+from shoal.formats.table import EXACT_BELOW, Cells, Table, check_shape
+from shoal_algorithms.arrays import Floats
+
+Record = dict[str, Any]
+
+MAX_DEPTH = 8
+NUMBERS = frozenset({float, int})
+NESTED = frozenset({dict, list})
+_NUMBERS_OR_GAPS = NUMBERS | {type(None)}
+
+
+def table_from_samples(samples: list[Any]) -> Table:
+    check_shape(len(samples), 0)
+    kinds = set(map(type, samples))
+    if kinds == {dict}:
+        return table_from_records(samples)
+    if kinds == {list}:
+        return _from_lists(samples)
+    if kinds <= NUMBERS:
+        raise Invalid(
+            "A list of bare numbers could be one sample or many.",
+            "Write [[1, 2]] for one sample of two readings, or [[1], [2]] for two samples.",
+        )
+    kind = type(samples[0]) if type(samples[0]) in NESTED else None
+    raise Invalid(
+        "The samples must be all lists of numbers, or all objects.",
+        'Write [[1.2, 3.4], ...] or [{"temp": 21.5}, ...].',
+        row=next(row for row, sample in enumerate(samples) if type(sample) is not kind),
+    )
+
+
+@lru_cache(maxsize=64)
+def positions(width: int, prefix: str = "") -> tuple[str, ...]:
+    return tuple(f"{prefix}{at}" for at in range(width))
+
+
+def _from_lists(rows: list[list[Any]]) -> Table:
+    check_shape(len(rows), width := len(rows[0]))
+    names = positions(width)
+    with suppress(struct.error):
+        return Table(names, names, _packed(rows, len(rows), width), named=False)
+    for row, cells in enumerate(rows):
+        if len(cells) != width or not NESTED.isdisjoint(map(type, cells)):
+            raise Invalid(
+                f"This sample is not a plain list of {width} readings, as the first must be too.",
+                "Give every sample the same length, with null for a missing reading.",
+                row=row,
+            )
+    columns = map(_typed, map(list, zip(*rows, strict=True)))
+    return Table.of(dict(zip(names, columns, strict=True)), len(rows), named=False)
+
+
+def table_from_records(records: list[Record]) -> Table:
+    first, rows = records[0], len(records)
+    check_shape(rows, len(first))
+    if rows == 1 or set(map(len, records)) == {len(first)}:
+        with suppress(KeyError, struct.error):
+            return _from_alike(records)
+    starts: dict[str, int] = {}
+    return table_from_columns(_columns(records, starts), rows, starts)
+
+
+def _from_alike(records: list[Record]) -> Table:
+    """Record by record, as they lie in memory, which is twice as fast as column by column."""
+    first, rows = records[0], len(records)
+    names = tuple(first)
+    numeric, others = _kinds(names, tuple(map(type, first.values())))
+    if rows == 1 and not others and math.hypot(*first.values()) < EXACT_BELOW:
+        return Table(names, names, np.array([list(first.values())], np.float64))
+    if len(numeric) < 2:
+        raise KeyError
+    numbers = _packed(map(itemgetter(*numeric), records), rows, len(numeric))
+    cells = {name: list(map(itemgetter(name), records)) for name in others}
+    table = Table(names, numeric, numbers, cells)
+    if np.abs(numbers).max() >= EXACT_BELOW:
+        large = (np.abs(numbers) >= EXACT_BELOW).any(axis=0)
+        cells |= {n: list(map(itemgetter(n), records)) for n in np.array(numeric)[large].tolist()}
+    elif all(set(map(type, column)) == {str} for column in cells.values()):
+        return table
+    return table_from_columns(table.columns(), rows)
+
+
+@lru_cache(maxsize=1024)
+def _kinds(names: tuple[str, ...], types: tuple[type, ...]) -> tuple[tuple[str, ...], ...]:
+    pairs = list(zip(names, types, strict=True))
+    numeric = tuple(name for name, kind in pairs if kind in NUMBERS)
+    return numeric, tuple(name for name, kind in pairs if kind not in NUMBERS)
+
+
+def table_from_columns(
+    columns: dict[str, Cells], rows: int, starts: dict[str, int] | None = None
+) -> Table:
+    """{"accel": {"x": 1}} gives the field accel.x, and {"accel": [1]} gives accel.0."""
+    starts = starts or {}
+    flat: dict[str, Cells] = {}
+    pending = [(name, cells, 1) for name, cells in reversed(columns.items())]
+    while pending:
+        name, cells, depth = pending.pop()
+        if type(cells) is not list or NESTED.isdisjoint(map(type, cells)):
+            if name in flat:
+                raise Invalid(
+                    "Two fields have this name once unnested.", "Rename one.", field=name[:200]
+                )
+            flat[name] = _typed(cells) if type(cells) is list else cells
+            continue
+        if depth >= MAX_DEPTH:
+            detail = f"The field is nested more than {MAX_DEPTH} deep."
+            raise Invalid(detail, "Flatten it.", field=name[:200])
+        inner = _inner_columns(name, cells, starts)
+        pending += ((each, column, depth + 1) for each, column in reversed(inner.items()))
+        check_shape(rows, len(flat) + len(pending))
+    if any(starts.values()):  # so that fields have the order that they would have row by row
+        flat = dict(sorted(flat.items(), key=lambda item: starts.get(item[0], 0)))
+    return Table.of(flat, rows, starts=starts)
+
+
+def _inner_columns(name: str, cells: list[Any], starts: dict[str, int]) -> dict[str, Cells]:
+    if set(map(type, cells)) == {list}:
+        check_shape(len(cells), width := len(cells[0]))
+        with suppress(struct.error):  # an embedding
+            vectors = _packed(cells, len(cells), width)
+            return dict(zip(positions(width, f"{name}."), vectors.T, strict=True))
+    records: list[Record] = []
+    for cell in cells:
+        if type(cell) in NESTED:
+            check_shape(len(cells), len(cell))
+            items = cell.items() if type(cell) is dict else enumerate(cell)
+            records.append({f"{name}.{key}": value for key, value in items})
+        else:
+            records.append({} if cell is None else {name: cell})
+    return _columns(records, starts)
+
+
+def _columns(records: list[Record], starts: dict[str, int]) -> dict[str, Cells]:
+    """Each field's cells, with None where a record lacks the field."""
+    names = dict.fromkeys(chain.from_iterable(records))
+    check_shape(len(records), len(names))
+    for name in names.keys() - records[0].keys():
+        starts[name] = next(row for row, record in enumerate(records) if name in record)
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _typed(cells: list[Any]) -> Cells:
+    """An array, if that loses nothing."""
+    if not _NUMBERS_OR_GAPS.issuperset(map(type, cells)):
+        return cells
+    array = np.array(cells, np.float64)
+    return cells if (np.abs(array) >= EXACT_BELOW).any() else array
+
+
+def _packed(rows: Iterable[Sequence[Any]], height: int, width: int) -> Floats:
+    # Three times as fast as np.array, and it refuses text and ragged rows on the way.
+    data = bytearray().join(starmap(struct.Struct(f"{width}d").pack, rows))
+    return np.ndarray((height, width), np.float64, data)

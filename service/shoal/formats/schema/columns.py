@@ -1,0 +1,368 @@
+"""Reading a table's columns by their roles, and giving a role to those that have none yet."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from shoal.errors import Invalid
+from shoal.formats.options import ReadOptions
+from shoal.formats.schema import clock, fields, numbers, roles
+from shoal.formats.schema.fields import DEVICES, EMPTY, TEXT, Field, Schema, left_out
+from shoal.formats.schema.numbers import Mark, Numbers
+from shoal.formats.table import MAX_FIELDS, Ambiguous, Cells, Table, distinct, is_numeric, listed
+from shoal.limits import MAX_NAME_LENGTH, MAX_STATES, MAX_TAG_LENGTH
+from shoal_algorithms.arrays import Floats
+
+_HEAD = 20
+_ANSWERS = {"cluster", "label", "distance", "novel"}
+_TWO_COMMAS = re.compile(r"-?\d{1,3}(?:,\d{3})+,(?:\d\d?|\d{4,})")
+_WHOLE = re.compile(r"-?[1-9]\d{0,17}|0")
+_CODE = re.compile(r"0\d+")  # quoted to keep its zeros, so it is no number
+
+
+class Columns:
+    """One pass over the columns that need more than copying. `seen` samples came before."""
+
+    def __init__(
+        self, table: Table, cells: dict[str, Cells], schema: Schema, options: ReadOptions, seen: int
+    ) -> None:
+        self._table, self._cells, self._schema, self._seen = table, cells, schema, seen
+        self._options = options
+        self._ignored = {name.strip().casefold() for name in options.ignore}
+        self._kept = {name.strip().casefold() for name in options.keep}
+        self._read: dict[str, Numbers] = {}
+        self.decimal = schema.decimal
+        self.decided: dict[str, Field] = {}
+        self.readings: dict[str, Floats] = {}
+        self.tags: dict[str, list[Any]] = {}
+        self.clocks: dict[str, str] = {}
+        self.left_out: dict[str, str] = {}
+
+    def read(self) -> None:
+        known = self._schema.fields
+        found = {name: self._role(name, known.get(name)) for name in self._cells}
+        if any(field is not known.get(name) for name, field in found.items()):
+            self._decide_together(found)
+        for name, field in found.items():
+            if not (self._ignored and name.casefold() in self._ignored):
+                field = self._take(name, field)
+                if field.role == "left out" and field.reason != fields.IGNORED:
+                    self.left_out[name] = field.reason
+            if field != known.get(name) and (name in known or self._has_room(field)):
+                self.decided[name] = field
+
+    def for_clock(self, name: str) -> Cells:
+        cells = self._cells[name]
+        if self.clocks[name] in clock.COUNTED and not isinstance(cells, np.ndarray):
+            read = self._numbers(name)
+            return cells if read.words else read.values
+        return cells
+
+    # Deciding
+
+    def _has_room(self, field: Field) -> bool:
+        """A sender that makes up ever new names must not make the schema grow for ever."""
+        size = len(self._schema.fields) + len(self.decided)
+        return field.role != "left out" or size < len(self._schema.features) + MAX_FIELDS // 8
+
+    def _role(self, name: str, field: Field | None) -> Field:
+        folded = name.casefold()
+        if folded in self._ignored:
+            return field or left_out(fields.IGNORED)
+        kept = folded in self._kept
+        if field and field.role in ("left out", "time"):
+            chosen = folded == (self._options.time_field or "").casefold() and field.role != "time"
+            if kept or chosen or field.reason == EMPTY:
+                return self._decide(name, field, kept)
+            return self._reconsider(name, field) if field.role == "left out" else field
+        return field or self._decide(name, None, kept)
+
+    def _decide(self, name: str, before: Field | None, kept: bool) -> Field:
+        if len(name) > MAX_NAME_LENGTH:
+            raise Invalid(f"A field's name is over {MAX_NAME_LENGTH} characters.", "Shorten it.")
+        schema = self._schema
+        selected = name in self._selected
+        declared = schema.declared.get(name)
+        field = Field(declared) if declared else self._by_value(name, kept or selected)
+        if field.reason == EMPTY and not self._table.named:
+            return Field("reading")  # a position is a feature, whatever it holds
+        if field.role in fields.FEATURE_ROLES and schema.selected and not selected:
+            return left_out(fields.NOT_A_FEATURE)
+        named_at = self._seen + (self._table.starts or {}).get(name, 0)
+        late = named_at >= fields.EARLY_SAMPLES and not (before or declared or kept or selected)
+        if late and field.reason == EMPTY:
+            return left_out(fields.NOT_A_FEATURE)
+        return (
+            left_out(fields.NOT_A_FEATURE) if late and field.role in ("reading", "state") else field
+        )
+
+    def _by_value(self, name: str, wanted: bool) -> Field:
+        table, time_field, cells = self._table, self._schema.time_field, self._cells[name]
+        timeless = wanted or table.times is not None
+        certain = not timeless and clock.is_certain(name, time_field)
+        first = self._first(cells)
+        if first is None:
+            return Field("reading") if wanted else left_out(EMPTY)
+        text = str(first).strip()
+        if name in table.series and not wanted:
+            return self._text(name, text[:MAX_NAME_LENGTH])
+        if type(first) is str and (
+            field := roles.role_of_text(name, text, time_field, table.typed)
+        ):
+            if field.role == "state" or not timeless:
+                return field
+            if not wanted:
+                return left_out(TEXT)
+        if wanted:
+            return Field("reading")
+        values, words, _ = self._numbers(name)
+        filled = values[~np.isnan(values)]
+        quoted = table.typed and type(first) is str
+        unquoted = quoted and any(type(cell) in (int, float) for cell in distinct(cells))
+        if not unquoted and (len(words) > len(filled) or (quoted and _CODE.fullmatch(text))):
+            if _TWO_COMMAS.fullmatch(text) and not table.typed:
+                return Field("reading")  # to be refused, with the cause
+            return (
+                Field("time", form="moment")
+                if certain
+                else self._text(name, text[:MAX_NAME_LENGTH])
+            )
+        if not len(filled):
+            return left_out(EMPTY)
+        field = roles.role_of_number(name, float(filled[0]), time_field, table.typed)
+        if field.role == "reading" or (field.role == "time" and timeless):
+            return Field("reading", lenient=quoted)
+        return self._reconsider(name, field, 1) if field.first else field
+
+    def _first(self, cells: Cells) -> Any:
+        gaps = self._schema.gaps
+        for cell in chain.from_iterable(map(listed, (cells[:_HEAD], cells[_HEAD:]))):
+            if cell is not None and not (type(cell) is str and cell.strip().lower() in gaps):
+                return cell
+        return None
+
+    def _text(self, name: str, first: str | None) -> Field:
+        """A field of text remembers its value for as long as it has only one."""
+        seen = {
+            str(c).strip()[:MAX_NAME_LENGTH] for c in distinct(self._cells[name]) if c is not None
+        }
+        if all(text == first or text.lower() in self._schema.gaps for text in seen):
+            return left_out(TEXT, first)
+        named = name in self._table.series or roles.names_devices(name)
+        return left_out(DEVICES if named else TEXT)
+
+    def _reconsider(self, name: str, field: Field, start: int = 0) -> Field:
+        cells = self._cells[name]
+        if field.reason == fields.COUNTER and field.first:  # an id that comes again counts no rows
+            again = field.first in map(str, distinct(cells[start:]))
+            return left_out(DEVICES) if again else field
+        if field.reason != TEXT or (type(cells) is list and cells == [field.first]):
+            return field
+        if name not in self._table.series and (field.first or is_numeric(cells)):
+            # One word and then numbers: the word was a glitch.
+            found = self._by_value(name, False) if not roles.names_devices(name) else field
+            if found.role == "reading":
+                early = self._seen < fields.EARLY_SAMPLES and not self._schema.selected
+                return replace(found, lenient=True) if early else left_out(fields.NOT_A_FEATURE)
+        return self._text(name, field.first) if field.first else field
+
+    def _decide_together(self, found: dict[str, Field]) -> None:
+        """The roles that depend on the other fields."""
+        schema = self._schema
+        new = {n: field for n, field in found.items() if n not in schema.fields}
+        if self._table.times is None:
+            free = [n for n in new if n.casefold() not in self._kept | self._ignored]
+            free = [n for n in free if n not in self._selected and n not in schema.declared]
+            dated = any(field.form == "date" for field in found.values())
+            found |= dict.fromkeys(clock.time_parts(free, dated), Field("time", form="part"))
+        if new.keys() >= _ANSWERS and not schema.selected:  # a table that Shoal wrote
+            answers = new.keys() & {*_ANSWERS, "current_cluster", "score", "alarm"}
+            found |= {name: left_out("answer") for name in answers if name not in self._kept}
+        if any(field.reason == DEVICES for field in new.values()):
+            found |= {n: left_out(DEVICES) for n, f in new.items() if f.first and f.reason != TEXT}
+        if not schema.features and not any(f.role in fields.FEATURE_ROLES for f in found.values()):
+            # A stream needs a feature. These are all that there is, or that there will be.
+            awaited = [n for n, f in new.items() if f.reason == EMPTY and not clock.is_time_name(n)]
+            doubtful = [n for n, f in new.items() if n == "t" or f.reason == fields.COUNTER]
+            doubtful = [n for n in doubtful if len(found) == 1]
+            found |= dict.fromkeys(awaited + doubtful, Field("reading"))
+
+    @cached_property
+    def _selected(self) -> frozenset[str]:
+        return frozenset(self._schema.selected or ())
+
+    # Reading
+
+    def _take(self, name: str, field: Field) -> Field:
+        cells = self._cells[name]
+        if field.role == "time":
+            self.clocks[name] = field.form
+        elif field.role == "tag":
+            self.tags[name] = self._tags(name)
+        elif field.role == "category":
+            return self._take_category(name, field)
+        elif field.role in fields.FEATURE_ROLES:
+            state = field.role == "state" and not is_numeric(cells)
+            read = numbers.read_states(cells, self._schema.gaps) if state else self._numbers(name)
+            if read.words:
+                if state and self._has_third_state(name, read.words[0]):
+                    return left_out(TEXT)
+                if not (state or field.lenient):
+                    raise _not_a_number(name, listed(cells), read)
+                self.left_out[name] = "text among its readings"
+            self.readings[name] = read.values
+            unit = read.unit or (self._table.units or {}).get(name, ("", ""))[1]
+            return replace(field, unit=unit) if unit and not field.unit else field
+        return field
+
+    def _has_third_state(self, name: str, row: int) -> bool:
+        """As `off`, `heat` and `cool` have. A stream keeps its only feature, and a chosen one."""
+        features = self._schema.features
+        early = self._seen + row < fields.EARLY_SAMPLES
+        return early and features != (name,) and name not in self._selected
+
+    def _take_category(self, name: str, field: Field) -> Field:
+        """A feature for each value, which is 1 or 0 from when that value first occurs."""
+        texts = ["" if cell is None else str(cell).strip() for cell in listed(self._cells[name])]
+        found = [text for text in dict.fromkeys(texts) if text.lower() not in self._schema.gaps]
+        values = tuple(dict.fromkeys([*field.values, *found]))
+        if (
+            len(values) > MAX_STATES
+            or len(name) + max(map(len, values), default=0) >= MAX_NAME_LENGTH
+        ):
+            raise Invalid(
+                f"A state has at most {MAX_STATES} values, each short enough to name a feature.",
+                "Make it a tag instead.",
+                field=name,
+            )
+        code_of = {value: code for code, value in enumerate(values)}
+        codes = np.array([code_of.get(text, -1) for text in texts])
+        newest = np.maximum.accumulate(np.maximum(codes, len(field.values) - 1))
+        for value, code in code_of.items():
+            known = (codes >= 0) & (newest >= code)
+            self.readings[f"{name}={value}"] = np.where(known, codes == code, np.nan)
+        return replace(field, values=values)
+
+    def _tags(self, name: str) -> list[Any]:
+        cells = listed(self._cells[name])
+        for row, cell in enumerate(cells):
+            if type(cell) is str and len(cell) > MAX_TAG_LENGTH:
+                detail = f"A tag is over {MAX_TAG_LENGTH:,} characters."
+                raise Invalid(detail, "Shorten it.", row=row, field=name)
+        if self._table.typed:
+            return cells
+        return [int(c) if type(c) is str and _WHOLE.fullmatch(c) else c for c in cells]
+
+    def _numbers(self, name: str) -> Numbers:
+        if name not in self._read:
+            cells, gaps, field = self._cells[name], self._schema.gaps, self._schema.fields.get(name)
+            if is_numeric(cells):
+                return Numbers(cells, [])
+            mark = self._mark(name)
+            plain = (
+                self._plain.get(name)
+                if mark == "point"
+                else numbers.plain_numbers(cells, mark, gaps)
+            )
+            unit = field.unit if field else ""
+            self._read[name] = (
+                numbers.read_numbers(cells, mark, gaps, unit)
+                if plain is None
+                else Numbers(plain, [])
+            )
+        return self._read[name]
+
+    @cached_property
+    def _plain(self) -> dict[str, Floats | None]:
+        """The columns of text that may hold numbers, read with a decimal point if they can be."""
+        found = {}
+        for name, cells in self._cells.items():
+            field = self._schema.fields.get(name, Field("reading"))
+            may = (
+                field.role in ("reading", "rate")
+                or field.reason == EMPTY
+                or field.form in clock.COUNTED
+            )
+            if may and not is_numeric(cells) and name.casefold() not in self._ignored:
+                first = self._first(cells)
+                worth = first is None or (
+                    type(first) is str and "," not in first and ":" not in first
+                )
+                found[name] = (
+                    numbers.plain_numbers(cells, "point", self._schema.gaps) if worth else None
+                )
+        return found
+
+    @cached_property
+    def _shown(self) -> dict[str, Mark | None]:
+        """The decimal mark that each column proves, as far as there is need to look."""
+        odd = [name for name, plain in self._plain.items() if plain is None]
+        reach = 50 * _HEAD if self.decimal else None
+        shown = {name: numbers.proven_mark(listed(self._cells[name][:reach])) for name in odd}
+        if odd or self.decimal != "point":
+            reach = 50 * _HEAD if "comma" in (self.decimal, *shown.values()) else _HEAD
+            for name in self._plain.keys() - shown.keys():
+                shown[name] = numbers.proven_mark(listed(self._cells[name][:reach]))
+        return shown
+
+    def _mark(self, name: str) -> Mark:
+        """The one that the column shows, else that of the table or the stream."""
+        if self._options.decimal:
+            return self._options.decimal
+        marks = self._marks
+        if own := self._shown.get(name):
+            return own
+        usual = next(iter(marks)) if len(marks) == 1 else None if marks else self.decimal
+        if usual == "point" or self._table.typed:
+            return usual or "point"
+        if (
+            self._plain.get(name) is None
+            and (row := _doubtful(self._cells[name], usual)) is not None
+        ):
+            raise Ambiguous(
+                f"In {listed(self._cells[name])[row]!r} the comma could mark decimals or thousands.",
+                "Set the option `decimal` to comma or point.",
+                row=row,
+                field=name,
+            )
+        return usual or "point"
+
+    @cached_property
+    def _marks(self) -> set[Mark]:
+        marks = {mark for mark in self._shown.values() if mark}
+        if len(marks) == 1 and not self._table.typed:
+            self.decimal = self.decimal or next(iter(marks))
+        return marks
+
+
+def _doubtful(cells: Cells, usual: Mark | None) -> int | None:
+    """The first row such as 1,234, unless it fits the decimal commas of the others."""
+    texts = [
+        cell if type(cell) is str else "" for cell in listed(cells[: 50 * _HEAD if usual else None])
+    ]
+    # Beside 980, it is unlikely that 1,015 is about one.
+    if usual and not any(len(text) == 3 and text.isdecimal() for text in texts):
+        return None
+    rows = (
+        row for row, text in enumerate(texts) if "," in text and len(numbers.marks_of(text)) > 1
+    )
+    return next(rows, None)
+
+
+def _not_a_number(name: str, cells: Sequence[Any], read: Numbers) -> Invalid:
+    word = str(cells[read.words[0]]).strip()[:60]
+    detail = f"{word!r} is not a number."
+    if read.unit and (unit := numbers.split_unit(word)[1]) not in ("", read.unit):
+        detail = f"{word!r} is in {unit}, and the field is in {read.unit}."
+    elif _TWO_COMMAS.fullmatch(word):
+        detail = f"In {word!r} a comma marks both thousands and decimals."
+    remedy = (
+        "Mend it, declare it with the option `missing`, "
+        "or leave the field out with the option `ignore`."
+    )
+    return Invalid(detail, remedy, row=read.words[0], field=name)

@@ -1,0 +1,180 @@
+"""A stream's schema: the role of each field, and how its text is read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from shoal.errors import Invalid
+from shoal.formats.options import MISSING_WORDS, ReadOptions
+from shoal.limits import MAX_TAGS
+
+Role = Literal["reading", "state", "rate", "category", "time", "tag", "left out"]
+FEATURE_ROLES = ("reading", "state", "rate", "category")
+DECLARED_BY: dict[str, Role] = {"tags": "tag", "rates": "rate", "states": "category"}
+
+# Why a field is left out.
+TEXT, EMPTY, IGNORED, COUNTER = "text", "empty", "ignored", "row counter"
+DEVICES, IDENTIFIER, NOT_A_FEATURE = "tells devices apart", "identifier", "not a feature"
+
+EARLY_SAMPLES = 1000  # a field that is first named after these is no feature by itself
+_REMEMBERED = ("missing", "time_field", "timezone", "date_order", "decimal")
+_REMEMBERED_FIELDS = ("name_field", "value_field")
+
+
+class Field(msgspec.Struct, frozen=True, omit_defaults=True):
+    role: Role
+    reason: str = ""
+    unit: str = ""
+    form: str = ""
+    """How a time is written: one of `clock.FORMS`."""
+    values: tuple[str, ...] = ()
+    """Of a category, each of which is a feature."""
+    first: str | None = None
+    """The first value of a field that is left out, while later ones may yet change its role."""
+    lenient: bool = False
+    """A word among its numbers is a gap, and no fault."""
+
+
+def left_out(reason: str, first: str | None = None) -> Field:
+    return Field("left out", reason, first=first)
+
+
+class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
+    fields: dict[str, Field] = {}
+    """In the order in which they were first named, which is that of the features."""
+    selected: tuple[str, ...] | None = None
+    """The setting `features`."""
+    declared: dict[str, Role] = {}
+    positions: dict[str, Field] = {}
+    """The columns of CSV without a header, of which there are `width`."""
+    width: int = 0
+    missing: tuple[str, ...] = ()
+    time_field: str | None = None
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    name_field: str | None = None
+    value_field: str | None = None
+
+    @classmethod
+    def of(cls, features: Iterable[str], reasons: Mapping[str, str]) -> Self:
+        """For a stream that was stored before there were schemas."""
+        others = {name: left_out(reason) for name, reason in reasons.items()}
+        readings = dict.fromkeys(features, Field("reading"))
+        positions = {name: field for name, field in others.items() if name.isdecimal()}
+        return cls(
+            readings | {n: f for n, f in others.items() if n not in readings}, None, {}, positions
+        )
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        found: list[str] = []
+        for name in self.selected or self.fields:
+            field = self.fields.get(name)
+            if field and field.role == "category":
+                found += (f"{name}={value}" for value in field.values)
+            elif field.role in FEATURE_ROLES if field else self.declared.get(name) != "category":
+                found.append(name)
+        return tuple(found)
+
+    @cached_property
+    def column_of(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.features)}
+
+    @cached_property
+    def rates(self) -> tuple[str, ...]:
+        return tuple(name for name, field in self.fields.items() if field.role == "rate")
+
+    @cached_property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(name for name, role in self.declared.items() if role == "tag")
+
+    @cached_property
+    def reasons(self) -> dict[str, str]:
+        found = {name: field.reason for name, field in (self.positions | self.fields).items()}
+        return {name: reason for name, reason in found.items() if reason not in ("", IGNORED)}
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """Each known name, under itself and in lower case."""
+        names = [*self.declared, *self.fields, *(self.selected or ())]
+        return {name.casefold(): name for name in names} | {name: name for name in names}
+
+    def spelt(self, name: str) -> str:
+        return self.spellings.get(name) or self.spellings.get(name.casefold(), name)
+
+    @cached_property
+    def gaps(self) -> frozenset[str]:
+        """The cells that say "no reading", in lower case."""
+        return MISSING_WORDS | {word.strip().lower() for word in self.missing}
+
+    @cached_property
+    def sentinels(self) -> list[float]:
+        numbers = []
+        for word in self.missing:
+            with suppress(ValueError):
+                numbers.append(float(word.replace(",", ".")))
+        return numbers
+
+    @cached_property
+    def plans(self) -> dict[Any, Any]:
+        """What `reading` has worked out for the tables that came lately."""
+        return {}
+
+    def told(self, options: ReadOptions) -> Self:
+        """With what a sender says of its text, which then holds for later samples too."""
+        given = {name: getattr(options, name) for name in _REMEMBERED + _REMEMBERED_FIELDS}
+        changes = {name: new for name, new in given.items() if new and new != getattr(self, name)}
+        schema = replace(self, **changes) if changes else self
+        roles = {self.spelt(name): role for name, role in declared_in(options).items()}
+        if roles.items() <= self.declared.items():
+            return schema
+        for name, role in roles.items():
+            field = self.fields.get(name)
+            if field and field.role in FEATURE_ROLES and field.role != role:
+                raise Invalid(
+                    f"{name!r} is a feature of this stream already.",
+                    "Change its settings with PATCH, or push to a new stream.",
+                    field=name,
+                )
+        return schema.configured(self.selected, self.declared | roles)
+
+    def configured(self, selected: Sequence[str] | None, declared: Mapping[str, Role]) -> Self:
+        """With these features and declared roles. A field that they change is decided anew."""
+        declared = {self.spelt(name): role for name, role in declared.items()}
+        sources = [
+            n.partition("=")[0] if n.partition("=")[0] in declared else n for n in selected or ()
+        ]
+        chosen = dict.fromkeys(map(self.spelt, sources))
+        # Features that are no longer selected by name stay, in their order.
+        fields = {} if chosen else dict.fromkeys(self.selected or (), Field("reading"))
+        for name, field in self.fields.items():
+            role, was = declared.get(name), self.declared.get(name)
+            if role != was:
+                field = Field(role or "reading") if role or was == "rate" else left_out(EMPTY)
+            if chosen and name not in chosen and field.role in FEATURE_ROLES:
+                field = left_out(NOT_A_FEATURE)
+            if name not in chosen or field.role in FEATURE_ROLES:
+                fields[name] = field
+        if list(declared.values()).count("tag") > MAX_TAGS:
+            raise Invalid(f"A stream has at most {MAX_TAGS} tags.", "Drop some.", field="tags")
+        if clash := next((name for name in chosen if declared.get(name) == "tag"), None):
+            raise Invalid(
+                f"{clash!r} cannot be both a feature and a tag.", "Drop one.", field=clash
+            )
+        return replace(self, fields=fields, selected=tuple(chosen) or None, declared=declared)
+
+
+def declared_in(settings: object) -> dict[str, Role]:
+    """From a stream's settings or a sender's options, which name them alike."""
+    pairs = [(name, role) for key, role in DECLARED_BY.items() for name in getattr(settings, key)]
+    declared = dict(pairs)
+    for name in (name for name, role in pairs if declared[name] != role):
+        raise Invalid(
+            f"{name!r} can be only one of a tag, a rate and a state.", "Drop one.", field=name
+        )
+    return declared

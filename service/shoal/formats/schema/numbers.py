@@ -1,0 +1,128 @@
+"""Numbers and two-valued states as people, devices and spreadsheets spell them."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from shoal.formats.table import Cells, cast, is_arrow, is_numeric, listed
+from shoal_algorithms.arrays import Floats
+
+Mark = Literal["point", "comma"]
+MARKS: tuple[Mark, ...] = ("point", "comma")
+
+UNIT = (
+    r"(?:%\w{0,2}|[°º] ?[CF]?|[℃℉CFK]|[Dd]eg(?:rees)? ?[CF]?|[kMGmµu]?(?:VA?|A|Wh?|Hz|s)|[kcmµ]?m"
+    r"|[kmµ]?g|[hkM]?Pa|m?bar|psi|pp[mb]|rpm|RPM|dB[mA]?|lu?x|\w{1,3}/\w{1,3})"
+)
+_PAIRS = (
+    "true/false on/off open/closed opened/close yes/no online/offline running/stopped wet/dry "
+    "active/inactive enabled/disabled locked/unlocked connected/disconnected detected/clear "
+    "occupied/unoccupied occupied/vacant home/not_home present/absent"
+)
+STATES = {w: 1.0 - at for pair in _PAIRS.split() for at, w in enumerate(pair.split("/"))}
+
+_SPELLINGS = {
+    mark: re.compile(
+        rf"'?([-+\u2212\u2013(]?) ?"  # spreadsheets and Grafana guard a minus with an apostrophe
+        rf"((?=[{point}]?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group}'\u2019\s]\d{{3}})+))"
+        rf"([{point}]\d{least})?([eE][-+]?\d+)?([-)]?)"
+    )
+    for mark, point, group, least in (("point", ".", ",", "*"), ("comma", ",", ".", "+"))
+}
+_WITH_UNIT = re.compile(rf"(.{{0,40}}\d)\s?({UNIT})")
+_PREFIXED = re.compile(r"([GMkhcmµu]?)(VA?|A|Wh?|Hz|s|m|g|Pa|bar)")
+_POWERS = {"G": 9, "M": 6, "k": 3, "h": 2, "": 0, "c": -2, "m": -3, "µ": -6, "u": -6}
+_WORDS = {"true": 1.0, "false": 0.0}
+_INFINITE = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
+_LONGEST = 400
+
+
+class Numbers(NamedTuple):
+    values: Floats
+    words: list[int]
+    """The rows that hold neither a number nor a gap."""
+    unit: str = ""
+
+
+def number_in(cell: str, mark: Mark) -> float | None:
+    """Takes grouped thousands, and negatives written as (5), 5- or with a typographic minus."""
+    match = _SPELLINGS[mark].fullmatch(cell) if len(cell) < _LONGEST else None
+    if match is None:
+        return math.inf if _INFINITE.fullmatch(cell) else _WORDS.get(cell.lower())
+    sign, whole, fraction, exponent, after = match.groups("")
+    if sign + after not in ("", "+", "-", "\u2212", "\u2013", "()"):
+        return None
+    digits = whole if whole.isdecimal() else "".join(filter(str.isdecimal, whole))
+    size = float(f"{digits}.{fraction[1:]}{exponent}")
+    return size if sign + after in ("", "+") else -size
+
+
+def split_unit(cell: str) -> tuple[str, str]:
+    match = None if cell[-1:].isdigit() else _WITH_UNIT.fullmatch(cell)
+    return (match[1], match[2]) if match else (cell, "")
+
+
+def marks_of(cell: str) -> list[Mark]:
+    """The decimal marks with which the cell is a number."""
+    bare = split_unit(cell.strip())[0]
+    return [mark for mark in MARKS if number_in(bare, mark) is not None]
+
+
+def proven_mark(cells: Iterable[Any]) -> Mark | None:
+    """The decimal mark of the first cell that reads only one way, as 1,5 does and 1,500 not."""
+    for cell in cells:
+        if type(cell) is str and ("," in cell or "." in cell) and len(fit := marks_of(cell)) == 1:
+            return fit[0]
+    return None
+
+
+def plain_numbers(cells: Cells, mark: Mark, gaps: frozenset[str]) -> Floats | None:
+    """The whole column at once, if it holds only gaps and numbers without any ornament."""
+    if not is_arrow(cells):
+        return cells if is_numeric(cells) else None
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if mark == "comma":
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
+    if (values := cast(cells, pa.float64(), "f8")) is None:
+        is_gap = pc.is_in(pc.ascii_lower(cells), pa.array(gaps))
+        values = cast(pc.if_else(is_gap, None, cells), pa.float64(), "f8")
+    return values
+
+
+def read_numbers(cells: Cells, mark: Mark, gaps: frozenset[str], unit: str = "") -> Numbers:
+    """In `unit`, or else in the first unit that the column shows."""
+    cells = listed(cells)
+    values: dict[Any, float | None] = {}
+    for cell in dict.fromkeys(cells):
+        if type(cell) is not str:
+            values[cell] = math.nan if cell is None else cell
+        elif (text := cell.strip()).lower() in gaps:
+            values[cell] = math.nan
+        else:
+            bare, own = split_unit(text)
+            number = values[cell] = number_in(bare, mark)
+            if own and number is not None:
+                unit = unit or own
+                values[cell] = number if own == unit else _converted(number, own, unit)
+    read = list(map(values.__getitem__, cells))
+    words = [row for row, value in enumerate(read) if value is None]
+    return Numbers(np.array(read, np.float64), words, unit)
+
+
+def read_states(cells: Cells, gaps: frozenset[str]) -> Numbers:
+    cells = listed(cells)
+    as_numbers = {c: STATES.get(c.strip().lower(), c) for c in set(cells) if type(c) is str}
+    return read_numbers([as_numbers.get(cell, cell) for cell in cells], "point", gaps)
+
+
+def _converted(number: float, unit: str, wanted: str) -> float | None:
+    """Between units that differ only in their prefix, as dashboards switch from W to kW."""
+    have, want = _PREFIXED.fullmatch(unit), _PREFIXED.fullmatch(wanted)
+    if not (have and want and have[2] == want[2]):
+        return None
+    return float(f"{number * 10.0 ** (_POWERS[have[1]] - _POWERS[want[1]]):.15g}")

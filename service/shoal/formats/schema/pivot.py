@@ -1,0 +1,125 @@
+"""One row per reading, as Home Assistant, InfluxDB and historians write, to one row per time."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.errors import Invalid
+from shoal.formats.schema import roles
+from shoal.formats.schema.clock import words_of
+from shoal.formats.schema.fields import Schema
+from shoal.formats.schema.numbers import marks_of
+from shoal.formats.table import Table, check_shape, distinct, listed, take
+from shoal_algorithms.arrays import Floats
+
+# The likeliest first.
+_NAMES = "field,entity id,tag name,tagname,tag,metric,metric name,variable,parameter,signal,point"
+_NAMES += ",point name,property,key,item,name,measure name,sensor,sensor name,measurement,topic"
+_NAMES += ",sensor id,tag id,channel,type"
+_VALUES = ("value", "val", "reading", "measure value", "state")
+_ABOUT_THE_READING = re.compile(r"table|(?:\w+ )?(?:quality|status|flags?|qos|code)")
+
+
+def has_value_field(names: Iterable[str], schema: Schema) -> bool:
+    stated = schema.name_field or schema.value_field
+    return bool(stated) or any(words_of(name) in _VALUES for name in names)
+
+
+def long_fields(table: Table, schema: Schema) -> tuple[str, str] | None:
+    """The fields with each row's name and value, if the table has one row per reading."""
+    if table.times is not None or not table.named or not has_value_field(table.names, schema):
+        return None
+    spelt = {words_of(name): name for name in table.names}
+    names = [schema.name_field] if schema.name_field else _NAMES.split(",")
+    values = [schema.value_field] if schema.value_field else _VALUES
+    value = next((spelt[w] for w in map(words_of, values) if w in spelt), None)
+    found = [spelt[w] for w in map(words_of, names) if w in spelt and spelt[w] != value]
+    if schema.name_field or schema.value_field:
+        if not (found and value) and (found if schema.name_field else value):
+            raise Invalid(
+                "The rows have no name, or no value, to go with the other.",
+                "Set both the option `name_field` and the option `value_field`.",
+            )
+        return (found[0], value) if found and value else None
+    if not (value and found) or schema.spelt(value) in schema.column_of:
+        return None
+    firsts = {name: next(iter(listed(cells[:1])), None) for name, cells in table.columns().items()}
+    numbers = [
+        n for n, c in firsts.items() if c is not None and (type(c) is not str or marks_of(c))
+    ]
+    found = [
+        name for name in found if name not in numbers and schema.spelt(name) not in schema.declared
+    ]
+    for name in numbers:  # beside another reading, the value is just one more
+        about = name == value or _ABOUT_THE_READING.fullmatch(words_of(name))
+        if (
+            not about
+            and roles.role_of_number(name, 1.7e9, schema.time_field, True).role == "reading"
+        ):
+            return None
+    return (found[0], value) if found else None
+
+
+def pivoted(
+    table: Table, name: str, value: str, times: Floats | None, kept: list[str], size: int | None
+) -> Iterator[Table]:
+    """In time order, `size` values at a time. Rows of one time and device make one sample."""
+    columns = table.columns()
+    labels = ["" if cell is None else str(cell).strip() for cell in distinct(columns[name])]
+    names = list(dict.fromkeys(filter(None, labels)))
+    check_shape(1, len(names))
+    column_of = {label: at for at, label in enumerate(names)}
+    codes = np.array([column_of.get(label, -1) for label in labels])[_codes(columns[name])]
+    times = np.full(len(table), np.nan) if times is None else times
+    devices = np.zeros(len(table), np.intp)
+    for other in filter(roles.names_devices, kept):
+        own = _codes(columns[other])
+        if len(np.unique(own * (len(names) + 1) + codes)) > len(names):  # not just the name again
+            devices = np.unique(devices * len(table) + own, return_inverse=True)[1]
+
+    # A name that comes again at one time starts another sample, and so does a row without a time.
+    rows = np.lexsort((codes, devices, times))
+    rows = rows[codes[rows] >= 0]
+    check_shape(min(len(rows), 1), 0)
+    places = np.arange(len(rows))
+    repeat = np.zeros(len(table), np.intp)
+    repeat[rows] = places - np.maximum.accumulate(places * _starts(rows, codes, devices, times))
+    rows = np.sort(rows)
+    rows = rows[
+        np.lexsort(
+            [np.where(np.isnan(times), 0, key)[rows] for key in (devices, repeat)] + [times[rows]]
+        )
+    ]
+    starts = _starts(rows, repeat, devices, times)
+    sample, firsts = np.cumsum(starts) - 1, rows[starts]
+
+    skipped = table.skipped | (
+        {"no name": len(table) - len(rows)} if len(rows) < len(table) else {}
+    )
+    step = max(1, min(size // len(names), 30_000)) if size else len(firsts)
+    for start in range(0, len(firsts), step):
+        heads = firsts[start : start + step]
+        check_shape(len(heads), len(names))
+        part = slice(*sample.searchsorted([start, start + step]))
+        sources = np.full((len(names), len(heads)), -1)
+        sources[codes[rows[part]], sample[part] - start] = rows[part]
+        wide = {n: take(columns[value], source) for n, source in zip(names, sources, strict=True)}
+        wide |= {other: take(columns[other], heads) for other in kept if other not in wide}
+        series = tuple(other for other in kept if other not in column_of)
+        yield Table.of(
+            wide, len(heads), typed=table.typed, times=times[heads], skipped=skipped, series=series
+        )
+        skipped = {}
+
+
+def _codes(cells: Any) -> NDArray[np.intp]:
+    code_of = {cell: code for code, cell in enumerate(distinct(cells))}
+    return np.fromiter(map(code_of.__getitem__, listed(cells)), np.intp, len(cells))
+
+
+def _starts(rows: NDArray[np.intp], *keys: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which of these rows differ from the one before."""
+    return np.append(True, np.any([key[rows][1:] != key[rows][:-1] for key in keys], axis=0))

@@ -1,0 +1,170 @@
+"""Named columns, which is all that a format makes of its bytes, and the limits on their size."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shoal.block import FileMark
+from shoal.errors import Invalid, ShoalError, TooLarge
+from shoal.formats.bodies import SEND_LESS
+from shoal.limits import MAX_FEATURES, MAX_ROWS, MAX_VALUES
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.settings import MAX_MAGNITUDE
+
+Cells = Any
+"""A column: a list of JSON's plain values, a NumPy array, or an Arrow array of text."""
+
+MAX_FIELDS = 2 * MAX_FEATURES  # features, and the fields beside them that are left out
+EXACT_BELOW = 2**53  # a larger whole number, such as an id, loses digits as a float
+
+
+@dataclass(slots=True)
+class Table:
+    names: tuple[str, ...]
+    numeric: tuple[str, ...]
+    """The columns that are in `numbers`. The others are in `cells`."""
+    numbers: Floats
+    cells: dict[str, Cells] = field(default_factory=dict)
+    named: bool = True
+    """False where the names are only positions."""
+    typed: bool = True
+    """False where numbers are written as text, as in CSV."""
+    times: Floats | None = None
+    """Where the format has its own place for the time. NaN is the time of arrival."""
+    skipped: dict[str, int] = field(default_factory=dict)
+    lines: Sequence[int] | None = None
+    """Each row's line in the text, from 0."""
+    starts: Mapping[str, int] | None = None
+    """The first row that names a column, where not all rows do."""
+    units: Mapping[str, tuple[str, str]] | None = None
+    """A column's bare name and its unit, where the format states units."""
+    series: tuple[str, ...] = ()
+    """The columns by which the format itself tells series apart."""
+    other: Callable[[], "Table"] | None = None
+    """Another way to read the same bytes, for a stream whose features are named that way."""
+    mark: FileMark | None = None
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Cells], rows: int, **details: Any) -> Self:
+        numeric = {name: cells for name, cells in columns.items() if is_numeric(cells)}
+        numbers = np.empty((rows, len(numeric)))
+        with np.errstate(all="ignore"):  # what overflows becomes infinite, and is refused by row
+            for at, cells in enumerate(numeric.values()):
+                numbers[:, at] = cells
+        others = {name: cells for name, cells in columns.items() if name not in numeric}
+        return cls(tuple(columns), tuple(numeric), numbers, others, **details)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly, as a cell of text is taken to need 64 bytes."""
+        return self.numbers.nbytes + 64 * len(self.cells) * len(self.numbers)
+
+    def columns(self) -> dict[str, Cells]:
+        found = dict(zip(self.numeric, self.numbers.T, strict=True)) | self.cells
+        return {name: found[name] for name in self.names}
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        """These rows, which ascend. Skipped rows stay with the whole table."""
+        return replace(
+            self,
+            numbers=self.numbers[rows],
+            cells={name: take(cells, rows) for name, cells in self.cells.items()},
+            times=None if self.times is None else self.times[rows],
+            lines=None if self.lines is None else np.asarray(self.lines)[rows].tolist(),
+            starts={n: int(rows.searchsorted(row)) for n, row in (self.starts or {}).items()},
+            skipped={},
+            other=None,
+        )
+
+
+def is_numeric(cells: Cells) -> bool:
+    return isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub"
+
+
+def is_arrow(cells: Cells) -> bool:
+    return not isinstance(cells, list | np.ndarray)
+
+
+def listed(cells: Cells) -> list[Any]:
+    """Plain values, with None for a gap."""
+    if isinstance(cells, list):
+        return cells
+    if is_arrow(cells):
+        return list(cells.to_pylist())
+    if cells.dtype.kind == "M":
+        return [
+            None if text == "NaT" else f"{text}Z" for text in cells.astype("M8[us]").astype(str)
+        ]
+    return [None if x != x else int(x) if x % 1 == 0 else x for x in cells.tolist()]
+
+
+def distinct(cells: Cells) -> list[Any]:
+    """In the order in which they first occur."""
+    return listed(cells.unique()) if is_arrow(cells) else list(dict.fromkeys(listed(cells)))
+
+
+def take(cells: Cells, rows: NDArray[np.intp]) -> Cells:
+    """The cells of these rows, and a gap for -1."""
+    if isinstance(cells, list):
+        return [None if row < 0 else cells[row] for row in rows.tolist()]
+    if is_arrow(cells):
+        import pyarrow as pa  # slow to import, and JSON does without
+
+        return cells.take(pa.array(rows, mask=rows < 0))
+    return np.where(
+        rows < 0, np.datetime64("NaT") if cells.dtype.kind == "M" else np.nan, cells[rows]
+    )
+
+
+def cast(cells: Cells, kind: Any, dtype: str) -> Floats | None:
+    """Arrow's reading of a column of text, with NaN for gaps, if every cell is plainly written."""
+    try:
+        array = cells.cast(kind)
+    except ValueError:
+        return None
+    valid, data = array.buffers()  # `to_numpy` would import pandas
+    values = np.frombuffer(data, dtype, len(array), 8 * array.offset).astype(np.float64, copy=False)
+    if not array.null_count:
+        return values
+    filled = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")
+    return np.where(filled[array.offset :][: len(array)], values, np.nan)
+
+
+class Ambiguous(Invalid):
+    """A date or a number reads two ways, and nothing so far shows which. A later one may."""
+
+
+def on_line(error: ShoalError, line: int) -> ShoalError:
+    """`line` counts from 0, and the message from 1, as editors do."""
+    error.detail = f"Line {line + 1}: {error.detail}"
+    return error
+
+
+def check_shape(rows: int, fields: int, most_fields: int = MAX_FIELDS) -> None:
+    """Refuse a table by its shape, before memory is spent on it."""
+    if rows == 0:
+        raise Invalid("There are no samples.", "Send at least one.")
+    if rows > MAX_ROWS:
+        raise TooLarge(f"There are more than {MAX_ROWS:,} samples.", SEND_LESS)
+    if fields > most_fields:
+        raise Invalid(
+            f"There are {fields:,} fields, and a stream takes {MAX_FEATURES:,} features at most.",
+            "Send fewer fields.",
+        )
+    if rows * fields > MAX_VALUES:
+        raise TooLarge(f"There are more than {MAX_VALUES:,} readings.", SEND_LESS)
+
+
+def not_finite(shown: object, row: int | None, field: str | None) -> Invalid:
+    return Invalid(
+        f"{shown} is not a finite number within ±{MAX_MAGNITUDE:g}.",
+        "Send null for a missing reading, or declare the number with the option `missing`.",
+        row=row,
+        field=field,
+    )

@@ -23,10 +23,13 @@ from tests.servers import Service
 CLUSTERS = 200
 DASHBOARDS = 20
 POLL_SECONDS = 2
+PARTS = {"table": "Table of clusters", "signals": "Signals", "map": "Map", "usage": "Whole page"}
 
 # Notes when each part is first painted, in milliseconds since the navigation began.
 STOPWATCH = """
-const parts = { table: ".clusters tbody tr", map: ".map .point", timeline: ".timeline .trace" };
+const parts = {
+  table: ".clusters tbody tr", signals: ".signal path", map: ".map .point", usage: ".usage .point",
+};
 window.appeared = new Promise((resolve) => {
   const times = {};
   new MutationObserver(() => {
@@ -35,7 +38,7 @@ window.appeared = new Promise((resolve) => {
       times[part] = null;
       requestAnimationFrame(() => setTimeout(() => {
         times[part] = performance.now();
-        if (part === "timeline") resolve(times);
+        if (part === "usage") resolve(times);
       }));
     }
   }).observe(document, { childList: true, subtree: true });
@@ -80,9 +83,9 @@ class Case:
         calls = {}
         with browser.new_page() as page:
             page.goto(self.page_url)
-            page.wait_for_selector(".timeline .trace", state="attached")
+            page.wait_for_selector(".usage .point", state="attached")
             page.on("request", lambda sent: calls.update({sent.url: sent}))
-            with page.expect_response("**/map"):
+            with page.expect_response("**/map"), page.expect_response("**/readings?*"):
                 self.push(as_npy(self.batches[:1]).each[0])
             return [Call(sent.method, url, sent.post_data) for url, sent in calls.items()]
 
@@ -128,7 +131,7 @@ class Case:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--features", type=int, nargs="+", default=[16, 128])
-    parser.add_argument("--pairs", type=int, default=6, help="of periods, alone and watched")
+    parser.add_argument("--pairs", type=int, default=3, help="of periods, alone and watched")
     options = parser.parse_args()
     no_refits = {"SHOAL_REFIT_WORKERS": "0"}
     with tempfile.TemporaryDirectory() as folder, Service(folder, env=no_refits) as service:
@@ -138,9 +141,9 @@ def main() -> None:
             rows = []
             for case in cases:
                 runs = [case.load_times(browser) for _ in range(3)]
-                medians = [statistics.median(run[part] for run in runs) for part in runs[0]]
+                medians = [statistics.median(run[part] for run in runs) for part in PARTS]
                 rows.append([case.features, *(f"{ms / 1000:.2f} s" for ms in medians)])
-        print_table(["Features", "Table of clusters", "Map", "Whole page"], rows)
+        print_table(["Features", *PARTS.values()], rows)
         print()
         print_table(
             ["Features", "Pushes", "Samples/s alone", "With 20 dashboards", "Cost"],

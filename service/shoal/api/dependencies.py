@@ -76,4 +76,3 @@ async def streams_for(request: Request) -> Streams:
 
 StreamName = Annotated[str, Depends(stream_name)]
 StreamsDep = Annotated[Streams, Depends(streams_for)]
-IDEMPOTENT = Depends(lambda: None)

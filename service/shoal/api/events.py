@@ -9,9 +9,10 @@ from weakref import WeakSet
 
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from shoal.api.access import Role, needs
+from shoal.api.alarms import Alarm
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
 from shoal.engine.stream import Stream
@@ -31,9 +32,7 @@ _followers: WeakSet[AsyncIterator[bytes]] = WeakSet()
 
 
 class Event(BaseModel):
-    """Events other than a cluster's have fields of their own."""
-
-    model_config = ConfigDict(extra="allow")
+    """Each kind has only some of the optional fields."""
 
     id: int = Field(description="Counts the stream's events from 1.")
     kind: str = Field(examples=["birth", "merge", "split", "label", "regime", "alarm"])
@@ -44,6 +43,11 @@ class Event(BaseModel):
     others: list[int] = Field([], description="Those merged into it, or the one it split from.")
     label: str | None = Field(None, description="The name that `cluster` had, or was given.")
     other_labels: list[str | None] = Field([], description="The names that `others` had.")
+    start_seq: int | None = Field(None, description="`regime`: where the stay began.")
+    start: float | None = None
+    alarm: Alarm | None = Field(None, description="`alarm` and `alarm_end`.")
+    refit: str | None = Field(None, description="`refit`, `adoption` and `rollback`: its id.")
+    status: str | None = Field(None, description="`refit`: how it ended.")
 
 
 class Events(BaseModel):
@@ -55,7 +59,7 @@ class Events(BaseModel):
     "/events",
     dependencies=[needs(Role.READ)],
     response_model=Events,
-    responses={200: {"content": {_SERVER_SENT: {}}}},
+    responses={200: {"content": {_SERVER_SENT: {"schema": {"type": "string"}}}}},
 )
 async def read_events(
     request: Request,

@@ -10,6 +10,7 @@ from prometheus_client import Counter
 from shoal.api.access import Role, grant_of, needs
 from shoal.api.dependencies import StreamsDep
 from shoal.api.metrics import SAMPLES
+from shoal.api.openapi import text_headers
 from shoal.api.problems import explained
 from shoal.api.routing import api_router
 from shoal.engine.offload import offload
@@ -35,6 +36,7 @@ _CONTENT = {"text/plain": _LINES, "application/json": {"schema": {"type": "objec
 _WRITE: dict[str, Any] = {
     "dependencies": [needs(Role.PUSH, checks_prefix=True, influx=True)],
     "status_code": 204,
+    "responses": {204: text_headers("Shoal-Skipped", "Shoal-Skipped-Reason")},
     "openapi_extra": {"requestBody": {"required": True, "content": _CONTENT}},
 }
 

@@ -10,6 +10,7 @@ from shoal import __version__
 from shoal.api.access import OPEN, Role, needs
 from shoal.api.dependencies import StreamsDep
 from shoal.api.health import check_readiness
+from shoal.api.openapi import text_headers
 from shoal.api.routing import api_router
 from shoal.errors import Malformed
 
@@ -17,10 +18,13 @@ router = api_router("influxdb")
 
 _VERSION = {"X-Influxdb-Version": __version__, "X-Influxdb-Build": "Shoal"}
 _DATABASES = re.compile(r"\s*(CREATE\s+DATABASE\s[^;]+|SHOW\s+DATABASES\s*);?\s*", re.IGNORECASE)
-_QUERY: dict[str, Any] = {"dependencies": [needs(Role.PUSH, checks_prefix=True, influx=True)]}
+_QUERY: dict[str, Any] = {
+    "dependencies": [needs(Role.PUSH, checks_prefix=True, influx=True)],
+    "responses": {400: {}},
+}
 
 
-@router.get("/ping", dependencies=[OPEN], status_code=204)
+@router.get("/ping", dependencies=[OPEN], status_code=204, responses={204: text_headers(*_VERSION)})
 @router.head("/ping", dependencies=[OPEN], status_code=204, include_in_schema=False)
 async def answer_ping() -> Response:
     """The process lives."""

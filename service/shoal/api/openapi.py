@@ -11,7 +11,7 @@ from shoal.engine.stream_settings import LIVE_SETTINGS
 Json = dict[str, Any]
 
 _ERRORS = {
-    400: "The body cannot be read, or did not arrive.",
+    400: "The request cannot be read, or its body did not arrive.",
     401: "There is no key, or it is not known.",
     403: "The key does not allow this, or the Host or Origin is foreign.",
     404: "There is no such thing.",
@@ -37,6 +37,7 @@ _LOCATION = {"description": "Where to watch the job.", "schema": _TEXT}
 _REQUEST_HEADERS = {
     "Idempotency-Key": "Sent again, it returns the first answer and changes nothing.",
     "If-Match": "The stream's ETag. If the stream has changed since, nothing is done.",
+    "Content-Encoding": "`gzip`, if the body is compressed.",
 }
 
 
@@ -58,22 +59,29 @@ class Application(FastAPI):
         return document
 
 
+def text_headers(*names: str) -> Json:
+    """The description of a response that has these headers of its own."""
+    return {"headers": {name: {"schema": _TEXT} for name in names}}
+
+
 def _complete(path: str, method: str, operation: Json) -> None:
     roles = [role for each in operation.get("security", ()) for role in each["key"]]
     changes = method != "get" and roles != ["read"]
     conditional = changes and "{stream}" in path
     if roles:
         operation["description"] += f"\n\nNeeds a key with the `{roles[0]}` role."
-    if changes:
-        parameters = operation.setdefault("parameters", [])
-        declared = {each["name"].lower() for each in parameters}
-        for name in list(_REQUEST_HEADERS)[: 1 + conditional]:
-            if name.lower() not in declared:
-                header = {"name": name, "in": "header", "description": _REQUEST_HEADERS[name]}
-                parameters.append(header | {"schema": _TEXT})
+    sends_files = len(operation.get("requestBody", {}).get("content", ())) > 1
+    taken = {"Idempotency-Key": changes, "If-Match": conditional, "Content-Encoding": sends_files}
+    operation["parameters"] = operation.get("parameters", []) + [
+        {"name": name, "in": "header", "description": _REQUEST_HEADERS[name], "schema": _TEXT}
+        for name, applies in taken.items()
+        if applies
+    ]
 
     responses = operation["responses"]
-    responses.pop("422", None)
+    own_errors = [int(status) for status in responses if int(status) in _ERRORS]
+    for status in own_errors:
+        del responses[str(status)]
     for status, response in responses.items():
         headers = response.setdefault("headers", {})
         headers["X-Request-Id"] = _REQUEST_ID
@@ -81,6 +89,8 @@ def _complete(path: str, method: str, operation: Json) -> None:
             headers["Location"] = _LOCATION
         if status == "304" or "/StreamState" in str(response.get("content")):
             headers["ETag"] = _ETAG
+        if "'binary'" in str(response.get("content")):
+            headers["Content-Disposition"] = {"description": "The file's name.", "schema": _TEXT}
     errors = {
         (403, 503): True,
         (401, 429): roles,
@@ -90,10 +100,9 @@ def _complete(path: str, method: str, operation: Json) -> None:
         (409, 410): changes,
         (412,): conditional,
     }
-    for status in sorted(
-        {each for statuses, apply in errors.items() if apply for each in statuses}
-    ):
-        responses.setdefault(str(status), {"$ref": f"#/components/responses/Error{status}"})
+    shared = [each for statuses, apply in errors.items() if apply for each in statuses]
+    for status in sorted({*own_errors, *shared}):
+        responses[str(status)] = {"$ref": f"#/components/responses/Error{status}"}
 
 
 def _describe_setting_changes(document: Json) -> None:

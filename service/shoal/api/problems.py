@@ -37,6 +37,9 @@ class Problem(BaseModel):
     row: int | None = Field(None, description="The body's sample or item at fault, from 0.")
     field: str | None = Field(None, description="The field, setting or parameter at fault.")
     request_id: str = Field(description="Finds this request in the server's log.")
+    code: str | None = Field(None, description="On InfluxDB's routes, as its clients expect.")
+    message: str | None = Field(None, description="There, the detail and the remedy.")
+    error: str | None = Field(None, description="The same, for clients of InfluxDB 1.")
 
 
 async def handle(request: Request, error: Exception) -> Response:

@@ -235,9 +235,9 @@ class Transaction:
     def _add_monitor_event(self, event: MonitorEvent) -> None:
         self.checkpoint |= event.kind != "regime"
         details = monitoring.event_details(event, self.stream.features)
-        self._add_event(event.kind, event.seq, details, details.get("since"))
+        self._add_event(event.kind, event.seq, details, event.time)
         if event.alarm:
-            self.writes.append(alarms.add_notice(self.events[-1] | {"time": time.time()}))
+            self.writes.append(alarms.add_notice(self.events[-1]))
 
     def _add_event(
         self, kind: str, seq: int, details: dict[str, Any], at: float | None = None

@@ -75,7 +75,7 @@ class Webhook:
             if failure := await self._post(message_id, _body(stream, event)):
                 fields = {"stream": stream, "webhook_id": message_id, "error": failure}
                 log.warning("the webhook did not take an alarm", extra={"fields": fields})
-                return float(min((time.time() - event["time"]) / 4, _LONGEST_PAUSE))
+                return float(min((time.time() - event["recorded_at"]) / 4, _LONGEST_PAUSE))
             await alarms.remove_notice(self._redis, stream, place)
             await alarms.lease_outbox(self._redis, stream, _LEASE_SECONDS, renew=True)
         return 0
@@ -118,7 +118,7 @@ def _secret(settings: ServerSettings) -> str:
 
 
 def _body(stream: str, event: dict[str, Any]) -> bytes:
-    when = datetime.fromtimestamp(event["time"], UTC)
+    when = datetime.fromtimestamp(event["recorded_at"], UTC)
     data = {"stream": stream, **event["alarm"]}
     message = {"type": _TYPES[event["kind"]], "timestamp": when, "data": data}
     return orjson.dumps(message, option=orjson.OPT_UTC_Z)

@@ -181,7 +181,7 @@ def _search(index: Index, queries: Queries, rows: Ints, limits: Floats) -> None:
         for lane in range(lanes):
             row = row_of[lane]
             nearest[row], cost[row] = int(packet.nearest[lane]), packet.cost[lane]
-            if len(limits):
+            if len(limits) and nearest[row] >= 0:
                 group = int(packet.tags.group[lane])
                 limits[group] = min(limits[group], cost[row])
 
@@ -202,20 +202,27 @@ def _cost(
 
 @helper
 def _walk(index: Index, packet: _Packet, lanes: int) -> None:
-    """Take one packet through the tree, into every node where some lane could do better."""
+    """Take one packet through the tree, into every node where some lane could beat its cost.
+
+    A lane gets the nearest point seen, if no skipped node can hold a nearer one. Otherwise it gets
+    a lower bound, often well over its cost on entry, which spares it later searches.
+    """
     tree, tags, node_tags, weighted, screen = index
     points, d = tree.points, tree.points.shape[1]
     stack, stack_costs = packet.stack, packet.stack_costs
     group, inverse = load(packet.tags.group, 0), load(packet.tags.inverse_weight, 0)
-    best, nearest, zero = load(packet.cost, 0), broadcast(-1.0), broadcast(0.0)
+    bound, nearest, zero = load(packet.cost, 0), broadcast(-1.0), broadcast(0.0)
+    best = skipped = broadcast(np.inf)
     screened = len(screen.sketches) > 0
     half_square = sketch_packet(screen, packet.points, packet.sketch)
-    set_bounds(screen, packet.sketch, half_square, best, inverse)
+    set_bounds(screen, packet.sketch, half_square, bound, inverse)
     stack[0], depth = 0, 1
     store(stack_costs, 0, zero)
     while depth:
         depth -= 1
-        if not mask_less(load(stack_costs, depth * WIDTH), best):
+        least = load(stack_costs, depth * WIDTH)
+        if not mask_less(least, bound):
+            skipped = minimum(least, skipped)
             continue
         node = stack[depth]
         child = tree.child[node]
@@ -225,10 +232,12 @@ def _walk(index: Index, packet: _Packet, lanes: int) -> None:
                 value = load(packet.points, f * WIDTH)
                 left = add_square(left, _gap_to_box(value, tree, child * d + f))
                 right = add_square(right, _gap_to_box(value, tree, (child + 1) * d + f))
-            left = minimum(_cost(left, group, inverse, node_tags, child, weighted), best)
-            right = minimum(_cost(right, group, inverse, node_tags, child + 1, weighted), best)
+            left = _cost(left, group, inverse, node_tags, child, weighted)
+            right = _cost(right, group, inverse, node_tags, child + 1, weighted)
             # The child that more lanes are nearer to goes on top.
-            left_on_top = int(count_less(left, right) >= count_less(right, left))
+            left_on_top = int(
+                count_less(left, minimum(right, bound)) >= count_less(right, minimum(left, bound))
+            )
             stack[depth + left_on_top], stack[depth + 1 - left_on_top] = child, child + 1
             store(stack_costs, (depth + left_on_top) * WIDTH, left)
             store(stack_costs, (depth + 1 - left_on_top) * WIDTH, right)
@@ -260,8 +269,10 @@ def _walk(index: Index, packet: _Packet, lanes: int) -> None:
             )
             least = minimum(first, second)
             nearest = if_less(least, best, place + broadcast(float(slot)), nearest)
-            best = minimum(least, best)
+            best, bound = minimum(least, best), minimum(least, bound)
             if screened:
-                set_bounds(screen, packet.sketch, half_square, best, inverse)
-    store(packet.cost, 0, best)
-    store(packet.nearest, 0, nearest)
+                set_bounds(screen, packet.sketch, half_square, bound, inverse)
+    if screened:  # the screen tells only that a point does not beat the bound
+        skipped = minimum(skipped, bound)
+    store(packet.cost, 0, minimum(best, skipped))
+    store(packet.nearest, 0, if_less(skipped, best, broadcast(-1.0), nearest))

@@ -1,47 +1,53 @@
-"""How much critiques help, with a simulated labeller and the default learner, over HTTP.
+"""How much critiques help, with a simulated labeller and the default learner.
 
-python -m benchmarks.critic STREAM_FOLDER
+python -m benchmarks.critic STREAM_FOLDER [--use tune] [--only labels] [--each]
 """
 
 import argparse
-import tempfile
-import uuid
+import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from benchmarks.report import print_table
 from benchmarks.streams import LabelledStream, load_streams
-from shoal.client import Client
-from tests.servers import Service
+from shoal_algorithms.model import Critique, Model
 
+FAMILIES = "pumps", "plants", "motion", "drift", "points"
 PUSH = 50
 LABELLED, JUDGED, MISTAKEN = 0.02, 0.05, 0.1
+RECENT, OLDER = 1024, 512  # samples that the service draws for the review queue
 
 
-class Served:
-    """A new stream on the service."""
+class Subject:
+    """A model, with the window that the service would keep for it."""
 
-    def __init__(self, client: Client, **settings: Any) -> None:
-        self.client, self.name = client, uuid.uuid4().hex
-        client.create(self.name, **settings)
+    def __init__(self, stream: LabelledStream, **settings: int) -> None:
+        self.model, self.x = Model(**settings), stream.x
+        self.clusters, self.novel = np.zeros(len(self.x), int), np.zeros(len(self.x), bool)
 
-    def push(self, x: np.ndarray) -> tuple[list[int], list[str | None]]:
-        answers = self.client.push(self.name, x)
-        return list(answers.cluster), list(answers.label)
+    def push(self, rows: range) -> list[str | None]:
+        answers = self.model.partial_fit(self.x[rows])
+        self.clusters[rows], self.novel[rows] = answers.cluster, answers.novel
+        return answers.label
 
-    def critique(self, critiques: list[dict[str, Any]]) -> None:
-        self.client.critique(self.name, critiques)
+    def critique(self, said: dict[int, tuple[str | None, str | None]]) -> None:
+        self.model.critique(
+            [Critique(self.x[seq], *said[seq], None, seq, self.clusters[seq]) for seq in said]
+        )
 
     def review(self, limit: int) -> list[int]:
-        return [sample["seq"] for sample in self.client.review(self.name, limit)]
-
-    def n_clusters(self) -> int:
-        return len(self.client.state(self.name)["clusters"])
+        seen = self.model.samples_seen
+        first = max(seen - RECENT, 0)
+        older = np.random.default_rng(seen).choice(first, min(first, OLDER), replace=False)
+        seqs = np.r_[np.sort(older), first:seen]
+        questions = self.model.review(
+            self.x[seqs], limit, seqs, self.novel[seqs], self.clusters[seqs]
+        )
+        return [int(seqs[question.row]) for question in questions]
 
 
 def pushes(stream: LabelledStream) -> Iterator[range]:
@@ -72,95 +78,115 @@ def neighbour_error(stream: LabelledStream, seed: int, mistaken: float = 0) -> f
 
 
 def label_error(
-    subject: Served, stream: LabelledStream, seed: int, queue: bool = False, mistaken: float = 0
+    stream: LabelledStream, seed: int, queue: bool = False, mistaken: float = 0
 ) -> float:
     """Labels on a random 2%, or on 1% from the queue. No label counts as a wrong one."""
     labelled, said = drawn(stream, LABELLED, seed), told(stream, mistaken, seed)
-    answers, asked = [], 0
+    subject, answers, asked = Subject(stream), [], 0
     for rows in pushes(stream):
-        answers += subject.push(stream.x[rows])[1]
+        answers += subject.push(rows)
         if queue:
             due = int(rows.stop * LABELLED / 2) - asked
             seqs = subject.review(due) if due else []
             asked += len(seqs)
         else:
             seqs = [seq for seq in rows if labelled[seq]]
-        if seqs:
-            subject.critique([{"seq": seq, "label": stream.classes[said[seq]]} for seq in seqs])
-    return float(
-        (np.array(answers) != np.array(stream.classes)[stream.truth])[stream.scored].mean()
-    )
+        subject.critique({seq: (None, stream.classes[said[seq]]) for seq in seqs})
+    wrong = np.array(answers) != np.array(stream.classes)[stream.truth]
+    return float(wrong[stream.scored].mean())
 
 
 def wrong_answers(
-    subject: Served, stream: LabelledStream, seed: int, share: float, mistaken: float = 0
+    stream: LabelledStream, seed: int, share: float, mistaken: float = 0, **settings: int
 ) -> tuple[float, int]:
     """The share of answers that are not of their cluster's majority class, and the clusters left.
 
     The labeller goes by each cluster's majority so far, and the score by its majority in the end.
     """
     judged, slips = drawn(stream, share, seed), drawn(stream, mistaken, seed + 1000)
+    subject = Subject(stream, **settings)
     members: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    answers: list[int] = []
     for rows in pushes(stream):
-        answers += subject.push(stream.x[rows])[0]
+        subject.push(rows)
         for seq in rows:
-            members[answers[seq]][stream.truth[seq]] += 1
-        critiques = []
+            members[subject.clusters[seq]][stream.truth[seq]] += 1
+        said = {}
         for seq in filter(judged.__getitem__, rows):
-            classes = members[answers[seq]]
+            classes = members[subject.clusters[seq]]
             right = classes[stream.truth[seq]] == max(classes.values())
-            critiques.append({"seq": seq, "verdict": "right" if right != slips[seq] else "wrong"})
-        if critiques:
-            subject.critique(critiques)
-    clusters, truth = np.array(answers)[stream.scored], stream.truth[stream.scored]
+            said[seq] = "right" if right != slips[seq] else "wrong", None
+        subject.critique(said)
+    clusters, truth = subject.clusters[stream.scored], stream.truth[stream.scored]
     right = sum(np.bincount(truth[clusters == each]).max() for each in np.unique(clusters))
-    return 1 - right / len(truth), subject.n_clusters()
+    return 1 - right / len(truth), subject.model.n_clusters
 
 
-def with_labels(new: Callable[..., Served], stream: LabelledStream, seed: int) -> dict[str, float]:
+def with_labels(stream: LabelledStream, seed: int) -> dict[str, float]:
     return {
-        "nearest neighbour, 2%": neighbour_error(stream, seed),
-        "random 2%": label_error(new(), stream, seed),
-        "queue, 1%": label_error(new(), stream, seed, queue=True),
-        "nearest neighbour, 1 in 10 mistaken": neighbour_error(stream, seed, MISTAKEN),
-        "random 2%, 1 in 10 mistaken": label_error(new(), stream, seed, mistaken=MISTAKEN),
+        "nearest neighbour": neighbour_error(stream, seed),
+        "random 2%": label_error(stream, seed),
+        "queue, 1%": label_error(stream, seed, queue=True),
     }
 
 
-def with_verdicts(
-    new: Callable[..., Served], stream: LabelledStream, seed: int
-) -> dict[str, float]:
-    runs = {"no critic": wrong_answers(new(), stream, seed, 0)}
-    _, k = runs["5% judged"] = wrong_answers(new(), stream, seed, JUDGED)
-    runs["1 in 10 mistaken"] = wrong_answers(new(), stream, seed, JUDGED, MISTAKEN)
-    runs["control"] = wrong_answers(new(k=k), stream, seed, 0)
+def with_mistaken_labels(stream: LabelledStream, seed: int) -> dict[str, float]:
+    return {
+        "nearest neighbour": neighbour_error(stream, seed, MISTAKEN),
+        "random 2%": label_error(stream, seed, mistaken=MISTAKEN),
+    }
+
+
+def with_verdicts(stream: LabelledStream, seed: int) -> dict[str, float]:
+    runs = {"no critic": wrong_answers(stream, seed, 0)}
+    _, k = runs["5% judged"] = wrong_answers(stream, seed, JUDGED)
+    runs["control"] = wrong_answers(stream, seed, 0, k=k)
+    runs["1 in 10 mistaken"] = wrong_answers(stream, seed, JUDGED, MISTAKEN)
     figures = {name: wrong for name, (wrong, _) in runs.items()}
     return figures | {f"clusters: {name}": clusters for name, (_, clusters) in runs.items()}
+
+
+TRIALS = {"labels": with_labels, "mistaken": with_mistaken_labels, "verdicts": with_verdicts}
+
+
+def chosen_streams(folder: Path, use: str) -> dict[str, list[LabelledStream]]:
+    names = {
+        each["name"]
+        for each in json.loads((folder / "index.json").read_text())
+        if each["use"] == use
+    }
+    return {
+        family: [each for each in load_streams(folder / family) if f"{family}/{each.name}" in names]
+        for family in FAMILIES
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--use", choices=["tune", "check"], default="check")
     parser.add_argument("--seeds", type=int, default=1, help="random draws to average over")
-    parser.add_argument("--only", choices=["labels", "verdicts"])
+    parser.add_argument("--only", choices=list(TRIALS))
+    parser.add_argument("--each", action="store_true", help="show each stream, not each family")
     options = parser.parse_args()
-    streams = list(load_streams(options.folder))
-    trials = {"labels": with_labels, "verdicts": with_verdicts}
-    with tempfile.TemporaryDirectory() as folder, Service(folder) as service:
-        client = Client(service.url)
-
-        def new(**settings: Any) -> Served:
-            return Served(client, **settings)
-
-        for trial in [trials[options.only]] if options.only else trials.values():
-            runs = [[trial(new, each, seed) for seed in range(options.seeds)] for each in streams]
-            table = np.array([[list(run.values()) for run in row] for row in runs]).mean(axis=1)
-            names = [*(stream.name for stream in streams), "**mean**"]
-            rows = zip(names, np.vstack([table, table.mean(axis=0)]).round(3), strict=True)
-            print_table(
-                ["Stream", *runs[0][0]], ([name, *map("{:g}".format, row)] for name, row in rows)
-            )
+    families = chosen_streams(options.folder, options.use)
+    for name in [options.only] if options.only else TRIALS:
+        rows, means, every = {}, [], []
+        for family, streams in families.items():
+            for stream in streams:
+                runs = [TRIALS[name](stream, seed) for seed in range(options.seeds)]
+                every.append(np.mean([list(run.values()) for run in runs], axis=0))
+                rows |= {stream.name: every[-1]} if options.each else {}
+            means.append(np.mean(every[-len(streams) :], axis=0))
+            rows[f"**{family}**" if options.each else family] = means[-1]
+        rows |= {
+            "Mean of families": np.mean(means, axis=0),
+            "Mean of streams": np.mean(every, axis=0),
+        }
+        cells = ([row, *map("{:g}".format, figures.round(3))] for row, figures in rows.items())
+        print_table([name.capitalize(), *runs[0]], cells)
+        if name == "verdicts":
+            harm = max(figures[3] - figures[0] for figures in every)
+            print(f"With mistakes, the stream that fares worst against no critic: {harm:+.3f}\n")
 
 
 if __name__ == "__main__":

@@ -135,7 +135,14 @@ def _restore_critiques(critic: Critic, saved: Arrays, names: dict[int, str]) -> 
             teaching.add_prototype(learner, values[at], key, base, home, 0)
         elif label is not None:
             home = base
-        record = {"key": key, "seq": seq, "cluster": home, "judged": judged, "verdict": verdict}
+        record = {
+            "key": key,
+            "seq": seq,
+            "stay": seq,
+            "cluster": home,
+            "judged": judged,
+            "verdict": verdict,
+        }
         span = {"first": seq, "last": seq} if seq < told_at else {}
         critic.examples.add(values[[at]], [label], **record, **span)
         votes.append((key, judged, digest(label), verdict or (0 if approved else WRONG)))

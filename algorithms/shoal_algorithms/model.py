@@ -183,7 +183,9 @@ class Model:
         x, blank = self._check(x)
         when, arrived = (check_numbers(each, len(x)) for each in (seqs, clusters))
         out = driving.reassign(self.learner, x, blank, when, arrived)
-        return Answers(out.cluster, out.distance, out.novel, self.critic.label(x, out, when))
+        return Answers(
+            out.cluster, out.distance, out.novel, self.critic.label(x, out, when, past=True)
+        )
 
     def memberships(self, x: ArrayLike) -> tuple[Ints, Floats]:
         """The k cluster ids, and the probability (n, k) that each sample belongs to each."""

@@ -12,13 +12,24 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic import teaching
-from shoal_algorithms.critic.labelling import nearest_example
-from shoal_algorithms.critic.memory import MAX_VOTES, NO_VERDICT, RIGHT, VOTE, Examples, digest
+from shoal_algorithms.critic.labelling import Labeller, Samples
+from shoal_algorithms.critic.memory import (
+    MAX_VOTES,
+    NO_VERDICT,
+    RIGHT,
+    VOTE,
+    WRONG,
+    Examples,
+    digest,
+)
 from shoal_algorithms.critic.names import Name, Names, Places
+from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.driving import assign, locate
 from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.table import Arrays, Records, living, pick
+from shoal_algorithms.online.table import Arrays, Records, all_rows, living, pick
+
+DEFENDERS = 8  # prototypes of a cluster that stand for its name against other labels
 
 
 class Critic:
@@ -27,6 +38,10 @@ class Critic:
         self.names = Names(learner.n_features)
         self.examples = Examples(learner.n_features)
         self.arrays: Arrays = {"votes": np.zeros(0, VOTE)}
+        self.labeller = Labeller(learner.n_features, learner.settings.metric)
+        self.mixed: set[int] = set()  # clusters that hold samples of several labels
+        self.closed = {-1}  # clusters that take no label from another
+        self.lending = False  # whether the rest do
 
     @property
     def votes(self) -> Records:
@@ -35,25 +50,59 @@ class Critic:
 
     # Answers
 
-    def label(self, x: Floats, out: Assignments, seqs: Ints | int) -> list[str | None]:
-        """The label of each sample of x (n, d), given the learner's answers.
+    def label(
+        self, x: Floats, out: Assignments, seqs: Ints, past: bool = False
+    ) -> list[str | None]:
+        """The label of each sample of x (n, d), given its answer and its seq. A novel one has none.
 
-        `seqs` says when they arrived: one for each, or the first of a run.
+        `past` samples keep a label that was given to them or to a span around them.
         """
-        if not self.registry.names and not len(self.names.parts):
+        if not self.learner.table.rules["watchful"][0]:
             return [None] * len(x)
         clusters = np.where(out.novel, -1, out.cluster)
-        labels = list(map(self.registry.names.get, clusters.tolist()))
-        for examples in (self.names.parts, self.examples):
-            homes = examples.records["cluster"]
-            if examples is self.examples:
-                homes = np.where(examples.labelled, homes, -1)
-            for cluster in set(homes.tolist()).intersection(clusters.tolist()) - {-1}:
-                rows, among = np.flatnonzero(clusters == cluster), np.flatnonzero(homes == cluster)
-                nearest = nearest_example(examples, among, x[rows], np.ones(x.shape[1]))
-                for row, at in zip(rows.tolist(), nearest.tolist(), strict=True):
-                    labels[row] = examples.labels[at] or labels[row]
+        ids = clusters.tolist()
+        labels = list(map(self.registry.names.get, ids))
+        for row, label in self.names.labels_of_parts(self.labeller, x, clusters):
+            labels[row] = label
+        weighed = self.mixed | (set(ids) - self.closed if self.lending else set())
+        if rows := [
+            row for row, cluster in enumerate(ids if weighed else ()) if cluster in weighed
+        ]:
+            samples = Samples(x, seqs, out.stay, seqs, clusters)
+            samples = self.past_samples(x, out, seqs) if past else samples
+            if len(rows) < len(x):
+                samples = Samples._make(column[rows] for column in samples)
+            lent = np.array([self.lending and ids[row] not in self.closed for row in rows])
+            for row, code in zip(
+                rows, self.labeller.answer(samples, lent)[0].tolist(), strict=True
+            ):
+                labels[row] = self.labeller.labels[code] if code >= 0 else labels[row]
+        if past:
+            told = self.examples.subset(self.examples.labelled)
+            for row, at in enumerate(told.covering(seqs).tolist()):
+                labels[row] = told.labels[at] if at >= 0 else labels[row]
         return labels
+
+    @staticmethod
+    def past_samples(x: Floats, out: Assignments, seqs: Ints) -> Samples:
+        """Past samples with their stays, as far as these can be told from the samples given."""
+        starts = np.flatnonzero(np.diff(out.cluster, prepend=-2) | (np.diff(seqs, prepend=-2) != 1))
+        sizes = np.diff(starts, append=len(x))
+        first, last = (np.repeat(seqs[at], sizes) for at in (starts, starts + sizes - 1))
+        return Samples(x, seqs, first, last, out.cluster)
+
+    def labeller_for_review(self) -> Labeller:
+        """One to which a bare verdict is a label too: that of the cluster its sample is in."""
+        examples = self.examples
+        if self.labeller.labels and examples.labelled.all():
+            return self.labeller
+        judged = examples.subset(np.ones(len(examples), np.bool_))
+        homes, names = judged.records["cluster"].tolist(), self.registry.names
+        said = zip(judged.labels, homes, strict=True)
+        judged.labels = [label or names.get(home, f" {home}") for label, home in said]
+        labeller = Labeller(self.learner.n_features, self.learner.settings.metric)
+        labeller.learn(self.learner, judged)
+        return labeller
 
     def approvals(self) -> dict[int, float]:
         """For each critiqued cluster, the share of its standing critiques that agree with it."""
@@ -89,7 +138,22 @@ class Critic:
         self._move(examples.records["cluster"] < 0)
         self.name_clusters()
         teaching.set_radii(self.learner, examples)
-        self.watch()
+        self._survey()
+        if self.mixed or self.lending or len(self.names.parts):
+            self.labeller.learn(self.learner, self._teaching_examples())
+        else:
+            self.labeller = Labeller(self.learner.n_features, self.learner.settings.metric)
+
+    def _teaching_examples(self) -> Examples:
+        """The labelled ones, and for a name given by hand the prototypes that it must defend."""
+        told, table = self.examples.subset(self.examples.labelled), self.learner.table
+        index, latest = all_rows(table), told.records["seq"].max(initial=0)
+        index = index[np.argsort(-table.rows["count"][index], kind="stable")]
+        for cluster in sorted(self.mixed & self.names.given.keys()):
+            centers = table.center[index[table.rows["cluster"][index] == cluster][:DEFENDERS]]
+            labels: list[str | None] = [self.names.given[cluster].label] * len(centers)
+            told.add(centers, labels, cluster=cluster, seq=latest, stay=latest)
+        return told
 
     def name_clusters(self) -> None:
         """A cluster's name is the one given by hand, or else its samples' commonest label."""
@@ -101,11 +165,24 @@ class Critic:
                 names.setdefault(cluster, label)
         self.registry.protect(names)
 
-    def watch(self) -> None:
-        """Have kernels pause when an id ends, if anything here hangs on ids."""
-        hanging = self.registry.names or len(self.examples) or len(self.names.parts)
+    def _survey(self) -> None:
+        """Find where labels have to be weighed, and have kernels pause if anything hangs on ids."""
+        examples, given, names = self.examples, self.names.given, self.registry.names
+        self.mixed, self.closed = set(), {-1, *given}
+        spread: set[tuple[str, int]] = set()
+        facts = examples.records[["cluster", "judged", "verdict"]].tolist()
+        for label, (cluster, judged, verdict) in zip(examples.labels, facts, strict=True):
+            if label is None or verdict == WRONG:
+                if verdict != NO_VERDICT and judged not in names:  # it was judged as it is
+                    self.closed.add(judged)
+            elif cluster >= 0:
+                spread.add((label, cluster))
+            if label not in (None, names.get(cluster)) and cluster >= 0:
+                self.mixed.add(cluster)
+        self.lending = len(spread) > len({label for label, _ in spread})
+        hanging = names or len(examples) or len(self.names.parts)
         self.learner.table.rules["watchful"] = bool(
-            hanging or len(teaching.prototypes(self.learner))
+            hanging or self.learner.table.head["verdicts"][0]
         )
 
     # What happens to ids
@@ -202,7 +279,13 @@ class Critic:
     def save(self) -> tuple[list[Arrays], dict[str, Any]]:
         given = {cluster: tuple(name) for cluster, name in self.names.given.items()}
         notes = {"given": given, "labels": self.examples.labels, "parts": self.names.parts.labels}
-        return [self.names.parts.arrays, self.examples.arrays, self.arrays], notes
+        fit = {"fit": self.labeller.labels, "trial": self.labeller.trial}
+        return [
+            self.names.parts.arrays,
+            self.examples.arrays,
+            self.labeller.arrays,
+            self.arrays,
+        ], notes | fit
 
     def load(self, notes: dict[str, Any]) -> None:
         """Once the arrays of `save` were filled."""
@@ -213,11 +296,18 @@ class Critic:
         for examples, name in ((self.examples, "labels"), (self.names.parts, "parts")):
             examples.labels = [None if label is None else str(label) for label in notes[name]]
             examples.check()
-        self.watch()
+        self.labeller.labels, self.labeller.trial = (
+            list(map(str, notes["fit"])),
+            int(notes["trial"]),
+        )
+        self.labeller.check()
+        self._survey()
+        if (self.mixed or self.lending) and not self.labeller.labels:
+            raise Refused("its labels are inconsistent")
 
     def carry_over(self, learner: Learner, columns: Ints) -> None:
         """Go on with a learner that has other features: see `Model.select_features`."""
-        self.learner = learner
+        self.learner, self.labeller = learner, Labeller(learner.n_features, learner.settings.metric)
         for examples in (self.examples, self.names.parts):
             examples.arrays["values"] = pick(examples.values, columns, np.nan)
             examples.most = Examples(learner.n_features).most
@@ -228,7 +318,8 @@ class Critic:
     def restart(self) -> None:
         """In a copy for another stream: labels stay, but are about none of its samples."""
         records = self.examples.records
-        records["seq"] -= self.learner.table.head["seen"][0] + 1
+        for seqs in (records["seq"], records["stay"], self.labeller.arrays["facts"][:2]):
+            seqs -= self.learner.table.head["seen"][0] + 1
         records["first"], records["last"], self.arrays["votes"] = 0, -1, self.votes[:0]
         for keys in (records["key"], teaching.prototypes(self.learner)["key"]):
             keys += 1  # so that a critique of the same seq there replaces none

@@ -45,7 +45,7 @@ def hear(critic: Critic, critiques: Sequence[Critique | Span]) -> list[Outcome]:
     arrived = np.array([given[len(given) // 2] for _, _, given in samples])
     answered = np.where(arrived < 0, before.cluster, arrived)
     before.cluster[:] = _homes(critic, before, seqs, arrived)
-    labels = critic.label(x, before, seqs)
+    labels = critic.label(x, before, seqs, past=True)
     effects: list[Effect] = []
     for row, (critique, sample) in enumerate(zip(tidied, samples, strict=True)):
         if isinstance(critique, Span):
@@ -54,13 +54,12 @@ def hear(critic: Critic, critiques: Sequence[Critique | Span]) -> list[Outcome]:
             effects.append(_hear(critic, critique, x[row], int(answered[row]), labels[row]))
     if set(effects) != {"unchanged"}:
         critic.follow()
-        critic.refresh()
     now = assign(critic.learner, x)
     homes = dict(critic.examples.records[["key", "cluster"]].tolist())
     for row, critique in enumerate(tidied):
         home = homes.get(_key(critique, x[row]), -1) if isinstance(critique, Critique) else -1
         now.cluster[row] = now.cluster[row] if home < 0 else home
-    labels = critic.label(x, now, seqs)
+    labels = critic.label(x, now, seqs, past=True)
     return list(map(Outcome, effects, answered.tolist(), now.cluster.tolist(), labels))
 
 
@@ -146,7 +145,11 @@ def _hear(critic: Critic, critique: Critique, x: Floats, answered: int, had: str
         verdict = NO_VERDICT  # the answer had the very label that it should have had
     if verdict == RIGHT and judged is not None:
         share = teaching.pull(learner, x, judged, right=True)
-    elif verdict == WRONG and judged is not None and home not in (judged, -1):
+    elif (
+        verdict == WRONG
+        and judged is not None
+        and home not in (judged, -1, *teaching.prototypes(learner)["cluster"])
+    ):
         effect = "moved"  # as the learner has done already
     elif verdict == WRONG:
         target = -1
@@ -166,7 +169,8 @@ def _hear(critic: Critic, critique: Critique, x: Floats, answered: int, had: str
     judged = -1 if judged is None else judged
     span = {} if critique.seq is None else {"first": seq, "last": seq}
     said = {"key": key, "verdict": verdict, "judged": judged, "share": share}
-    examples.add(x[None], [label], seq=seq, cluster=home, **said, **span)
+    stay = min(seq, int(learner.table.head["stay_start"][0])) if span else seq
+    examples.add(x[None], [label], seq=seq, stay=stay, cluster=home, **said, **span)
     _vote(critic, key, judged if critique.verdict else home, VERDICTS[critique.verdict], label)
     return effect
 
@@ -181,7 +185,13 @@ def _hear_span(
     homes = _homes(critic, assign(critic.learner, x), seqs, arrived)
     home = Counter(homes.tolist()).most_common(1)[0][0]
     labels: list[str | None] = [span.label] * len(x)
-    critic.examples.add(x, labels, key=key, seq=seqs, first=first, last=last, cluster=homes)
+    records, who = critic.examples.records, fingerprint(span.labeller)
+    critic.forget(
+        (records["labeller"] == who) & (first <= records["seq"]) & (records["seq"] <= last)
+    )
+    stay = min(first, int(critic.learner.table.head["stay_start"][0]))
+    said = {"key": key, "labeller": who, "first": first, "last": last, "stay": stay}
+    critic.examples.add(x, labels, seq=seqs, cluster=homes, **said)
     _vote(critic, key, home, NO_VERDICT, span.label)
     return _effect(critic, home, span.label, had)
 

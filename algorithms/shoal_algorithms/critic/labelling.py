@@ -1,16 +1,300 @@
-"""The label of a sample: that of the nearest labelled sample of its cluster."""
+"""The label of a sample, from the labelled samples: the best of those that may answer it.
+
+A label may answer in a cluster in which it was given. Once some label has been given in several
+clusters, any may also answer close to its own samples, in the clusters around them.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.critic.memory import Examples
+from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
+from shoal_algorithms.compiling import helper, kernel
+from shoal_algorithms.critic import process
+from shoal_algorithms.critic.memory import Examples, fingerprint
+from shoal_algorithms.critic.metric import learn_metric
+from shoal_algorithms.critic.process import Pairs, similarity
+from shoal_algorithms.critic.threads import one_thread
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.scaling import next_rescale, robust_moments
+from shoal_algorithms.online.table import Arrays, own_rows, weights
+
+REACH = 10.0  # deviations within clusters, in any feature, past which no label is lent
+SPIKE = 6.0  # spreads past which a reading has no further say in the metric
+FARTHEST = 1e6  # spreads, so that squares stay finite in single precision
+TRIAL = 128  # the latest labels, on which the parameters are chosen
+TRIALS_APART = 8  # they are chosen anew about once in this share of the labels
+
+CENTER, INVERSE_SCALE, WEIGHT, RADIUS = range(4)  # rows of `Fit.scaling`
+SEQ, STAY, CLUSTER, LABEL = range(4)  # rows of `Fit.facts`
 
 
-def nearest_example(examples: Examples, among: Ints, x: Floats, inverse_scale: Floats) -> Ints:
-    """For each sample of x (n, d), which of the examples `among` is nearest."""
-    best, least = np.full(len(x), among[0]), np.full(len(x), np.inf)
-    for at in among.tolist():
-        squares = np.nansum(((x - examples.values[at]) * inverse_scale) ** 2, axis=1)
-        best[squares < least] = at
-        np.minimum(least, squares, out=least)
-    return best
+class Fit(NamedTuple):
+    """All that answering needs, for m labelled samples in the order of their seqs."""
+
+    parameters: Floats  # (7,), of the process
+    scaling: Floats  # (4, d)
+    directions: Floats  # (r, d), in which samples of one label differ
+    standard: Singles  # (m, d), the samples on the scale, without gaps
+    facts: Ints  # (4, m)
+    weights: Singles  # (labels, m), of each sample's similarity in each label's score
+
+
+class Samples(NamedTuple):
+    """Samples to be labelled."""
+
+    x: Floats  # (n, d)
+    seqs: Ints  # (n,), as are the rest
+    first: Ints  # the seqs between which its stay lies
+    last: Ints
+    clusters: Ints
+
+
+class Labeller:
+    def __init__(self, n_features: int, metric: str) -> None:
+        d, self.metric = n_features, metric
+        self.arrays: Arrays = {
+            "parameters": process.PRIOR,
+            "scaling": np.zeros((4, d)),
+            "directions": np.zeros((0, d)),
+            "standard": np.zeros((0, d), np.float32),
+            "facts": np.zeros((4, 0), np.int64),
+            "weights": np.zeros((0, 0), np.float32),
+        }
+        self.labels: list[str] = []
+        self.trial = 0  # a digest of the labels on which the parameters were chosen
+        self._prepared: tuple[Fit, Singles, Singles] | None = None
+
+    @property
+    def fit(self) -> Fit:
+        return self._prepare()[0]
+
+    def learn(self, learner: Learner, examples: Examples) -> None:
+        """Start afresh from these labelled samples."""
+        order = np.lexsort((examples.records["key"], examples.records["seq"]))
+        records, said = examples.records[order], [str(examples.labels[at]) for at in order]
+        self.labels = list(dict.fromkeys(said))
+        codes = np.array(list(map(self.labels.index, said)), np.int64)
+        stays = np.minimum.accumulate(records["stay"][::-1])[::-1]
+        facts = np.array([records["seq"], stays, records["cluster"], codes])
+        with one_thread():
+            self.arrays |= self._space(learner, examples.values[order], codes) | {"facts": facts}
+            self.arrays["weights"] = np.ones((len(self.labels), len(codes)), np.float32)
+            self._prepared = None
+            if len(self.labels) > 1:
+                pairs = self.own_pairs()
+                self._choose_parameters(learner, records["key"], said, pairs)
+                targets = 1.0 * (codes[:, None] == np.arange(len(self.labels)))
+                solution = process.solve(self.arrays["parameters"], pairs, targets)
+                self.arrays["weights"] = np.ascontiguousarray(solution.T, np.float32)
+                self._prepared = None
+
+    def _space(self, learner: Learner, x: Floats, codes: Ints) -> Arrays:
+        """The learner's scale, reshaped by the labels, and such that the stream's spread is 1."""
+        table, stream = learner.table, self._viewed(learner.arrays["reservoir"])
+        center, spread = robust_moments(stream)
+        inverse_scale = table.inverse_scale / np.median(table.inverse_scale * spread)
+        mass = weights(table) / max(weights(table).sum(), 1e-300)
+        within = np.sqrt(mass @ table.variance[own_rows(table)])
+        radius = REACH * np.maximum(within, spread / 100) * inverse_scale
+        standard = ((self._viewed(x) - center) * inverse_scale).clip(-FARTHEST, FARTHEST)
+        for code in np.unique(codes[np.isnan(standard).any(axis=1)]).tolist():
+            own = standard[codes == code]
+            mean = np.nansum(own, axis=0) / np.maximum((~np.isnan(own)).sum(axis=0), 1)
+            standard[codes == code] = np.where(np.isnan(own), mean, own)
+        weight, directions = np.ones(len(center)), np.zeros((0, len(center)))
+        if len(codes):
+            weight, directions = learn_metric(standard.clip(-SPIKE, SPIKE), codes)
+        stream = stream[~np.isnan(stream).all(axis=1)]
+        z = np.nan_to_num((stream - center) * inverse_scale).clip(-SPIKE, SPIKE) * weight
+        total = np.sum((z - z @ directions.T @ directions) ** 2) / max(len(z), 1)
+        scaling = np.array([center, inverse_scale, weight / math.sqrt(total or 1), radius])
+        return {"scaling": scaling, "directions": directions, "standard": standard.astype("f4")}
+
+    def _choose_parameters(
+        self, learner: Learner, keys: Ints, said: list[str], pairs: Pairs
+    ) -> None:
+        """The labels that are used end at one picked by its key, so that they seldom change.
+
+        A count would do as well, but would remember critiques that have been replaced.
+        """
+        period = 1 << (len(keys) // (2 * TRIALS_APART)).bit_length()
+        end = int(np.flatnonzero(keys % period == 0).max(initial=len(keys) // 2)) + 1
+        used, head = slice(max(end - TRIAL, 0), end), learner.table.head[0]
+        era = next_rescale(int(head["seen"] + head["inherited"]))
+        trial = fingerprint(keys[used].tolist(), said[used], era, learner.uses_context)
+        if trial != self.trial:
+            prior = process.ORDERED_PRIOR if learner.uses_context else process.PRIOR
+            part = Pairs._make(each[used, used].copy() for each in pairs)
+            chosen = process.choose_parameters(prior, part, self.fit.facts[LABEL, used])
+            self.arrays["parameters"], self.trial = chosen, trial
+
+    def answer(self, samples: Samples, lent: Bools) -> tuple[Ints, Floats]:
+        """Each sample's place in `labels` or -1, and the margin by which that label wins.
+
+        `lent` (n,) says which of them may get a label from another cluster.
+        """
+        fit, points, terms = self._prepare()
+        codes, margins = np.empty(len(lent), np.int64), np.empty(len(lent))
+        viewed = samples._replace(x=self._viewed(samples.x))
+        _answer(fit, points, terms, viewed, lent, codes, margins)
+        return codes, margins
+
+    def embed(self, x: Floats) -> Singles:
+        """Samples (n, d) in the space where distance is Euclidean."""
+        return _embed_all(self.fit, self._viewed(x))
+
+    def pairs(self, points: Singles, samples: Samples) -> Pairs:
+        """How samples, with their `embed`, stand to the labelled ones."""
+        fit, own, _ = self._prepare()
+        return pairs_of(points, samples, own.T, fit.facts[SEQ], fit.facts[CLUSTER])
+
+    def own_pairs(self) -> Pairs:
+        fit, points, _ = self._prepare()
+        seqs, stays, clusters, _ = fit.facts
+        pairs = self.pairs(points.T, Samples(np.empty(0), seqs, seqs, seqs, clusters))
+        return pairs._replace(same_stay=stays[:, None] == stays)
+
+    def check(self) -> None:
+        fit = Fit(**self.arrays)
+        m, codes = len(fit.standard), fit.facts[-1]
+        if not (
+            (fit.facts.shape, fit.weights.shape) == ((4, m), (len(self.labels), m))
+            and (len(fit.parameters), len(fit.scaling)) == (len(process.PRIOR), 4)
+            and np.all((codes >= 0) & (codes < len(self.labels)))
+        ):
+            raise Refused("its labels are inconsistent")
+
+    def _prepare(self) -> tuple[Fit, Singles, Singles]:
+        """Built on first use, as most who load a model only list its clusters."""
+        if self._prepared is None:
+            fit = Fit(**self.arrays)
+            self._prepared = fit, _rotate_all(fit), process.terms_of(fit.parameters)
+        return self._prepared
+
+    def _viewed(self, x: Floats) -> Floats:
+        """Without what the metric ignores: a sample's length, and for correlation its mean."""
+        if self.metric not in ("cosine", "correlation"):
+            return x
+        if self.metric == "correlation":
+            x = x - (np.nansum(x, axis=1) / np.maximum((x == x).sum(axis=1), 1))[:, None]
+        viewed: Floats = x / np.maximum(np.sqrt(np.nansum(x**2, axis=1)), 1e-300)[:, None]
+        return viewed
+
+
+def pairs_of(
+    points: Singles, samples: Samples, others: Singles, seqs: Ints, clusters: Ints
+) -> Pairs:
+    return Pairs(
+        cdist(points, others, "sqeuclidean").astype(np.float32),
+        np.abs(samples.seqs[:, None] - seqs).astype(np.float32),
+        samples.clusters[:, None] == clusters,
+        (samples.first[:, None] <= seqs) & (seqs <= samples.last[:, None]),
+    )
+
+
+@helper
+def _standardise(fit: Fit, x: Floats, z: Singles) -> None:
+    """A missing reading is taken from the labelled sample that is nearest in the others."""
+    gaps = 0
+    for j in range(len(x)):
+        value = (x[j] - fit.scaling[CENTER, j]) * fit.scaling[INVERSE_SCALE, j]
+        z[j] = 0.0 if math.isnan(value) else min(max(value, -FARTHEST), FARTHEST)
+        gaps += math.isnan(value)
+    least = math.inf
+    for other in fit.standard[: len(fit.standard) if gaps else 0]:
+        square = 0.0
+        for j in range(len(x)):
+            square += 0.0 if math.isnan(x[j]) else (z[j] - other[j]) ** 2
+        for j in range(len(x) if square < least else 0):
+            z[j] = other[j] if math.isnan(x[j]) else z[j]
+        least = min(least, square)
+
+
+@helper(fastmath=True)
+def _rotate(fit: Fit, z: Singles, point: Singles) -> None:
+    weight = fit.scaling[WEIGHT]
+    for j in range(len(z)):
+        point[j] = z[j] * weight[j]
+    for axis in range(len(fit.directions)):
+        direction, along = fit.directions[axis], 0.0
+        for j in range(len(z)):
+            along += direction[j] * z[j] * weight[j]
+        for j in range(len(z)):
+            point[j] -= along * direction[j]
+
+
+@kernel(allocates=True)
+def _rotate_all(fit: Fit) -> Singles:
+    points = np.empty_like(fit.standard)
+    for i in range(len(points)):
+        _rotate(fit, fit.standard[i], points[i])
+    return np.ascontiguousarray(points.T)
+
+
+@kernel(allocates=True)
+def _embed_all(fit: Fit, x: Floats) -> Singles:
+    points, z = np.empty(x.shape, np.float32), np.empty(x.shape[1], np.float32)
+    for i in range(len(x)):
+        _standardise(fit, x[i], z)
+        _rotate(fit, z, points[i])
+    return points
+
+
+@helper
+def _may_answer(fit: Fit, label: int, z: Singles, cluster: int, lent: bool) -> bool:
+    for at in range(len(fit.standard) - 1, -1, -1):
+        if fit.facts[LABEL, at] == label:
+            near = lent
+            for j in range(len(z) if lent else 0):
+                near &= abs(z[j] - fit.standard[at, j]) <= fit.scaling[RADIUS, j]
+            if near or fit.facts[CLUSTER, at] == cluster:
+                return True
+    return False
+
+
+@kernel(allocates=True, fastmath=True)
+def _answer(
+    fit: Fit,
+    points: Singles,
+    terms: Singles,
+    samples: Samples,
+    lent: Bools,
+    codes: Ints,
+    margins: Floats,
+) -> None:
+    d, m = points.shape
+    z, point = np.empty(d, np.float32), np.empty(d, np.float32)
+    alike, scores = np.empty(m, np.float32), np.empty(len(fit.weights))
+    seqs, clusters = fit.facts[SEQ], fit.facts[CLUSTER]
+    ago = (seqs[-1] - seqs).astype(np.float32)
+    for i in range(len(lent)):
+        _standardise(fit, samples.x[i], z)
+        _rotate(fit, z, point)
+        alike[:] = 0
+        for j in range(d):
+            row, value = points[j], point[j]
+            for at in range(m):
+                alike[at] += (row[at] - value) ** 2
+        # Drift is counted up to the latest label, so that labels outlast the labelling.
+        late = np.float32(samples.seqs[i] - seqs[-1])
+        drifted, cluster = min(late, np.float32(0)), samples.clusters[i]
+        first, last = samples.first[i], samples.last[i]
+        for at in range(m):
+            same = clusters[at] == cluster, (first <= seqs[at]) & (seqs[at] <= last)
+            alike[at] = similarity(terms, alike[at], ago[at] + drifted, abs(ago[at] + late), *same)
+        for label in range(len(scores)):
+            row, total = fit.weights[label], np.float32(0)
+            for at in range(m):
+                total += row[at] * alike[at]
+            scores[label] = total
+        codes[i], margins[i] = -1, 0.0
+        for _ in range(len(scores)):
+            best = int(scores.argmax())
+            score, scores[best] = scores[best], -math.inf
+            if _may_answer(fit, best, z, cluster, lent[i]):
+                codes[i], margins[i] = best, score - max(scores.max(), 0.0)
+                break

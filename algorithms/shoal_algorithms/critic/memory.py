@@ -1,6 +1,8 @@
 """The critiques that stand: a short record of each, and a bounded set of their samples."""
 
 import zlib
+from collections import Counter
+from copy import copy
 from hashlib import blake2b
 
 import numpy as np
@@ -13,7 +15,7 @@ NO_VERDICT, RIGHT, WRONG = range(3)
 VERDICTS = {None: NO_VERDICT, "right": RIGHT, "wrong": WRONG}
 
 MAX_VOTES = 2**14
-MOST_EXAMPLES, FEWEST_EXAMPLES, MOST_READINGS = 1024, 256, 2**16
+MOST_EXAMPLES, FEWEST_EXAMPLES, MOST_READINGS = 640, 256, 2**16
 
 EXAMPLE = np.dtype(
     [
@@ -21,6 +23,8 @@ EXAMPLE = np.dtype(
         ("seq", "i8"),  # the sample's, or the samples seen when it was sent by its values
         ("first", "i8"),  # the seqs that the critique is about; none if `last` is the lower
         ("last", "i8"),
+        ("stay", "i8"),  # the seq at which its stay began, as far as is known
+        ("labeller", "i8"),  # for a span, a digest of who labelled it
         ("cluster", "i8"),  # where the sample is today; -1 if it is novel
         ("judged", "i8"),  # the answer that the verdict is about
         ("verdict", "i8"),
@@ -70,6 +74,26 @@ class Examples:
         if gone.any():
             self.arrays = {name: array[~gone] for name, array in self.arrays.items()}
             self.labels = [self.labels[at] for at in np.flatnonzero(~gone).tolist()]
+
+    def subset(self, which: Bools) -> "Examples":
+        other = copy(self)
+        other.arrays, other.labels = dict(self.arrays), list(self.labels)
+        other.remove(~which)
+        return other
+
+    def covering(self, seqs: Ints) -> Ints:
+        """For each seq, an example whose critique is about that sample, or -1.
+
+        A sample's own goes before a span's, then the commonest label, and then the latest.
+        """
+        found, first, last = np.full(len(seqs), -1), self.records["first"], self.records["last"]
+        among = np.flatnonzero((first <= seqs.max(initial=-1)) & (last >= seqs.min(initial=2**62)))
+        said = {int(at): (int(first[at]), int(last[at]), self.labels[at]) for at in among}
+        votes = Counter(what for what in said.values() if what[0] == what[1])
+        latest = {what: at for at, what in said.items()}
+        for what, at in sorted(latest.items(), key=lambda each: (votes[each[0]], each[1])):
+            found[(what[0] <= seqs) & (seqs <= what[1])] = at
+        return found
 
     def surplus(self) -> Bools:
         """Those beyond the bound: the oldest of the commonest kinds, so that a rare one lasts."""

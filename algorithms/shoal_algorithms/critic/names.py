@@ -1,10 +1,13 @@
 """Names that people give to whole clusters, and how they outlast a refit or a rollback."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.vq import vq
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.critic.labelling import Labeller
 from shoal_algorithms.critic.memory import Examples
 from shoal_algorithms.online.driving import assign
 from shoal_algorithms.online.learner import Learner
@@ -49,6 +52,19 @@ class Names:
                 self.given.setdefault(event.cluster, self.given.pop(other))
             homes = self.parts.records["cluster"]
             homes[homes == other] = event.cluster
+
+    def labels_of_parts(
+        self, labeller: Labeller, x: Floats, clusters: Ints
+    ) -> Iterator[tuple[int, str]]:
+        """The rows of x (n, d) that are in a part with a name of its own, and that name."""
+        homes = self.parts.records["cluster"]
+        for cluster in np.intersect1d(homes, clusters).tolist() if len(homes) else ():
+            rows, parts = np.flatnonzero(clusters == cluster), np.flatnonzero(homes == cluster)
+            points = labeller.embed(self.parts.values[parts])
+            nearest = parts[vq(labeller.embed(x[rows]).astype(float), points.astype(float))[0]]
+            for row, part in zip(rows.tolist(), nearest.tolist(), strict=True):
+                if label := self.parts.labels[part]:
+                    yield row, label
 
     def places(self, learner: Learner) -> Places:
         """Take these before the rows are replaced, for `redraw`."""

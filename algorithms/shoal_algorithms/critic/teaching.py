@@ -12,7 +12,7 @@ from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.driving import locate
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import distances_to
-from shoal_algorithms.online.table import ROW, Records, living, verdict_rows
+from shoal_algorithms.online.table import ROW, Records, Table, living, verdict_rows
 
 MAX_APPROVALS = 1000
 LARGEST_PUSH = 0.25  # of the gap between a prototype and a sample
@@ -31,7 +31,7 @@ def pull(learner: Learner, x: Floats, cluster: int, right: bool) -> float:
         excess = (x - table.center[row]) ** 2 - OWN_SPREAD**2 * table.variance[row]
         if learner.settings.critic == "gated" or np.nansum(excess * table.inverse_scale**2) > 0:
             return 0.0
-        share = -min(share, LARGEST_PUSH)
+        share = -min(share / max(1 - share, 1e-9), LARGEST_PUSH)
     learner.shift(x, row, share)
     return share
 
@@ -41,8 +41,8 @@ def undo_pull(learner: Learner, x: Floats, cluster: int, share: float) -> None:
     row, approvals = _nearest_row(learner, x, cluster), learner.table.rows["approvals"]
     if row >= 0 and 0 < abs(share) < 1:
         approvals[row] -= share > 0 and approvals[row] > 0
-        share = float(np.copysign(min(abs(share), _share(learner, row)), share))
-        learner.shift(x, row, -share / (1 - share))
+        back, most = -share / (1 - share), 2 * _share(learner, row)
+        learner.shift(x, row, float(np.clip(back, -most, most)))
 
 
 def prototypes(learner: Learner) -> Records:
@@ -61,7 +61,7 @@ def add_prototype(
     row["gappy"] = np.isnan(x).any()
     if giver >= 0:
         row["count"] = row["weight"] = min(count, max(table.rows["count"][giver] - 1, 0))
-        table.rows["count"][giver] -= row["count"][0]
+        _add_samples(table, giver, -int(row["count"][0]))
     new = {
         "rows": row,
         "center": np.where(np.isnan(x), table.location, x)[None],
@@ -86,7 +86,7 @@ def remove_prototypes(learner: Learner, keys: Ints) -> dict[int, int]:
             parent = int(table.rows["cluster"][locate(learner, table.center[[row]]).cluster[0]])
         hosts[cluster] = parent
         if (host := _nearest_row(learner, table.center[row], parent)) >= 0:
-            table.rows["count"][host] += count
+            _add_samples(table, host, count)
     learner.registry.set_rows(verdicts=tables.take_rows(table, index[~gone]))
     alive = learner.registry.ids()
     return {cluster: host for cluster, host in hosts.items() if cluster not in alive}
@@ -125,6 +125,12 @@ def set_radii(learner: Learner, examples: Examples) -> None:
         halfway = distances_to(table, examples.values[at], index[near]) / 2
         radii[near] = np.minimum(radii[near], halfway)
     rows["mean_distance"] = radii
+
+
+def _add_samples(table: Table, row: int, count: int) -> None:
+    entry = table.rows[row]
+    entry["weight"] *= (entry["count"] + count) / max(entry["count"], 1)
+    entry["count"] += count
 
 
 def _nearest_row(learner: Learner, x: Floats, cluster: int) -> int:

@@ -62,6 +62,8 @@ def assign(learner: Learner, x: Floats, *, run: bool = False, now: bool = False)
     if verdicts:
         redirect_all(table, x, now, out)
     out.cluster[:] = table.rows["cluster"][out.cluster]
+    head = table.head[0]
+    out.stay[:] = np.where(out.cluster == head["stay_cluster"], head["stay_start"], head["seen"])
     return out
 
 

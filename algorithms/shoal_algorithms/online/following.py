@@ -39,7 +39,7 @@ def _arrive(table: Table, x: Floats, row: int, novel: bool) -> int:
     cluster = table.rows[row]["cluster"]
     for other in range(len(table.rows) - table.head[0]["verdicts"], len(table.rows)):
         table.rows[other]["holds"] &= table.rows[other]["parent"] == cluster
-    taker = row if novel else _claimant(table, x, row, True)
+    taker = _claimant(table, x, row, novel, True)
     for j in range(len(x) if taker != row else 0):
         gap = x[j] - table.center[taker, j]
         if table.coverage[taker, j] > 0 and not math.isnan(gap):
@@ -49,16 +49,19 @@ def _arrive(table: Table, x: Floats, row: int, novel: bool) -> int:
 
 
 @helper
-def _claimant(table: Table, x: Floats, row: int, now: bool) -> int:
-    """The nearest verdict's row that is nearer to x than `row` is, and has it within its radius."""
+def _claimant(table: Table, x: Floats, row: int, novel: bool, now: bool) -> int:
+    """The nearest verdict's row that is nearer to x than `row` is, and has it within its radius.
+
+    A novel sample must also be as near to it as the samples of `row` are to theirs.
+    """
     cluster, taker, least = table.rows[row]["cluster"], row, math.nan
     for other in range(len(table.rows) - table.head[0]["verdicts"], len(table.rows)):
         entry = table.rows[other]
         if entry["parent"] == cluster or entry["parent"] < 0:
-            if entry["holds"] and now:
+            if entry["holds"] and now and not novel:
                 return other
             if math.isnan(least):
-                least = row_distance(table, x, row)
+                least = novelty_radius(table, row) if novel else row_distance(table, x, row)
             distance = row_distance(table, x, other)
             if distance <= least and distance <= entry["mean_distance"]:
                 taker, least = other, distance
@@ -69,8 +72,8 @@ def _claimant(table: Table, x: Floats, row: int, now: bool) -> int:
 def redirect_all(table: Table, x: Floats, now: bool, out: Assignments) -> None:
     """The same for the rows in `out`, changing nothing else. `now`: as if x arrived next."""
     for i in range(len(x)):
-        if not out.novel[i]:
-            out.cluster[i] = _claimant(table, x[i], out.cluster[i], now)
+        out.cluster[i] = _claimant(table, x[i], out.cluster[i], out.novel[i], now)
+        out.novel[i] &= out.cluster[i] < table.head[0]["size"]
 
 
 @inline
@@ -78,7 +81,8 @@ def answer(table: Table, out: Assignments, i: int, row: int, distance: float, no
     head, cluster = table.head[0], table.rows[row]["cluster"]
     if cluster != head["stay_cluster"]:
         head["stay_cluster"], head["stay_start"] = cluster, head["seen"] - 1
-    out.cluster[i], out.novel[i], out.stay[i] = cluster, novel, head["stay_start"]
+    out.cluster[i], out.stay[i] = cluster, head["stay_start"]
+    out.novel[i] = novel and row < head["size"]  # a verdict's row has seen its like
     out.distance[i] = distance if distance < math.inf else 0.0
 
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import make_circles
 
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.model import Critique, Model
+from shoal_algorithms.model import Critique, Model, Span
 from shoal_algorithms.online.learners import LEARNERS
 
 CENTERS = np.array([[0.0, 0.0], [30.0, 0.0], [0.0, 30.0]])
@@ -53,7 +53,8 @@ def test_a_group_marked_wrong_gets_one_id_of_its_own(noise, verdicts):
     model.critique([Critique(x[seq], "wrong", seq=seq) for seq in range(20, 20 + verdicts)])
     for _ in range(30):
         assert model.partial_fit(x).cluster.tolist() == [0] * 20 + [1] * 20
-    assert [each.center[0] for each in model.clusters()] == pytest.approx([0, 0.8], abs=0.02)
+    left = 0.8 * (20 - verdicts) / (640 - verdicts)  # by the samples that nobody judged
+    assert [each.center[0] for each in model.clusters()] == pytest.approx([left, 0.8], abs=0.02)
 
 
 @pytest.mark.parametrize("label", [None, "fault"])
@@ -155,16 +156,19 @@ def test_a_correction_holds_for_a_direction_under_the_cosine_metric():
 
 @every_learner
 def test_labels_outlast_new_data_a_refit_and_its_rollback(algorithm):
-    model, x, expected = taught(algorithm), blobs(300, 1), list("abc") * 100
+    model, x = taught(algorithm), blobs(300, 1)
+
+    def is_right(answers):
+        expected = np.where(answers.novel, None, list("abc") * 100).tolist()
+        return answers.label == expected and answers.novel.mean() < 0.02
+
     model.partial_fit(blobs(3000, 2))
-    assert model.predict(x).label == expected
+    assert is_right(model.predict(x))
     saved = model.to_bytes()
     model.adopt(x, np.arange(300) % 3 // 2)  # it joins the first two blobs
-    assert model.predict(x).label == expected
+    assert is_right(model.predict(x))
     model.roll_back(saved)
-    assert model.partial_fit(x).label == expected
-    names = [each.label for each in model.clusters() if each.label]
-    assert sorted(names) == ["a", "b", "c"]
+    assert is_right(model.partial_fit(x))
 
 
 @every_learner
@@ -201,8 +205,8 @@ def test_nonsense_verdicts_keep_everything_finite_and_bounded(algorithm):
         assert all(np.abs(each.center).max() < 100 for each in clusters)
         assert set(model.predict(x).cluster) <= {each.id for each in clusters}
         model = Model.from_bytes(model.to_bytes())
-        sizes.append(len(model.critic.memory.nodes))
-    assert sizes[-1] == sizes[-2]
+        sizes.append(len(model.critic.examples))
+    assert max(sizes) == model.critic.examples.most
 
 
 WORDS = [("right", None), ("wrong", None), (None, "a"), (None, "b"), ("wrong", "c")]
@@ -248,11 +252,12 @@ def test_a_new_regime_gets_no_borrowed_label():
         Critique([0.0, 1.0], "right"),
         Critique([np.nan], "right"),
         Critique([0.0], "right", seq=40),
-        Critique([0.0], label="third"),
+        Span([[0.0]], [0], None),
+        Span([[0.0], [0.1]], [0], "a"),
     ],
 )
 def test_a_refusal_changes_nothing(bad):
-    model, _ = two_groups(max_clusters=2)
+    model, _ = two_groups()
     saved = model.to_bytes()
     with pytest.raises(Refused):
         model.critique([Critique([0.0], label="first"), Critique([0.8], label="second"), bad])

@@ -1,0 +1,109 @@
+"""Gaussian process regression on one-hot labels (Rasmussen and Williams, 2006, section 6.5).
+
+Two samples are the more alike the nearer they are in readings and in time, and more so if they
+share a cluster or a stay. A second term makes the latest labels hold for a while whatever the
+readings. How much each of these counts is chosen by how well it predicts each label from the
+earlier ones (prequential error; Dawid, 1984).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.lapack import dpotrf, dtrtrs
+
+from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
+from shoal_algorithms.compiling import inline, kernel
+
+# The parameters: a length in units of the stream's spread; samples over which labels drift; the
+# gain for one cluster and for one stay; the weight of the second term and the samples that it
+# lasts; the variance of a label's noise.
+LENGTH, DRIFT, CLUSTER, STAY, RECENCY, SPELL, NOISE = range(7)
+PRIOR = np.array([1.0, 2e4, 0.3, 0.1, 0.05, 100.0, 0.05])
+ORDERED_PRIOR = np.array([1.0, 2e3, 0.3, 0.3, 0.2, 100.0, 0.05])  # for readings in time order
+PRIOR_SPREAD = np.array([1.0, 3.0, 1.5, 1.5, 2.0, 1.5, 1.0])  # of their logarithms
+EVIDENCE = 4.0  # the log odds that one wholly wrong prediction is worth, over 2
+
+
+class Pairs(NamedTuple):
+    """How each of n samples stands to each of m others. All are (n, m)."""
+
+    squares: Singles  # squared distances
+    ages: Singles  # samples apart
+    same_cluster: Bools
+    same_stay: Bools
+
+
+@inline(fastmath=True)
+def similarity(
+    terms: Singles, square: float, drift: float, age: float, same_cluster: bool, same_stay: bool
+) -> float:
+    """`terms` are the parameters, with the three scales inverted."""
+    one, zero = np.float32(1), np.float32(0)
+    apart = np.sqrt(square * terms[LENGTH] * terms[LENGTH] + (drift * terms[DRIFT]) ** 2)
+    gain = one + (terms[CLUSTER] if same_cluster else zero) + (terms[STAY] if same_stay else zero)
+    return gain * _decay(apart) + terms[RECENCY] * _decay(age * terms[SPELL])  # type: ignore[no-any-return]
+
+
+@inline(fastmath=True)
+def _decay(distance: float) -> float:
+    """Close to exp(-distance), but it vectorises."""
+    value = np.float32(8) / (np.float32(8) + distance)
+    value *= value
+    value *= value
+    return value * value  # type: ignore[return-value]
+
+
+def terms_of(parameters: Floats) -> Singles:
+    terms = parameters.astype(np.float32)
+    terms[[LENGTH, DRIFT, SPELL]] **= -1
+    return terms
+
+
+def covariance(parameters: Floats, pairs: Pairs) -> Floats:
+    out = np.empty(pairs.squares.shape)
+    _fill(terms_of(parameters), Pairs._make(each.ravel() for each in pairs), out.ravel())
+    return out
+
+
+@kernel(fastmath=True)
+def _fill(terms: Singles, pairs: Pairs, out: Floats) -> None:
+    squares, ages, cluster, stay = pairs
+    for i in range(len(out)):
+        out[i] = similarity(terms, squares[i], ages[i], ages[i], cluster[i], stay[i])
+
+
+def solve(parameters: Floats, pairs: Pairs, targets: Floats) -> Floats:
+    """The inverse of the labelled samples' covariance, times `targets` (m, any)."""
+    factor = cho_factor(_noisy(parameters, pairs).T, overwrite_a=True, check_finite=False)
+    solution: Floats = cho_solve(factor, targets, check_finite=False)
+    return solution
+
+
+def choose_parameters(prior: Floats, pairs: Pairs, labels: Ints) -> Floats:
+    """By coordinate descent from the prior, in steps of a factor e. Samples are oldest first."""
+    targets = np.asfortranarray(labels[:, None] == np.unique(labels), np.float64)
+
+    def loss(steps: Floats) -> float:
+        lower = dpotrf(_noisy(prior * np.exp(steps), pairs).T, lower=True, overwrite_a=True)[0]
+        errors = dtrtrs(lower, targets, lower=True)[0] * lower.diagonal()[:, None]
+        return float(EVIDENCE * np.sum(errors**2) + np.sum((steps / PRIOR_SPREAD) ** 2) / 2)
+
+    steps = np.zeros(len(prior))
+    least = loss(steps) if targets.shape[1] > 1 else -np.inf
+    for axis in np.eye(len(prior))[[DRIFT, LENGTH, RECENCY, CLUSTER, STAY, SPELL, NOISE, DRIFT]]:
+        for step in (-axis, axis):
+            start = least
+            while np.abs(steps + step).max() <= 6 and (trial := loss(steps + step)) < least:
+                steps, least = steps + step, trial
+            if least < start:
+                break
+    chosen: Floats = prior * np.exp(steps)
+    return chosen
+
+
+def _noisy(parameters: Floats, pairs: Pairs) -> Floats:
+    matrix = covariance(parameters, pairs)
+    # Enough to outweigh the rounding of single precision, whatever the other parameters.
+    matrix.flat[:: len(matrix) + 1] += parameters[NOISE] + 1e-6 * len(matrix) * matrix[0, 0]
+    return matrix

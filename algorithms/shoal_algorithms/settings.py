@@ -28,6 +28,7 @@ _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w":
 # The settings that only some learners read, and the learners that read them.
 _READ_BY = {
     "k": ("auto", "competitive", "kmeans", "mixture"),
+    "context": ("auto",),
     "threshold": ("leader_follower",),
     "vigilance": ("art",),
     "bounds": ("art",),
@@ -50,6 +51,12 @@ class LearnerSettings(BaseModel):
         le=MAX_CLUSTERS,
         description="Number of clusters: 8 by default for `kmeans`, `competitive` and `mixture`, "
         "and an optional hint for `auto`.",
+    )
+    context: Annotated[int, Field(ge=4, le=2**20)] | str | None = Field(
+        None,
+        description="`auto`: the span of recent readings that describes the present, as a number "
+        "of samples or a time such as `5s`. Give it for a fast signal whose regime is a waveform. "
+        "By default `auto` chooses.",
     )
     threshold: Positive | None = Field(
         None,
@@ -118,6 +125,11 @@ class LearnerSettings(BaseModel):
     )
 
     @property
+    def context_seconds(self) -> float | None:
+        """The context, when it is given as a time."""
+        return _seconds(self.context) if isinstance(self.context, str) else None
+
+    @property
     def baseline_due(self) -> tuple[float, float]:
         """After how many samples, and after how many seconds, either of which may be infinite."""
         after = self.baseline_after
@@ -130,7 +142,7 @@ class LearnerSettings(BaseModel):
         """The half-life, when it is given as a time."""
         return _seconds(self.half_life) if isinstance(self.half_life, str) else None
 
-    @field_validator("half_life", "baseline_after")
+    @field_validator("half_life", "context", "baseline_after")
     @classmethod
     def _time_is_readable(cls, value: float | str | None) -> float | str | None:
         if isinstance(value, str):

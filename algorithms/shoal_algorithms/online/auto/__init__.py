@@ -1,1 +1,1 @@
-"""The default learner, which finds the scale, the threshold and the clusters by itself."""
+"""`auto`: regimes for readings that stay, and a Gaussian mixture for samples that interleave."""

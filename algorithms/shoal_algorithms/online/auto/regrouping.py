@@ -1,147 +1,347 @@
-"""One regrouping: from the remembered samples to a new scale, new groups and new prototypes."""
+"""From time to time: fit the mixture to the memory, and choose between it and regimes."""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.auto.arrival import ALARM, STRIDE
-from shoal_algorithms.online.auto.cells import Cells, cut_cells
-from shoal_algorithms.online.auto.counting import MINOR, merge_down_to, split_up_to
-from shoal_algorithms.online.auto.drift import find_drift
-from shoal_algorithms.online.auto.joining import Past, join_cells
-from shoal_algorithms.online.auto.memory import Memory, budget, faded, refilled, thin
-from shoal_algorithms.online.auto.pairs import make_pair
-from shoal_algorithms.online.auto.space import Grain, dithered, find_grain, without_gaps
-from shoal_algorithms.online.auto.succession import Estate, Heirs, succeed, take_stock
+from shoal_algorithms.online.auto.constants import GROWTH, LONGEST_STRIDE, MEMORY, SHORT_STAY
+from shoal_algorithms.online.auto.search import Mixture, one_hot, search
+from shoal_algorithms.online.auto.state import (
+    COMPONENT,
+    FIRST_FIT,
+    MEMBER,
+    MIXTURE_ARRAYS,
+    State,
+    blank_state,
+)
+from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.table import Records, Table, living
+from shoal_algorithms.online.scaling import robust_moments
+from shoal_algorithms.online.table import ROW, Arrays, Records, living, own_rows, take_rows, weights
 
-MOST_CLUSTERS = 256  # that are regrouped, whatever `max_clusters` allows
-UNFINISHED = 0.8  # the creep at which a stream may not have shown all of its k regimes yet
-SETTLED = 3.0  # samples that each one in memory stands for
-STRIDES = 1.25  # standard deviations that a cluster may drift between regroupings,
-HASTE = 64.0  # but this many samples pass at least
-FORGET = 0.5  # what is left of the weights when the stream has surprised or drifted
+PER_CLUSTER = 16  # samples that a cluster keeps in memory, however rare or long absent it is
+MOST_READINGS = 2**19  # samples times features in memory, which bounds the time of a fit
+LONGEST_WAIT = int(MEMORY * GROWTH * LONGEST_STRIDE)
+SPARE_SLOTS = 4
 
 
-def regroup(learner: Learner, memory: Memory) -> Memory:
-    """Rebuild the learner's table, and return the memory thinned to its budget."""
-    table, state = learner.table, memory.state[0]
-    seen, clock = int(table.head["seen"][0]), table.head["clock"][0]
-    rng = np.random.default_rng(seen)
-    learner.registry.drain()
+class Memory(NamedTuple):
+    x: Floats  # (n, d), oldest first, in raw units and moved along with drift
+    clusters: Ints  # (n,)
+    rows: Ints  # (n,)
+
+    def take(self, index: Ints | slice) -> "Memory":
+        return Memory(self.x[index], self.clusters[index], self.rows[index])
+
+
+def regroup(learner: Learner, state: State) -> State:
+    """Fit the mixture if that is due, and make room for the next samples and slots."""
+    run, memory = state.run[0], recall(learner, state)
+    if run["rows"] >= run["due"]:
+        rng = np.random.default_rng(int(run["rows"]))
+        if run["mixed"]:
+            state, memory = _go_on_mixing(learner, state, memory, rng)
+        else:
+            state, memory = _try_mixing(learner, state, memory, rng)
+    return store(learner, state, memory)
+
+
+def recall(learner: Learner, state: State) -> Memory:
+    """The remembered samples of living clusters, each with a row of its cluster."""
+    size, stored = len(state.samples), int(state.run["stored"][0])
+    order = np.arange(max(stored - size, 0), stored) % size
+    members, table = state.members[order], learner.table
+    x = state.samples[order] + state.anchors[members["slot"]]
+    clusters, ids = learner.registry.resolve_all(members["cluster"]), living(table)["cluster"]
+    slots, row_of = table.extra[own_rows(table), 0].astype(np.int64), np.full(len(state.anchors), -1)
+    row_of[slots] = np.arange(len(slots))
+    row_of[0] = -1
+    rows = row_of[members["slot"]]
+    for cluster in np.unique(clusters[rows < 0]).tolist():  # its own row was merged or dropped
+        heirs = np.flatnonzero((ids == cluster) & (slots > 0))
+        rows[(rows < 0) & (clusters == cluster)] = heirs[0] if len(heirs) == 1 else -1
+    return Memory(x, clusters, rows).take(np.flatnonzero(rows >= 0))
+
+
+def store(learner: Learner, state: State, memory: Memory) -> State:
+    """The state with this memory, the slots in use, and room for what comes until the next fit."""
+    table, run = learner.table, state.run[0]
+    slots = table.extra[own_rows(table), 0].astype(np.int64)
+    fitted = len(state.components)
+    # Components keep their slots until the next fit. The others close up.
+    kept = np.union1d(np.arange(fitted + 1), slots)
+    spare = SPARE_SLOTS + (len(kept) if run["mixed"] else len(kept) // 4)
+    table.extra[own_rows(table), 0] = slots = np.searchsorted(kept, slots)
+    for name in ("current", "home"):
+        run[name] = np.searchsorted(kept, run[name]) if run[name] in kept else 0
+    anchors = _padded(state.anchors[kept], spare)
+    profiles = state.profiles if run["mixed"] else _padded(state.profiles[kept], spare)
+
+    coming = int((run["due"] - run["rows"]) / run["stride"]) + 1
+    size = len(memory.x) + coming
+    if not run["mixed"]:
+        size = min(size, _budget(learner) // (4 if _is_smooth(state) else 2))
+        memory = memory.take(slice(-size, None))
+    members = np.zeros(size, MEMBER)
+    members["cluster"][: len(memory.x)] = memory.clusters
+    members["slot"][: len(memory.x)] = slots[memory.rows]
+    samples = (memory.x - anchors[slots[memory.rows]]).astype(np.float32)
+    run["slots"], run["stored"] = len(kept), len(samples)
+    samples = _padded(samples, size - len(samples))
+    return state._replace(anchors=anchors, profiles=profiles, samples=samples, members=members)
+
+
+def _padded(array: Records, more: int) -> Records:
+    return np.concatenate([array, np.zeros((more, *array.shape[1:]), array.dtype)])
+
+
+def _budget(learner: Learner) -> int:
+    wanted = MEMORY + PER_CLUSTER // 2 * int(learner.table.head["clusters"][0])
+    return min(wanted, 3 * MEMORY, MOST_READINGS // learner.n_features)
+
+
+def _is_smooth(state: State) -> bool:
+    """Whether some reading is much like the one before it, which shuffled samples are not."""
+    readings = state.readings[state.readings["counter"] == 0]
+    return bool((readings["jitter"] < readings["variance"] / 2).any())
+
+
+def _try_mixing(
+    learner: Learner, state: State, memory: Memory, rng: Generator
+) -> tuple[State, Memory]:
+    """While regimes answer: hand over to the mixture if its clusters interleave."""
+    run, smooth = state.run[0], _is_smooth(state)
+    calm = smooth and run["switching"] < 1 / SHORT_STAY
+    run["due"] += min(int(run["rows"] * (3 if calm else GROWTH)) + 4, LONGEST_WAIT)
+    if run["rows"] == FIRST_FIT and len(memory.x) and _has_spike(state, memory.x):
+        state = start_regimes(learner, state, memory)  # it came before anything could be a jump
+    if learner.settings.context or len(memory.x) < FIRST_FIT:
+        return state, memory
+    whole = _topped_up(learner, memory, rng)
+    x = _completed(learner, state, whole, rng)
+    mixture = _search(learner, x, whole, None if smooth else learner.settings.k, rng)
+    if not interleaves(mixture, x[-len(memory.x) :], mixture.shares[:, -len(memory.x) :]):
+        return state, memory
+    run["age"], run["switching"] = len(memory.x), 0.5
+    return _install(learner, state, whole, mixture, rng)
+
+
+def _go_on_mixing(
+    learner: Learner, state: State, memory: Memory, rng: Generator
+) -> tuple[State, Memory]:
+    """While the mixture answers: fit it again, or hand over to regimes if the stream stays put."""
+    run, clock = state.run[0], learner.table.head["clock"][0]
+    memory = _topped_up(learner, memory, rng)
+    if run["switching"] > 1 / (4 * SHORT_STAY) and len(memory.x) >= FIRST_FIT:
+        # The memory stands for a shorter time the more the components have moved.
+        run["age"] *= np.exp2(run["clock"] - clock - run["drift"] / 12)
+        x = _completed(learner, state, memory, rng)
+        mixture = _search(learner, x, memory, learner.settings.k, rng)
+        state, memory = _install(learner, state, memory, mixture, rng)
+        if learner.table.head["clusters"][0] > 1:
+            return state, memory
+    run["due"] = run["rows"] + min(int(run["rows"] * GROWTH), MEMORY // 4) + 4
+    state = start_regimes(learner, state, memory)
+    return state, recall(learner, state)
+
+
+def interleaves(mixture: Mixture, x: Floats, shares: Floats) -> bool:
+    """Whether consecutive samples x (n, d) often leap from one cluster to another.
+
+    A signal that glides from one to the next, as a wave does, is going through one regime.
+    """
+    owners = shares.argmax(axis=0)
+    groups = mixture.groups[owners]
+    sizeable = np.bincount(groups)[groups] >= 3
+    at = np.flatnonzero((groups[1:] != groups[:-1]) & sizeable[1:] & sizeable[:-1])
+    gap = mixture.means[owners[at + 1]] - mixture.means[owners[at]]
+    step = (x[at + 1] - x[at]) @ mixture.basis.T
+    leaps = np.count_nonzero(np.einsum("ij,ij->i", 2 * step - gap, gap) > 0)
+    return bool(leaps >= max(len(x) / SHORT_STAY, 4) and 2 * leaps > len(at))
+
+
+def _search(learner: Learner, x: Floats, memory: Memory, k: int | None, rng: Generator) -> Mixture:
+    scale = None if learner.learns_scale else 1 / learner.table.inverse_scale
+    return search(x, memory.rows, memory.clusters, rng, k, learner.settings.max_clusters, scale)
+
+
+def _has_spike(state: State, x: Floats) -> bool:
+    return bool((state.readings["variance"] > (10 * robust_moments(x)[1]) ** 2).any())
+
+
+def _topped_up(learner: Learner, memory: Memory, rng: Generator) -> Memory:
+    """The memory, with draws from the prototypes of clusters that it has forgotten put first."""
+    table, rows = learner.table, living(learner.table)
+    absent = ~np.isin(rows["cluster"], memory.clusters) & ~rows["adopted"]
+    absent = np.flatnonzero(absent & (rows["count"] >= ESTABLISHED))
+    if not len(absent):
+        return memory
+    noise = rng.normal(size=(len(absent), PER_CLUSTER, learner.n_features))
+    noise -= noise.mean(axis=1, keepdims=True)
+    x = table.center[absent, None] + np.sqrt(table.variance[absent, None]) * noise
+    drawn = np.repeat(absent, PER_CLUSTER)
+    extra = x.reshape(len(drawn), -1), rows["cluster"][drawn], drawn
+    return Memory(*map(np.concatenate, zip(extra, memory, strict=True)))
+
+
+def _completed(learner: Learner, state: State, memory: Memory, rng: Generator) -> Floats:
+    """The samples with gaps drawn from their prototypes, rounding undone, and no counters."""
+    table, x, readings = learner.table, memory.x.copy(), state.readings
+    i, j = np.nonzero(np.isnan(x))
+    deviation = np.sqrt(table.variance[memory.rows[i], j])
+    x[i, j] = table.center[memory.rows[i], j] + deviation * rng.normal(size=len(i))
+    rounded = np.flatnonzero(readings["step"] ** 2 > 1e-4 * readings["within"])
+    x[:, rounded] += (rng.random((len(x), len(rounded))) - 0.5) * readings["step"][rounded]
+    x[:, (readings["counter"] > 0) | (np.bincount(j, minlength=x.shape[1]) == len(x))] = 0
+    return x
+
+
+def _install(
+    learner: Learner, state: State, memory: Memory, mixture: Mixture, rng: Generator
+) -> tuple[State, Memory]:
+    """Make the components the learner's rows, with ids carried over by the samples shared."""
+    run, shares, owners = state.run[0], mixture.shares, mixture.shares.argmax(axis=0)
+    old_ids, old = np.unique(memory.clusters), living(learner.table).copy()
+    overlap = one_hot(memory.clusters) @ shares.T
+    new = _rows(learner, memory, shares)
+    # The memory has too many samples of small clusters, so ids go by the counts that they stand for.
+    mass = ((old["cluster"] == old_ids[:, None]) @ old["count"]) / overlap.sum(axis=1)
+    tiles = set(old["cluster"][old["adopted"]].tolist())
+    spared = tiles.union(np.setdiff1d(old["cluster"], old_ids).tolist())
+    lineage = learner.registry.match(old_ids, overlap * mass[:, None], mixture.groups, spared=spared)
+    placed = lineage.ids >= 0
+    size, (p, d) = int(placed.sum()), mixture.basis.shape
+    anchors = np.vstack([np.zeros(d), new["center"][placed]])
+    new["extra"][:, 0] = np.cumsum(placed)
+    learner.replace_rows(new, lineage)
     table = learner.table
-    memory.slots["cluster"] = learner.registry.resolve_all(memory.slots["cluster"])
-    slots, x = faded(memory, clock, living(table)["cluster"], rng)
-    alarmed, waited = state["surprise"] >= ALARM, max(seen - state["regrouped"], 1)
-    state["regrouped"], state["clock"], state["deadline"], state["surprise"] = (
-        seen,
-        clock,
-        np.inf,
-        0,
+    rest = size + np.flatnonzero(table.extra[size : len(living(table)), 0])
+    table.extra[rest, 0] = size + 1 + np.arange(len(rest))
+
+    counts, weight = shares.sum(axis=1)[placed], new["rows"]["weight"][placed] + 1e-9
+    components = np.zeros(size, COMPONENT)
+    components["count"], components["share"] = counts, weight / weight.sum()
+    components["height"] = mixture.heights[placed]
+    readings = state.readings
+    readings["within"] = _typical(new["variance"][placed], counts)
+    readings["wander"] = readings["leap"] = 0
+    state = state._replace(
+        profiles=state.profiles[:0],
+        anchors=np.vstack([anchors, table.center[rest]]),
+        origin=mixture.origin,
+        basis=mixture.basis,
+        point=np.zeros((2, p)),
+        components=components,
+        means=mixture.means[placed],
+        whiteners=mixture.whiteners[placed],
+        pulls=np.zeros((size, p + d if size else 0)),
     )
-    if not len(x):
-        return refilled(memory, slots, x)
-
-    estate, old = take_stock(learner, slots["cluster"])
-    table = learner.table
-    missing = np.isnan(x)
-    filled = without_gaps(x, table) if missing.any() else x.copy()
-    lead, pace = _follow_drift(table, estate, old, slots, x, filled, waited)
-    if pace:
-        state["deadline"] = seen + max(STRIDES / pace, HASTE)
-    weight = np.maximum(slots["weight"] * (FORGET if alarmed or pace * waited > 1 else 1.0), 1.0)
-
-    # A long stream in which nothing happens is only thinned, two times in three.
-    state["calm"] = 0 if alarmed or pace or estate.provisional.any() else state["calm"] + 1
-    group, ids, masses = old, estate.ids, estate.mass
-    if state["calm"] < 2 or state["calm"] % 3 == 1 or weight.sum() < SETTLED * len(x):
-        grain = find_grain(filled, old, ~estate.provisional[old])
-        # Adopted shapes were drawn on one scale, which therefore holds.
-        if learner.learns_scale and not table.rules["adopted"][0]:
-            np.divide(1, grain.scale, out=table.inverse_scale, where=grain.scale > 1e-30)
-        table.location[:] = grain.typical
-        z = dithered(filled, table, grain, rng)
-        cells = _cut(z, old, estate.past, grain if learner.learns_scale else None, rng)
-        group = _find_groups(learner, estate, cells, weight, grain)
-        heirs = Heirs(
-            cells, group, old, slots, filled, z, weight, lead, missing.sum(axis=0) < len(x)
-        )
-        ids, masses = succeed(learner, estate, heirs)
-        if not np.array_equal(np.sort(ids), estate.ids) or np.any(
-            estate.past.doubted | estate.past.cracked
-        ):
-            state["calm"] = 0
-
-    keep, strides = thin(weight, group, masses, budget(len(ids), x.shape[1]), rng)
-    _set_strides(learner.table, ids, strides)
-    slots["cluster"], slots["weight"] = ids[group], weight
-    return refilled(memory, slots[keep], x[keep])
+    budget = _budget(learner)
+    run["age"] = max(run["age"], min(run["rows"], MEMORY // 4))
+    run["stride"] = np.clip(run["age"] / budget, 1, LONGEST_STRIDE)
+    wait = int(min(run["age"], budget * LONGEST_STRIDE) * GROWTH) + 4
+    run["due"], run["age"] = run["rows"] + wait, run["age"] + wait
+    run["mixed"], run["drift"], run["clock"] = True, 0, table.head["clock"][0]
+    run["current"] = run["home"] = 0
+    memory = Memory(memory.x, lineage.ids[owners], (np.cumsum(placed) - 1)[owners])
+    memory = memory.take(np.flatnonzero(memory.clusters >= 0))
+    return state, _thinned(memory, int(min(run["age"] - wait, budget)), rng)
 
 
-def _follow_drift(
-    table: Table, estate: Estate, old: Ints, slots: Records, x: Floats, filled: Floats, waited: int
-) -> tuple[Floats, float]:
-    """Move the samples and adopted rows of drifting clusters to where those are now.
-
-    Returns how far ahead of its samples each cluster's prototypes should wait, and the pace of
-    the fastest that is still in use, in its standard deviations per sample.
-    """
-    seen, as_of = table.head["seen"][0], slots["as_of"]
-    velocity, pace = find_drift(filled, (as_of - seen).astype(np.float64), old)
-    if not pace.any():
-        return velocity, 0.0
-    latest = np.zeros(len(pace), np.int64)
-    np.maximum.at(latest, old, as_of)
-    behind = np.where(pace[old] > 0, latest[old] - as_of, 0)
-    shift = velocity[old] * behind[:, None]
-    x += shift
-    filled += shift
-    as_of += behind
-    adopted = np.flatnonzero(living(table)["adopted"] & (estate.of_row >= 0))
-    lag = np.bincount(old, behind) / np.bincount(old)
-    table.center[adopted] += (velocity * lag[:, None])[estate.of_row[adopted]]
-    active = seen - latest < waited / 4
-    fastest = (pace * active).max()
-    ahead = min(waited, STRIDES / (fastest + 1e-300)) / 2 * active
-    return velocity * ahead[:, None], float(fastest)
+def _typical(variances: Floats, counts: Floats) -> Floats:
+    """The variance (d,) of the row that the middle sample has, which no stray row can move."""
+    if not len(counts):
+        return np.zeros(variances.shape[1])
+    order = np.argsort(variances, axis=0)
+    middle = (np.cumsum(counts[order], axis=0) < counts.sum() / 2).sum(axis=0)
+    columns = np.arange(variances.shape[1])
+    return np.asarray(variances[order[middle, columns], columns])
 
 
-def _cut(z: Floats, old: Ints, past: Past, grain: Grain | None, rng: np.random.Generator) -> Cells:
-    """Cells on the table's scale, or every other time on that of all the samples together.
+def _rows(learner: Learner, memory: Memory, shares: Floats) -> Arrays:
+    """A row for each line of `shares` (k, n), with what the old rows had counted shared out."""
+    table, old = learner.table, living(learner.table)
+    present, count = ~np.isnan(memory.x), shares.sum(axis=1)[:, None]
+    mass, owners = shares @ present + 1e-300, shares.argmax(axis=0)
+    # About a member of each, since the sums would lose the spread beside a large offset or a spike.
+    filled = np.where(present, memory.x, table.center[memory.rows])
+    center, variance = filled[shares.argmax(axis=1)], np.empty_like(mass)
+    own = shares[owners, np.arange(len(owners))] * (owners == np.arange(len(shares))[:, None])
+    for row, share in enumerate(shares):
+        members = np.flatnonzero(share)
+        gap = (filled[members] - center[row]) * present[members]
+        shift = share[members] @ gap / mass[row]
+        center[row] += shift
+        variance[row] = np.maximum(share[members] @ (gap * gap) / mass[row] - shift * shift, 0)
 
-    A row of clusters taken for one is wide, and so shrinks the very feature that parts them.
-    """
-    if grain is not None and rng.random() < 0.5:
-        varies = grain.overall > 0
-        stretch = np.divide(grain.scale, grain.overall, out=np.ones(z.shape[1]), where=varies)
-        if varies.any() and stretch[varies].max() > 2 * stretch[varies].min():
-            return cut_cells(z * stretch / stretch[varies].max(), old, np.ones_like(past.hold))
-    return cut_cells(z, old, past.hold)
-
-
-def _find_groups(
-    learner: Learner, estate: Estate, cells: Cells, weight: Floats, grain: Grain
-) -> Ints:
-    """Each sample's group, numbered from 0 without gaps."""
-    k, past, n = learner.settings.k, estate.past, len(weight)
-    pair = make_pair(n, learner.n_features)
-    forest = join_cells(cells, weight, past, pair, eager=k is None)
-    if k and 2 * np.count_nonzero(grain.creep < UNFINISHED) > len(grain.creep):
-        split_up_to(k, cells, weight, past, forest, pair)
-    group = _renumbered(forest.root[cells.of])
-    if k:
-        group = _renumbered(merge_down_to(k, n / (MINOR * k), cells, weight, group, past)[group])
-    room = min(int(learner.table.rules["max_clusters"][0]) - estate.bystanders, MOST_CLUSTERS)
-    if group.max() >= room:
-        group = _renumbered(merge_down_to(max(room, 1), 0, cells, weight, group, past)[group])
-    return group
-
-
-def _set_strides(table: Table, ids: Ints, strides: Floats) -> None:
-    by_id = dict(zip(ids.tolist(), strides.tolist(), strict=True))
-    clusters = living(table)["cluster"].tolist()
-    table.extra[: len(clusters), STRIDE] = [by_id.get(cluster, 1.0) for cluster in clusters]
+    # Each sample stands for an equal part of its old cluster.
+    ids, place, held = np.unique(memory.clusters, return_inverse=True, return_counts=True)
+    of_cluster = (old["cluster"] == ids[:, None]) & ~old["adopted"]
+    rows = np.zeros(len(shares), ROW)
+    ends = np.cumsum(shares @ (of_cluster @ old["count"] / held)[place])
+    rows["count"] = np.diff(np.rint(ends), prepend=0)
+    rows["weight"] = np.minimum(shares @ (of_cluster @ weights(table) / held)[place], rows["count"])
+    rows["stamp"], rows["gappy"] = table.head["clock"], not present.all()
+    latest = memory.rows[np.where(own > 0, old["last_seq"][memory.rows], -2).argmax(axis=1)]
+    rows["last_seq"], rows["last_time"] = old["last_seq"][latest], old["last_time"][latest]
+    squares = variance @ table.inverse_scale**2
+    rows["mean_distance"], rows["distance_variance"] = np.sqrt(squares), squares / len(mass[0]) / 2
+    coverage = np.where(mass > 1e-9, np.minimum(mass / count, 1), 0.0)
+    extra = np.zeros((len(shares), 1))
+    return {"rows": rows, "center": center, "variance": variance, "coverage": coverage, "extra": extra}
 
 
-def _renumbered(labels: Ints) -> Ints:
-    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+def _thinned(memory: Memory, size: int, rng: Generator) -> Memory:
+    """A random part of about this size, and what it takes for each cluster to keep a few."""
+    if len(memory.x) <= size:
+        return memory
+    order = rng.permutation(len(memory.x))
+    by_cluster = np.argsort(memory.clusters[order], kind="stable")
+    ordered = memory.clusters[order[by_cluster]]
+    rank = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+    few = min(PER_CLUSTER, size // np.count_nonzero(rank == 0))
+    return memory.take(np.sort(order[by_cluster[(by_cluster < size) | (rank < few)]]))
+
+
+def start_regimes(learner: Learner, state: State, memory: Memory) -> State:
+    """Pool each cluster into one regime with no windows yet, and empty the memory."""
+    table, run = learner.table, state.run[0]
+    old, weight = take_rows(table, own_rows(table)), weights(table) + 1e-300
+    tiles, ids = old["rows"]["adopted"], old["rows"]["cluster"]
+    keep = tiles.copy()
+    for cluster in np.unique(ids[~tiles]).tolist():
+        rows = np.flatnonzero((ids == cluster) & ~tiles)
+        first, entries = rows[old["rows"]["last_seq"][rows].argmax()], old["rows"]
+        share = weight[rows] / weight[rows].sum()
+        center = share @ old["center"][rows]
+        variance = share @ (old["variance"][rows] + (old["center"][rows] - center) ** 2)
+        if not run["mixed"] and len(members := memory.x[memory.clusters == cluster]) > 4:
+            center, spread = robust_moments(members)
+            variance = np.minimum(variance, spread**2)
+        old["center"][first], old["variance"][first] = center, variance
+        old["coverage"][first], keep[first] = old["coverage"][rows].max(axis=0), True
+        entries["count"][first], entries["weight"][first] = entries["count"][rows].sum(), weight[rows].sum()
+        entries["stamp"][first] = table.head["clock"][0]
+    new = {name: array[keep] for name, array in old.items()}
+    regimes = ~new["rows"]["adopted"]
+    new["extra"][:, 0] = np.cumsum(regimes) * regimes
+    learner.registry.set_rows(own=new, spare=1)
+
+    readings, counts = state.readings, new["rows"]["count"][regimes] + 1e-9
+    centers = new["center"][regimes]
+    readings["within"] = _typical(new["variance"][regimes], counts)
+    readings["mean"] = _typical(centers, counts)
+    readings["variance"] = readings["within"] + _typical((centers - readings["mean"]) ** 2, counts)
+    readings["jitter"], readings["count"] = 2 * readings["within"], min(counts.sum(), SHORT_STAY)
+    readings["leap"] = 0
+    run["mixed"] = run["stored"] = run["current"] = run["home"] = run["away"] = 0
+    run["stride"], run["slots"] = 1, len(centers) + 1
+    blank = blank_state(learner.settings, learner.n_features)
+    return state._replace(
+        anchors=np.vstack([blank.anchors[:1], centers]),
+        profiles=np.zeros((len(centers) + 1, *blank.profiles.shape[1:])),
+        members=np.zeros_like(state.members),
+        **{name: getattr(blank, name) for name in ("pooled", *MIXTURE_ARRAYS)},
+    )

@@ -1,189 +1,159 @@
-"""Two ways to see that the density dips between two groups, each as a log likelihood ratio."""
+"""Which components of a mixture form one cluster.
+
+Neighbours are joined unless the density dips between them, as in Hennig's ridgeline ratio
+("Methods for merging Gaussian mixture components", 2010). The dip is taken along Fisher's
+direction, and corrected by the samples that are really there, since Gaussians laid over a flat
+body show dips that it does not have.
+"""
 
 import math
 
-from shoal_algorithms.compiling import helper
-from shoal_algorithms.online.auto.cells import Cells
-from shoal_algorithms.online.auto.pairs import Pair, project
-from shoal_algorithms.online.auto.vectors import (
-    combine,
-    dot,
-    square_distances,
-)
-from shoal_algorithms.online.table import Records
+import numpy as np
 
-BINS = 12  # between the peaks
-PEAK = 0.8  # the half width of a peak, in its standard deviations
-ROUNDS = 3  # in which samples change side to deepen a valley
-IN_TURNS = 0.8  # added to the level for groups that come in long, steady runs
-PROBES = 5  # places inside a group at which its density is taken
-LEVEL = 0.7  # the density at a bridge, as a share of that inside, that counts as no dip
-CURVED = 4.0  # the variance off the line, in squared cell spacings, at which it tells nothing
+from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.compiling import helper, kernel
+from shoal_algorithms.online.auto.constants import END_TO_END, HABIT, VALLEY
+from shoal_algorithms.online.auto.variational import NEIGHBOURS, Moments
+
+APART = 0.02  # a fitted valley under which no count can join two components
+BRIDGE = 0.3  # of the lower cluster's peak: thinner components, such as noise, join no two
+PLACES = np.linspace(0, 1, 21)  # between two means
 
 
-@helper
-def valley_along_line(pair: Pair, n: int, level: float) -> float:
-    """The evidence that some stretch between the groups is under `level` times the lower peak.
+def nearest_pairs(means: Floats) -> Ints:
+    """For each of k means the nearest few (k, any), with itself among them."""
+    lengths = np.einsum("ij,ij->i", means, means)
+    order = np.argsort(lengths - 2 * means @ means.T, axis=1, kind="stable")
+    return np.ascontiguousarray(order[:, : NEIGHBOURS + 1])
 
-    This is the idea of ISO-SPLIT (Magland and Barnett, 2015). It suits convex groups, even if
-    they overlap. Samples change side to the bottom of the valley.
+
+def group(
+    z: Floats,
+    shares: Floats,
+    parts: Moments,
+    whiteners: Floats,
+    heights: Floats,
+    covariance: Floats,
+    before: Ints,
+    k: int | None,
+    most: int,
+) -> Ints:
+    """Each component's cluster, from 0. `before` is the one that it has had, in any numbering.
+
+    `covariance` is that of all samples. With `k`, joining goes on or stops until there are that
+    many clusters of some size.
     """
-    best = 0.0
-    for _ in range(ROUNDS):
-        if not project(pair, n):
-            break
-        best, cut = _deepest_valley(pair, n, level + IN_TURNS * _taking_turns(pair, n) ** 2)
-        moved = 0
-        for i in range(n):
-            moved += (pair.along[i] > cut) != pair.side[i]
-            pair.side[i] = pair.along[i] > cut
-        if moved * 50 <= n or best < -1:
-            break
-    return best
+    size = len(heights)
+    if size == 1:
+        return np.zeros(1, np.int64)
+    linked = np.zeros((size, size), np.bool_)
+    linked[np.arange(size)[:, None], nearest_pairs(parts.mean)] = True
+    a, b = np.nonzero(np.triu(linked | linked.T, 1))
+    strength = _strengths(z, shares, parts, whiteners, covariance, a, b)
+    strength += np.where(before[a] == before[b], 1, -1) * math.log(HABIT)
+    density = heights * min(1, 2 / z.shape[1])
+    saddle = np.minimum(density[a], density[b])
+
+    groups, peaks, counts = np.arange(size), density.copy(), parts.count.copy()
+    sizeable = min(len(z) / (8 * k), 8) if k else 0
+
+    def join(first: int, second: int) -> None:
+        groups[groups == second] = first
+        peaks[first] = max(peaks[first], peaks[second])
+        counts[first], counts[second] = counts[first] + counts[second], 0
+
+    def is_needed(first: int, second: int) -> bool:
+        enough = k and np.count_nonzero(counts >= sizeable) <= k
+        return bool(enough and min(counts[first], counts[second]) >= sizeable)
+
+    strong = np.flatnonzero(strength > math.log(VALLEY))
+    for pair in strong[np.argsort(-(strength + (0 if k else saddle))[strong], kind="stable")]:
+        first, second = groups[a[pair]], groups[b[pair]]
+        high = saddle[pair] > min(peaks[first], peaks[second]) + math.log(BRIDGE)
+        if first != second and high and not is_needed(first, second):
+            join(first, second)
+    if k or np.count_nonzero(counts) > most:
+        for pair in np.argsort(-strength, kind="stable"):
+            first, second = groups[a[pair]], groups[b[pair]]
+            wanted = k and np.count_nonzero(counts >= sizeable) > k
+            if first != second and (wanted or np.count_nonzero(counts) > most):
+                join(first, second)
+    return np.asarray(np.unique(groups, return_inverse=True)[1])
+
+
+def _strengths(
+    z: Floats,
+    shares: Floats,
+    parts: Moments,
+    whiteners: Floats,
+    covariance: Floats,
+    a: Ints,
+    b: Ints,
+) -> Floats:
+    """For each pair, the log of the least density between them over the lower peak."""
+    own = np.linalg.inv(whiteners)
+    own = own @ own.transpose(0, 2, 1)
+    gap = parts.mean[b] - parts.mean[a]
+    fisher = np.linalg.solve(own[a] + own[b], gap[:, :, None])[:, :, 0]
+    separation = np.einsum("ij,ij->i", fisher, gap) + 1e-12
+    fisher /= separation[:, None]  # so that the means are at 0 and 1
+    ends = np.stack([a, b])
+    axis = np.einsum("eijk,ik->eij", own[ends], fisher)
+    variance = np.einsum("eij,ij->ei", axis, fisher) + 1e-300
+    # The share of each one's extent that lies along the link is near 1 where they form a line.
+    inverse = np.linalg.inv(covariance)
+    extent = np.einsum("jk,ckj->c", inverse, own)
+    in_line = (((axis @ inverse) * axis).sum(axis=2) / variance / extent[ends]).min(axis=0)
+
+    dips = np.empty((2, len(a)))
+    _dips(z, shares, parts, ends, fisher, variance, dips)
+    counted = dips[0] + 2 * dips[1] + END_TO_END * in_line**4
+    # Far pairs are ranked by their gap alone.
+    return np.asarray(np.where(dips[0] > math.log(APART), counted, -4 - separation / 4))
+
+
+@kernel(fastmath=True)
+def _dips(
+    z: Floats,
+    shares: Floats,
+    parts: Moments,
+    ends: Ints,
+    fisher: Floats,
+    variance: Floats,
+    out: Floats,
+) -> None:
+    """Write each pair's log ratio as fitted, and the log of how much fuller the valley is."""
+    for pair in range(ends.shape[1]):
+        a, b = ends[0, pair], ends[1, pair]
+        n, m, v, w = parts.count[a], parts.count[b], variance[0, pair], variance[1, pair]
+        ratio, valley = 1.0, math.sqrt(v) / (math.sqrt(v) + math.sqrt(w))
+        first, last = _density(0.0, n, m, v, w), _density(1.0, n, m, v, w)
+        for place in PLACES:
+            own = _density(place, n, m, v, w) / min(first, last)
+            if own < ratio:
+                ratio, valley = own, place
+        out[0, pair], out[1, pair] = math.log(ratio + 1e-300), 0.0
+        if ratio < APART:
+            continue
+        width = (math.sqrt(v) + math.sqrt(w)) / 4
+        low = middle = high = 0.0
+        for i in range(len(z)):
+            if shares[a, i] + shares[b, i] > 0:
+                t = 0.0
+                for j in range(z.shape[1]):
+                    t += fisher[pair, j] * (z[i, j] - parts.mean[a, j])
+                share = shares[a, i] + shares[b, i]
+                low += share * math.exp(-((t / width) ** 2) / 2)
+                middle += share * math.exp(-(((t - valley) / width) ** 2) / 2)
+                high += share * math.exp(-(((t - 1) / width) ** 2) / 2)
+        v, w = v + width**2, w + width**2
+        for place, count, power in ((0.0, low, -0.5), (valley, middle, 1.0), (1.0, high, -0.5)):
+            expected = width * _density(place, n, m, v, w)
+            out[1, pair] += power * math.log((count + 3) / (expected + 3))
 
 
 @helper
-def _taking_turns(pair: Pair, n: int) -> float:
-    """From 0 to 1, as the stream stays on one side although nothing else in it persists."""
-    a, b = pair.sides[0], pair.sides[1]
-    border = (a["mean"] + b["mean"]) / 2
-    switches = beyond = 0
-    for i in range(1, n):
-        switches += (pair.along[i] > border) != (pair.along[i - 1] > border)
-        beyond += pair.along[i] > border
-    by_chance = 2 * beyond * (n - beyond) / n + 1e-9
-    persistence = max(1 - (switches + math.sqrt(by_chance)) / by_chance, 0.0)
-    return float(persistence * math.sqrt(a["independence"] * b["independence"]))
-
-
-@helper
-def _deepest_valley(pair: Pair, n: int, level: float) -> tuple[float, float]:
-    """The evidence for the deepest valley, negative if it is a hill, and where it lies."""
-    a, b = pair.sides[0], pair.sides[1]
-    reach_a, reach_b = PEAK * a["deviation"], PEAK * b["deviation"]
-    start, end = a["mean"] + reach_a, b["mean"] - reach_b
-    border = (a["mean"] * reach_b + b["mean"] * reach_a) / (reach_a + reach_b)
-    if not end > start:
-        return -math.inf, border
-    width = (end - start) / BINS
-    counts, exposure = pair.bins[0], pair.bins[1]
-    for edge in range(BINS + 1):
-        counts[edge] = exposure[edge] = 0.0
-    peak_a = peak_b = 0
-    for i in range(n):
-        value = pair.along[i]
-        peak_a += abs(value - a["mean"]) <= reach_a
-        peak_b += abs(value - b["mean"]) <= reach_b
-        if start < value < end:
-            counts[1 + min(int((value - start) / width), BINS - 1)] += 1
-    for edge in range(1, BINS + 1):
-        # Where one sample stands for many, a stretch shows few whatever its density.
-        share = min(max((border - start) / width - (edge - 1), 0.0), 1.0)
-        rate = share / a["weight"] + (1 - share) / b["weight"]
-        exposure[edge] = exposure[edge - 1] + level * width * rate
-        counts[edge] += counts[edge - 1]
-    best, cut = -math.inf, border
-    for left in range(BINS - 1):
-        for right in range(left + 2, BINS + 1, 2):
-            inside, room = counts[right] - counts[left], exposure[right] - exposure[left]
-            dip = _dip(a, peak_a, inside, room)
-            if dip > best:
-                dip = min(dip, _dip(b, peak_b, inside, room))
-            if dip > best:
-                best, cut = dip, start + width * (left + right) / 2
-    return best, cut
-
-
-@helper
-def _dip(side: Records, at_peak: int, inside: float, room: float) -> float:
-    """The signed binomial log likelihood ratio that a stretch is emptier than a peak."""
-    share = room / (room + 2 * PEAK * side["deviation"] / side["weight"])
-    peak = max(at_peak, 0.5)
-    total = peak + inside
-    ratio = peak * math.log(peak / (total * (1 - share)))
-    if inside:
-        ratio += inside * math.log(inside / (total * share))
-    worth = max(side["count"] * side["independence"] - 1, 1.0) / side["count"]
-    return float(worth * (ratio if inside < total * share else -ratio))
-
-
-@helper
-def gap_at_bridge(cells: Cells, near_a: int, near_b: int, pair: Pair, n: int) -> float:
-    """The evidence that where the groups touch most is emptier than either is inside.
-
-    Samples are counted in balls of four sizes. This suits any shape, but needs a clear gap.
-    """
-    counts, squares, spacing = pair.bins, pair.rows[2], cells.apart[near_a, near_b]
-    count_b = mass = mass_b = 0.0
-    for i in range(n):
-        count_b += pair.side[i]
-        mass += pair.weight[i]
-        mass_b += pair.side[i] * pair.weight[i]
-    if not 0 < count_b < n:
-        return 0.0
-    for probe in range(2 * PROBES + 1):
-        place = probe % 2 if probe < 2 * PROBES else 2
-        at = probe // 2 * n // PROBES % n
-        while place < 2 and pair.side[at] != place:
-            at = (at + 1) % n
-        inside = cells.center[cells.of[pair.member[at]]]
-        for j in range(len(pair.x)):
-            middle = (cells.center[near_a, j] + cells.center[near_b, j]) / 2
-            pair.point[j] = inside[j] - middle if place < 2 else 0.0
-        square_distances(pair.x, pair.point, n, squares)
-        for ball in range(4):
-            limit, count = spacing / (16 >> ball), 0
-            for i in range(n):
-                count += squares[i] < limit
-            counts[place, ball] = count + (counts[place, ball] if 2 <= probe < 2 * PROBES else 0)
-    sizes = n - count_b, count_b
-    weights = (mass - mass_b) / sizes[0], mass_b / sizes[1]
-    rate = (1 / weights[0] + 1 / weights[1]) / 2
-    best = 0.0
-    for ball in range(4):
-        seen, least = counts[2, ball], math.inf
-        for which in range(2):
-            expected = LEVEL * counts[which, ball] / PROBES * weights[which] * rate
-            ratio = expected - seen + seen * math.log((seen + 1e-9) / (expected + 1e-9))
-            least = min(least, ratio / (1 + expected / sizes[which]) if seen < expected else 0.0)
-        best = max(best, least)
-    return best
-
-
-@helper
-def is_curved(pair: Pair, n: int, spacing: float) -> bool:
-    """Whether a line is no way to look at the groups, as one of them bends round its own mean.
-
-    That takes samples far to the side of the line through the means, and none near one mean.
-    """
-    in_a, in_b, score, mixed = pair.rows[0], pair.rows[1], pair.rows[2], pair.rows[3]
-    for i in range(n):
-        in_a[i], in_b[i] = 1 - pair.side[i], pair.side[i]
-    count_b = dot(in_b, in_b, n)
-    if not 0 < count_b < n:
-        return False
-    gap, total, length, middle = pair.vectors[1], 0.0, 1e-300, 0.0
-    for j in range(len(gap)):
-        column = pair.x[j]
-        sum_a, sum_b = dot(in_a, column, n), dot(in_b, column, n)
-        gap[j], mean = sum_b / count_b - sum_a / (n - count_b), (sum_a + sum_b) / n
-        for i in range(n):
-            mixed[i] = column[i] - mean
-        total += dot(mixed, mixed, n)
-        length += gap[j] ** 2
-        middle += gap[j] * mean
-    combine(pair.x, gap, n, score)
-    for i in range(n):
-        total -= (score[i] - middle) ** 2 / length
-    if total <= CURVED * spacing * n:
-        return False
-    for side in (in_a, in_b):
-        for j in range(len(gap)):
-            pair.point[j] = dot(side, pair.x[j], n) / dot(side, side, n)
-        square_distances(pair.x, pair.point, n, score)
-        near = 0.0
-        for i in range(n):
-            near += side[i] * (score[i] < spacing / 4)
-        if near < 3:
-            return True
-    return False
+def _density(t: float, n: float, m: float, v: float, w: float) -> float:
+    """Of n samples about 0 with variance v, and m about 1 with variance w, times √(2π)."""
+    near = n / math.sqrt(v) * math.exp(-t * t / v / 2)
+    return near + m / math.sqrt(w) * math.exp(-((1 - t) ** 2) / w / 2)

@@ -1,0 +1,174 @@
+"""Readings in time order: leader-follower clustering of windows, with a rule for staying put.
+
+A stream stays in its regime until one sample jumps out of it, or until the windows of some span
+have for a while been more like another regime, or like none.
+"""
+
+import math
+
+from shoal_algorithms.compiling import helper
+from shoal_algorithms.online.auto.constants import CHANGE, JUMP, MARGIN, UNUSUAL
+from shoal_algorithms.online.auto.readings import closest, excess, is_known, variance
+from shoal_algorithms.online.auto.state import BLOCKS, SPANS, State, row_of, slot_of
+from shoal_algorithms.online.auto.windows import (
+    add,
+    are_alike,
+    close_block,
+    empty,
+    join_profiles,
+    learn_window,
+    pool,
+    window_excess,
+)
+from shoal_algorithms.online.lifecycle import join_rows, may_join
+from shoal_algorithms.online.rows import weight_now
+from shoal_algorithms.online.table import Table
+
+STAY, NEW = -1, -2  # in place of a row
+
+
+@helper
+def choose(table: Table, state: State) -> tuple[int, float]:
+    """The row for `state.row` taken by itself, and its excess there: past `JUMP` it is new."""
+    run = state.run[0]
+    row = row_of(table, run["current"])
+    if row < 0:
+        return closest(table, state)
+    if run["rows"] < run["settled"]:
+        return row, 0.0
+    far = excess(table, state, row) / (1 + BLOCKS / run["rows"])
+    away = run["current"] != run["home"]
+    if far > UNUSUAL or away:
+        other, nearer = closest(table, state)
+        if nearer < UNUSUAL and (away or nearer < far - UNUSUAL or far > JUMP):
+            return other, nearer
+    return row, far
+
+
+@helper
+def enter(table: Table, state: State, row: int, learning: bool) -> None:
+    """Make `row` the one that answers. It becomes the home once it has done so for a block."""
+    run, slot = state.run[0], slot_of(table, row)
+    home = row_of(table, run["home"])
+    if slot != run["current"] and home >= 0:
+        for j in range(len(state.row)):
+            reading = state.readings[j]
+            if row != home:
+                gap = state.row[j] - table.center[home, j]
+                reading["leap"] = gap * gap if is_known(table, state, home, j) else 0.0
+                continue
+            # What comes straight back is part of the regime, so that it stops if it keeps on.
+            run["current"] = 0
+            usual = variance(table, state, home, j) / reading["doubt"]
+            seen = min(reading["leap"], JUMP**2 * usual) * run["away"]
+            table.variance[home, j] += learning * seen / (weight_now(table, home) + 1)
+            reading["leap"] = 0.0
+    run["current"] = slot
+    run["away"] = 0 if row == home else run["away"] + 1
+    if run["away"] > run["block"] or home < 0:
+        run["home"], run["away"] = slot, 0
+        empty(state)
+
+
+@helper
+def observe(table: Table, state: State, time: float, learning: bool) -> tuple[int, int]:
+    """Add `state.row` to the windows. Returns a row to go to, `STAY` or `NEW`, and the span."""
+    run = state.run[0]
+    home = row_of(table, run["home"])
+    for j in range(len(state.row)):
+        value, reading = state.row[j], state.readings[j]
+        if math.isnan(value):
+            continue
+        gap = value - table.center[home, j] if table.coverage[home, j] else 0.0
+        if run["away"]:  # a spike counts for no more than a jump
+            most = JUMP * math.sqrt(variance(table, state, home, j))
+            value = table.center[home, j] + min(max(gap, -most), most)
+        elif learning:
+            reading["count"] += 1
+            share, n = 1 / reading["count"], table.rows[home]["count"]
+            whole = value - reading["mean"]
+            reading["mean"] += share * whole
+            reading["variance"] = (1 - share) * (reading["variance"] + share * whole * whole)
+            reading["within"] += share * (gap * gap * n / (n + 1) - reading["within"])
+            if run["filled"] and reading["changed"] == run["rows"]:
+                reading["jitter"] += share * reading["change"] ** 2
+            reading["jitter"] *= 1 - share
+        add(state, j, value)
+    if not run["filled"]:
+        run["opened"] = time
+    run["filled"] += 1
+    if run["seconds"] and not math.isnan(time):
+        if abs(time - run["opened"]) < run["seconds"]:
+            return STAY, 0
+        run["block"] = run["filled"]
+    elif run["filled"] < run["block"]:
+        return STAY, 0
+    run["filled"] = 0
+    for span in range(SPANS):
+        if not close_block(state, span):
+            break
+        if learning and not span:
+            pool(state)
+        better = _better(table, state, home, span)
+        if better != STAY:
+            # A known regime is believed after half a window, and a new one after a whole.
+            run["strikes"][span] += 1
+            if run["strikes"][span] >= (BLOCKS if better == NEW else BLOCKS // 2):
+                return better, span
+            break
+        run["strikes"][span] = 0
+        if learning:
+            most = weight_now(table, home) / (run["block"] * BLOCKS ** (span + 1))
+            learn_window(state, run["home"], span, 1 + 2 * most)
+        if run["blocks"][span] % BLOCKS:
+            break
+    return STAY, 0
+
+
+@helper
+def _better(table: Table, state: State, home: int, span: int) -> int:
+    noise = table.variance[home]
+    far = window_excess(state, slot_of(table, home), span, noise)
+    if not far > MARGIN:
+        return STAY
+    best, least = NEW if far > CHANGE else STAY, min(far - MARGIN, CHANGE)
+    for row in range(table.head[0]["size"]):
+        slot = slot_of(table, row)
+        if slot and row != home:
+            nearer = window_excess(state, slot, span, noise) + 1 / (table.rows[row]["count"] + 1)
+            if nearer < least:
+                best, least = row, nearer
+    return best
+
+
+@helper
+def move(table: Table, state: State, row: int, span: int, learning: bool) -> int:
+    """Go to the regime that the windows of a span showed. Returns how many rows ago it began."""
+    run = state.run[0]
+    blocks = min(run["strikes"][span] + 1, run["blocks"][span])
+    run["current"] = run["home"] = slot_of(table, row)
+    run["away"] = 0
+    for each in range(SPANS):
+        run["strikes"][each] = 0
+        run["blocks"][each] *= each <= span
+    if learning:
+        learn_window(state, run["home"], span, math.inf)
+    return int(blocks * run["block"] * BLOCKS**span - 1)
+
+
+@helper
+def merge_alike(table: Table, state: State) -> None:
+    """After a whole window, merge the regime with one that has proved to be the same."""
+    run = state.run[0]
+    if run["filled"] or run["away"] or run["blocks"][0] % BLOCKS or not run["blocks"][0]:
+        return
+    home, slot = row_of(table, run["home"]), run["home"]
+    for row in range(table.head[0]["size"]):
+        other = slot_of(table, row)
+        joinable = other and row != home and may_join(table, home, row)
+        if joinable and are_alike(state, slot, other, table.variance[home]):
+            join_rows(table, home, row)
+            keep, gone = (slot, other) if row_of(table, slot) >= 0 else (other, slot)
+            join_profiles(state, keep, gone)
+            run["current"] = run["home"] = keep
+            return

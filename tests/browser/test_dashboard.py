@@ -294,7 +294,7 @@ def test_a_refit_is_previewed_adopted_once_and_rolled_back(page, service, http, 
     for title in "Ward: 1 cluster", "Ward: 2 clusters":
         button(page, "Start refit").click()
         expect(page.get_by_role("heading", name=title)).to_be_visible()
-        page.get_by_label("Clusters", exact=True).fill("2")
+        page.get_by_label("Clusters", exact=True).press("ArrowUp")
     for title in "Dendrogram", "Old against new", "Silhouettes", "Heatmap":
         expect(drawing(page, title)).to_be_visible()
 
@@ -389,10 +389,11 @@ def test_the_reference_shows_every_route_and_sends_csv_with_a_header(page, servi
     paths = http.get("/openapi.json").json()["paths"]
     expect(page.locator(".opblock")).to_have_count(sum(map(len, paths.values())))
     route = page.locator("#operations-samples-push_samples")
-    route.get_by_placeholder("stream").fill(stream)
-    route.get_by_placeholder("Idempotency-Key").fill("once")
     route.get_by_label("Request content type").select_option("text/csv")
     expect(route.locator("textarea")).to_have_value(re.compile("^time,"))
+    for field, value in ("stream", stream), ("Idempotency-Key", "once"):
+        route.get_by_placeholder(field).press_sequentially(value)
+        route.get_by_placeholder(field).blur()
     for _ in range(2):
         with page.expect_response(lambda response: response.request.method == "POST"):
             button(route, "Execute").click()

@@ -12,21 +12,24 @@ from shoal.store.idempotency import Conditions, IdempotencyKey
 
 # No braces, which would move a stream's keys to another node of a Redis Cluster.
 _NAME = re.compile(rf"^\w[\w.:,=@+-]{{0,{MAX_NAME_LENGTH - 1}}}$")
+_NAME_RULE = (
+    f"up to {MAX_NAME_LENGTH} letters, digits and _ . : , = @ + -, "
+    "starting with a letter, a digit or _"
+)
 
 
 def checked_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise Invalid(
             f"{name[:MAX_NAME_LENGTH]!r} cannot name a stream",
-            f"Use up to {MAX_NAME_LENGTH} letters, digits and _ . : , = @ + -, "
-            "starting with a letter, a digit or _.",
+            f"Use {_NAME_RULE}.",
             field="stream",
         )
     return name
 
 
 async def stream_name(
-    stream: Annotated[str, Path(examples=["pump"], json_schema_extra={"pattern": _NAME.pattern})],
+    stream: Annotated[str, Path(examples=["pump"], description=f"Its name: {_NAME_RULE}.")],
 ) -> str:
     return checked_name(stream)
 

@@ -64,7 +64,8 @@ def history_times(now: float) -> Floats:
         86400 * days + PUSH_SECONDS * np.arange(n)[::-1]
         for days, n in zip(days_ago, _RUNS, strict=True)
     ]
-    return now - np.concatenate(runs)
+    times: Floats = now - np.concatenate(runs)
+    return times
 
 
 async def feed(streams: Streams) -> None:

@@ -50,6 +50,13 @@ class Stream {
     return this.looks.get(id) ?? NO_LOOK;
   }
 
+  /** An alarm, which if it is still on ends at the latest sample. */
+  soFar(alarm) {
+    if (alarm.end != null) return alarm;
+    const end = Math.max(alarm.start, this.latestTime);
+    return { ...alarm, end, end_seq: Math.max(alarm.start_seq, this.state.samples_seen - 1) };
+  }
+
   /** `former` is the name to use if the cluster no longer lives. */
   nameOf(id, former) {
     if (id == null || id < 0) return "No cluster";

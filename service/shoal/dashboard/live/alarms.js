@@ -81,10 +81,9 @@ export async function setBaseline(stream, window, described) {
 }
 
 /** An alarm with as much again on either side, as the API takes a span. */
-function around({ timed, state }, alarm) {
-  const [start, end] = timed
-    ? [alarm.start, alarm.end ?? Math.max(alarm.start, state.last_time)]
-    : [alarm.start_seq, alarm.end_seq ?? state.samples_seen];
+function around(stream, open) {
+  const [{ timed }, alarm] = [stream, stream.soFar(open)];
+  const [start, end] = timed ? [alarm.start, alarm.end] : [alarm.start_seq, alarm.end_seq];
   const margin = Math.max(end - start, 30);
   const [from, to] = [Math.max(0, start - margin), end + margin];
   return timed ? { since: from, until: to } : { from_seq: from, to_seq: to };

@@ -81,7 +81,9 @@ export function signalsCard(stream, span, { tools, onchange }) {
         get(`${stream.path}/alarms`, { ...bounds, last: MOST_ALARMS }),
       ]);
       const scale = new Scale(span.frame(readings));
-      const standing = alarms.filter(({ accepted }) => !accepted);
+      const standing = alarms
+        .filter(({ accepted }) => !accepted)
+        .map((alarm) => stream.soFar(alarm));
       shown = { ...readings, scale, places: scale.timed ? readings.time : readings.seq };
       if (readings.samples > 1) stream.timed = readings.timed;
       span.shows(scale);

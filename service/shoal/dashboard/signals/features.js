@@ -39,7 +39,12 @@ export function featurePicker(stream, onchange) {
 
   const [summary, list] = [h("summary"), h("div.scroll")];
   const setRows = keyedList(list, ({ name }) => name, row);
-  const search = h("input", { type: "search", "aria-label": "Find readings", oninput: update });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find readings",
+    "aria-label": "Find readings",
+    oninput: update,
+  });
   const element = h("details.menu", { ontoggle: update }, summary, h("div.card", search, list));
   element.onkeydown = ({ key }) => key === "Escape" && (element.open = false);
 

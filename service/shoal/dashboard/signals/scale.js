@@ -44,14 +44,11 @@ export class Scale {
     return (WIDTH * this.share(value)).toFixed(1);
   }
 
-  /** A path of full-height boxes. An end of null is still open. */
+  /** A path of full-height boxes. */
   boxes(starts, ends) {
     const box = (start, end) => `M${this.x(start)} 0H${this.x(end)}V${HEIGHT}H${this.x(start)}Z`;
     const shown = (start, end) => end >= this.low && start <= this.high;
-    return starts
-      .map((start, i) => [start, ends[i] ?? Infinity])
-      .map((ends) => (shown(...ends) ? box(...ends) : ""))
-      .join("");
+    return starts.map((start, i) => (shown(start, ends[i]) ? box(start, ends[i]) : "")).join("");
   }
 
   /** The span between two values, as the API takes it. */

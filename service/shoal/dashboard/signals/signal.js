@@ -43,7 +43,11 @@ export function signalRow({ feature }) {
       const edge = (rows, values) => rows.map((i) => `${scale.x(places[i])} ${y(values[i])}`);
       const outline = (rows) =>
         `M${[...edge(rows, high), ...edge(rows.toReversed(), low)].join("L")}Z`;
-      plot.replaceChildren(svg(h("path.line", { d: runsOf(places, low).map(outline).join("") })));
+      const runs = Map.groupBy(runsOf(places, low), (rows) => (rows.length > 1 ? "line" : "dot"));
+      const paths = [...runs].map(([kind, some]) =>
+        h(`path.${kind}`, { d: some.map(outline).join("") }),
+      );
+      plot.replaceChildren(svg(paths));
     },
   };
 }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from shoal_algorithms import snapshot
-from shoal_algorithms.critic import teaching
+from shoal_algorithms.critic import prototypes
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.memory import RIGHT, VERDICTS, VOTE, WRONG, digest, fingerprint
 from shoal_algorithms.critic.names import Name
@@ -129,10 +129,10 @@ def _restore_critiques(critic: Critic, saved: Arrays, names: dict[int, str]) -> 
         label = names.get(target) if kind == _LABELLED else None
         said = {fingerprint(word, label): verdict for word, verdict in VERDICTS.items()}
         verdict = {_RIGHT: RIGHT, _WRONG: WRONG}.get(kind, said.get(content, VERDICTS[None]))
-        base = int(bases[at])
+        base, row = int(bases[at]), 0
         home = target if target in ledger["cluster"] else base
         if home not in learned or (verdict == WRONG and home != base):
-            teaching.add_prototype(learner, values[at], key, base, home, 0)
+            row = prototypes.add(learner, values[at], base, home)
         elif label is not None:
             home = base
         record = {
@@ -144,12 +144,12 @@ def _restore_critiques(critic: Critic, saved: Arrays, names: dict[int, str]) -> 
             "verdict": verdict,
         }
         span = {"first": seq, "last": seq} if seq < told_at else {}
-        critic.examples.add(values[[at]], [label], **record, **span)
+        critic.examples.add(values[[at]], [label], prototype=row, **record, **span)
         votes.append((key, judged, digest(label), verdict or (0 if approved else WRONG)))
     for entry, (mean, variance) in zip(ledger, saved["moments"], strict=True):
         cluster = int(entry["cluster"])
         if cluster not in critic.registry.ids():
-            teaching.add_prototype(learner, mean, 0, -1, cluster, 0)
+            prototypes.add(learner, mean, -1, cluster)
         _restore_counts(learner.table, entry, np.abs(variance), cluster not in learned)
         # Critiques that had left the model still counted in its approval.
         own = [verdict != WRONG for _, judged, _, verdict in votes if judged == cluster]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.critic import teaching
+from shoal_algorithms.critic import prototypes
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online import table as tables
@@ -81,6 +81,6 @@ def _rewind(critic: Critic, samples: int) -> int:
     seen = int(head["seen"][0])
     head["seen"] = max(seen - samples, 0)
     head["widened"] = np.minimum(head["widened"], head["seen"])
-    rows = teaching.prototypes(critic.learner)
+    rows = prototypes.drawn(critic.learner.table)
     rows["count"] = rows["weight"] = 0  # the new rows have counted these samples
     return seen

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.critic import teaching
+from shoal_algorithms.critic import prototypes
 from shoal_algorithms.critic.labelling import Labeller, Samples
 from shoal_algorithms.critic.memory import (
     MAX_VOTES,
@@ -137,7 +137,7 @@ class Critic:
         self.arrays["votes"] = self.votes[-MAX_VOTES:]
         self._move(examples.records["cluster"] < 0)
         self.name_clusters()
-        teaching.set_radii(self.learner, examples)
+        prototypes.shape(self.learner.table, examples)
         self._survey()
         if self.mixed or self.lending or len(self.names.parts):
             self.labeller.learn(self.learner, self._teaching_examples())
@@ -218,10 +218,11 @@ class Critic:
         self.refresh()
 
     def forget(self, gone: Bools) -> None:
-        """Drop some examples, with the prototypes that their verdicts made."""
-        keys = self.examples.records["key"][gone]
+        """Drop some examples, and each prototype that no `wrong` supports any longer."""
+        records = self.examples.records
+        supported = records["prototype"][~gone & (records["verdict"] == WRONG)]
         self.examples.remove(gone)
-        self._remove_prototypes(keys)
+        self._remove_prototypes(np.setdiff1d(records["prototype"][gone], supported))
 
     def _follow_endings(self) -> None:
         events, self.registry.changes = self.registry.changes, []
@@ -233,6 +234,7 @@ class Critic:
             elif event.kind == "merge":
                 for ids in (records["cluster"], records["judged"]):
                     ids[np.isin(ids, event.others)] = event.cluster
+        self._unlink()
 
     def _move(self, which: Bools, among: list[int] | None = None) -> None:
         """Ask the learner anew where some examples are, heeding only answers `among` these."""
@@ -243,8 +245,10 @@ class Critic:
         homes = np.where(out.novel, -1, out.cluster)
         heeded = np.ones(len(rows), np.bool_) if among is None else np.isin(homes, among)
         records["cluster"][rows[heeded]] = homes[heeded]
-        drawn = dict(teaching.prototypes(self.learner)[["key", "cluster"]].tolist())
-        records["cluster"] = [drawn.get(*each) for each in records[["key", "cluster"]].tolist()]
+        drawn = dict(prototypes.drawn(self.learner.table)[["key", "cluster"]].tolist())
+        records["cluster"] = [
+            drawn.get(*each) for each in records[["prototype", "cluster"]].tolist()
+        ]
         # A label alone is a vote on wherever its sample is.
         home_of = dict(records[["key", "cluster"]][rows].tolist())
         votes = self.votes
@@ -255,7 +259,7 @@ class Critic:
 
     def _recheck(self, among: list[int] | None) -> None:
         """Drop the prototype of each `wrong` whose sample the learner itself now puts elsewhere."""
-        table, rows = self.learner.table, teaching.prototypes(self.learner)
+        table, rows = self.learner.table, prototypes.drawn(self.learner.table)
         if not len(rows) or not len(living(table)):
             return
         bases = table.rows["cluster"][locate(self.learner, table.center[-len(rows) :]).cluster]
@@ -265,7 +269,7 @@ class Critic:
         self._remove_prototypes(rows["key"][mended])
 
     def _remove_prototypes(self, keys: Ints) -> None:
-        for cluster, host in teaching.remove_prototypes(self.learner, keys).items():
+        for cluster, host in prototypes.remove(self.learner, keys).items():
             for ids in (self.examples.records["cluster"], self.examples.records["judged"]):
                 ids[ids == cluster] = host
             self.names.give(cluster, None)
@@ -273,6 +277,12 @@ class Critic:
                 self.registry.retire([cluster])
             else:
                 self.registry.merge(host, [cluster])
+        self._unlink()
+
+    def _unlink(self) -> None:
+        """Forget the keys of rows that are gone, which new rows may get."""
+        keys = self.examples.records["prototype"]
+        keys[~np.isin(keys, prototypes.drawn(self.learner.table)["key"])] = 0
 
     # Saving
 
@@ -321,5 +331,4 @@ class Critic:
         for seqs in (records["seq"], records["stay"], self.labeller.arrays["facts"][:2]):
             seqs -= self.learner.table.head["seen"][0] + 1
         records["first"], records["last"], self.arrays["votes"] = 0, -1, self.votes[:0]
-        for keys in (records["key"], teaching.prototypes(self.learner)["key"]):
-            keys += 1  # so that a critique of the same seq there replaces none
+        records["key"] += 1  # so that a critique of the same seq there replaces none

@@ -18,6 +18,8 @@ from shoal_algorithms.critic.memory import (
     digest,
     fingerprint,
 )
+from shoal_algorithms.critic.prototypes import drawn
+from shoal_algorithms.critic.teaching import Lesson
 from shoal_algorithms.critic.verdicts import (
     SPAN_EXAMPLES,
     Critique,
@@ -29,7 +31,7 @@ from shoal_algorithms.critic.verdicts import (
 from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.checking import check_samples
-from shoal_algorithms.online.driving import assign, locate
+from shoal_algorithms.online.driving import assign
 
 MAX_LABELS = 250
 
@@ -140,37 +142,28 @@ def _hear(critic: Critic, critique: Critique, x: Floats, answered: int, had: str
     alone, judged = assign(learner, x[None]), registry.resolve(answered)
     known = critique.cluster is not None
     home = int(_homes(critic, alone, seq, np.array([answered if known else -1]))[0])
-    effect, share = _effect(critic, home, label, had), 0.0
+    effect, lesson = _effect(critic, home, label, had), Lesson(home)
     if verdict == WRONG and label is not None and label == had:
         verdict = NO_VERDICT  # the answer had the very label that it should have had
     if verdict == RIGHT and judged is not None:
-        share = teaching.pull(learner, x, judged, right=True)
-    elif (
-        verdict == WRONG
-        and judged is not None
-        and home not in (judged, -1, *teaching.prototypes(learner)["cluster"])
-    ):
-        effect = "moved"  # as the learner has done already
-    elif verdict == WRONG:
-        target = -1
-        if judged is not None:
-            drawn = judged in teaching.prototypes(learner)["cluster"]
-            base = int(learner.table.rows["cluster"][locate(learner, x[None]).cluster[0]])
-            base = base if drawn else judged
-            target = teaching.choose_cluster(learner, x, judged, base, label)
-        if judged is not None and target >= 0:
-            share = teaching.pull(learner, x, judged, right=False)
-            teaching.add_prototype(learner, x, key, base, target, critique.seq is not None)
-            effect, home = "moved", target
-        elif label is None:
-            effect = "noted"
+        lesson = teaching.approve(learner, examples, x, critique.seq, judged)._replace(cluster=home)
+    elif verdict == WRONG and judged is not None:
+        effect = "moved"
+        if home in (judged, -1, *drawn(learner.table)["cluster"]):  # else the learner has moved it
+            lesson = teaching.correct(learner, examples, x, critique.seq, judged, label)
+    if verdict == WRONG and (judged is None or lesson.cluster < 0):
+        effect, lesson = (
+            "noted" if label is None else _effect(critic, home, label, had),
+            Lesson(home),
+        )
+    home = lesson.cluster
     if label is not None and home >= 0 and home not in registry.names:
         registry.protect(registry.names | {home: label})  # for the next critique to find
     judged = -1 if judged is None else judged
     span = {} if critique.seq is None else {"first": seq, "last": seq}
-    said = {"key": key, "verdict": verdict, "judged": judged, "share": share}
+    said = {"key": key, "verdict": verdict, "judged": judged}
     stay = min(seq, int(learner.table.head["stay_start"][0])) if span else seq
-    examples.add(x[None], [label], seq=seq, stay=stay, cluster=home, **said, **span)
+    examples.add(x[None], [label], seq=seq, stay=stay, **said, **span, **lesson._asdict())
     _vote(critic, key, judged if critique.verdict else home, VERDICTS[critique.verdict], label)
     return effect
 
@@ -211,8 +204,9 @@ def _replace(critic: Critic, key: int, verdict: int, label: str | None) -> bool:
         critic.arrays["votes"] = critic.votes[~earlier]
     examples = critic.examples
     if (gone := examples.records["key"] == key).any():
-        judged, share = examples.records[["judged", "share"]][gone][0].item()
-        teaching.undo_pull(critic.learner, examples.values[gone][0], judged, share)
+        record, x = examples.records[gone][0], examples.values[gone][0]
+        lesson = Lesson(*record[list(Lesson._fields)].item())
+        teaching.undo(critic.learner, x, int(record["judged"]), lesson, record["last"] >= 0)
         critic.forget(gone)
         critic.name_clusters()
     return True

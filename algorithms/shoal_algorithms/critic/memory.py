@@ -28,6 +28,7 @@ EXAMPLE = np.dtype(
         ("cluster", "i8"),  # where the sample is today; -1 if it is novel
         ("judged", "i8"),  # the answer that the verdict is about
         ("verdict", "i8"),
+        ("prototype", "i8"),  # the key of the verdict's row that the sample supports, or 0
         ("share", "f8"),  # of the way that the verdict moved a prototype toward the sample
     ]
 )

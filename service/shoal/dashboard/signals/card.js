@@ -17,6 +17,7 @@ const MOST_ALARMS = 500;
 export function signalsCard(stream, span, { tools, onchange }) {
   let shown; // the answer of GET /readings, with its scale and each bucket's place on it
   let hovered = null;
+  let known = {};
 
   const features = featurePicker(stream, onchange);
   const dragging = brush(stream, {
@@ -59,6 +60,14 @@ export function signalsCard(stream, span, { tools, onchange }) {
     setRows(readings.map(row));
   }
 
+  /** Alarms start and end with an event, so they are read again only after one. */
+  async function readAlarms(bounds) {
+    const key = JSON.stringify([stream.state.last_event, bounds]);
+    if (key !== known.key)
+      known = { key, ...(await get(`${stream.path}/alarms`, { ...bounds, last: MOST_ALARMS })) };
+    return known.alarms;
+  }
+
   function drawAxis() {
     if (!shown) return;
     const { scale } = shown;
@@ -76,9 +85,9 @@ export function signalsCard(stream, span, { tools, onchange }) {
     async read(max_age) {
       features.update();
       const { last, ...bounds } = span.window();
-      const [readings, { alarms }] = await Promise.all([
+      const [readings, alarms] = await Promise.all([
         get(`${stream.path}/readings`, { last, ...bounds, feature: features.chosen(), max_age }),
-        get(`${stream.path}/alarms`, { ...bounds, last: MOST_ALARMS }),
+        readAlarms(bounds),
       ]);
       const scale = new Scale(span.frame(readings));
       const standing = alarms

@@ -18,6 +18,8 @@ from shoal.formats.schema.numbers import marks_of
 from shoal.formats.table import Table, check_shape, on_line
 from shoal.limits import MAX_LINE_LENGTH, MAX_VALUES
 
+pa.enable_signal_handlers(False)  # or each call would start a thread, and take over SIGTERM
+
 _END = "\0end"  # a last row, which an open quote would swallow
 _SUMMARY = re.compile(
     r"(?:grand )?(?:(totals?|sum|summe)|average|avg|mean|min(?:imum)?|max(?:imum)?|count|std):?",

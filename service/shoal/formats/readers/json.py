@@ -42,8 +42,10 @@ def ndjson_tables(body: bytes, start: int, in_pieces: bool) -> Iterator[Table]:
     check_lines(body.count(b"\n") + body.count(b"\r"))
     groups, lines = [], []
     samples: list[Any] = []
-    for number, line in enumerate(body.splitlines(), start):
-        if not (text := as_text(line)) or text.isspace():
+    whole = as_text(body)
+    whole = whole.replace("\r\n", "\n").replace("\r", "\n") if "\r" in whole else whole
+    for number, text in enumerate(whole.split("\n"), start):
+        if not text or text.isspace():
             continue
         try:
             document = orjson.loads(text)

@@ -30,7 +30,8 @@ def read_line_protocol(body: bytes, start: int = 0) -> Table:
 
 def is_line_protocol(text: bytes) -> bool:
     """By the first line, with the others that a string in it may run over."""
-    points, faults = parse_lines(b"\n".join(text[:MAX_LINE_LENGTH].split(b"\n", 50)[:50]))
+    first = text[:MAX_LINE_LENGTH].partition(b"\n")[0]
+    points, faults = parse_lines(text[: len(first) + 4096] if b'="' in first else first)
     return bool(points) and not (faults and faults[0].row == 0)
 
 
@@ -85,13 +86,8 @@ def _point(
         raise ValueError("A value or the timestamp is not a number") from None
     seconds = math.nan
     if stamp is not None:
-        seconds = (
-            math.inf
-            if abs(stamp) > 2**63
-            else stamp / per_second
-            if per_second
-            else epoch_seconds(stamp)
-        )
+        in_range = max(-(2**63), min(stamp, 2**63))
+        seconds = in_range / per_second if per_second else epoch_seconds(in_range)
         if not abs(seconds) < YEAR_2080:
             raise ValueError("Its timestamp is not a plausible time")
     series = _series.__wrapped__(key, shown) if shown and b"\0" in key else _series(key, None)

@@ -86,10 +86,10 @@ def _from_alike(records: list[Record]) -> Table:
     numbers = _packed(map(itemgetter(*numeric), records), rows, len(numeric))
     cells = {name: list(map(itemgetter(name), records)) for name in others}
     table = Table(names, numeric, numbers, cells)
-    if np.abs(numbers).max() >= EXACT_BELOW:
+    if np.maximum.reduce(np.abs(numbers), None) >= EXACT_BELOW:
         large = (np.abs(numbers) >= EXACT_BELOW).any(axis=0)
         cells |= {n: list(map(itemgetter(n), records)) for n in np.array(numeric)[large].tolist()}
-    elif all(set(map(type, column)) == {str} for column in cells.values()):
+    elif all(set(map(type, column)) <= {str, bool} for column in cells.values()):
         return table
     return table_from_columns(table.columns(), rows)
 

@@ -3,8 +3,8 @@
 import re
 import time
 from collections import Counter
-from functools import cache
-from itertools import chain, count
+from functools import lru_cache
+from itertools import accumulate, chain, count, repeat
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from shoal.errors import Invalid, Malformed
 from shoal.formats.bodies import as_text, check_json_size
 from shoal.formats.schema.times import TimeReader
-from shoal.formats.table import Table, check_shape, take
+from shoal.formats.table import Table, check_shape, listed
 from shoal.limits import MAX_NAME_LENGTH
 from shoal_algorithms.arrays import Floats
 
@@ -33,117 +33,115 @@ def is_senml(samples: list[Any]) -> bool:
     return "bn" in first or first.keys() <= _LABELS.keys()
 
 
-@cache
-def _record_type() -> Any:
-    labels = [(label, kind | None, None) for label, kind in _LABELS.items()]
-    return msgspec.defstruct("Record", labels, gc=False)
+@lru_cache(maxsize=64)
+def _decoder(labels: tuple[str, ...]) -> Any:
+    fields = [(label, _LABELS[label] | None, None) for label in labels]
+    partial = len(labels) < len(_LABELS)
+    record = msgspec.defstruct("Record", fields, gc=False, forbid_unknown_fields=partial)
+    return msgspec.json.Decoder(list[record]).decode  # type: ignore[valid-type]
 
 
 def read_senml(body: bytes) -> Table:
     check_json_size(body)
-    return _table([_records(as_text(body))])
+    return _table(_Packs([as_text(body)]))
 
 
 def table_from_packs(packs: list[list[Any]]) -> Table:
-    return _table([_records(msgspec.json.encode(pack).decode()) for pack in packs])
-
-
-def _records(text: str) -> tuple[list[Any], str]:
-    if "_" in text and _MUST_BE_UNDERSTOOD.search(text):
-        raise Invalid("A field that ends in _ must be understood, and none is.", "Leave it out.")
-    try:
-        return msgspec.json.decode(text, type=list[_record_type()]), text  # type: ignore[misc]
-    except (msgspec.DecodeError, RecursionError) as error:
-        remedy = 'Send a SenML pack, such as [{"n": "temp", "v": 21.5}].'
-        raise Malformed(f"This is not SenML: {error}.", remedy) from None
+    return _table(_Packs([msgspec.json.encode(pack).decode() for pack in packs]))
 
 
 class _Packs:
-    """The records' fields by label. A pack is gone through only for the labels that it has."""
+    """The records' fields by label. Work and memory go only into the labels that are used."""
 
-    def __init__(self, packs: list[tuple[list[Any], str]]) -> None:
-        self.records = list(chain.from_iterable(records for records, _ in packs))
-        self.pack = np.arange(len(packs)).repeat([len(records) for records, _ in packs])
-        self._text = "".join(text for _, text in packs)
-        self._firsts = np.flatnonzero(np.diff(self.pack, prepend=-1)).tolist()
+    def __init__(self, texts: list[str]) -> None:
+        if any("_" in text and _MUST_BE_UNDERSTOOD.search(text) for text in texts):
+            raise Invalid("A field that ends in _ must be understood, and none is.", "Drop it.")
+        head = texts[0][:4096]
+        for self._labels in tuple(label for label in _LABELS if f'"{label}"' in head), (*_LABELS,):
+            try:
+                packs = list(map(_decoder(self._labels), texts))
+                break
+            except (msgspec.DecodeError, RecursionError) as error:
+                detail = f"This is not SenML: {error}."
+        else:
+            raise Malformed(detail, 'Send a SenML pack, such as [{"n": "temp", "v": 21.5}].')
+        self.records = packs[0] if len(packs) == 1 else list(chain.from_iterable(packs))
+        self.starts = list(accumulate(map(len, packs), initial=0))
 
     def own(self, label: str) -> list[Any] | None:
-        absent = label[-1] not in self._text or (
-            f'"{label}"' not in self._text and "\\u" not in self._text
-        )
-        return None if absent else list(map(attrgetter(label), self.records))
+        return list(map(attrgetter(label), self.records)) if label in self._labels else None
 
     def numbers(self, label: str) -> Floats:
-        own = self.own(label)
-        return (
-            np.full(len(self.records), np.nan)
-            if own is None
-            else np.fromiter(own, np.float64, len(own))
-        )
+        cells = map(attrgetter(label), self.records) if label in self._labels else None
+        size = len(self.records)
+        return np.full(size, np.nan) if cells is None else np.fromiter(cells, np.float64, size)
 
     def base(self, label: str, default: Any) -> Any:
         """A base field holds until it is given anew. One value, or a list with each record's."""
-        changes = dict.fromkeys(self._firsts, default)
-        changes |= {row: base for row, base in enumerate(self.own(label) or ()) if base is not None}
-        if len(changes) == 1:
-            return changes[0]
+        if (own := self.own(label)) is None:
+            return default
+        if len(self.starts) == 2 and own[0] is not None and own.count(None) == len(own) - 1:
+            return own[0]
+        changes = dict.fromkeys(self.starts[:-1], default)
+        changes |= {row: base for row, base in enumerate(own) if base is not None}
         rows = sorted(changes)
-        lengths = np.diff([*rows, len(self.records)])
-        return np.array([changes[row] for row in rows], object).repeat(lengths).tolist()
+        bases = np.array([changes[row] for row in rows], object)
+        return bases.repeat(np.diff([*rows, len(own)])).tolist()
 
 
-def _table(found: list[tuple[list[Any], str]]) -> Table:
-    packs = _Packs(found)
+def _table(packs: _Packs) -> Table:
     check_shape(min(len(packs.records), 1), 0)
     if not set(packs.own("bver") or ()) <= _VERSIONS:
         raise Invalid("This version of SenML is not known.", "Send version 10.", field="bver")
     units, columns = _names(packs)
+    names, texts = tuple(units), {}
     with np.errstate(all="ignore"):  # what overflows is refused as no time, or by row
-        moments = np.nan_to_num(packs.numbers("t")) + packs.base("bt", 0.0)
+        moments = packs.numbers("t")
+        moments[np.isnan(moments)] = 0
+        moments += packs.base("bt", 0.0)
         readings = packs.numbers("v") + packs.base("bv", 0.0)
         if (absent := np.isnan(readings)).any():
             sums, truths = packs.numbers("s") + packs.base("bs", 0.0), packs.numbers("vb")
             readings[absent] = np.where(np.isnan(truths), sums, truths)[absent]
-    texts = {row: packs.records[row] for row in np.flatnonzero(np.isnan(readings)).tolist()}
-    texts = {row: r.vs or r.vd for row, r in texts.items() if r.vs or r.vd}
-    filled = ~np.isnan(readings)
-    filled[list(texts)] = True
-    order = np.flatnonzero(filled)
-    order = order[np.lexsort((moments[order], packs.pack[order]))]
-    check_shape(min(len(order), 1), 0)
-    starts = np.append(True, (np.diff(moments[order]) != 0) | (np.diff(packs.pack[order]) != 0))
-    rows, moments = np.cumsum(starts) - 1, moments[order[starts]]
-    check_shape(len(moments), len(units))
+            for row in np.flatnonzero(absent := np.isnan(readings)).tolist():
+                record = packs.records[row]
+                if text := getattr(record, "vs", None) or getattr(record, "vd", None):
+                    texts[row], absent[row] = text, False
 
-    sources = np.full((len(units), len(moments)), -1)
-    sources[columns[order], rows] = order
-    kept = readings[sources[columns[order], rows]]
-    for lost in order[(kept != readings[order]) & (kept == kept)][:1].tolist():
-        raise Invalid(
-            "Two records give different readings for one name at one time.",
-            "Give each its time, with t.",
-            row=lost,
-            field=list(units)[columns[lost]],
-        )
-    worded = set(columns[list(texts)].tolist())
-    cells = (
-        [texts.get(row, x if x == x else None) for row, x in enumerate(readings.tolist())]
-        if texts
-        else []
+    order = np.flatnonzero(~absent)
+    check_shape(min(len(order), 1), 0)
+    pack = np.searchsorted(packs.starts, order, "right")
+    order = order[np.lexsort((moments[order], pack))]
+    moments, columns, readings = moments[order], columns[order], readings[order]
+    is_first = np.ones(len(order), np.bool_)
+    is_first[1:] = (moments[1:] != moments[:-1]) | (pack[1:] != pack[:-1])
+    rows, moments = is_first.cumsum() - 1, moments[is_first]
+    check_shape(len(moments), len(names))
+    values = np.full((len(moments), len(names)), np.nan)
+    values[rows, columns] = readings
+    for lost in np.flatnonzero((values[rows, columns] != readings) & ~np.isnan(readings))[:1]:
+        detail = "Two records give different readings for one name at one time."
+        place: dict[str, Any] = {"row": int(order[lost]), "field": names[columns[lost]]}
+        raise Invalid(detail, "Give each its time, with t.", **place)
+
+    table = Table(names, names, values)
+    if texts:
+        worded = np.flatnonzero(np.isnan(readings)).tolist()
+        cells = {
+            name: listed(values[:, names.index(name)])
+            for name in {names[columns[at]] for at in worded}
+        }
+        for at in worded:
+            cells[names[columns[at]]][rows[at]] = texts[order[at]]
+        table = Table.of(table.columns() | cells, len(values))
+    if moments.any():
+        moments[moments < _RELATIVE_BELOW] += time.time()
+    table.times = TimeReader("t").read(moments) if moments.any() else np.full(len(values), np.nan)
+    table.units, table.starts = (
+        units,
+        dict(zip(names, np.isnan(values).argmin(0).tolist(), strict=True)),
     )
-    named = {
-        name: take(cells if at in worded else readings, sources[at])
-        for at, name in enumerate(units)
-        if sources[at].max() >= 0
-    }
-    times = np.where(moments < _RELATIVE_BELOW, moments + time.time(), moments)
-    times = TimeReader("t").read(times) if moments.any() else np.full(len(times), np.nan)
-    firsts = {
-        name: int((source >= 0).argmax()) for name, source in zip(units, sources, strict=True)
-    }
-    return Table.of(
-        named, len(times), times=times, units={n: units[n] for n in named}, starts=firsts
-    )
+    return table
 
 
 def _names(packs: _Packs) -> tuple[dict[str, tuple[str, str]], Any]:
@@ -155,17 +153,18 @@ def _names(packs: _Packs) -> tuple[dict[str, tuple[str, str]], Any]:
     rows = np.fromiter(map(first_rows.setdefault, keys, count()), np.intp, len(keys))
     check_shape(1, len(first_rows) // 4)
 
-    resolved = {}
-    for row in first_rows.values():
-        base, name, base_unit, unit = ((p[row] if isinstance(p, list) else p) or "" for p in parts)
-        resolved[row] = base + name, unit or base_unit
+    firsts = list(first_rows.values())
+    spelt = [
+        [p[row] or "" for row in firsts] if type(p) is list else repeat(p or "") for p in parts
+    ]
+    resolved = {row: (bn + n, u or bu) for row, bn, n, bu, u in zip(firsts, *spelt, strict=False)}
     units_of = Counter(name for name, _ in set(resolved.values()))
     units: dict[str, tuple[str, str]] = {}
     columns: dict[tuple[str, str], int] = {}
     column_of = np.zeros(len(keys), np.intp)
     for row, (name, unit) in resolved.items():
         if (name, unit) not in columns:
-            needed = unit and (not packs.records[row].n or units_of[name] > 1)
+            needed = unit and (not (parts[1] and parts[1][row]) or units_of[name] > 1)
             units[f"{name} [{unit}]".lstrip() if needed else name or "v"] = name, unit
             columns[name, unit] = len(units) - 1
         column_of[row] = columns[name, unit]

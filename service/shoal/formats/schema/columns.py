@@ -263,12 +263,13 @@ class Columns:
             cells, gaps, field = self._cells[name], self._schema.gaps, self._schema.fields.get(name)
             if is_numeric(cells):
                 return Numbers(cells, [])
+            if type(cells) is list and str not in map(type, cells):
+                return Numbers(np.array(cells, np.float64), [])
             mark = self._mark(name)
-            plain = (
-                self._plain.get(name)
-                if mark == "point"
-                else numbers.plain_numbers(cells, mark, gaps)
-            )
+            if mark == "point" and not self._table.typed:
+                plain = self._plain.get(name)
+            else:
+                plain = numbers.plain_numbers(cells, mark, gaps)
             unit = field.unit if field else ""
             self._read[name] = (
                 numbers.read_numbers(cells, mark, gaps, unit)
@@ -314,6 +315,8 @@ class Columns:
         """The one that the column shows, else that of the table or the stream."""
         if self._options.decimal:
             return self._options.decimal
+        if self._table.typed and not any("," in str(cell) for cell in distinct(self._cells[name])):
+            return "point"
         marks = self._marks
         if own := self._shown.get(name):
             return own
@@ -324,8 +327,9 @@ class Columns:
             self._plain.get(name) is None
             and (row := _doubtful(self._cells[name], usual)) is not None
         ):
+            cell = listed(self._cells[name])[row]
             raise Ambiguous(
-                f"In {listed(self._cells[name])[row]!r} the comma could mark decimals or thousands.",
+                f"In {cell!r} the comma could mark decimals or thousands.",
                 "Set the option `decimal` to comma or point.",
                 row=row,
                 field=name,

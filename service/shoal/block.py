@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 Tags = dict[str, Any] | None
+_Seconds = Annotated[float, msgspec.Meta(ge=-1e10, le=1e10)]
 
 
 class FileMark(NamedTuple):
     """How far a file with times has been pushed, by which its rows are known if they come again."""
 
-    earliest: float
-    latest: float
-    time: float
+    earliest: _Seconds
+    latest: _Seconds
+    time: _Seconds
     digest: Annotated[str, msgspec.Meta(max_length=32)]
     """With `time`, of the last sample that was pushed."""
     file: Annotated[str, msgspec.Meta(max_length=32)]

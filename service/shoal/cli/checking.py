@@ -18,6 +18,7 @@ from shoal.errors import Invalid
 from shoal.formats.files.source import Source
 from shoal.formats.options import ReadOptions
 from shoal.formats.readers.points import Series
+from shoal.formats.schema.columns import ignored_among
 from shoal.formats.schema.fields import Schema
 from shoal.formats.table import Ambiguous, Table, listed
 from shoal.limits import MAX_SERIES
@@ -134,15 +135,15 @@ class Targets:
         self.skipped: Counter[str] = Counter()
 
     def add(self, table: Table) -> None:
-        self.fields |= dict.fromkeys(table.names)
-        for name, part in self._split(table) if self._split_by else [(self._stream, table)]:
-            if name not in self.by_name:
-                if len(self.by_name) >= MAX_SERIES:
-                    raise Invalid(
-                        f"That would make over {MAX_SERIES:,} streams.", "Split by another field."
-                    )
-                self.by_name[name] = Target(name, self._look_up(name), self.options, self._took)
-            self.by_name[name].feed.add(part)
+        for name, part in self.split(table):
+            self.feed(name).add(part)
+
+    def feed(self, name: str) -> Feed:
+        if name not in self.by_name:
+            if len(self.by_name) >= MAX_SERIES:
+                raise Invalid(f"That makes over {MAX_SERIES:,} streams.", "Split by another field.")
+            self.by_name[name] = Target(name, self._look_up(name), self.options, self._took)
+        return self.by_name[name].feed
 
     def flush(self) -> None:
         for target in self.by_name.values():
@@ -154,7 +155,11 @@ class Targets:
             self._take(target, part)
         self.skipped.update(part.block.skipped)
 
-    def _split(self, table: Table) -> Iterator[tuple[str, Table]]:
+    def split(self, table: Table) -> Iterator[tuple[str, Table]]:
+        self.fields |= dict.fromkeys(table.names)
+        if not self._split_by:
+            yield self._stream, table
+            return
         spelt = {name.casefold(): name for name in table.names}
         fields = [spelt.get(name.casefold(), name) for name in self._split_by]
         columns = table.columns()
@@ -176,11 +181,11 @@ class Targets:
 
     def check_options(self) -> None:
         """A misspelt --ignore would otherwise let its column in, unnoticed."""
-        options, found = self.options, {name.casefold() for name in self.fields}
+        options = self.options
         single = options.time_field, options.name_field, options.value_field
         named = *options.ignore, *options.tags, *options.rates, *options.states, *self._split_by
         for name in filter(None, [*named, *single]):
-            if found and name.strip().casefold() not in found:
+            if self.fields and not ignored_among(self.fields, [name]):
                 listing = ", ".join(map(repr, list(self.fields)[:30]))
                 raise Invalid(f"There is no column {name!r}.", f"The columns are {listing}.")
 

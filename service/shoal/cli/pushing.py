@@ -40,7 +40,7 @@ from shoal.formats.files.source import Source
 from shoal.formats.options import ReadOptions
 from shoal.formats.schema.fields import DEVICES
 from shoal.formats.schema.reading import placed
-from shoal.formats.table import Table
+from shoal.formats.table import Ambiguous, Table
 
 _FILE_RETRIES = 12  # most of a minute, which outlasts a restart
 _BRIDGE_RETRIES = sys.maxsize
@@ -149,8 +149,21 @@ class Pusher:
                 self._send(target, part, part.table, 0)
 
         def add(table: Table) -> None:
-            targets.add(table)
-            targets.flush()
+            for name, part in targets.split(table):
+                feed(name, part)
+
+        def feed(name: str, table: Table) -> None:
+            try:
+                targets.feed(name).add(table)
+                targets.feed(name).flush()
+            except Invalid as error:
+                if not self._order.split_by or isinstance(error, Ambiguous):
+                    raise
+                # The other streams have their rows already, so the lines cannot be read again.
+                if len(table) == 1:
+                    warn(error)
+                for rows in np.array_split(np.arange(len(table)), 2) if len(table) > 1 else ():
+                    feed(name, table.take(rows))
 
         def warn(error: ShoalError) -> None:
             self._refused += 1

@@ -47,11 +47,12 @@ class Feed:
             return
         self._long, table = [], _joined(tables)
         try:
-            parts = widened(table, self.schema, self._options, _PART_VALUES)
+            first = next(parts := widened(table, self.schema, self._options, _PART_VALUES))
         except ShoalError as error:
             raise placed(error, table) from None
-        for at, (wide, schema) in enumerate(parts):
-            self._read(wide, self.schema if at else schema)
+        self._read(*first)
+        for wide, _ in parts:
+            self._read(wide, self.schema)
 
     def _read(self, table: Table, before: Schema) -> None:
         if not len(table):

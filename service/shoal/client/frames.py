@@ -51,7 +51,7 @@ def _tables(columns: dict[str, Cells], rows: int, size: int | None, named: bool)
         table = table_from_columns(
             {n: c[at : at + step] for n, c in columns.items()}, min(step, rows - at)
         )
-        table.named = named
+        table.named = named or table.names != tuple(columns)
         yield table
 
 

@@ -35,6 +35,8 @@ class Table:
     times: Floats | None = None
     """Where the format has its own place for the time. NaN is the time of arrival."""
     skipped: dict[str, int] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Columns that were dropped when it was pivoted, and why."""
     lines: Sequence[int] | None = None
     """Each row's line in the text, from 0."""
     starts: Mapping[str, int] | None = None

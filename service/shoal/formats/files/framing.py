@@ -14,6 +14,9 @@ _JSON_START = re.compile(
     rb"(?:-?\d|null|true)[^\]]*(?:\][ \r]*(?:\n|\[|\Z)|\Z)))"
 )
 _NEXT_MESSAGE = re.compile(r"\n(?=[{\[]|[^\s\]}\"\d-])")
+_OPENING = re.compile(r"[^\x00-\x7f]{0,3}\s*(?=[{\[])")
+_ADJOINING = re.compile(r"\}\s*\{")
+_LINE_END = re.compile(r"[ \t]*\n?")
 _LOOKED_AT = 2**20
 
 
@@ -34,6 +37,11 @@ def is_ndjson(text: bytes) -> bool:
     return bool(re.search(rb"\n(?<![,:\[\r\n]\n)[{\[]|\n(?<=[^,:\[\s]\r\n)[{\[]", text.lstrip()))
 
 
+def is_one_document(text: bytes) -> bool:
+    several = is_ndjson(text) or re.search(rb"\}\s*\{|\n(?:```|//|#)", text)
+    return starts_as_json(text) and not several
+
+
 def one_to_a_line(data: bytes, last: bool) -> tuple[bytes, bytes]:
     """JSON messages as NDJSON, each on the line where it began, and the rest that is unfinished.
 
@@ -45,25 +53,22 @@ def one_to_a_line(data: bytes, last: bool) -> tuple[bytes, bytes]:
     while at < len(text):
         end = text.find("\n", at) + 1 or len(text)
         line = text[at:end]
-        opening = re.match(r"[^\x00-\x7f]{0,3}\s*[{\[]", line) if line[0] != "{" else line
-        whole = line[0] == "{" and line.count("{") == 1 and line.rstrip()[-1] == "}"
-        if whole or not opening:
-            if not (whole or last or line[-1] == "\n"):
+        whole = line[0] == "{" and line.endswith("}\n") and line.count("{") == line.count("}")
+        opening = None if whole and not _ADJOINING.search(line) else _OPENING.match(line)
+        if not opening:
+            if not (last or line[-1] == "\n"):
                 break
         else:
             try:
-                end = decoder.raw_decode(
-                    text, at + min(i for i in (line.find("{"), line.find("[")) if i >= 0)
-                )[1]
-                rest = re.compile(r"[ \t\r]*\n?").match(text, end)
-                end = rest.end() if rest else end
+                end = decoder.raw_decode(text, at + opening.end())[1]
+                end = rest.end() if (rest := _LINE_END.match(text, end)) else end
             except (ValueError, RecursionError) as error:
                 if not last and "\n" not in text[getattr(error, "pos", at) :]:
                     break
                 following = _NEXT_MESSAGE.search(text, at)
                 end = following.end() if following else len(text)
             line = text[at:end]
-            line = line.replace("\r", " ").replace("\n", " ") + "\n" * line.count("\n")
+            line = line.replace("\n", " ") + "\n" * line.count("\n")
         lines.append(line if line[-1] == "\n" or end == len(text) else line + "\n")
         at = end
     return "".join(lines).encode("latin-1"), data[at:]

@@ -14,7 +14,7 @@ import numpy as np
 
 from shoal.errors import Invalid, Malformed, ShoalError, TooLarge, UnsupportedType
 from shoal.formats.bodies import Unfinished, as_text, undecodable
-from shoal.formats.files.framing import Format, format_of, one_to_a_line
+from shoal.formats.files.framing import Format, format_of, is_one_document, one_to_a_line
 from shoal.formats.options import ReadOptions
 from shoal.formats.readers.csv import CsvReader
 from shoal.formats.readers.json import ndjson_tables, parse_json
@@ -85,7 +85,7 @@ class Source:
             elif start.startswith((b"PK", b"\xd0")):
                 from shoal.formats.readers.workbook import sheet_as_csv
 
-                self._read_text(io.BufferedReader(io.BytesIO(sheet_as_csv(file, self._sheet))))
+                self._read_text(io.BufferedReader(io.BytesIO(sheet_as_csv(file, self._sheet))), -1)
             else:
                 self._read_arrays(start.startswith(b"PAR1"))
         except UnicodeError as error:
@@ -105,11 +105,9 @@ class Source:
             error.row = None if error.row is None else error.row + self._taken
             raise
 
-    def _read_text(self, file: io.BufferedReader) -> None:
-        held, start = b"", 0
-        for arrived, last, quiet in _chunks(
-            file, self._options.encoding, bool(self._warn) and file is self._file
-        ):
+    def _read_text(self, file: io.BufferedReader, start: int = 0) -> None:
+        held, is_live = b"", bool(self._warn) and file is self._file
+        for arrived, last, quiet in _chunks(file, self._options.encoding, is_live):
             held += arrived
             if len(held) > MAX_BODY_BYTES:
                 raise TooLarge(
@@ -118,25 +116,27 @@ class Source:
                 )
             end = len(held) if last else held.rfind(b"\n") + 1
             self._format = self._recognised(held, end)
-            if self._format == "json":
+            is_document = (
+                self._format == "json" and not (start or self._warn) and is_one_document(held)
+            )
+            if is_document:
+                data, rest = held.replace(b"\n", b" ") if last else b"", b""
+            elif self._format == "json":
                 data, rest = one_to_a_line(held, last)
             else:
                 data, rest = held[:end], held[end:]
             if self._format is None or not data:
                 continue
-            pending = [
-                Piece(
-                    data, start, last or (quiet and bool(self._csv.layout or self._format != "csv"))
-                )
-            ]
+            closed = last or (quiet and bool(self._csv.layout or self._format != "csv"))
+            pending = [Piece(data, start, closed)]
             try:
                 while pending:
                     self._read_last_of(pending)
             except Unfinished:
                 start, held = pending[0].start, pending[0].data + rest
             except Malformed:
-                if self._format == "json" and not start and last and not re.search(rb"\n\S", data):
-                    parse_json(held)  # one document, in which this finds the line of the fault
+                if is_document:
+                    parse_json(held)  # which finds the line of the fault
                 raise
             else:
                 start, held = start + data.count(b"\n"), rest
@@ -148,12 +148,8 @@ class Source:
             if re.search(rb"(?m)^\{", held):
                 return "json"
             if not self._csv.layout:
-                return next(
-                    filter(
-                        {"json", "influx"}.__contains__, map(format_of, held[:end].split(b"\n", 20))
-                    ),
-                    found,
-                )
+                later = map(format_of, held[:end].split(b"\n", _HOPELESS))
+                return next((each for each in later if each in ("json", "influx")), found)
         return found
 
     def _read_last_of(self, pending: list[Piece]) -> None:

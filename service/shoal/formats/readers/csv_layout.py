@@ -141,7 +141,7 @@ def _stripped(row: Row) -> Row:
 
 
 def _kind(cell: str) -> int:
-    return _short_kind(cell) if len(cell) < _LONGEST_VALUE else _WORD
+    return _short_kind(" ".join(cell.split())) if len(cell) < _LONGEST_VALUE else _WORD
 
 
 @lru_cache(maxsize=4096)  # a sensor sends the same header with every row

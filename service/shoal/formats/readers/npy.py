@@ -12,6 +12,7 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from shoal.errors import Invalid, Malformed
+from shoal.formats.bodies import as_text
 from shoal.formats.readers.records import positions
 from shoal.formats.table import EXACT_BELOW, Cells, Table, check_shape
 
@@ -55,7 +56,10 @@ def cells_of(array: NDArray[Any]) -> Cells:
         return array.tolist()
     if kind in "fiubM":
         return array
-    return array.tolist() if kind == "U" else [f"({array.dtype.name})"] * len(array)
+    if kind != "U":
+        return [f"({array.dtype.name})"] * len(array)
+    as_text(array.astype(array.dtype.newbyteorder("<")).tobytes(), "utf-32-le")  # NumPy checks none
+    return array.tolist()
 
 
 def array_in(body: bytes) -> NDArray[Any]:
@@ -66,6 +70,7 @@ def array_in(body: bytes) -> NDArray[Any]:
         if not body.startswith(npy_format.MAGIC_PREFIX) or start > _MAX_HEADER_BYTES:
             raise ValueError("it does not start as one")
         shape, fortran_order, dtype = _header(body[:start])
+        "".join(dtype.names or ()).encode()  # refuses half a surrogate pair
         if dtype.hasobject:
             raise ValueError("it holds pickled objects")
         if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(body) - start:

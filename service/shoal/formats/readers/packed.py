@@ -5,6 +5,7 @@ import numpy as np
 
 from shoal.block import FileMark
 from shoal.errors import Malformed
+from shoal.formats.readers.records import positions
 from shoal.formats.schema.times import TimeReader
 from shoal.formats.table import Cells, Table, check_shape, listed
 
@@ -66,6 +67,8 @@ def read_packed(body: bytes) -> Table:
             head.rows
         }:
             raise ValueError("its columns do not fit its names and rows")
+        if not head.named and head.names != positions(len(head.names)):
+            raise ValueError("columns without names go by number")
         if head.units and head.units.keys() != set(head.names):
             raise ValueError("its units do not fit its names")
     except (ValueError, RecursionError) as error:

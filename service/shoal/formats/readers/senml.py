@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import accumulate, chain, count, repeat
 from operator import attrgetter
 from typing import Annotated, Any
+from unicodedata import normalize
 
 import msgspec
 import numpy as np
@@ -157,7 +158,10 @@ def _names(packs: _Packs) -> tuple[dict[str, tuple[str, str]], Any]:
     spelt = [
         [p[row] or "" for row in firsts] if type(p) is list else repeat(p or "") for p in parts
     ]
-    resolved = {row: (bn + n, u or bu) for row, bn, n, bu, u in zip(firsts, *spelt, strict=False)}
+    resolved = {
+        row: ((bn + n).strip(), normalize("NFC", u or bu).strip())
+        for row, bn, n, bu, u in zip(firsts, *spelt, strict=False)
+    }
     units_of = Counter(name for name, _ in set(resolved.values()))
     units: dict[str, tuple[str, str]] = {}
     columns: dict[tuple[str, str], int] = {}

@@ -45,7 +45,7 @@ def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.height * sheet.width > MAX_WORKBOOK_CELLS:
         raise _too_large()
-    return sheet.to_python()
+    return [[]] * (sheet.start or (0, 0))[0] + sheet.to_python()  # so that lines count as rows do
 
 
 def _text(cell: object) -> object:

@@ -1,7 +1,7 @@
 """Reading a table's columns by their roles, and giving a role to those that have none yet."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -33,7 +33,7 @@ class Columns:
     ) -> None:
         self._table, self._cells, self._schema, self._seen = table, cells, schema, seen
         self._options = options
-        self._ignored = {name.strip().casefold() for name in options.ignore}
+        self._ignored = ignored_among(cells, options.ignore)
         self._kept = {name.strip().casefold() for name in options.keep}
         self._read: dict[str, Numbers] = {}
         self.decimal = schema.decimal
@@ -49,9 +49,9 @@ class Columns:
         if any(field is not known.get(name) for name, field in found.items()):
             self._decide_together(found)
         for name, field in found.items():
-            if not (self._ignored and name.casefold() in self._ignored):
+            if name not in self._ignored:
                 field = self._take(name, field)
-                if field.role == "left out" and field.reason != fields.IGNORED:
+                if field.role == "left out":
                     self.left_out[name] = field.reason
             if field != known.get(name) and (name in known or self._has_room(field)):
                 self.decided[name] = field
@@ -72,7 +72,7 @@ class Columns:
 
     def _role(self, name: str, field: Field | None) -> Field:
         folded = name.casefold()
-        if folded in self._ignored:
+        if name in self._ignored:
             return field or left_out(fields.IGNORED)
         kept = folded in self._kept
         if field and field.role in ("left out", "time"):
@@ -111,9 +111,7 @@ class Columns:
         text = str(first).strip()
         if name in table.series and not wanted:
             return self._text(name, text[:MAX_NAME_LENGTH])
-        if type(first) is str and (
-            field := roles.role_of_text(name, text, time_field, table.typed)
-        ):
+        if type(first) is str and (field := self._by_text(name, text)):
             if field.role == "state" or not timeless:
                 return field
             if not wanted:
@@ -135,9 +133,24 @@ class Columns:
         if not len(filled):
             return left_out(EMPTY)
         field = roles.role_of_number(name, float(filled[0]), time_field, table.typed)
-        if field.role == "reading" or (field.role == "time" and timeless):
+        # A stopwatch only rises, and a duration such as `time_ms` does not.
+        falls = (
+            field.form == "elapsed"
+            and not certain
+            and np.sum(np.diff(filled) < 0) > len(filled) / 10
+        )
+        if field.role == "reading" or (field.role == "time" and (timeless or falls)):
             return Field("reading", lenient=quoted)
         return self._reconsider(name, field, 1) if field.first else field
+
+    def _by_text(self, name: str, first: str) -> Field | None:
+        """Where the first value is a glitch, most of the next ones show a time."""
+        about = self._schema.time_field, self._table.typed
+        if field := roles.role_of_text(name, first, *about):
+            return field
+        head = [cell for cell in listed(self._cells[name][:5]) if type(cell) is str]
+        found = [f for cell in head[1:] if (f := roles.role_of_text(name, cell, *about)) and f.form]
+        return found[0] if 2 * len(found) >= len(head) > 1 else None
 
     def _first(self, cells: Cells) -> Any:
         gaps = self._schema.gaps
@@ -164,8 +177,10 @@ class Columns:
         if field.reason != TEXT or (type(cells) is list and cells == [field.first]):
             return field
         if name not in self._table.series and (field.first or is_numeric(cells)):
-            # One word and then numbers: the word was a glitch.
+            # One word and then numbers or times: the word was a glitch.
             found = self._by_value(name, False) if not roles.names_devices(name) else field
+            if found.role == "time":
+                return found
             if found.role == "reading":
                 early = self._seen < fields.EARLY_SAMPLES and not self._schema.selected
                 return replace(found, lenient=True) if early else left_out(fields.NOT_A_FEATURE)
@@ -176,13 +191,19 @@ class Columns:
         schema = self._schema
         new = {n: field for n, field in found.items() if n not in schema.fields}
         if self._table.times is None:
-            free = [n for n in new if n.casefold() not in self._kept | self._ignored]
+            free = [n for n in new if n.casefold() not in self._kept and n not in self._ignored]
             free = [n for n in free if n not in self._selected and n not in schema.declared]
             dated = any(field.form == "date" for field in found.values())
             found |= dict.fromkeys(clock.time_parts(free, dated), Field("time", form="part"))
         if new.keys() >= _ANSWERS and not schema.selected:  # a table that Shoal wrote
             answers = new.keys() & {*_ANSWERS, "current_cluster", "score", "alarm"}
             found |= {name: left_out("answer") for name in answers if name not in self._kept}
+        if (
+            "t" in new
+            and new["t"].form == "elapsed"
+            and sum(f.role == "time" for f in found.values()) > 1
+        ):
+            found["t"] = Field("reading")  # beside a time, it is a temperature
         if any(field.reason == DEVICES for field in new.values()):
             found |= {n: left_out(DEVICES) for n, f in new.items() if f.first and f.reason != TEXT}
         if not schema.features and not any(f.role in fields.FEATURE_ROLES for f in found.values()):
@@ -289,7 +310,7 @@ class Columns:
                 or field.reason == EMPTY
                 or field.form in clock.COUNTED
             )
-            if may and not is_numeric(cells) and name.casefold() not in self._ignored:
+            if may and not is_numeric(cells) and name not in self._ignored:
                 first = self._first(cells)
                 worth = first is None or (
                     type(first) is str and "," not in first and ":" not in first
@@ -342,6 +363,14 @@ class Columns:
         if len(marks) == 1 and not self._table.typed:
             self.decimal = self.decimal or next(iter(marks))
         return marks
+
+
+def ignored_among(names: Iterable[str], ignore: Sequence[str]) -> set[str]:
+    """In any letter case, and with all that is nested in them."""
+    prefixes = tuple(f"{name.strip().casefold()}." for name in ignore)
+    return (
+        {name for name in names if f"{name.casefold()}.".startswith(prefixes)} if ignore else set()
+    )
 
 
 def _doubtful(cells: Cells, usual: Mark | None) -> int | None:

@@ -38,28 +38,23 @@ def long_fields(table: Table, schema: Schema) -> tuple[str, str] | None:
     value = next((spelt[w] for w in map(words_of, values) if w in spelt), None)
     found = [spelt[w] for w in map(words_of, names) if w in spelt and spelt[w] != value]
     if schema.name_field or schema.value_field:
-        if not (found and value) and (found if schema.name_field else value):
-            raise Invalid(
-                "The rows have no name, or no value, to go with the other.",
-                "Set both the option `name_field` and the option `value_field`.",
-            )
+        if not (found and value) and not (schema.name_field and schema.value_field):
+            remedy = "Set both the option `name_field` and the option `value_field`."
+            raise Invalid("It is not clear which fields hold the name and the value.", remedy)
         return (found[0], value) if found and value else None
     if not (value and found) or schema.spelt(value) in schema.column_of:
         return None
-    firsts = {name: next(iter(listed(cells[:1])), None) for name, cells in table.columns().items()}
-    numbers = [
-        n for n, c in firsts.items() if c is not None and (type(c) is not str or marks_of(c))
-    ]
-    found = [
-        name for name in found if name not in numbers and schema.spelt(name) not in schema.declared
-    ]
-    for name in numbers:  # beside another reading, the value is just one more
-        about = name == value or _ABOUT_THE_READING.fullmatch(words_of(name))
-        if (
-            not about
-            and roles.role_of_number(name, 1.7e9, schema.time_field, True).role == "reading"
-        ):
-            return None
+    for name, cells in table.columns().items():
+        first = next((cell for cell in listed(cells[:100]) if cell is not None), "")
+        is_number = type(first) is not str or bool(marks_of(first))
+        if name in found and (is_number or schema.spelt(name) in schema.declared):
+            found.remove(name)
+        if is_number and name != value and not _ABOUT_THE_READING.fullmatch(words_of(name)):
+            role = roles.role_of_number(name, 1.7e9, schema.time_field, True).role
+            if role == "reading":
+                return None  # beside another reading, the value is just one more
+    if words_of(value) == "state":  # which only Home Assistant means as the value
+        found = [name for name in found if words_of(name) == "entity id"]
     return (found[0], value) if found else None
 
 

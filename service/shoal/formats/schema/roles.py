@@ -40,6 +40,7 @@ def names_devices(name: str) -> bool:
 
 def role_of_text(name: str, text: str, time_field: str | None, typed: bool) -> Field | None:
     """None if it is a number or just text."""
+    text = " ".join(text.split())
     if form := clock.written_form(name, text, typed and not clock.is_certain(name, time_field)):
         return Field("time", form=form)
     return Field("state") if text.lower() in STATES else None

@@ -19,6 +19,8 @@ WANDER_SPREAD = 0.15  # and the share of its whole spread that they have at leas
 
 # The mixture
 SHORT_STAY = 32  # samples interleave if the stream leaps between clusters more often than this
+SMOOTH = 0.5  # the correlation of a reading with the one before it that shows time order
+LEAPING = 0.4  # the share of its movement that such a stream must then owe to those leaps
 MEMORY = 1000  # samples that it is fitted to
 GROWTH = 0.2  # the share of them that is new at each fit
 LONGEST_STRIDE = 64  # the most samples that one in memory stands for
@@ -27,3 +29,4 @@ VALLEY = 0.72  # components are one cluster if the density between stays over th
 END_TO_END = 2.5  # the log of how much deeper it may fall between components that form a line
 HABIT = 1.3  # the factor by which that test favours things as they are
 TRACKING = 64.0  # samples over which a component's drift is measured
+DRIFT_HALF_LIFE = 12.0  # deviations of drift that halve the time which the memory stands for

@@ -19,7 +19,9 @@ from shoal_algorithms.online.table import ROW, Arrays, living, own_rows, pick
 
 NO_TIMES: Floats = np.empty(0)
 NO_ROWS: Ints = np.empty(0, np.int64)
-FAITHFUL = 0.85  # the share of a refit's labels that regimes must give, changes noticed late and all
+FAITHFUL = (
+    0.85  # the share of a refit's labels that regimes must give, changes noticed late and all
+)
 
 
 class Auto(Learner):
@@ -91,7 +93,9 @@ class Auto(Learner):
         )
         if was.window.shape[1] == state.window.shape[1]:
             names = "sums", "pooled", "profiles"
-            state = state._replace(**{each: pick(getattr(was, each), columns, 0.0) for each in names})
+            state = state._replace(
+                **{each: pick(getattr(was, each), columns, 0.0) for each in names}
+            )
         if was.run["mixed"][0]:
             state.run["due"] = 0
         self.state = state
@@ -119,7 +123,9 @@ class Auto(Learner):
         # The fit starts from the clusters, since there are too many prototypes for components.
         ids, first = np.unique(rows["cluster"], return_index=True)
         own = np.isin(clusters, np.setdiff1d(ids, rows["cluster"][rows["adopted"]]))
-        memory = regrouping.Memory(x[own], clusters[own], first[np.searchsorted(ids, clusters[own])])
+        memory = regrouping.Memory(
+            x[own], clusters[own], first[np.searchsorted(ids, clusters[own])]
+        )
         anchors = np.vstack([state.anchors[:1], table.center[own_rows(table)]])
         state = state._replace(anchors=anchors, profiles=state.profiles[:0])
         state.run["due"] = seen
@@ -139,7 +145,9 @@ class Auto(Learner):
         members = [x[taught == row] for row in range(len(ids))]
         present = np.array([(~np.isnan(each)).sum(axis=0) for each in members])
         center = np.array([np.nansum(each, axis=0) for each in members]) / np.maximum(present, 1)
-        squares = [np.nansum((each - at) ** 2, axis=0) for each, at in zip(members, center, strict=True)]
+        squares = [
+            np.nansum((each - at) ** 2, axis=0) for each, at in zip(members, center, strict=True)
+        ]
         rows, was = np.zeros(len(ids), ROW), self.state
         rows["cluster"], rows["pinned"], rows["gappy"] = ids, True, np.isnan(x).any()
         rows["count"] = rows["weight"] = np.bincount(taught)

@@ -4,7 +4,7 @@ import math
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline
-from shoal_algorithms.online.auto.constants import CONTEXT, PRIOR, WANDER, WANDER_SPREAD
+from shoal_algorithms.online.auto.constants import CONTEXT, PRIOR, SHORT_STAY, WANDER, WANDER_SPREAD
 from shoal_algorithms.online.auto.state import State, slot_of
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.table import Table
@@ -56,7 +56,7 @@ def _note(state: State, j: int, value: float) -> None:
         size, moves = abs(change), reading["ups"] + reading["downs"]
         # A first change is taken for rounding if it is small beside the reading itself.
         soon = rows - reading["changed"] <= CONTEXT if moves else 4 * size < abs(value)
-        if soon and (size < reading["step"] or not reading["step"]):
+        if soon and reading["tied"] and (size < reading["step"] or not reading["step"]):
             reading["step"] = size
         # A total only rises. A clock also starts over, but it moves in equal steps.
         back = min(reading["ups"], reading["downs"])
@@ -67,6 +67,12 @@ def _note(state: State, j: int, value: float) -> None:
         reading["repeats"] += abs(change - reading["change"]) < 1e-6 * size
         reading["changed"] = rows
         reading["change"] = change
+    elif reading["seen"]:
+        reading["tied"] = True
+    gap = value - reading["recent"] if reading["seen"] else 0.0
+    reading["recent"] = value - gap * (1 - 1 / min(rows + 1, 8 * SHORT_STAY))
+    reading["scatter"] += gap * gap
+    reading["successive"] += change * change
     gradual = change * change < 25 * reading["jitter"] and not state.run[0]["mixed"]
     reading["doubt"] = 1 + 2 * WANDER * reading["wander"] * gradual
     reading["last"] = value

@@ -6,7 +6,15 @@ import numpy as np
 from numpy.random import Generator
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.auto.constants import GROWTH, LONGEST_STRIDE, MEMORY, SHORT_STAY
+from shoal_algorithms.online.auto.constants import (
+    DRIFT_HALF_LIFE,
+    GROWTH,
+    LEAPING,
+    LONGEST_STRIDE,
+    MEMORY,
+    SHORT_STAY,
+)
+from shoal_algorithms.online.auto.order import interleaves, is_smooth, leap_share
 from shoal_algorithms.online.auto.search import Mixture, one_hot, search
 from shoal_algorithms.online.auto.state import (
     COMPONENT,
@@ -25,6 +33,7 @@ PER_CLUSTER = 16  # samples that a cluster keeps in memory, however rare or long
 MOST_READINGS = 2**19  # samples times features in memory, which bounds the time of a fit
 LONGEST_WAIT = int(MEMORY * GROWTH * LONGEST_STRIDE)
 SPARE_SLOTS = 4
+YOUNGEST = MEMORY // 4  # the fewest samples that the memory stands for, however fast the drift
 
 
 class Memory(NamedTuple):
@@ -55,7 +64,10 @@ def recall(learner: Learner, state: State) -> Memory:
     members, table = state.members[order], learner.table
     x = state.samples[order] + state.anchors[members["slot"]]
     clusters, ids = learner.registry.resolve_all(members["cluster"]), living(table)["cluster"]
-    slots, row_of = table.extra[own_rows(table), 0].astype(np.int64), np.full(len(state.anchors), -1)
+    slots, row_of = (
+        table.extra[own_rows(table), 0].astype(np.int64),
+        np.full(len(state.anchors), -1),
+    )
     row_of[slots] = np.arange(len(slots))
     row_of[0] = -1
     rows = row_of[members["slot"]]
@@ -82,7 +94,7 @@ def store(learner: Learner, state: State, memory: Memory) -> State:
     coming = int((run["due"] - run["rows"]) / run["stride"]) + 1
     size = len(memory.x) + coming
     if not run["mixed"]:
-        size = min(size, _budget(learner) // (4 if _is_smooth(state) else 2))
+        size = min(size, _budget(learner) // 2)
         memory = memory.take(slice(-size, None))
     members = np.zeros(size, MEMBER)
     members["cluster"][: len(memory.x)] = memory.clusters
@@ -102,64 +114,70 @@ def _budget(learner: Learner) -> int:
     return min(wanted, 3 * MEMORY, MOST_READINGS // learner.n_features)
 
 
-def _is_smooth(state: State) -> bool:
-    """Whether some reading is much like the one before it, which shuffled samples are not."""
-    readings = state.readings[state.readings["counter"] == 0]
-    return bool((readings["jitter"] < readings["variance"] / 2).any())
-
-
 def _try_mixing(
     learner: Learner, state: State, memory: Memory, rng: Generator
 ) -> tuple[State, Memory]:
     """While regimes answer: hand over to the mixture if its clusters interleave."""
-    run, smooth = state.run[0], _is_smooth(state)
-    calm = smooth and run["switching"] < 1 / SHORT_STAY
-    run["due"] += min(int(run["rows"] * (3 if calm else GROWTH)) + 4, LONGEST_WAIT)
-    if run["rows"] == FIRST_FIT and len(memory.x) and _has_spike(state, memory.x):
+    run, n = state.run[0], len(memory.x)
+    if run["rows"] == FIRST_FIT and n and _has_spike(state, memory.x):
         state = start_regimes(learner, state, memory)  # it came before anything could be a jump
-    if learner.settings.context or len(memory.x) < FIRST_FIT:
+        memory = _pooled(learner, memory)
+    if learner.settings.context or n < FIRST_FIT:
+        _wait(state, LONGEST_WAIT if learner.settings.context else FIRST_FIT)
         return state, memory
     whole = _topped_up(learner, memory, rng)
     x = _completed(learner, state, whole, rng)
+    smooth = is_smooth(state.readings)
     mixture = _search(learner, x, whole, None if smooth else learner.settings.k, rng)
-    if not interleaves(mixture, x[-len(memory.x) :], mixture.shares[:, -len(memory.x) :]):
-        return state, memory
-    run["age"], run["switching"] = len(memory.x), 0.5
-    return _install(learner, state, whole, mixture, rng)
+    if interleaves(x[-n:], mixture.labels[-n:], smooth):
+        run["age"], run["switching"] = n, 0.5
+        return _install(learner, state, whole, mixture, rng)
+    calm = smooth and run["switching"] < 1 / SHORT_STAY
+    _wait(state, run["age"] * (3 if calm else GROWTH))
+    return state, memory
 
 
 def _go_on_mixing(
     learner: Learner, state: State, memory: Memory, rng: Generator
 ) -> tuple[State, Memory]:
     """While the mixture answers: fit it again, or hand over to regimes if the stream stays put."""
-    run, clock = state.run[0], learner.table.head["clock"][0]
+    run, clock, n = state.run[0], learner.table.head["clock"][0], len(memory.x)
     memory = _topped_up(learner, memory, rng)
-    if run["switching"] > 1 / (4 * SHORT_STAY) and len(memory.x) >= FIRST_FIT:
-        # The memory stands for a shorter time the more the components have moved.
-        run["age"] *= np.exp2(run["clock"] - clock - run["drift"] / 12)
-        x = _completed(learner, state, memory, rng)
-        mixture = _search(learner, x, memory, learner.settings.k, rng)
-        state, memory = _install(learner, state, memory, mixture, rng)
-        if learner.table.head["clusters"][0] > 1:
-            return state, memory
-    run["due"] = run["rows"] + min(int(run["rows"] * GROWTH), MEMORY // 4) + 4
+    if run["switching"] < 1 / (4 * SHORT_STAY) or len(memory.x) < FIRST_FIT:
+        return _stop_mixing(learner, state, memory)
+    # The memory stands for a shorter time the more the components have moved.
+    run["age"] *= np.exp2(run["clock"] - clock - run["drift"] / DRIFT_HALF_LIFE)
+    x = _completed(learner, state, memory, rng)
+    mixture = _search(learner, x, memory, learner.settings.k, rng)
+    # While the memory still has every sample, a choice made on the first few can be checked.
+    checkable = FIRST_FIT <= n >= run["rows"] - ESTABLISHED
+    smooth = is_smooth(state.readings)
+    if not checkable or interleaves(x[-n:], mixture.labels[-n:], smooth):
+        return _install(learner, state, memory, mixture, rng)
+    if smooth and leap_share(x[-n:], mixture.labels[-n:]) < LEAPING:
+        # Its clusters were only the noise of one regime.
+        mixture = mixture._replace(groups=np.zeros_like(mixture.groups))
+    return _stop_mixing(learner, *_install(learner, state, memory, mixture, rng))
+
+
+def _stop_mixing(learner: Learner, state: State, memory: Memory) -> tuple[State, Memory]:
+    state.run["age"] = min(state.run["rows"][0], YOUNGEST)
+    _wait(state, state.run["age"][0] * GROWTH)
+    whole = len(memory.x) >= state.run["rows"][0] - ESTABLISHED
     state = start_regimes(learner, state, memory)
-    return state, recall(learner, state)
+    return state, _pooled(learner, memory if whole else memory.take(slice(0)))
 
 
-def interleaves(mixture: Mixture, x: Floats, shares: Floats) -> bool:
-    """Whether consecutive samples x (n, d) often leap from one cluster to another.
+def _wait(state: State, rows: float) -> None:
+    run, rows = state.run[0], min(int(rows) + 4, LONGEST_WAIT)
+    run["due"], run["age"] = run["rows"] + rows, run["age"] + rows
 
-    A signal that glides from one to the next, as a wave does, is going through one regime.
-    """
-    owners = shares.argmax(axis=0)
-    groups = mixture.groups[owners]
-    sizeable = np.bincount(groups)[groups] >= 3
-    at = np.flatnonzero((groups[1:] != groups[:-1]) & sizeable[1:] & sizeable[:-1])
-    gap = mixture.means[owners[at + 1]] - mixture.means[owners[at]]
-    step = (x[at + 1] - x[at]) @ mixture.basis.T
-    leaps = np.count_nonzero(np.einsum("ij,ij->i", 2 * step - gap, gap) > 0)
-    return bool(leaps >= max(len(x) / SHORT_STAY, 4) and 2 * leaps > len(at))
+
+def _pooled(learner: Learner, memory: Memory) -> Memory:
+    """The memory once each cluster has one row."""
+    ids = living(learner.table)["cluster"]
+    order = np.argsort(ids, kind="stable")
+    return memory._replace(rows=order[np.searchsorted(ids[order], memory.clusters)])
 
 
 def _search(learner: Learner, x: Floats, memory: Memory, k: int | None, rng: Generator) -> Mixture:
@@ -210,7 +228,9 @@ def _install(
     mass = ((old["cluster"] == old_ids[:, None]) @ old["count"]) / overlap.sum(axis=1)
     tiles = set(old["cluster"][old["adopted"]].tolist())
     spared = tiles.union(np.setdiff1d(old["cluster"], old_ids).tolist())
-    lineage = learner.registry.match(old_ids, overlap * mass[:, None], mixture.groups, spared=spared)
+    lineage = learner.registry.match(
+        old_ids, overlap * mass[:, None], mixture.groups, spared=spared
+    )
     placed = lineage.ids >= 0
     size, (p, d) = int(placed.sum()), mixture.basis.shape
     anchors = np.vstack([np.zeros(d), new["center"][placed]])
@@ -239,15 +259,15 @@ def _install(
         pulls=np.zeros((size, p + d if size else 0)),
     )
     budget = _budget(learner)
-    run["age"] = max(run["age"], min(run["rows"], MEMORY // 4))
+    run["age"] = max(run["age"], min(run["rows"], YOUNGEST))
     run["stride"] = np.clip(run["age"] / budget, 1, LONGEST_STRIDE)
-    wait = int(min(run["age"], budget * LONGEST_STRIDE) * GROWTH) + 4
-    run["due"], run["age"] = run["rows"] + wait, run["age"] + wait
+    size = int(min(run["age"], budget))
+    _wait(state, run["age"] * GROWTH)
     run["mixed"], run["drift"], run["clock"] = True, 0, table.head["clock"][0]
     run["current"] = run["home"] = 0
     memory = Memory(memory.x, lineage.ids[owners], (np.cumsum(placed) - 1)[owners])
     memory = memory.take(np.flatnonzero(memory.clusters >= 0))
-    return state, _thinned(memory, int(min(run["age"] - wait, budget)), rng)
+    return state, _thinned(memory, size, rng)
 
 
 def _typical(variances: Floats, counts: Floats) -> Floats:
@@ -290,7 +310,13 @@ def _rows(learner: Learner, memory: Memory, shares: Floats) -> Arrays:
     rows["mean_distance"], rows["distance_variance"] = np.sqrt(squares), squares / len(mass[0]) / 2
     coverage = np.where(mass > 1e-9, np.minimum(mass / count, 1), 0.0)
     extra = np.zeros((len(shares), 1))
-    return {"rows": rows, "center": center, "variance": variance, "coverage": coverage, "extra": extra}
+    return {
+        "rows": rows,
+        "center": center,
+        "variance": variance,
+        "coverage": coverage,
+        "extra": extra,
+    }
 
 
 def _thinned(memory: Memory, size: int, rng: Generator) -> Memory:
@@ -322,7 +348,10 @@ def start_regimes(learner: Learner, state: State, memory: Memory) -> State:
             variance = np.minimum(variance, spread**2)
         old["center"][first], old["variance"][first] = center, variance
         old["coverage"][first], keep[first] = old["coverage"][rows].max(axis=0), True
-        entries["count"][first], entries["weight"][first] = entries["count"][rows].sum(), weight[rows].sum()
+        entries["count"][first], entries["weight"][first] = (
+            entries["count"][rows].sum(),
+            weight[rows].sum(),
+        )
         entries["stamp"][first] = table.head["clock"][0]
     new = {name: array[keep] for name, array in old.items()}
     regimes = ~new["rows"]["adopted"]

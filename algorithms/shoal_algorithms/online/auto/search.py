@@ -26,6 +26,11 @@ class Mixture(NamedTuple):
     shares: Floats  # (k, n), the responsibilities
     groups: Ints  # (k,), each component's cluster, from 0
 
+    @property
+    def labels(self) -> Ints:
+        """The cluster of each sample that was searched."""
+        return np.asarray(self.groups[self.shares.argmax(axis=0)])
+
     def owners(self, x: Floats) -> Ints:
         """The likeliest component of each sample of x (n, d)."""
         shares = np.empty((len(self.means), len(x)))
@@ -135,7 +140,9 @@ def _fit(
         prior = max(priors, key=lambda each: variational.evidence(parts, each))
         bound, parts = variational.improve(z, shares, prior, 4)
         near = nearest_pairs(parts.mean)
-        gain = variational.merge(shares, parts, prior, parts.count.argsort(), near) if merging else 0
+        gain = (
+            variational.merge(shares, parts, prior, parts.count.argsort(), near) if merging else 0
+        )
         kept = parts.count > 0.5
         if kept.all():
             break

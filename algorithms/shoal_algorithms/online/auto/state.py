@@ -56,7 +56,11 @@ READING = np.dtype(
             "pending",  # whether that is not yet part of a complete row
             "changed",  # the row at which it last changed
             "change",  # by how much
+            "tied",  # whether it has ever been the same twice in a row, as rounded ones are
             "step",  # the least change that soon followed another, which is its rounding
+            "recent",  # its moving average
+            "scatter",  # the sum of its squares about that
+            "successive",  # and about its last value
             "ups",
             "downs",
             "repeats",  # of those, the changes as large as the one before
@@ -112,7 +116,7 @@ def blank_state(settings: LearnerSettings, d: int) -> State:
     # Only a long window can tell how peaked a band is.
     features = 1 + bands * (2 if bands > 5 else 1)
     run = np.zeros(1, RUN)
-    run[["due", "slots", "cluster", "stride"]] = FIRST_FIT, 1, -1, 1
+    run[["due", "age", "slots", "cluster", "stride"]] = FIRST_FIT, FIRST_FIT, 1, -1, 1
     run[["block", "seconds"]] = max(samples // BLOCKS, 1), (seconds or 0) / BLOCKS
     run["settled"] = samples if settings.context else 3
     return State(

@@ -101,8 +101,9 @@ def pool(state: State) -> None:
     features = state.window.shape[1]
     for j in range(len(state.row)):
         reading = state.readings[j]
+        white = reading["jitter"] / 2  # the part of its variance that averages out
         for f in range(features):
-            below = FIRST_GUESS if f else reading["within"]
+            below = FIRST_GUESS if f else max(reading["within"] - white, reading["within"] / 8)
             for span in range(SPANS):
                 count, measured = state.pooled[span, 0, j], state.pooled[span, 1 + f, j]
                 below = (PRIOR / 2 * below + count * measured) / (PRIOR / 2 + count)

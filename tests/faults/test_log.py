@@ -103,7 +103,9 @@ async def test_a_tail_that_an_upgrade_would_learn_differently_changes_no_id(serv
     async with writer(server.url) as upgraded:
         model = (await upgraded.read("s")).model
         assert [(each.id, each.count) for each in model.clusters()] == [(0, 3)]
-        assert await push(upgraded, x=np.full((1, 2), -1000.0)) == 5
+        assert await push(upgraded) == 5
+        assert (await loaded(server)).model.clusters()[0].count == 4
+        await push(upgraded, x=np.full((1, 2), -1000.0))
     assert [each.id for each in (await loaded(server)).model.clusters()] == [0, 1]
 
 

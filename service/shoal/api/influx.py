@@ -1,6 +1,7 @@
 """InfluxDB's write routes, so that Telegraf and InfluxDB's clients need only this server's URL."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
@@ -59,9 +60,9 @@ async def write_points(
     if batches and not any(batch.stream.startswith(grant.prefix) for batch in batches):
         grant.check_stream(batches[0].stream)  # the wrong key, so the agent should keep its data
 
-    async def write(batch: Batch) -> Written:
+    def write(batch: Batch) -> Awaitable[Written]:
         grant.check_stream(batch.stream)
-        return await write_series(streams, *batch)
+        return write_series(streams, *batch)
 
     skipped = [Written(0, count, reason) for count, reason in faults]
     outcomes = await _in_waves(write, batches)
@@ -71,7 +72,7 @@ async def write_points(
         if isinstance(outcome, Written):
             if outcome.refused:
                 skipped.append(outcome._replace(reason=f"{batch.stream}: {outcome.reason}"))
-        elif isinstance(outcome, Exception) and _is_final(error := explained(outcome)):
+        elif _is_final(error := explained(outcome)):
             refused.append((batch, error))
         else:
             raise outcome  # it is sent again, and what was applied then counts once
@@ -83,14 +84,32 @@ async def write_points(
 
 async def _in_waves(
     write: Callable[[Batch], Awaitable[Written]], batches: list[Batch]
-) -> list[Written | BaseException]:
-    waves = []
+) -> list[Written | Exception]:
+    outcomes: list[Written | Exception] = []
+    under_way: deque[Awaitable[Written]] = deque()
+
+    async def collect(leave: int) -> None:
+        while len(under_way) > leave:
+            try:
+                outcomes.append(await under_way.popleft())
+            except Exception as error:
+                outcomes.append(error)
+
     for start in range(0, len(batches), _AT_ONCE):
-        wave = map(write, batches[start : start + _AT_ONCE])
-        waves.append(asyncio.gather(*wave, return_exceptions=True))
-        await (waves[-3] if len(waves) > 2 else asyncio.sleep(0))
-        await asyncio.sleep(0)  # so that each wave is sent before the next is learned
-    return [outcome for wave in waves for outcome in await wave]
+        for batch in batches[start : start + _AT_ONCE]:
+            try:
+                under_way.append(write(batch))
+            except ShoalError as error:
+                under_way.append(_refused(error))
+        for _ in range(2):  # one step to learn the wave, and one to send it
+            await asyncio.sleep(0)
+        await collect(2 * _AT_ONCE)
+    await collect(0)
+    return outcomes
+
+
+async def _refused(error: ShoalError) -> Written:
+    raise error
 
 
 def _is_final(error: ShoalError) -> bool:

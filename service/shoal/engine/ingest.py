@@ -28,6 +28,8 @@ class Push(NamedTuple):
     options: ReadOptions = DEFAULT_OPTIONS
     read: Admitted | None = None
     """The table as the stream reads it now, if that is known."""
+    answered: bool = True
+    """If not, its reply is left empty."""
 
 
 Run = list[tuple[int, Push, Block]]  # pushes with the same features, and their places in a group
@@ -80,8 +82,10 @@ def _learn_run(transaction: Transaction, run: Run, replies: list[bytes | Excepti
     start = 0
     for place, push, block in run:
         stop = start + len(block.values)
-        reply = {"first_seq": first_seq + start, **_columns(answers, start, stop)}
-        replies[place], start = _encode(reply, stream, push, block), stop
+        if push.answered:
+            reply = {"first_seq": first_seq + start, **_columns(answers, start, stop)}
+            replies[place] = _encode(reply, stream, push, block)
+        start = stop
 
 
 async def assign(stream: Stream, push: Push) -> bytes:
@@ -102,13 +106,15 @@ async def assign(stream: Stream, push: Push) -> bytes:
 
 
 def _times(run: Run) -> Floats:
-    sizes = [len(block.values) for _, _, block in run]
-    times = np.array([push.arrival for _, push, _ in run]).repeat(sizes)
-    start = 0
-    for (_, _, block), size in zip(run, sizes, strict=True):
-        if (given := block.times) is not None:
-            np.copyto(times[start : start + size], given, where=~np.isnan(given))
-        start += size
+    """Each sample's own, or else that of its arrival."""
+    times, start = np.empty(sum([len(block.values) for _, _, block in run])), 0
+    for _, push, block in run:
+        own = times[start : (start := start + len(block.values))]
+        if block.times is None:
+            own.fill(push.arrival)
+        else:
+            own[:] = block.times
+            own[own != own] = push.arrival
     return times
 
 

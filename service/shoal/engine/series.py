@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -41,10 +41,13 @@ class _Unusable(Invalid):
     """No point of the series can be read. Raised so that no stream is made for it."""
 
 
-async def write_series(
+def write_series(
     streams: Streams, name: str, table: Table, stamps: Sequence[object]
-) -> Written:
-    """`stamps` are the points' times as they were sent, or None for a point without one."""
+) -> Awaitable[Written]:
+    """Queues the series at once, so that many can be under way without a task for each.
+
+    `stamps` are the points' times as they were sent, or None for a point without one.
+    """
 
     async def apply(transaction: Transaction) -> bytes:
         # Few fields in many points are a large block for a stream of many features.
@@ -61,10 +64,14 @@ async def write_series(
         taken, refused, reasons = zip(*parts, strict=True)
         return orjson.dumps([sum(taken), sum(refused), max(reasons)])
 
+    return _written(streams.append(name, apply, table.nbytes), len(table))
+
+
+async def _written(reply: Awaitable[bytes], count: int) -> Written:
     try:
-        return Written(*orjson.loads(await streams.append(name, apply, table.nbytes)))
+        return Written(*orjson.loads(await reply))
     except _Unusable as error:
-        return Written(0, len(table), error.detail)
+        return Written(0, count, error.detail)
 
 
 async def _write(
@@ -92,9 +99,9 @@ async def _write(
         remembered = [digests[row] for row in new if digests[row]]
         transaction.writes += points.append(remembered, stats.latest_point_ms, stats.samples_seen)
         if len(new) == len(table):
-            push = Push(table, time.time(), read=read)
+            push = Push(table, time.time(), read=read, answered=False)
         else:
-            push = Push(table.take(np.array(new)), time.time())
+            push = Push(table.take(np.array(new)), time.time(), answered=False)
         (outcome,) = await stream.pace.run(len(new), lambda: learn(transaction, [push]))
         if isinstance(outcome, Exception):
             raise outcome

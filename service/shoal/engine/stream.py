@@ -209,15 +209,16 @@ class Transaction:
             seen, stream.tail_entries = stream.stats.samples_seen, 0
             if stream.model:
                 self.writes += monitoring.take_closed(stream.model.monitor, stream.features)
-            checkpoint = Checkpoint(b"%d:%s" % (seen, self.token), stream.model_bytes())
+            checkpoint = Checkpoint(b"%d:%s" % (seen, self.token), stream.model_bytes(), seen)
         stream.stored = Snapshot(self.token, definition, stats, stream.extras.copy(), checkpoint)
         return writes_between(base, stream.stored) + self.writes
 
     def _tail_is_long(self, checkpoint: Checkpoint) -> bool:
         stream, (fewest, most) = self.stream, _TAIL_ENTRIES
-        rows = stream.stats.samples_seen - checkpoint.samples_seen
-        entries = min(max(len(checkpoint.model) // _SHARE_BYTES, fewest), most)
-        return rows >= stream.definition.tail_capacity or stream.tail_entries >= entries
+        if stream.stats.samples_seen - checkpoint.samples_seen >= stream.definition.tail_capacity:
+            return True
+        share = len(checkpoint.model) // _SHARE_BYTES
+        return stream.tail_entries >= fewest and stream.tail_entries >= min(share, most)
 
     def collect_model_events(self) -> None:
         model = self.stream.model

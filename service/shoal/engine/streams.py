@@ -124,7 +124,7 @@ class _Queues:
         queue, backlog = self.of(name), self.storage.backlog
         if (
             len(queue.waiting) >= limits.MAX_WAITING_PER_STREAM
-            or queue.backlog.size >= limits.MAX_WAITING_BYTES_PER_STREAM
+            or queue.unanswered_bytes >= limits.MAX_WAITING_BYTES_PER_STREAM
             or backlog.requests >= limits.MAX_WAITING
             or backlog.size >= limits.MAX_WAITING_BYTES
         ):

@@ -63,6 +63,7 @@ class Attempt(NamedTuple):
     stream: Stream | None
     """As the commit leaves it. None if there is none, or if a refusal may have spoilt it."""
     seconds: float
+    size: int
 
 
 @dataclass(slots=True)
@@ -90,7 +91,7 @@ class WriteQueue:
     def __init__(self, name: str, storage: Storage) -> None:
         self.name = name
         self.waiting: deque[Request] = deque()
-        self.backlog = Backlog()
+        self.unanswered_bytes = 0
         self._storage = storage
         self._idle: Stream | None = None  # as last committed; None while it is being changed
         self._readable: Stream | None = None
@@ -133,7 +134,7 @@ class WriteQueue:
             attempt = attempt or await self._begin()
             if attempt is None:
                 continue
-            if attempt.stream and sum(each.size for each in attempt.group) >= _LEARN_AHEAD_BYTES:
+            if attempt.stream and attempt.size >= _LEARN_AHEAD_BYTES:
                 attempt = await self._commit_and_learn_ahead(attempt, attempt.stream)
             else:
                 self._idle = attempt.stream if await self._commit(attempt) else None
@@ -199,16 +200,16 @@ class WriteQueue:
         except Exception as error:
             self._fail(group, error)
             return None
-        replies = [
-            (request.conditions.key, None if isinstance(outcome, Exception) else outcome or b"")
-            for request, outcome in zip(group, outcomes, strict=True)
-            if request.conditions.key
-        ]
-        age = stream.settings.window_age if stream else None
-        commit = Commit(base, token, writes, replies, age)
-        return Attempt(
-            group, outcomes, commit, stream if token else None, time.monotonic() - started
+        replies, size = [], 0
+        for request, outcome in zip(group, outcomes, strict=True):
+            size += request.size
+            if key := request.conditions.key:
+                replies.append((key, None if isinstance(outcome, Exception) else outcome or b""))
+        commit = Commit(
+            base, token, writes, replies, stream.settings.window_age if stream else None
         )
+        seconds = time.monotonic() - started
+        return Attempt(group, outcomes, commit, stream if token else None, seconds, size)
 
     async def _commit_and_learn_ahead(self, attempt: Attempt, stream: Stream) -> Attempt | None:
         """Learn the next pushes while this commit is written. They are dropped if it fails."""
@@ -233,7 +234,7 @@ class WriteQueue:
 
     async def _commit(self, attempt: Attempt) -> bool:
         """Whether it was committed. Each request is then answered, or else waits again."""
-        group, outcomes, commit, stream, seconds = attempt
+        group, outcomes, commit, stream, seconds, _ = attempt
         storage, creating = self._storage, commit.token and not commit.base.token
         in_turn = self._contended and time.monotonic() < self._turn_ends and len(group) < _CROWD
         keep_lock = _LINGER_SECONDS + 2 * seconds if in_turn else 0
@@ -283,9 +284,9 @@ class WriteQueue:
         settle(request.answer, answer)
 
     def _count(self, requests: int, size: int) -> None:
-        for backlog in self.backlog, self._storage.backlog:
-            backlog.requests += requests
-            backlog.size += size
+        self.unanswered_bytes += size
+        self._storage.backlog.requests += requests
+        self._storage.backlog.size += size
 
 
 async def _run(transaction: Transaction, group: list[Request]) -> list[Any]:

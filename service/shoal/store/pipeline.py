@@ -10,6 +10,7 @@ import hiredis
 from shoal.store.commands import Command
 
 _BATCH_BYTES = 4 * 2**20
+_FEWEST_TO_SPLIT = 24
 
 
 class Pipeline:
@@ -35,14 +36,18 @@ class Pipeline:
 
     async def _send_all(self) -> None:
         try:
+            # Clients that are answered together come back together, and this process would idle
+            # while Redis writes for them all. In two halves, one is written and one worked on.
+            if len(self._waiting) >= _FEWEST_TO_SPLIT:
+                await self._send_batch(len(self._waiting) // 2)
             while self._waiting:
-                await self._send_batch()
+                await self._send_batch(len(self._waiting))
         finally:
             self._sending = None
 
-    async def _send_batch(self) -> None:
+    async def _send_batch(self, most: int) -> None:
         commands, futures, size = [], [], 0
-        while self._waiting and size < _BATCH_BYTES:
+        while len(commands) < most and size < _BATCH_BYTES:
             command, future = self._waiting.popleft()
             commands.append(command)
             futures.append(future)

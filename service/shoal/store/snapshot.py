@@ -32,10 +32,7 @@ class Checkpoint(NamedTuple):
     id: bytes = b""
     """The count of samples that it has learned, ":" and its commit's token. Format 1 had none."""
     model: bytes = b""
-
-    @property
-    def samples_seen(self) -> int:
-        return int(self.id.partition(b":")[0])
+    samples_seen: int = 0
 
 
 class Snapshot(NamedTuple):
@@ -56,7 +53,8 @@ def read_head(stream: str, head: Mapping[bytes, bytes], model: bytes = b"") -> S
     if b"anchors" in head:  # format 1
         extras["anchors"] = head[b"anchors"]
     stats = head.get(b"stats") or head[b"vitals"]
-    checkpoint = Checkpoint(head.get(b"checkpoint", b""), model)
+    checkpoint_id = head.get(b"checkpoint", b"")
+    checkpoint = Checkpoint(checkpoint_id, model, int(checkpoint_id.partition(b":")[0] or 0))
     return Snapshot(head[b"token"], head[b"definition"], stats, extras, checkpoint)
 
 

@@ -21,7 +21,9 @@ class AnsweredRows:
     def __init__(self, path: Path, source: BinaryIO, features: set[str], is_split: bool) -> None:
         if path.exists() and os.path.samestat(path.stat(), os.fstat(source.fileno())):
             raise Invalid("--out names the file that is being read.", "Name another.")
-        self._file = sys.stdout.buffer if str(path) == "-" else path.open("wb")
+        self._path = path
+        self._is_output = str(path) == "-"
+        self._file = sys.stdout.buffer if self._is_output else path.open("ab")
         is_parquet = path.suffix.lower() == ".parquet"
         self._table = writing.TableWriter(self._file, "parquet" if is_parquet else "csv")
         self._features, self._is_split = features, is_split
@@ -34,7 +36,7 @@ class AnsweredRows:
 
     def __exit__(self, *_: object) -> None:
         self._table.close()
-        if self._file is not sys.stdout.buffer:
+        if not self._is_output:
             self._file.close()
 
     def write(self, stream: str, part: Part, answers: Answers) -> None:
@@ -47,6 +49,8 @@ class AnsweredRows:
             folded = {name.casefold(): column for name, column in readings.items()}
             readings = {name: readings.get(name, folded.get(name.casefold())) for name in cells}
         if not self._is_reading:
+            if not self._is_output and self._path.is_file():
+                self._file.truncate(self._file.seek(0))  # only now, in case no row is sent
             features = {name.casefold() for name in (*self._features, *block.names)}
             unused = self._is_split or table.times is not None  # fields that no row here has
             names = [n for n in self.fields if n in cells or not unused or n.casefold() in features]

@@ -107,6 +107,7 @@ def test_a_file_that_is_pushed_again_counts_once_even_when_it_has_grown(
     assert [seen_after(), seen_after()] == [(40, False), (40, True)]
     Path("log.csv").write_text(LOG + "40;17.05.2024;11:00:00;20,5;x\n")
     assert seen_after("--out", "out.csv") == (41, True)
+    assert seen_after("--out", "out.csv") == (41, True)
     assert pd.read_csv("out.csv")[["Time", "seq"]].to_numpy().tolist() == [["11:00:00", 40]]
     assert seen_after("--again") == (82, False)
 

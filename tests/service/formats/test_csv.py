@@ -129,6 +129,13 @@ def test_a_counter_is_known_by_its_name_and_can_be_kept():
     assert read(text, keep=["Entry_ID"]).names == ("entry_id", "a")
 
 
+def test_a_zone_in_the_header_that_has_lost_its_sign_is_refused():
+    text = "Date Time GMT 04 00,a\n2024-05-17 09:30:05,1\n"
+    with pytest.raises(Invalid, match="lost its sign"):
+        read(text)
+    assert read(text, timezone="America/New_York").times.tolist() == TIMES[:1]
+
+
 def test_a_comma_for_both_thousands_and_decimals_is_refused():
     with pytest.raises(Invalid, match="decimals or thousands"):
         read("temp;flow\n21,5;980\n21,6;1,015\n")

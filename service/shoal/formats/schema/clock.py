@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from shoal.errors import Invalid
 from shoal.formats.schema import times
 from shoal.formats.schema.fields import Schema
 from shoal.formats.schema.times import CLOCK, COMPACT, CTIME, ISO, MOMENT, TimeReader
@@ -34,7 +35,8 @@ _TIME_NAME = re.compile(
 )
 _OTHER_EVENT = re.compile(r"\b(?:start|stop|end|boot|startup|expires?|next|\d+)\b")
 _UNIT_SECONDS = dict(ms=1e-3, millis=1e-3, us=1e-6, µs=1e-6, ns=1e-9, min=60, h=3600)  # noqa: C408
-_OFFSET = re.compile(r"(?:GMT|UTC) ?([+-])(1[0-4]|0?\d):?([0-5]\d)?\b")
+_OFFSET = re.compile(r"(?:GMT|UTC)[ _]?([+-])(1[0-4]|0?\d)[:_]?([0-5]\d)?(?!\d)", re.IGNORECASE)
+_UNSIGNED_OFFSET = re.compile(r"(?:gmt|utc) ?(?:0?[1-9]|1[0-4])(?: ?[0-5]\d)?\b")
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _PART_OF = {name: part for part in _PARTS for name in (part, part + "s")}
 _PART_OF |= {"yr": "year", "mon": "month", "hr": "hour", "min": "minute", "sec": "second"}
@@ -120,6 +122,9 @@ class Clock:
         self._spares = [n for n in ranked[1:] if is_certain(n) and forms[n] != "clock"]
         self.fields = {self.main, self._time_of_day, *self._parts.values(), *self._spares}
         stated = _OFFSET.search(f"{self.main} {self._time_of_day}")
+        if not (zone or stated) and _UNSIGNED_OFFSET.search(words_of(self.main)):
+            detail = f"The zone in {self.main!r} has lost its sign."
+            raise Invalid(detail, "Set the option `timezone`.", field=self.main)
         self._zone = ZoneInfo(zone) if zone else times.offset(*stated.groups()) if stated else UTC
         self._certain = is_certain(self.main, time_field)
 

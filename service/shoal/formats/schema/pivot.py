@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from shoal.formats.schema.clock import words_of
 from shoal.formats.schema.fields import Schema
 from shoal.formats.schema.numbers import marks_of
 from shoal.formats.table import Table, check_shape, distinct, listed, take
+from shoal.limits import MAX_NAME_LENGTH
 from shoal_algorithms.arrays import Floats
 
 # The likeliest first.
@@ -63,7 +65,7 @@ def pivoted(
 ) -> Iterator[Table]:
     """In time order, `size` values at a time. Rows of one time and device make one sample."""
     columns = table.columns()
-    labels = ["" if cell is None else str(cell).strip() for cell in distinct(columns[name])]
+    labels = list(map(_label, distinct(columns[name])))
     names = list(dict.fromkeys(filter(None, labels)))
     check_shape(1, len(names))
     column_of = {label: at for at, label in enumerate(names)}
@@ -71,14 +73,16 @@ def pivoted(
     times = np.full(len(table), np.nan) if times is None else times
     devices = np.zeros(len(table), np.intp)
     for other in filter(roles.names_devices, kept):
-        own = _codes(columns[other])
+        spelt = [_label(cell).casefold()[:MAX_NAME_LENGTH] for cell in distinct(columns[other])]
+        own = np.unique(spelt, return_inverse=True)[1][_codes(columns[other])]
         if len(np.unique(own * (len(names) + 1) + codes)) > len(names):  # not just the name again
             devices = np.unique(devices * len(table) + own, return_inverse=True)[1]
 
     # A name that comes again at one time starts another sample, and so does a row without a time.
     rows = np.lexsort((codes, devices, times))
     rows = rows[codes[rows] >= 0]
-    check_shape(min(len(rows), 1), 0)
+    if not len(rows):
+        raise Invalid("No row has a name.", "Set the option `name_field`.", field=name)
     places = np.arange(len(rows))
     repeat = np.zeros(len(table), np.intp)
     repeat[rows] = places - np.maximum.accumulate(places * _starts(rows, codes, devices, times))
@@ -108,6 +112,10 @@ def pivoted(
             wide, len(heads), typed=table.typed, times=times[heads], skipped=skipped, series=series
         )
         skipped = {}
+
+
+def _label(cell: object) -> str:
+    return "" if cell is None else normalize("NFKC", str(cell)).strip()
 
 
 def _codes(cells: Any) -> NDArray[np.intp]:

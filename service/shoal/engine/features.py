@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import orjson
 
-from shoal.block import Block, FileMark
+from shoal.block import Block, FileMark, Tags
 from shoal.engine.stream import Stream
 from shoal.errors import Conflict, Invalid
 from shoal.formats import DEFAULT_OPTIONS, ReadOptions
@@ -104,6 +105,15 @@ def set_schema(stream: Stream, schema: Schema) -> None:
         settings = stream.settings.model_copy(update=dict(model.settings))  # some go by feature
         stream.definition = stream.definition.replace(settings=settings)
     stream.definition = stream.definition.with_schema(schema).replace(layouts=layouts)
+
+
+def make_room_for_tags(stream: Stream, tags: list[Tags]) -> None:
+    """Tags count towards `window_bytes` by their mean size over about one window."""
+    held = min(stream.stats.samples_seen, stream.definition.window_capacity)
+    total = held * float(stream.extras.get("tag_bytes", 0)) + len(orjson.dumps(tags))
+    stream.extras["tag_bytes"] = b"%.6g" % (mean := total / (held + len(tags)))
+    if not mean <= stream.definition.tag_bytes <= 2 * mean + 8:  # seldom, as it is a checkpoint
+        stream.definition = stream.definition.replace(tag_bytes=int(1.25 * mean) + 1)
 
 
 def file_marks(stream: Stream) -> list[FileMark]:

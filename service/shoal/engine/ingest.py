@@ -78,6 +78,7 @@ def _learn_run(transaction: Transaction, run: Run, replies: list[bytes | Excepti
     tags = None
     if stream.schema.tags:
         tags = [row for block in blocks for row in block.tags or [None] * len(block.values)]
+        features.make_room_for_tags(stream, tags)
     _store(transaction, x, times, tags, answers, run[-1][1].arrival)
     start = 0
     for place, push, block in run:

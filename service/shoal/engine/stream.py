@@ -49,6 +49,8 @@ class Definition(BaseModel):
     """None for a stream that was last changed before there were schemas."""
     layouts: window.Layouts = ()
     """The features that it had earlier, one entry for each change."""
+    tag_bytes: int = 0
+    """The room that the window allows for a sample's tags."""
 
     @cached_property
     def input_schema(self) -> Schema:
@@ -75,15 +77,15 @@ class Definition(BaseModel):
 
     @cached_property
     def window_capacity(self) -> int:
-        row_bytes = window.row_type(len(self.features)).itemsize
-        return min(self.settings.window_size, self.settings.window_bytes // row_bytes)
+        row_bytes = window.row_type(len(self.features)).itemsize + self.tag_bytes
+        return min(self.settings.window_size, max(1, self.settings.window_bytes // row_bytes))
 
     @cached_property
     def tail_capacity(self) -> int:
         """The rows at which a checkpoint is due. The window must not drop one before that."""
         if self.settings.window_age:  # Redis drops these by itself
             return 1
-        row_bytes = window.row_type(len(self.features)).itemsize
+        row_bytes = window.row_type(len(self.features)).itemsize + self.tag_bytes
         return min(self.window_capacity, _TAIL_ROWS, _TAIL_BYTES // row_bytes)
 
 

@@ -8,9 +8,9 @@ from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto.components import choose as choose_component
 from shoal_algorithms.online.auto.components import track
 from shoal_algorithms.online.auto.constants import JUMP, SHORT_STAY, STRAY, TRACKING, UNUSUAL
-from shoal_algorithms.online.auto.readings import assemble, closest
+from shoal_algorithms.online.auto.readings import assemble, closest, measure
 from shoal_algorithms.online.auto.regimes import NEW, choose, enter, merge_alike, move, observe
-from shoal_algorithms.online.auto.state import State, row_of, slot_of
+from shoal_algorithms.online.auto.state import BLOCKS, State, row_of, slot_of
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.following import answer, backdate, redirect
 from shoal_algorithms.online.lifecycle import create_cluster, drop_row, may_drop
@@ -28,6 +28,7 @@ from shoal_algorithms.online.search import ADOPTED, nearest_among
 from shoal_algorithms.online.table import NOBODY, Table
 
 LEARN, RUN, ALONE = range(3)
+FOLLOW = 200.0
 FADED = 0.01  # the weight at which a half-life retires a cluster
 
 
@@ -55,6 +56,8 @@ def arrive(
         complete = assemble(state, x[i], table.head[0]["seen"] + (0 if learning else 1 + i))
         for j in range(x.shape[1] if task == ALONE else 0):
             state.row[j], state.readings[j]["doubt"] = x[i, j], 1.0
+        # A stuck sensor says nothing of how the readings vary.
+        complete &= run["repeats"] < (BLOCKS if run["mixed"] else BLOCKS**2 * run["block"])
         row, far = _tile(table, state)
         pupil, lag, timed = row, 0, row < 0 and not run["mixed"] and task != ALONE
         if len(taught):
@@ -69,7 +72,7 @@ def arrive(
             row = nearest_among(table, state.row, NOBODY, ADOPTED)[0]
         distance = distance_to(table, state.row, row) if row >= 0 else math.inf
         novel, born = far > UNUSUAL, -1
-        if learning and far > JUMP and (complete or row < 0):
+        if learning and far > JUMP and (complete or row < 0 or run["repeats"] > 0):
             born = _create(table, state, state.row)
             row = pupil = born if born >= 0 else row
         row = max(row, 0)  # there is none if all are tiles, and at the cap
@@ -84,6 +87,8 @@ def arrive(
                 row, lag = better, move(table, state, better, span, learning)
             pupil = row
         if not learning:
+            if len(taught) and complete:
+                measure(table, state, row)
             run["rows"] += complete
             out.cluster[i], out.novel[i] = row, novel
             out.distance[i] = distance if distance < math.inf else math.nan
@@ -145,9 +150,15 @@ def _learn(
 ) -> None:
     """Learn a complete row, which was answered by `row`."""
     run, entry, gated = state.run[0], table.rows[row], table.rules[0]["gated"]
+    if moves and far <= JUMP and not run["away"]:
+        measure(table, state, row)
     if moves and not gated and far <= JUMP and not entry["tile"]:
         weight = weight_now(table, row)
         pull(table, row, state.row, 1 / (min(weight, 4 * TRACKING) if entry["adopted"] else weight))
+        for j in range(0 if run["mixed"] else len(state.row)):  # and a wandering level with it
+            gap = state.row[j] - table.center[row, j]
+            if not math.isnan(gap):
+                table.center[row, j] += gap * state.readings[j]["wander"] / FOLLOW
     if moves:
         note_distance(table, row, distance)
     if slot_of(table, row) and not gated:

@@ -35,7 +35,8 @@ def assemble(state: State, x: Floats, seq: int) -> bool:
         live += here or seq - reading["seen"] < 4 * len(x) + CONTEXT
         waiting += here or reading["pending"] > 0
         again |= here and reading["pending"] > 0
-    whole = 2 * given > live
+    run, whole = state.run[0], 2 * given > live
+    run["repeats"] += 1
     complete = whole or again or waiting >= live
     for j in range(len(x)):
         reading, here = state.readings[j], not math.isnan(x[j])
@@ -54,6 +55,7 @@ def _note(state: State, j: int, value: float) -> None:
     change = value - reading["last"] if reading["seen"] else 0.0
     if change:
         size, moves = abs(change), reading["ups"] + reading["downs"]
+        state.run[0]["repeats"] = 0
         # A first change is taken for rounding if it is small beside the reading itself.
         soon = rows - reading["changed"] <= CONTEXT if moves else 4 * size < abs(value)
         if soon and reading["tied"] and (size < reading["step"] or not reading["step"]):
@@ -94,13 +96,33 @@ def variance(table: Table, state: State, row: int, j: int) -> float:
     spread = spread * (1 + 2 / n) + ROUNDING * reading["step"] ** 2 + least_variance(state, j)
     if slot_of(table, row) == state.run[0]["current"]:
         spread += reading["leap"] / (10 * n) ** 2
-    return float(spread * reading["doubt"])
+    # Like Student's t, for the stream's first few samples.
+    return float(spread * reading["doubt"] * (1 + 100 / (reading["count"] + 1) ** 2))
 
 
 @inline
 def is_known(table: Table, state: State, row: int, j: int) -> bool:
-    present = not math.isnan(state.row[j]) and table.coverage[row, j] > 0
-    return bool(present and not state.readings[j]["counter"])
+    reading, present = state.readings[j], not math.isnan(state.row[j])
+    measured = table.coverage[row, j] > 0 and reading["count"] >= 2
+    return bool(present and measured and not reading["counter"])
+
+
+@helper
+def measure(table: Table, state: State, row: int) -> None:
+    """Learn how the readings vary from `state.row`, which is of that prototype and no jump."""
+    for j in range(len(state.row)):
+        value, reading = state.row[j], state.readings[j]
+        if math.isnan(value) or not table.coverage[row, j]:
+            continue
+        reading["count"] += 1
+        share, n = 1 / reading["count"], table.rows[row]["count"] * table.coverage[row, j]
+        whole, gap = value - reading["mean"], value - table.center[row, j]
+        reading["mean"] += share * whole
+        reading["variance"] = (1 - share) * (reading["variance"] + share * whole * whole)
+        reading["within"] += share * (gap * gap * n / (n + 1) - reading["within"])
+        change = reading["change"] if reading["changed"] == state.run[0]["rows"] else 0.0
+        change = min(change * change, 4 * (gap * gap + reading["within"]))  # not the way back
+        reading["jitter"] += share * (change - reading["jitter"])
 
 
 @helper

@@ -36,7 +36,7 @@ def choose(table: Table, state: State) -> tuple[int, float]:
         return closest(table, state)
     if run["rows"] < run["settled"]:
         return row, 0.0
-    far = excess(table, state, row) / (1 + BLOCKS / run["rows"])
+    far = excess(table, state, row)
     away = run["current"] != run["home"]
     if far > UNUSUAL or away:
         other, nearer = closest(table, state)
@@ -57,12 +57,14 @@ def enter(table: Table, state: State, row: int, learning: bool) -> None:
                 gap = state.row[j] - table.center[home, j]
                 reading["leap"] = gap * gap if is_known(table, state, home, j) else 0.0
                 continue
-            # What comes straight back is part of the regime, so that it stops if it keeps on.
+            # What keeps coming straight back is the regime's own noise.
             run["current"] = 0
-            usual = variance(table, state, home, j) / reading["doubt"]
-            seen = min(reading["leap"], JUMP**2 * usual) * run["away"]
-            table.variance[home, j] += learning * seen / (weight_now(table, home) + 1)
-            reading["leap"] = 0.0
+            square = min(
+                reading["leap"], JUMP**2 * variance(table, state, home, j) / reading["doubt"]
+            )
+            square *= learning * run["away"] / (run["rows"] - run["returned"] + 1)
+            table.variance[home, j], reading["leap"] = max(table.variance[home, j], square), 0.0
+        run["returned"] = run["rows"] if row == home else run["returned"]
     run["current"] = slot
     run["away"] = 0 if row == home else run["away"] + 1
     if run["away"] > run["block"] or home < 0:
@@ -76,23 +78,12 @@ def observe(table: Table, state: State, time: float, learning: bool) -> tuple[in
     run = state.run[0]
     home = row_of(table, run["home"])
     for j in range(len(state.row)):
-        value, reading = state.row[j], state.readings[j]
+        value = state.row[j]
         if math.isnan(value):
             continue
-        gap = value - table.center[home, j] if table.coverage[home, j] else 0.0
-        if run["away"]:  # a spike counts for no more than a jump
+        if run["away"] and is_known(table, state, home, j):  # a spike counts as the least jump
             most = JUMP * math.sqrt(variance(table, state, home, j))
-            value = table.center[home, j] + min(max(gap, -most), most)
-        elif learning:
-            reading["count"] += 1
-            share, n = 1 / reading["count"], table.rows[home]["count"]
-            whole = value - reading["mean"]
-            reading["mean"] += share * whole
-            reading["variance"] = (1 - share) * (reading["variance"] + share * whole * whole)
-            reading["within"] += share * (gap * gap * n / (n + 1) - reading["within"])
-            if run["filled"] and reading["changed"] == run["rows"]:
-                reading["jitter"] += share * reading["change"] ** 2
-            reading["jitter"] *= 1 - share
+            value = min(max(value, table.center[home, j] - most), table.center[home, j] + most)
         add(state, j, value)
     if not run["filled"]:
         run["opened"] = time

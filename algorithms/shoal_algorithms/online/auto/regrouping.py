@@ -208,8 +208,12 @@ def _completed(learner: Learner, state: State, memory: Memory, rng: Generator) -
     """The samples with gaps drawn from their prototypes, rounding undone, and no counters."""
     table, x, readings = learner.table, memory.x.copy(), state.readings
     i, j = np.nonzero(np.isnan(x))
-    deviation = np.sqrt(table.variance[memory.rows[i], j])
-    x[i, j] = table.center[memory.rows[i], j] + deviation * rng.normal(size=len(i))
+    if len(i):
+        rows, (mean, spread) = memory.rows[i], robust_moments(x)
+        known = table.coverage[rows, j] * table.rows["count"][rows] >= ESTABLISHED
+        deviation = np.where(known, np.sqrt(table.variance[rows, j]), spread[j])
+        x[i, j] = np.where(known, table.center[rows, j], mean[j])
+        x[i, j] += deviation * rng.normal(size=len(i))
     rounded = np.flatnonzero(readings["step"] ** 2 > 1e-4 * readings["within"])
     x[:, rounded] += (rng.random((len(x), len(rounded))) - 0.5) * readings["step"][rounded]
     x[:, (readings["counter"] > 0) | (np.bincount(j, minlength=x.shape[1]) == len(x))] = 0

@@ -97,7 +97,8 @@ def _space(x: Floats, scale: Floats | None, rng: Generator) -> tuple[Floats, Flo
     """The origin, the basis, and the covariance in it of all but the spikes of x."""
     n, d = x.shape
     trim = min(1 + n // 100, (n - 1) // 2)
-    low, high = np.sort(x.T)[:, [trim, -1 - trim]].T
+    least, low, high, most = np.sort(x.T)[:, [0, trim, -1 - trim, -1]].T
+    low, high = np.where(low < high, (low, high), (least, most))  # it seldom changes
     tame = np.clip(x, low - (high - low) / 4, high + (high - low) / 4)
     origin = low + (tame - low).mean(axis=0)
     tame -= origin

@@ -25,6 +25,7 @@ RUN = np.dtype(
         ("due", "i8"),  # the count of rows at which the mixture is next fitted
         ("stored", "i8"),  # samples written to the memory, which is a ring
         ("slots", "i8"),  # in use, with slot 0
+        ("repeats", "i8"),  # samples in a row in which no reading has changed
         ("cluster", "i8"),  # of the latest row
         ("switching", "f8"),  # the recent share of rows that changed cluster
         ("mixed", "i8"),  # whether the mixture answers
@@ -37,6 +38,7 @@ RUN = np.dtype(
         ("current", "i8"),  # the slot that answers
         ("home", "i8"),  # the slot that the windows are of, which an excursion does not change
         ("away", "i8"),  # rows in the present excursion
+        ("returned", "i8"),  # the row at which the last one ended
         ("block", "i8"),  # rows in a block of the shortest span
         ("seconds", "f8"),  # its length in time, or 0
         ("filled", "i8"),  # rows in the open block
@@ -65,12 +67,13 @@ READING = np.dtype(
             "downs",
             "repeats",  # of those, the changes as large as the one before
             "counter",  # whether it is a counter or a clock
-            "count",  # rows within regimes, for the next four
+            "count",  # rows that were no jump, for the next four
             "mean",
             "variance",  # over the whole stream
-            "within",  # the variance about each regime's own level
+            "within",  # the variance about each prototype's own centre
             "jitter",  # the mean square of its changes from one row to the next
             "wander",  # from 0 for noise or an oscillation, to 1 if it never comes back
+            "faint",  # the log of the least activity that counts
             "leap",  # the square of how far it moved when the current regime was entered
             "doubt",  # what its variance is multiplied by for the present row
         )
@@ -118,7 +121,7 @@ def blank_state(settings: LearnerSettings, d: int) -> State:
     run = np.zeros(1, RUN)
     run[["due", "age", "slots", "cluster", "stride"]] = FIRST_FIT, FIRST_FIT, 1, -1, 1
     run[["block", "seconds"]] = max(samples // BLOCKS, 1), (seconds or 0) / BLOCKS
-    run["settled"] = samples if settings.context else 3
+    run["settled"] = samples if settings.context else 0
     return State(
         run=run,
         readings=np.zeros(d, READING),

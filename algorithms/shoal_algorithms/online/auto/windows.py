@@ -81,6 +81,7 @@ def close_block(state: State, span: int) -> bool:
                 count = total
         rounding = ROUNDING * reading["step"] ** 2
         faint = FAINT * math.sqrt(reading["variance"]) + math.sqrt(rounding) + TINY
+        reading["faint"] = math.log(faint)
         state.window[1, 0, j] = least_variance(state, j) + rounding / 4
         for f in range(1, len(means)):
             if f <= bands:
@@ -113,6 +114,13 @@ def pool(state: State) -> None:
 
 
 @inline
+def _usual(state: State, profile: Floats, f: int, j: int) -> float:
+    """A regime's mean of a feature. Activity that was learned may since have become faint."""
+    least = state.readings[j]["faint"] if 0 < f <= len(state.filters) else -math.inf
+    return float(max(profile[1 + f, j], least))
+
+
+@inline
 def _widened(state: State, f: int, j: int, variance: float, noise: float) -> float:
     """With the least variance that matters. `noise` is the variance of single readings."""
     least = state.window[1, f, j] + (0.0 if f else LEAST_LEVEL**2 * noise)
@@ -131,7 +139,7 @@ def window_excess(state: State, slot: int, span: int, noise: Floats) -> float:
             for f in range(features):
                 at = 1 + features + f
                 own = (PRIOR * pooled[at, j] + n * profile[at, j]) / (PRIOR + n) * (1 + 2 / n)
-                gap = state.window[0, f, j] - profile[1 + f, j]
+                gap = state.window[0, f, j] - _usual(state, profile, f, j)
                 total += surplus(gap * gap, _widened(state, f, j, own, noise[j]))
     return math.sqrt(max(total, 0.0) / math.sqrt(used)) if used else math.nan
 
@@ -166,7 +174,8 @@ def are_alike(state: State, a: int, b: int, noise: Floats) -> bool:
             if n and m and not state.readings[j]["counter"]:
                 shared = True
                 for f in range(features):
-                    gap, at = first[1 + f, j] - second[1 + f, j], 1 + features + f
+                    gap = _usual(state, first, f, j) - _usual(state, second, f, j)
+                    at = 1 + features + f
                     both = 2 * PRIOR * state.pooled[span, at, j] + n * first[at, j]
                     both = (both + m * second[at, j]) / (2 * PRIOR + n + m)
                     total += surplus(gap * gap, ALIKE**2 * _widened(state, f, j, both, noise[j]))

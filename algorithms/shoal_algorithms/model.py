@@ -414,8 +414,11 @@ class Model:
         copy.monitor.take_baseline_of(self.monitor)
         return copy
 
-    def to_bytes(self) -> bytes:
-        """The whole state, in the versioned format of `snapshot`."""
+    def to_bytes(self, whole: bool = False) -> bytes:
+        """The state, in the versioned format of `snapshot`.
+
+        If stays average under 10 samples, only the newest episodes are saved, unless `whole`.
+        """
         (endings, registry), (critiques, critic) = self.registry.save(), self.critic.save()
         description = {
             "n_features": self.learner.n_features,
@@ -425,7 +428,7 @@ class Model:
             "features": self.feature_names,
         }
         groups = [saved_arrays(self.learner.table), self.learner.arrays, *critiques, endings]
-        groups.append({"monitor": np.frombuffer(self.monitor.to_bytes(), np.uint8)})
+        groups.append({"monitor": np.frombuffer(self.monitor.to_bytes(whole), np.uint8)})
         return snapshot.pack(groups, description)
 
     def __reduce__(self) -> tuple[Any, ...]:

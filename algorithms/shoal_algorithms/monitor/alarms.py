@@ -12,12 +12,14 @@ from shoal_algorithms.monitor.baseline import Baseline, Summary, pick
 from shoal_algorithms.monitor.chart import (
     ALONE,
     COUNT,
+    CREEP,
     GIVEN_OTHERS,
     LAST,
     MEAN,
     MOMENT_ROWS,
     RESIDUALS,
     RUN,
+    SMOOTHED,
     VARIANCE,
 )
 from shoal_algorithms.monitor.stays import NO_TIME
@@ -25,8 +27,6 @@ from shoal_algorithms.monitor.stays import NO_TIME
 Kind = Literal["abnormal", "stuck", "silent"]
 
 MAX_READINGS = 5
-
-_CREEP_DEVIATIONS = 5  # the most that is forgiven, if that is less than a limit
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Chart:
         self._limits = (
             baseline.center,
             1 / baseline.limit,
-            np.minimum(_CREEP_DEVIATIONS * baseline.spread / baseline.limit[:, ALONE], 1),
+            baseline.wander / baseline.limit,
             baseline.weights,
             baseline.frozen_after,
             baseline.rest,
@@ -115,7 +115,10 @@ class Chart:
         samples = _summary(moments[moments[:, COUNT].max(axis=1).argmax()])
         regime = baseline.nearest(samples.mean)
         spread, limit = baseline.spread[regime], baseline.limit[regime]
-        offsets = baseline.distances(samples.mean)[regime]
+        offsets, wander = baseline.distances(samples.mean)[regime], baseline.wander[regime]
+        creep = self.memory[CREEP:SMOOTHED] * np.nan_to_num(limit, posinf=0)
+        # Offsets count from as far as the reading had crept, so that creep explains no alarm.
+        offsets -= np.clip(offsets, np.clip(creep, -wander, 0), np.clip(creep, 0, wander))
         # A reading that swings both ways has a normal mean, so its typical swing stands for it.
         swings = np.copysign(np.hypot(offsets, baseline.swings(regime, samples)), offsets)
         distances = np.where((np.abs(offsets) <= limit) & (np.abs(swings) > limit), swings, offsets)

@@ -4,8 +4,10 @@ Each reading has two charts. One follows its distance from the regime's centre (
 other follows its distance from what the other readings predict (regression adjustment, Hawkins,
 1991), and so catches readings that are each normal but never occur together.
 
-A limit is 5 deviations of the smoothed distance, and up to 12 more as the reading's variance
-becomes wholly slow: a short baseline has seen little of where such a reading may wander.
+A baseline has seen little of where a reading may go that moves slowly for its length. Slow movement
+is measured by the means of its eighths (batch means). A limit is 5 deviations of the smoothed
+distance less its creep, and up to 36 more as the variance becomes wholly slow. Creep is forgiven
+up to 12 deviations of those means, which for a steady reading shrink as the baseline grows.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +19,7 @@ from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.monitor.chart import (
     ALONE,
+    CREEP_SMOOTHING,
     GIVEN_OTHERS,
     MISFIT_SCALE,
     RANGE_LIMIT,
@@ -25,12 +28,13 @@ from shoal_algorithms.monitor.chart import (
     smooth,
 )
 from shoal_algorithms.monitor.regimes import MAX_REGIMES, MIN_SAMPLES, find_regimes, resolution
+from shoal_algorithms.monitor.stays import SILENT_GAPS, SILENT_SECONDS
 
 MAX_WITH_ACCEPTED = 4 * MAX_REGIMES
 MAX_REGRESSED_FEATURES = 64  # regression costs their square for each sample
 UNKNOWN_PACE_SECONDS = 3600.0  # of silence before an alarm, when the pace of samples is not known
 
-_DEVIATIONS, _WANDER_DEVIATIONS = 5.0, 12.0
+_DEVIATIONS, _SLOW_DEVIATIONS, _WANDER_DEVIATIONS = 5.0, 36.0, 12.0
 _BLOCKS = 8  # slow means that it shows in the means of this many parts of the baseline
 _HEADROOM = 1.1  # over the baseline's own extreme, and over one step of a sensor that rounds
 _CONSTANT = 0.01  # how far a constant reading may move, as a share of its size
@@ -39,7 +43,6 @@ _BRIEF = 400  # samples in a regime whose limits are at least half the usual one
 _TINY = 1e-60  # the least limit, so that a distance in limits can be squared
 _RIDGE = 1e-3
 _FROZEN_RUNS, _FROZEN_SAMPLES = 10, 20
-_SILENT_GAPS, _SILENT_SECONDS = 10.0, 10.0
 _FEWEST_GAPS = 4
 
 
@@ -59,6 +62,7 @@ class Baseline:
     center: Floats  # (k, d)
     spread: Floats  # (k, d), the deviation of single readings
     limit: Floats  # (k, 2, d), for the charts ALONE and GIVEN_OTHERS
+    wander: Floats  # (k, 2, d), the most creep that is forgiven
     weights: Floats  # (k, d, d) from distances to regression residuals; (k, 0, d) if none is used
     frozen_after: Floats  # (k, d), equal readings in a row
     rest: Floats  # (d,), a value at the end of its range at which a reading may stay, or NaN
@@ -109,6 +113,7 @@ class Baseline:
             "center": np.where(np.isnan(mean), self.center[like], mean),
             "spread": np.sqrt(variance),
             "limit": limit,
+            "wander": self.wander[like],
             "weights": self.weights[like],
             "frozen_after": np.where(variance > 0, self.frozen_after[like], np.inf),
         }
@@ -133,8 +138,10 @@ class Baseline:
             limit[:, GIVEN_OTHERS] = np.inf
         center, spread = pick(self.center, columns, 0), pick(self.spread, columns, 0)
         frozen_after = pick(self.frozen_after, columns, np.inf)
-        rest = pick(self.rest, columns, np.nan)
-        return Baseline(center, spread, limit, weights, frozen_after, rest, self.silent_after)
+        wander, rest = pick(self.wander, columns, 0), pick(self.rest, columns, np.nan)
+        return Baseline(
+            center, spread, limit, wander, weights, frozen_after, rest, self.silent_after
+        )
 
 
 def pick(array: Floats, columns: Ints, fill: float) -> Floats:
@@ -162,7 +169,7 @@ def fit_baseline(x: Floats, gaps: Floats, stride: int = 1) -> Baseline:
         _fit_regime(x[rows], _without_spikes(filled[rows]), when_constant, rest, stride)
         for rows in members
     ]
-    center, spread, limit, weights, frozen_after = map(np.array, zip(*regimes, strict=True))
+    center, spread, limit, wander, weights, frozen_after = map(np.array, zip(*regimes, strict=True))
     # A regime that was seen briefly borrows from the limits of the others.
     sizes = np.array([len(rows) for rows in members])
     usual = sizes @ np.nan_to_num(limit[:, ALONE], posinf=0) / len(x)
@@ -172,14 +179,14 @@ def fit_baseline(x: Floats, gaps: Floats, stride: int = 1) -> Baseline:
     frozen_after = np.maximum(frozen_after, np.nan_to_num(frozen_after, posinf=0).max(axis=0))
     if np.isinf(limit[:, GIVEN_OTHERS]).all():
         weights = np.zeros((len(center), 0, x.shape[1]))
-    return Baseline(center, spread, limit, weights, frozen_after, rest, _silent_after(gaps))
+    return Baseline(center, spread, limit, wander, weights, frozen_after, rest, _silent_after(gaps))
 
 
 def _fit_regime(
     raw: Floats, x: Floats, when_constant: Floats, rest: Floats, stride: int
 ) -> tuple[Floats, ...]:
     d, present = x.shape[1], ~np.isnan(raw)
-    center, spread = np.zeros(d), np.zeros(d)
+    center, spread, wander = np.zeros(d), np.zeros(d), np.zeros((2, d))
     limit, frozen_after = np.full((2, d), np.inf), np.full(d, np.inf)
     for j in np.flatnonzero(present.sum(axis=0) >= MIN_SAMPLES / 2):
         values = x[present[:, j], j]
@@ -188,7 +195,7 @@ def _fit_regime(
             limit[ALONE, j] = when_constant[j]
             continue
         spread[j] = values.std()
-        limit[ALONE, j] = max(_limit(values - center[j]), _HEADROOM * step)
+        limit[ALONE, j], wander[ALONE, j] = _limits(values - center[j], _HEADROOM * step)
         levels, lengths = _runs(raw[present[:, j], j])
         longest = lengths[levels != rest[j]].max(initial=0)
         # A long run may have gone on through the samples that were left out.
@@ -211,18 +218,22 @@ def _fit_regime(
         for j, values in zip(varying, residuals.T, strict=True):
             if np.sqrt(np.mean(values**2)) < _PREDICTABLE * spread[j]:
                 rounding = np.linalg.norm(weights[j, varying] * steps)
-                limit[GIVEN_OTHERS, j] = max(_limit(values), float(rounding), spread[j] / 20)
-    return center, spread, limit, weights, frozen_after
+                least = max(float(rounding), spread[j] / 20)
+                limit[GIVEN_OTHERS, j], wander[GIVEN_OTHERS, j] = _limits(values, least)
+    return center, spread, limit, wander, weights, frozen_after
 
 
-def _limit(distances: Floats) -> float:
+def _limits(distances: Floats, least: float) -> tuple[float, float]:
+    """The limit and the wander of one chart."""
     smoothed, variance = smooth(np.ascontiguousarray(distances), SMOOTHING), float(distances.var())
-    deviation = max(smoothed.std(), np.sqrt(variance * SMOOTHING / (2 - SMOOTHING)))
-    blocks = np.array_split(distances, min(_BLOCKS, len(distances)))
-    slow = np.var([block.mean() for block in blocks]) / variance if variance else 0
+    means = [block.mean() for block in np.array_split(distances, min(_BLOCKS, len(distances)))]
+    creep, slow = smooth(smoothed - means[0], CREEP_SMOOTHING), float(np.var(means))
+    deviation = max((smoothed - creep).std(), np.sqrt(variance * SMOOTHING / (2 - SMOOTHING)))
+    share = min(slow / variance, 1) if variance else 0
     ranges = smooth(np.abs(np.diff(distances)), RANGE_SMOOTHING) / RANGE_LIMIT
     widest = _HEADROOM * max(np.abs(smoothed).max(), ranges.max())
-    return float(max(deviation * (_DEVIATIONS + _WANDER_DEVIATIONS * min(slow, 1) ** 3), widest))
+    limit = max(deviation * (_DEVIATIONS + _SLOW_DEVIATIONS * share**2), widest, least)
+    return float(limit), _WANDER_DEVIATIONS * slow**0.5
 
 
 def _regression(x: Floats) -> Floats:
@@ -255,7 +266,7 @@ def _silent_after(gaps: Floats) -> float:
     if len(gaps) < _FEWEST_GAPS:
         return UNKNOWN_PACE_SECONDS
     # A pause that came twice is a habit. One that came once may have been an outage.
-    return float(max(_SILENT_SECONDS, _SILENT_GAPS * gaps[(len(gaps) - 1) // 2], 2 * gaps[-2]))
+    return float(max(SILENT_SECONDS, SILENT_GAPS * gaps[(len(gaps) - 1) // 2], 2 * gaps[-2]))
 
 
 def _filled(x: Floats, present: Bools) -> Floats:

@@ -4,8 +4,9 @@ A sample is measured from the nearest regime in units of its limits, and the sco
 smoothed distance. Distances are clipped before smoothing, so that a lone spike starts no alarm and
 a large fault leaves no long tail. A moving-range chart beside each reading catches added noise.
 
-Healthy readings creep. A slow average of each distance, which is bounded and stands still in an
-alarm, is therefore forgiven: a step alarms at one limit, and a slow ramp by two.
+Healthy readings creep. A slow average of each distance is therefore forgiven, as far as the
+baseline's `wander`: a step alarms at one limit, and a slow ramp at that much more. The average
+stands still while its own reading is off, so a fault is not learned.
 """
 
 import math
@@ -25,18 +26,19 @@ MEMORY_ROWS = 14
 COUNT, MEAN, VARIANCE, RESIDUALS = 0, 1, 2, 3
 MOMENT_ROWS = 4
 
-SMOOTHING, RANGE_SMOOTHING, CREEP_SMOOTHING = 0.15, 0.05, 0.005
-RANGE_LIMIT = 1.75  # of the chart's limit: for plain noise, over twice the mean step
+SMOOTHING, RANGE_SMOOTHING, CREEP_SMOOTHING = 0.1, 0.05, 0.01
+RANGE_LIMIT = 2.2  # of the chart's limit: for plain noise, over twice the mean step
 MISFIT_SCALE = 16.0
 MAX_SCORE = 1000.0
 
 _CLIP, _MOST_RANGE = 2.5, 1.5
-_AT_ONCE = 4.0  # limits, past which a single sample scores over 1
-_STAYING, _SETTLED = 2.5, 0.6  # within these limits and under this score, the regime holds
+_AT_ONCE = 5.0  # limits, past which a single sample scores over 1
+_STAYING, _SETTLED = 3.0, 0.6  # within these limits and under this score, the regime holds
 _ON_SAMPLES = 3
 _CALM = 0.8  # the score under which calm builds up, the faster the lower
 _CALM_NEEDED, _MOST_CALM_NEEDED = 3.0, 768.0  # in samples that are exactly on centre
-_RELAPSE = 40  # an alarm that returns within this many times the calm needed then needs more
+# An alarm that returns within this many times the calm needed, over its peak, then needs more.
+_RELAPSE, _CLEAR_PEAK = 40.0, 4.0
 _FADE = 0.99  # of a missing reading's smoothed distance
 _TINY = 1e-30  # keeps a fading average from becoming denormal, which is slow
 
@@ -47,12 +49,14 @@ STATE = np.dtype(
         ("silent", "?"),
         ("regime", "<i8"),
         ("over", "<i8"),  # samples in a row that scored over 1
-        ("calm", "<f8"),  # built up in an alarm; afterwards, samples since it ended
+        ("calm", "<f8"),  # built up in an alarm
         ("calm_needed", "<f8"),
+        ("wary", "<f8"),  # samples for which a new alarm would still be a relapse
         ("cause", "<i8", (2,)),  # where in `memory` the chart is that last scored over 1
         ("score", "<f8"),
         ("peak", "<f8"),
         ("clock", "<f8"),
+        ("former_clock", "<f8"),
         ("gap", "<f8"),  # the clock's latest step
         ("blanks", "<i8"),  # samples in a row with no reading
     ],
@@ -108,9 +112,7 @@ def score_samples(
             if agrees:
                 regime = state["regime"]
                 _add_moments(moments[regime], memory, inverse_limit[regime, GIVEN_OTHERS], sample)
-        state["gap"] = times[i] - state["clock"]
-        if state["gap"] > 0:
-            state["clock"] = times[i]
+        _advance(state, times[i], silent_after)
         silence = state["silent"] or silent_after < state["gap"] < math.inf
         changed = silence or abnormal != state["abnormal"] or (stuck > 1) != state["stuck"]
         state["abnormal"], state["stuck"] = abnormal, stuck > 1
@@ -120,6 +122,16 @@ def score_samples(
             return i
         state["blanks"] = 0
     return len(x)
+
+
+@inline
+def _advance(state: np.void, time: float, silent_after: float) -> None:
+    """Move the clock up to `time`. A leap that this sample does not follow was a wrong time."""
+    if state["gap"] > silent_after and 0 <= time - state["former_clock"] <= silent_after:
+        state["clock"] = state["former_clock"]
+    state["former_clock"], state["gap"] = state["clock"], time - state["clock"]
+    if state["gap"] > 0:
+        state["clock"] = time
 
 
 @inline
@@ -211,22 +223,23 @@ def _smooth_distances(
 ) -> tuple[float, bool]:
     """The score, and whether this sample itself is off in the way that the score says."""
     highest = farthest = 0.0
-    creep_smoothing = 0.0 if state["abnormal"] else CREEP_SMOOTHING
+    creeps_within = _CALM if state["abnormal"] else 1.0
     for chart in range(charts):
         for j in range(len(sample)):
             distance, former = memory[DISTANCE + chart, j], memory[FORMER + chart, j]
             level, moving = memory[SMOOTHED + chart, j], memory[RANGE + chart, j]
+            creep = memory[CREEP + chart, j]
+            forgiven = min(max(creep, -most_creep[chart, j]), most_creep[chart, j])
+            low, high = min(forgiven, 0.0), max(forgiven, 0.0)
             if math.isnan(sample[j]):
                 distance, level, moving = former, level * _FADE, moving * _FADE
             else:
                 step = abs(distance - former) * (1 / RANGE_LIMIT)
-                level += SMOOTHING * (min(max(distance, -_CLIP), _CLIP) - level)
+                level += SMOOTHING * (min(max(distance, low - _CLIP), high + _CLIP) - level)
                 moving = min(moving + RANGE_SMOOTHING * (min(step, _CLIP) - moving), _MOST_RANGE)
-                farthest = max(farthest, abs(distance))
-            creep = memory[CREEP + chart, j]
-            forgiven = min(max(creep, -most_creep[j]), most_creep[j])
-            excess = level - min(max(level, min(forgiven, 0.0)), max(forgiven, 0.0))
-            creep += creep_smoothing * (level - creep) if abs(excess) < _CALM else 0.0
+                farthest = max(farthest, max(distance - high, low - distance))
+            excess = level - min(max(level, low), high)
+            creep += CREEP_SMOOTHING * (level - creep) if abs(excess) < creeps_within else 0.0
             memory[FORMER + chart, j], memory[EXCESS + chart, j] = distance, excess
             memory[SMOOTHED + chart, j], memory[RANGE + chart, j] = level + _TINY, moving + _TINY
             memory[CREEP + chart, j] = creep
@@ -260,13 +273,13 @@ def _decide(state: np.void, score: float, cause: float) -> bool:
     if state["abnormal"]:
         calm = score <= 1 and cause < _CALM
         state["calm"] = state["calm"] + (1 - cause / _CALM) ** 2 if calm else 0
+        state["wary"] = _RELAPSE * state["calm_needed"] / min(state["peak"], _CLEAR_PEAK)
         return bool(state["calm"] < state["calm_needed"])
-    state["calm"] += 1
+    state["wary"] -= 1
     if state["over"] < _ON_SAMPLES:
         return False
-    relapse = state["calm"] < _RELAPSE * state["calm_needed"]
     needed = min(4 * state["calm_needed"], _MOST_CALM_NEEDED)
-    state["calm"], state["calm_needed"] = 0, needed if relapse else _CALM_NEEDED
+    state["calm"], state["calm_needed"] = 0, needed if state["wary"] > 0 else _CALM_NEEDED
     return True
 
 

@@ -212,7 +212,7 @@ class Monitor:
             old.state[alarm.kind] = False
             if alarm.kind == "abnormal":
                 old.memory[chart.SMOOTHED :] = 0
-                old.state["over"] = old.state["calm_needed"] = 0
+                old.state["over"] = old.state["wary"] = 0
             if alarm.kind == "stuck":
                 old.memory[chart.RUN] = 0
             if alarm.kind != "silent":
@@ -290,7 +290,7 @@ class Monitor:
             )
             self._sampler = replace(sampler, n_features=len(columns), rows=bytearray(table))
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, whole: bool = False) -> bytes:
         baseline, state = [], []
         if chart := self.chart:
             baseline = [
@@ -298,7 +298,8 @@ class Monitor:
             ]
             state = [array.tobytes() for array in (chart.states, chart.memory, chart.moments)]
         alarms = list(self.open.values()), list(self.ended), self.raised
-        saved = _Saved(self.timeline.save(), self._sampler, self.source, baseline, state, *alarms)
+        timeline = self.timeline.save(whole)
+        saved = _Saved(timeline, self._sampler, self.source, baseline, state, *alarms)
         return msgspec.msgpack.encode(saved)
 
     def load(self, data: bytes | memoryview) -> Self:
@@ -309,7 +310,7 @@ class Monitor:
         self.open = {alarm.kind: alarm for alarm in saved.open}
         self.ended.extend(saved.ended)
         if saved.baseline:
-            center, spread, limit, weights, frozen, rest, silent = (
+            center, spread, limit, wander, weights, frozen, rest, silent = (
                 np.frombuffer(bytearray(part)) for part in saved.baseline
             )
             k = len(center) // d
@@ -317,6 +318,7 @@ class Monitor:
                 center.reshape(k, d),
                 spread.reshape(k, d),
                 limit.reshape(k, 2, d),
+                wander.reshape(k, 2, d),
                 weights.reshape(k, d if len(weights) else 0, d),
                 frozen.reshape(k, d),
                 rest.reshape(d),

@@ -16,6 +16,7 @@ MIN_SAMPLES = 10
 _BINS = 64
 _VALLEY = 0.1  # of the lower of the peaks on its two sides
 _APART = 3.0  # the distance between the sides' means, over the sum of their deviations
+_FEW_VALUES = 6  # a converter's level may flicker in its last digits
 _SHORTEST_STAYS = 10  # samples, on average, for the levels of a coarse reading to be regimes
 
 
@@ -69,6 +70,7 @@ def _best_cut(values: Floats) -> tuple[float, Bools]:
 
 
 def _is_one_level(ordered: Floats) -> bool:
-    """Whether the middle half is far narrower than a bell's would be."""
+    """Whether it has a handful of values, or its middle half is far narrower than a bell's."""
     quarter = len(ordered) // 4
-    return bool(ordered[-quarter] - ordered[quarter] <= ordered.std() / 2)
+    narrow = ordered[-quarter] - ordered[quarter] <= ordered.std() / 2
+    return bool(narrow or np.count_nonzero(np.diff(ordered)) < _FEW_VALUES)

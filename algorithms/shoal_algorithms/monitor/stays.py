@@ -1,7 +1,8 @@
 """The kernel that turns answers into episodes, time in each regime, and changes of regime.
 
-A learner may notice a change late, so the newest samples wait in a ring, where they can still be
-given to another cluster. A sample is counted when it leaves the ring.
+A learner may notice a change late, so samples wait where they can still be given to another
+cluster. The newest wait one by one in a ring. Older ones wait in a second ring as pieces: runs of
+one cluster within one quarter of an hour. A piece is counted when it leaves that ring.
 """
 
 import math
@@ -14,13 +15,13 @@ from shoal_algorithms.compiling import helper, inline, kernel
 
 Records = NDArray[np.void]
 
-MAX_LAG = 256
+RING, PIECES = 256, 64
 QUARTER = 900.0  # seconds; every time zone's hours begin on a quarter of an hour
 NO_TIME = -math.inf
 MOST_QUARTERS = 8  # that one gap between samples is spread over; a longer one stays in its first
+SILENT_GAPS, SILENT_SECONDS = 10.0, 5.0  # a silence is over so many usual gaps, and so long
 
 _GAPS = 16
-_SILENT_GAPS, _SILENT_SECONDS = 10.0, 5.0
 _SHORTEST_STAY = 3  # samples, to be announced
 _SWITCH_MEMORY = 0.99  # about 100 samples
 _LATEST_TIME = 2.5e11  # calendars end in the year 9999
@@ -43,6 +44,8 @@ STATE = np.dtype(
     [
         ("seq", "<i8"),  # of the next sample
         ("waiting", "<i8"),  # samples in the ring
+        ("oldest_piece", "<i8"),  # pieces are numbered from the first ever
+        ("next_piece", "<i8"),
         ("clock", "<f8"),  # the latest time, which never goes back
         ("first_time", "<f8"),
         ("gaps", "<f4", (_GAPS,)),  # a ring of the latest steps of the clock
@@ -71,6 +74,7 @@ CHANGE = np.dtype(
 def follow(
     states: Records,
     ring: Records,
+    pieces: Records,
     episodes: Records,
     usage: Records,
     changes: Records,
@@ -82,25 +86,32 @@ def follow(
     """Take samples from `start` on. Returns where it stopped, early if an array is full."""
     state = states[0]
     for i in range(start, len(times)):
-        if state["changes"] == len(changes) or not _has_room(state, episodes, usage):
+        if state["changes"] == len(changes):
             return i
-        if state["waiting"] == MAX_LAG:
-            _count_oldest(state, ring, episodes, usage)
+        # A sample may begin one piece and split another.
+        while state["next_piece"] - state["oldest_piece"] > PIECES - 2:
+            if not _has_room(state, episodes, usage):
+                return i
+            _count_piece(state, pieces, episodes, usage)
+        if state["waiting"] == RING:
+            _leave_ring(state, ring, pieces)
         seq, cluster = state["seq"], clusters[i]
         resumed = cluster >= 0 and _advance(state, ring, times[i])
-        slot = ring[seq % MAX_LAG]
+        slot = ring[seq % RING]
         slot["time"], slot["cluster"], slot["resumed"] = state["clock"], cluster, resumed
         state["seq"] += 1
         state["waiting"] += 1
         if cluster < 0:
             continue
-        first = _backdate(state, ring, seq, lags[i]) if lags[i] else seq
+        first, since = seq, state["clock"]
+        if lags[i]:
+            first, since, resumed = _backdate(state, ring, pieces, seq - lags[i])
         state["switches"] *= _SWITCH_MEMORY
-        if cluster != state["cluster"] or resumed or first < state["since_seq"]:
+        if cluster != state["cluster"] or slot["resumed"] or first < state["since_seq"]:
             if cluster != state["cluster"]:
                 state["due_seq"] = first + max(int(state["switches"]), _SHORTEST_STAY - 1)
                 state["switches"] += state["cluster"] >= 0
-            _begin_stay(state, ring, cluster, first)
+            _begin_stay(state, cluster, first, since, resumed)
         if cluster != state["announced"] and seq >= state["due_seq"]:
             if state["announced"] >= 0:
                 change = changes[state["changes"]]
@@ -113,11 +124,19 @@ def follow(
 
 
 @kernel
-def count_waiting(states: Records, ring: Records, episodes: Records, usage: Records) -> None:
-    """Empty the ring, or stop early if an array is full."""
+def count_waiting(
+    states: Records, ring: Records, pieces: Records, episodes: Records, usage: Records
+) -> bool:
+    """Empty both rings. False if an array was full first."""
     state = states[0]
-    while state["waiting"] and _has_room(state, episodes, usage):
-        _count_oldest(state, ring, episodes, usage)
+    while _has_room(state, episodes, usage):
+        if state["waiting"] and state["next_piece"] - state["oldest_piece"] < PIECES:
+            _leave_ring(state, ring, pieces)
+        elif state["oldest_piece"] < state["next_piece"]:
+            _count_piece(state, pieces, episodes, usage)
+        else:
+            return True
+    return False
 
 
 @inline
@@ -133,12 +152,12 @@ def _advance(state: np.void, ring: Records, time: float) -> bool:
     if not abs(time) < _LATEST_TIME:
         return False
     if time < state["clock"]:
-        last, before = ring[(state["seq"] - 1) % MAX_LAG], state["before_silence"]
+        last, before = ring[(state["seq"] - 1) % RING], state["before_silence"]
         if not last["resumed"] or time < before or _is_silence(state, time - before):
             return False
         # One sample leapt ahead and the next carries on from before, so the leap was an error.
         last["time"], last["resumed"], state["clock"] = before, False, before
-        stayed = ring[(state["seq"] - 2) % MAX_LAG]["cluster"] == last["cluster"]
+        stayed = ring[(state["seq"] - 2) % RING]["cluster"] == last["cluster"]
         state["since"] = state["since_before_silence"] if stayed else before
     gap = time - state["clock"]
     if gap == 0:
@@ -158,59 +177,110 @@ def _advance(state: np.void, ring: Records, time: float) -> bool:
 @helper
 def _is_silence(state: np.void, gap: float) -> bool:
     """Whether a gap is ten times as long as all the recent ones but two."""
-    if gap <= _SILENT_SECONDS:
+    if gap <= SILENT_SECONDS:
         return False
     known, alike = min(state["steps"], _GAPS), 0
     for i in range(known):
-        alike += gap <= _SILENT_GAPS * state["gaps"][i]
+        alike += gap <= SILENT_GAPS * state["gaps"][i]
     return bool(gap == math.inf or alike < min(3, (known + 1) // 2))
 
 
 @helper
-def _backdate(state: np.void, ring: Records, seq: int, lag: int) -> int:
-    """Give the cluster of sample `seq` to those before it, as far back as a silence."""
-    first, cluster = seq, ring[seq % MAX_LAG]["cluster"]
-    for earlier in range(seq - 1, seq - 1 - min(lag, state["waiting"] - 1), -1):
-        if ring[first % MAX_LAG]["resumed"]:
+def _backdate(
+    state: np.void, ring: Records, pieces: Records, target: int
+) -> tuple[int, float, bool]:
+    """Give the latest sample's cluster to those from seq `target` on, but not across a silence.
+
+    Returns the seq and the time of the first of them, and whether it followed a silence.
+    """
+    first = state["seq"] - 1
+    sample = ring[first % RING]
+    cluster, time, resumed = sample["cluster"], sample["time"], sample["resumed"]
+    for seq in range(first - 1, max(target, state["seq"] - state["waiting"]) - 1, -1):
+        sample = ring[seq % RING]
+        if sample["cluster"] >= 0 and not resumed:
+            sample["cluster"] = cluster
+            first, time, resumed = seq, sample["time"], sample["resumed"]
+    for number in range(state["next_piece"] - 1, state["oldest_piece"] - 1, -1):
+        piece = pieces[number % PIECES]
+        if resumed or piece["start_seq"] + piece["length"] <= target:
             break
-        if ring[earlier % MAX_LAG]["cluster"] >= 0:
-            ring[earlier % MAX_LAG]["cluster"], first = cluster, earlier
-    return first
+        if piece["start_seq"] < target:
+            _split_piece(state, pieces, number, target - piece["start_seq"])
+            piece = pieces[(number + 1) % PIECES]
+        piece["cluster"] = cluster
+        first, time, resumed = piece["start_seq"], piece["start"], piece["resumed"]
+    return first, time, resumed
 
 
 @inline
-def _begin_stay(state: np.void, ring: Records, cluster: int, first: int) -> None:
-    sample = ring[first % MAX_LAG]
+def _split_piece(state: np.void, pieces: Records, number: int, length: int) -> None:
+    """Cut a piece after `length` samples, taking its samples to be evenly spaced."""
+    for later in range(state["next_piece"], number, -1):
+        pieces[later % PIECES] = pieces[(later - 1) % PIECES]
+    state["next_piece"] += 1
+    left, right = pieces[number % PIECES], pieces[(number + 1) % PIECES]
+    start, end = left["start"], left["end"]
+    step = (end - start) / (left["length"] - 1) if end > start else 0.0
+    left["length"], left["end"] = length, start + step * (length - 1)
+    right["start"], right["resumed"] = min(start + step * length, end), False
+    right["start_seq"] += length
+    right["length"] -= length
+
+
+@inline
+def _begin_stay(state: np.void, cluster: int, first: int, since: float, resumed: bool) -> None:
     if first <= state["since_seq"]:  # it replaces the present stay, and may rejoin the one before
         state["cluster"], state["since"] = state["former"], state["former_since"]
-    state["former"] = -1 if sample["resumed"] else state["cluster"]
+    state["former"] = -1 if resumed else state["cluster"]
     state["former_since"] = state["since"]
-    state["cluster"], state["since_seq"], state["since"] = cluster, first, sample["time"]
+    state["cluster"], state["since_seq"], state["since"] = cluster, first, since
 
 
 @inline
-def _count_oldest(state: np.void, ring: Records, episodes: Records, usage: Records) -> None:
+def _leave_ring(state: np.void, ring: Records, pieces: Records) -> None:
     seq = state["seq"] - state["waiting"]
-    sample = ring[seq % MAX_LAG]
+    sample = ring[seq % RING]
     time, cluster = sample["time"], sample["cluster"]
     state["waiting"] -= 1
     if cluster < 0:
         return
-    episode = episodes[max(state["episodes"] - 1, 0)]
-    follows = state["episodes"] > 0 and not sample["resumed"]
-    if follows and time > episode["end"]:
-        _count_seconds(state, usage, episode["cluster"], episode["end"], time)
-    _usage_row(state, usage, cluster, _quarter(time))["samples"] += 1
+    piece = pieces[(state["next_piece"] - 1) % PIECES]
     if (
-        not follows
-        or cluster != episode["cluster"]
-        or seq - episode["start_seq"] >= _LONGEST_EPISODE
+        state["oldest_piece"] == state["next_piece"]
+        or sample["resumed"]
+        or cluster != piece["cluster"]
+        or seq != piece["start_seq"] + piece["length"]
+        or piece["length"] == _LONGEST_EPISODE
+        or _quarter(time) != _quarter(piece["start"])
     ):
-        episode = episodes[state["episodes"]]
+        piece = pieces[state["next_piece"] % PIECES]
+        state["next_piece"] += 1
+        piece["start_seq"], piece["start"], piece["length"] = seq, time, 0
+        piece["cluster"], piece["resumed"] = cluster, sample["resumed"]
+    piece["length"] += 1
+    piece["end"] = time
+
+
+@inline
+def _count_piece(state: np.void, pieces: Records, episodes: Records, usage: Records) -> None:
+    piece = pieces[state["oldest_piece"] % PIECES]
+    state["oldest_piece"] += 1
+    start, end, cluster = piece["start"], piece["end"], piece["cluster"]
+    episode = episodes[max(state["episodes"] - 1, 0)]
+    follows = state["episodes"] > 0 and not piece["resumed"]
+    if follows and start > episode["end"]:
+        _count_seconds(state, usage, episode["cluster"], episode["end"], start)
+    row = _usage_row(state, usage, cluster, _quarter(start))
+    row["samples"] += piece["length"]
+    row["seconds"] += end - start if end > start else 0.0
+    length = piece["start_seq"] + piece["length"] - episode["start_seq"]
+    if follows and cluster == episode["cluster"] and length <= _LONGEST_EPISODE:
+        episode["length"], episode["end"] = length, end
+    else:
+        episodes[state["episodes"]] = piece
+        episodes[state["episodes"]]["resumed"] = not follows
         state["episodes"] += 1
-        episode["start_seq"], episode["start"] = seq, time
-        episode["cluster"], episode["resumed"] = cluster, not follows
-    episode["length"], episode["end"] = seq - episode["start_seq"] + 1, time
 
 
 @inline

@@ -13,7 +13,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.monitor import stays
-from shoal_algorithms.monitor.stays import MAX_LAG, NO_TIME, Records
+from shoal_algorithms.monitor.stays import NO_TIME, PIECES, RING, Records
 
 Log = Literal["episodes", "usage"]
 Resolve = Callable[[int], int]  # an old id to today's
@@ -24,6 +24,8 @@ MAX_ROWS: dict[Log, int] = {"episodes": 200_000, "usage": 2_250_000}
 
 _WORTH_TAKING = 128
 _SPARE_ROWS = 32
+_BRIEF_STAYS = 10  # samples, on average, under which a stream has no regimes in time
+_BRIEF_STAYS_SAVED = 128
 
 JOINED = np.dtype(
     [("cluster", "<i8"), ("start_seq", "<i8"), ("end_seq", "<i8"), ("start", "<f8"), ("end", "<f8")]
@@ -33,6 +35,7 @@ JOINED = np.dtype(
 class SavedTimeline(msgspec.Struct):
     state: bytes
     ring: bytes
+    pieces: bytes
     rows: dict[Log, bytes]
     taken: dict[Log, int]
 
@@ -45,7 +48,8 @@ class Timeline:
         for name in ("cluster", "former", "announced"):
             self.state[name] = -1
         self.state["clock"] = self.state["first_time"] = self.state["since"] = NO_TIME
-        self._ring = np.zeros(MAX_LAG, stays.RECENT)
+        self._ring = np.zeros(RING, stays.RECENT)
+        self._pieces = np.zeros(PIECES, stays.EPISODE)
         self._rows = {log: np.zeros(_SPARE_ROWS, dtype) for log, dtype in ROW_TYPES.items()}
         self._changes = np.zeros(4, stays.CHANGE)
         self.taken: dict[Log, int] = dict.fromkeys(ROW_TYPES, 0)
@@ -62,6 +66,7 @@ class Timeline:
             done = stays.follow(
                 self._states,
                 self._ring,
+                self._pieces,
                 episodes,
                 usage,
                 self._changes,
@@ -91,10 +96,10 @@ class Timeline:
         final = copy.copy(self)
         final._states = self._states.copy()
         final.state = final._states[0]
-        final._rows = {name: self._copy(name, self.state[name], MAX_LAG) for name in ROW_TYPES}
+        final._rows = {name: self._copy(name, self.state[name], RING) for name in ROW_TYPES}
         final.taken = dict(self.taken)
-        while final.state["waiting"]:
-            stays.count_waiting(final._states, self._ring, *final._rows.values())
+        pieces = _with_room(self._pieces.data, stays.EPISODE, 0)
+        while not stays.count_waiting(final._states, self._ring, pieces, *final._rows.values()):
             final._make_room(trim=False)
         return final._rows[log][: final.state[log]]
 
@@ -125,24 +130,33 @@ class Timeline:
         size = self.state[log]
         return _with_room(self._rows[log][size - newest : size].data, ROW_TYPES[log], spare)
 
-    def save(self) -> SavedTimeline:
-        for log, most in MAX_ROWS.items():
-            if self.state[log] > most:
-                self._keep_newest(log, most, _SPARE_ROWS)
-        rows = {log: rows[: self.state[log]].tobytes() for log, rows in self._rows.items()}
-        return SavedTimeline(self._states.tobytes(), self._ring.tobytes(), rows, self.taken)
+    def save(self, whole: bool) -> SavedTimeline:
+        """Unless `whole`, a stream that switches all the time saves only its newest episodes."""
+        states, taken, rows = self._states.copy(), dict(self.taken), {}
+        for log in ROW_TYPES:
+            size, most = int(self.state[log]), MAX_ROWS[log]
+            ever = taken[log] + size
+            if log == "episodes" and not whole and self.state["seq"] < _BRIEF_STAYS * ever:
+                most = _BRIEF_STAYS_SAVED
+            states[log] = kept = min(size, most)
+            rows[log], taken[log] = self._rows[log][size - kept : size].tobytes(), ever - kept
+        rings = self._ring.tobytes(), self._pieces.tobytes()
+        return SavedTimeline(states.tobytes(), *rings, rows, taken)
 
     @classmethod
     def load(cls, saved: SavedTimeline) -> Self:
         timeline = cls()
         timeline._states[:] = np.frombuffer(saved.state, stays.STATE)
-        timeline._ring = _with_room(saved.ring, stays.RECENT, 0).reshape(MAX_LAG)
+        timeline._ring = _with_room(saved.ring, stays.RECENT, 0).reshape(RING)
+        timeline._pieces = _with_room(saved.pieces, stays.EPISODE, 0).reshape(PIECES)
         state = timeline.state
         for log, dtype in ROW_TYPES.items():
             timeline._rows[log] = _with_room(saved.rows[log], dtype, _SPARE_ROWS)
             timeline.taken[log] = saved.taken[log]
             state[log] = len(saved.rows[log]) // dtype.itemsize
-        if not 0 <= state["waiting"] <= MAX_LAG or state["changes"] or state["steps"] < 0:
+        pieces = state["next_piece"] - state["oldest_piece"]
+        counts_fit = 0 <= state["waiting"] <= RING and 0 <= pieces <= PIECES
+        if not counts_fit or state["changes"] or state["steps"] < 0:
             raise Refused("its timeline is damaged")
         return timeline
 

@@ -73,7 +73,7 @@ def _learn_tail(stream: Stream, loaded: Loaded) -> None:
     if not loaded.entries or len(samples) < count:
         log.error("the window lacks recent samples", extra={"fields": {"stream": stream.name}})
 
-    saved = stream.stored.checkpoint.model if not loaded.continues else model.to_bytes()
+    saved = stream.stored.checkpoint.model if not loaded.continues else model.to_bytes(whole=True)
     while (changed_at := _first_change(model, x, times)) is not None and count:
         count = min(max(changed_at - first, 0), count - 1)
         x[count:] = np.nan

@@ -127,7 +127,7 @@ class Stream:
 
     def model_bytes(self) -> bytes:
         """The model as it is now, tail included."""
-        saved = self._model_bytes or (self.model.to_bytes() if self.model else b"")
+        saved = self._model_bytes or (self.model.to_bytes(whole=True) if self.model else b"")
         if self.read_only:
             self._model_bytes = saved
         return saved

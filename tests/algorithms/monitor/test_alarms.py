@@ -3,6 +3,7 @@ import pytest
 
 from shoal_algorithms import Model
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.monitor.regimes import find_regimes
 from shoal_algorithms.monitor.sampler import Sampler
 from shoal_algorithms.monitor.traits import find_traits
 
@@ -88,6 +89,43 @@ def test_a_fault_raises_one_alarm_that_names_it_and_can_be_accepted(fault):
     assert not model.partial_fit(x, times=TIMES + N).alarm.any()
     x[:, 2] += 50
     assert model.partial_fit(x, times=TIMES + 2 * N).alarm[10:].all()
+
+
+def alarms_after(x, baseline):
+    model = Model(algorithm="kmeans", baseline_after=baseline)
+    model.partial_fit(x)
+    return model.alarms()
+
+
+def test_creep_is_forgiven_where_the_baseline_showed_it_and_explains_no_alarm():
+    x = np.random.default_rng(0).normal(size=(N, 2))
+    x[:, 0] += TIMES / 500
+    x[2800:, 1] += 2.2
+    (alarm,) = alarms_after(x, 1000)
+    assert alarm.start_seq > 2800
+    assert [reading.feature for reading in alarm.readings] == [1]
+
+
+def test_separate_faults_are_separate_alarms():
+    x = np.random.default_rng(0).normal(size=(N, 2))
+    x[1000:, 0] += 10 * (TIMES[1000:] % 150 >= 100)
+    assert [alarm.start_seq // 50 * 50 for alarm in alarms_after(x, 1000)] == [*range(1000, N, 150)]
+
+
+def test_the_levels_of_a_coarse_reading_that_flickers_are_no_regimes():
+    rng = np.random.default_rng(0)
+    x = np.round(rng.normal(76.6, 0.4, (400, 1))) + 0.02 * rng.integers(3, size=(400, 1))
+    assert len(find_regimes(x)) == 1
+
+
+def test_one_timestamp_from_the_future_does_not_date_later_alarms():
+    x, times = machine(), TIMES.copy()
+    step(x)
+    times[1200] = 1e9
+    model = Model(algorithm="kmeans", baseline_after=1000)
+    model.partial_fit(x, times=times)
+    alarm = model.alarms()[-1]
+    assert (alarm.kind, alarm.start, alarm.end) == ("abnormal", alarm.start_seq, alarm.end_seq)
 
 
 def test_accepting_an_alarm_that_is_on_ends_it():

@@ -76,6 +76,28 @@ def test_a_change_noticed_late_starts_where_it_began():
     assert line.rows("usage")["samples"].tolist() == [260, 340]
 
 
+@pytest.mark.parametrize("lag", [255, 256, 257, 3000, 9000])
+@pytest.mark.parametrize("pace", [0.25, 2.0])
+def test_a_change_noticed_very_late_is_as_if_it_had_been_noticed_at_once(lag, pace):
+    times, late, prompt = T0 + pace * np.arange(12_000), Timeline(), Timeline()
+    clusters, lags = np.repeat([0, 2, 0, 1], [9900, 5, 95, 2000]), np.zeros(12_000, np.int64)
+    prompt.update(times, np.repeat([0, 1], [10_000 - lag, 2000 + lag]), lags)
+    lags[10_000] = lag
+    changes = late.update(times, clusters, lags)
+    assert changes[-1] == (10_000, times[10_000 - lag], 1, 0, 10_000 - lag)
+    assert late.present(int) == prompt.present(int)
+    for log in timeline.ROW_TYPES:
+        assert late.rows(log).tolist() == prompt.rows(log).tolist()
+
+
+def test_a_change_is_not_dated_back_across_a_silence():
+    line, lags = Timeline(), np.append(np.zeros(2000, np.int64), 1900)
+    times = np.arange(2001.0) + 5000 * (np.arange(2001) >= 700)
+    line.update(times, np.repeat([0, 1], [2000, 1]), lags)
+    episodes = join_episodes(line.rows("episodes"), int)
+    assert episodes.tolist() == [(0, 0, 699, 0, 699), (1, 700, 2000, 5700, 7000)]
+
+
 def test_a_blip_that_is_taken_back_leaves_one_stay():
     line, clusters, lags = Timeline(), np.repeat([0, 1, 0], [50, 2, 5]), np.zeros(57, np.int64)
     lags[52] = 2
@@ -109,10 +131,22 @@ def test_an_impossible_calendar_is_refused(asked):
 def test_a_stream_that_always_switches_stays_bounded_and_quiet(monkeypatch):
     monkeypatch.setitem(timeline.MAX_ROWS, "episodes", 1000)
     model = fitted(np.random.default_rng(0).integers(2, size=50_000), range(50_000))
-    assert len(model.to_bytes()) < 100_000
+    assert len(model.to_bytes(whole=True)) < 100_000
     assert model.episodes()[-1].end_seq == 49_999
     assert sum(row.samples for row in model.usage()) == 50_000
     assert len(model.monitor.take_events()) < 10
+
+
+def test_only_a_stream_that_always_switches_saves_just_its_newest_episodes():
+    restless = fitted(np.arange(16_000) % 2, range(16_000))
+    assert len(restless.monitor.to_bytes()) < 15 * 1024
+    loaded, episodes = Model.from_bytes(restless.to_bytes()), restless.episodes()
+    assert len(episodes) == 16_000
+    assert loaded.episodes()[-400:] == episodes[-400:]
+    assert loaded.usage("15m") == restless.usage("15m")
+    assert Model.from_bytes(restless.to_bytes(whole=True)).episodes() == episodes
+    steady = fitted(np.arange(16_000) // 12 % 2, range(16_000))
+    assert Model.from_bytes(steady.to_bytes()).episodes() == steady.episodes()
 
 
 def test_samples_without_times_have_episodes_without_times():

@@ -14,6 +14,7 @@ import pytest
 
 from shoal.client import Client
 from shoal.errors import Conflict, Invalid, NotFound
+from shoal.store.keys import Part, key
 from tests.servers import Service, wait_for
 
 PLAIN = {"algorithm": "leader_follower", "threshold": 10, "scaling": "none"}
@@ -26,10 +27,10 @@ def client(service):
         yield client
 
 
-def readings(first, count, level=0.0, shake=0.0, start=T0):
+def readings(first, count, level=0.0, shake=0.0):
     noise = np.random.default_rng(first).normal(size=(count, 2))
     values = (noise + np.column_stack(np.broadcast_arrays(level, np.full(count, shake)))).tolist()
-    return [{"time": start + first + i, "temp": a, "shake": b} for i, (a, b) in enumerate(values)]
+    return [{"time": T0 + first + i, "temp": a, "shake": b} for i, (a, b) in enumerate(values)]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -37,7 +38,8 @@ def quiet(client):
     """A live stream that falls silent while the other tests run."""
     name = f"quiet-{uuid.uuid4().hex}"
     client.create(name, baseline_after=50)
-    client.push(name, readings(0, 60, start=time.time() - 60))
+    now = time.time()
+    client.push(name, [row | {"time": now + i / 1000} for i, row in enumerate(readings(0, 60))])
     return name
 
 
@@ -72,6 +74,20 @@ def test_episodes_and_usage_outlive_the_window_and_are_counted_once(client, http
     assert table.num_rows == len(client.episodes(stream))
     with pytest.raises(Invalid, match="time zone"):
         client.usage(stream, timezone="Oslo")
+
+
+def test_a_stream_that_always_switches_keeps_its_episodes_out_of_checkpoints(
+    client, http, service, url, stream
+):
+    client.create(stream, **PLAIN)
+    levels = np.arange(12_000) % 2 * 100.0
+    for first, count in (0, 11_000), (11_000, 1000):
+        client.push(stream, readings(first, count, levels[first : first + count]))
+    with service.store(stream) as store:
+        assert len(store.get(key(stream, Part.MODEL))) < 25_000
+    http.post(f"{url}-copy/import", content=http.get(f"{url}/export").content).raise_for_status()
+    for name in stream, f"{stream}-copy":
+        assert [each["start_seq"] for each in client.episodes(name)] == list(range(12_000))
 
 
 def test_an_alarm_from_its_baseline_to_its_acceptance(client, http, url, stream):
@@ -158,14 +174,17 @@ def test_alarms_reach_the_webhook_signed_and_in_order_after_a_crash(tmp_path):
             service.kill()
             receiver.status = 204
             service.start()
+            with service.store("pump") as store:  # or a lease from before the crash must run out
+                store.delete(key("pump", Part.OUTBOX_LEASE))
             wait_for(lambda: sum(status == 204 for status, *_ in receiver.posts) == 2)
             assert (client.episodes("pump"), client.usage("pump"), client.alarms("pump")) == before
         receiver.shutdown()
 
-    key = base64.b64decode((service.data_dir / "webhook-secret").read_text().removeprefix("whsec_"))
+    text = (service.data_dir / "webhook-secret").read_text()
+    secret = base64.b64decode(text.removeprefix("whsec_"))
     for _, headers, body in receiver.posts:
         signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
-        signature = base64.b64encode(hmac.digest(key, signed, "sha256")).decode()
+        signature = base64.b64encode(hmac.digest(secret, signed, "sha256")).decode()
         assert headers["webhook-signature"] == f"v1,{signature}"
     assert len({headers["webhook-id"] for _, headers, _ in receiver.posts}) == 2
     messages = [json.loads(body) for *_, body in receiver.posts[-2:]]

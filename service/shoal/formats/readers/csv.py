@@ -110,7 +110,7 @@ class CsvReader:
         data = (text + "\n"[text[-1:] in "\n" :] + _END + separator * (width - 1) + "\n").encode()
         codes = np.frombuffer(data, np.uint8)
         check_lines(count := int(np.count_nonzero(codes == 10)) - 1)
-        if max(count * width, np.count_nonzero(codes == ord(separator))) > 2 * MAX_VALUES:
+        if max(count * width, int(np.count_nonzero(codes == ord(separator)))) > 2 * MAX_VALUES:
             raise TooLarge(f"There are more than {MAX_VALUES:,} readings.", SEND_LESS)
         ragged: dict[int, str] = {}
 

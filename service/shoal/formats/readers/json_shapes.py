@@ -86,10 +86,12 @@ def _holders(value: Record, key: str, depth: int) -> Iterator[tuple[str, Record]
     """The object and those inside it, each with its key."""
     yield key, value
     for name, inner in value.items() if depth < MAX_DEPTH else ():
-        if type(inner) is list and len(inner) == 1 and not _is_timed(inner[0]):
-            inner = inner[0]
         if type(inner) is dict:
             yield from _holders(inner, name, depth + 1)
+        elif type(inner) is list and inner and type(inner[0]) is dict and not _is_timed(inner[0]):
+            for at, item in enumerate(inner):
+                if type(item) is dict:
+                    yield from _holders(item, f"{name}.{at}" if inner[1:] else name, depth + 1)
 
 
 def _by_key(holder: Record, longer_than: int | None) -> list[Record] | None:

@@ -24,9 +24,10 @@ _WORDS = (
     "date ?time|time ?stamp|time|date|ts|epoch|unix ?time|millis|created at"
     "|zeit|uhrzeit|zeitstempel|datum|fecha|hora|heure"
 )
-_TIME_WORD = re.compile(rf"\b(?:{_WORDS})\b")
+_TIME_WORD = re.compile(rf"\b(?:{_WORDS})s?\b")
 _EPOCH_WORD = re.compile(
-    r"\b(?:at|seen|updated?|created|changed|modified|received|reported|when|unix|utc|stamp|clock)\b"
+    r"\b(?:at|seen|updated?|created|changed|modified|received|reported|when|unix|utc|stamp|clock"
+    r"|measured|recorded|observed|sampled|logged|captured|sent|published|moment|posix)\b"
     r"|^(?:t|dt|tst|0)$"
 )
 _TIME_NAME = re.compile(
@@ -40,6 +41,7 @@ _UNSIGNED_OFFSET = re.compile(r"(?:gmt|utc) ?(?:0?[1-9]|1[0-4])(?: ?[0-5]\d)?\b"
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _PART_OF = {name: part for part in _PARTS for name in (part, part + "s")}
 _PART_OF |= {"yr": "year", "mon": "month", "hr": "hour", "min": "minute", "sec": "second"}
+_NO_DURATION = 1e16
 _SERIAL_OF_1970 = 25_569
 
 
@@ -84,6 +86,8 @@ def counted_form(name: str, first: float, certain: bool, typed: bool = True) -> 
             return "compact"
         if times.YEAR_2000 <= times.epoch_seconds(first) < times.YEAR_2080:
             return "epoch"
+        if first > _NO_DURATION and _TIME_WORD.search(words):
+            return "epoch"  # to be refused as implausible
     if not (certain or is_time_name(name.rpartition(".")[2]) or (name == "t" and first == 0)):
         return None
     in_days = re.search("dat|created", words) or (not typed and first != round(first, 3))

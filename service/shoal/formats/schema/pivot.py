@@ -18,10 +18,21 @@ from shoal.limits import MAX_NAME_LENGTH
 from shoal_algorithms.arrays import Floats
 
 # The likeliest first.
-_NAMES = "field,entity id,tag name,tagname,tag,metric,metric name,variable,parameter,signal,point"
+_CONCLUSIVE = ("field", "entity id", "tag name", "tagname")
+_NAMES = ",".join(_CONCLUSIVE) + ",tag,metric,metric name,variable,parameter,signal,point"
 _NAMES += ",point name,property,key,item,name,measure name,sensor,sensor name,measurement,topic"
-_NAMES += ",sensor id,tag id,channel,type"
-_VALUES = ("value", "val", "reading", "measure value", "state")
+_NAMES += ",sensor id,tag id,channel,type,quantity,series,address,messstelle"
+_VALUES = (
+    "value",
+    "val",
+    "reading",
+    "measure value",
+    "tag value",
+    "wert",
+    "valeur",
+    "valor",
+    "state",
+)
 _ABOUT_THE_READING = re.compile(r"table|(?:\w+ )?(?:quality|status|flags?|qos|code)")
 
 
@@ -46,6 +57,7 @@ def long_fields(table: Table, schema: Schema) -> tuple[str, str] | None:
         return (found[0], value) if found and value else None
     if not (value and found) or schema.spelt(value) in schema.column_of:
         return None
+    conclusive = words_of(found[0]) in _CONCLUSIVE
     for name, cells in table.columns().items():
         first = next((cell for cell in listed(cells[:100]) if cell is not None), "")
         is_number = type(first) is not str or bool(marks_of(first))
@@ -53,7 +65,7 @@ def long_fields(table: Table, schema: Schema) -> tuple[str, str] | None:
             found.remove(name)
         if is_number and name != value and not _ABOUT_THE_READING.fullmatch(words_of(name)):
             role = roles.role_of_number(name, 1.7e9, schema.time_field, True).role
-            if role == "reading":
+            if role == "reading" and not conclusive:
                 return None  # beside another reading, the value is just one more
     if words_of(value) == "state":  # which only Home Assistant means as the value
         found = [name for name in found if words_of(name) == "entity id"]

@@ -19,11 +19,11 @@ _COUNTER = re.compile(
 _COUNTER_FROM_ONE = re.compile(r"no|nr|num|entry|line|sample|scan|frame|packet|tick")
 _DEVICE = "device|dev|sensor|node|station|machine|asset|meter|probe|logger|unit|host|client|entity"
 _DEVICE_NUMBER = re.compile(
-    rf"(?:{_DEVICE}) ?(?:id|no|nr|number)|device|node|station|channel|serial"
+    rf"(?:{_DEVICE}) ?(?:id|no|nr|number)|device|node|station|machine|asset|unit|channel|serial"
 )
 _DEVICE_NAME = re.compile(
     rf"(?!unit$)(?:{_DEVICE})(?: ?(?:name|eui|addr))?|{_DEVICE_NUMBER.pattern}"
-    r"|serial (?:no|number)|id|mac|imei|model|topic|friendly name|measurement"
+    r"|serial (?:no|number)|id|mac|imei|model|topic|friendly name|measurement|name|room|location"
 )
 _IDENTIFIER = re.compile(r".+ id|(?:.+ )?(?:version|firmware)|serial (?:no|number)|imei|zip")
 _UPTIME = re.compile(r"up ?time(?: \w+)?")

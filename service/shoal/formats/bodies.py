@@ -1,5 +1,6 @@
 """From the bytes that arrived to the bytes or text that a format reads."""
 
+import codecs
 import gzip
 import io
 import zlib
@@ -35,9 +36,13 @@ def decompressed(body: bytes, content_encoding: str) -> bytes:
     return body
 
 
+def without_bom(data: bytes) -> bytes:
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
 def as_text(data: bytes, encoding: str | None = None) -> str:
     try:
-        return data.decode(encoding or "utf-8").removeprefix("\ufeff")
+        return without_bom(data.decode(encoding).encode() if encoding else data).decode()
     except UnicodeError as error:
         raise undecodable(error) from None
 

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from shoal.errors import Malformed, ShoalError, TooLarge
-from shoal.formats.bodies import SEND_LESS, as_text, check_json_size, check_lines
+from shoal.formats.bodies import SEND_LESS, as_text, check_json_size, check_lines, without_bom
 from shoal.formats.readers.json_shapes import other_samples_in, samples_in
 from shoal.formats.readers.points import is_metric, parse_metrics, table_for_one_stream
 from shoal.formats.readers.records import NESTED, table_from_samples
@@ -94,9 +94,11 @@ def _table(samples: list[Any]) -> Table:
 def parse_json(body: bytes) -> Any:
     check_json_size(body)
     try:
-        return orjson.loads(text := as_text(body))
+        return orjson.loads(without_bom(body))
     except orjson.JSONDecodeError as error:
-        raise _explained(text, error, f"line {error.lineno}, column {error.colno}") from None
+        raise _explained(
+            as_text(body), error, f"line {error.lineno}, column {error.colno}"
+        ) from None
 
 
 def _explained(text: str, error: orjson.JSONDecodeError, place: str) -> ShoalError:

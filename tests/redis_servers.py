@@ -1,5 +1,7 @@
 """Real Redis servers and clusters on loopback, for tests and benchmarks."""
 
+import itertools
+import random
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
@@ -13,10 +15,15 @@ from redis.retry import Retry
 from shoal.store.managed import find_server
 from tests.servers import wait_for
 
+_ports = itertools.cycle(random.sample(range(20_000, 32_000), 12_000))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below the range that the system gives to outgoing connections, which could take it first."""
+    while True:
+        port = next(_ports)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 class RedisServer:

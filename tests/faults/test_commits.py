@@ -62,6 +62,17 @@ async def test_a_writer_that_stalls_past_its_lease_is_refused_and_does_it_again(
         assert str(events).count("mark") == 1
 
 
+async def test_two_busy_writers_take_long_turns_and_neither_starves(server):
+    async def keep_pushing(streams):
+        return [await push(streams) for _ in range(150)]
+
+    async with writer(server.url) as first, writer(server.url) as other:
+        own, others = await asyncio.gather(keep_pushing(first), keep_pushing(other))
+    assert sorted(own + others) == list(range(300))
+    assert own[0] < others[-1] and others[0] < own[-1]
+    assert server.client.llen(key("s", Part.HANDOVERS)) < 128  # of 299 if they alternated
+
+
 @pytest.mark.parametrize("overtaken", [False, True])
 async def test_a_commit_whose_reply_is_lost_counts_once_even_without_a_key(server, overtaken):
     losses = []

@@ -85,7 +85,18 @@ async def test_a_push_writes_little_and_a_long_tail_brings_a_checkpoint(server):
             for row in x:
                 await push(quick, x=row[None])
         assert (server.client.info()["aof_current_size"] - before) / len(x) < 500
-    assert 0 < tail_of(await loaded(server)) <= 1024
+    assert 0 < tail_of(await loaded(server)) <= 512
+
+
+async def test_a_stream_that_had_to_learn_a_long_tail_stores_its_model(server):
+    async with writer(server.url) as streams:
+        await create(streams, **PLAIN)
+        for count in 1, 8000:
+            await push(streams, x=np.ones((count, 2)))
+    assert tail_of(await loaded(server)) == 8000
+    async with writer(server.url) as evicted:
+        await push(evicted)
+    assert tail_of(await loaded(server)) == 0
 
 
 async def test_a_tail_that_an_upgrade_would_learn_differently_changes_no_id(server):

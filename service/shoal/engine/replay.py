@@ -1,6 +1,6 @@
 """Loading a stream: its checkpoint, and the window's tail learned once more."""
 
-import sys
+import time
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from shoal.store.snapshot import Snapshot
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.model import Model
+
+_COSTLY_SECONDS = 0.001  # about what a checkpoint takes
 
 
 async def current(
@@ -37,10 +39,14 @@ async def current(
     if known and loaded.continues:
         stream.model = (known.copy() if known.read_only else known).model
         stream.tail_entries, stream.pace = known.tail_entries, known.pace
+        stream.checkpoint_due = known.checkpoint_due
     elif stream.features:
         stream.model = _checkpoint(stream)
     if stream.model and (missing := stream.stats.samples_seen - stream.model.samples_seen):
+        started = time.perf_counter()
         await stream.pace.run(missing, lambda: _learn_tail(stream, loaded))
+        # A stream that does not stay in the cache would pay for its tail with every push.
+        stream.checkpoint_due |= not known and time.perf_counter() - started > _COSTLY_SECONDS
         stream.tail_entries += len(loaded.entries)
     stream.read_only = read_only
     return stream
@@ -77,7 +83,7 @@ def _learn_tail(stream: Stream, loaded: Loaded) -> None:
     while (changed_at := _first_change(model, x, times)) is not None and count:
         count = min(max(changed_at - first, 0), count - 1)
         x[count:] = np.nan
-        stream.tail_entries = sys.maxsize  # so that the next commit is a checkpoint
+        stream.checkpoint_due = True
         stream.model = model = Model.from_bytes(saved)
 
 

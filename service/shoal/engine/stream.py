@@ -23,7 +23,7 @@ from shoal_algorithms.monitor.monitor import MonitorEvent
 # A checkpoint is due once the tail is this long, which bounds the work of a load.
 _TAIL_BYTES = 2**20
 _TAIL_ROWS = 8192
-_TAIL_ENTRIES = 256, 1024  # between these, so that a commit's share of a checkpoint is at most:
+_TAIL_ENTRIES = 256, 2048  # between these, so that a commit's share of a checkpoint is at most:
 _SHARE_BYTES = 64
 
 StoredSchema = Annotated[
@@ -106,6 +106,8 @@ class Stream:
     stored: Snapshot = field(default_factory=Snapshot)
     """What Redis held at the commit that this state was read from."""
     tail_entries: int = 0
+    checkpoint_due: bool = False
+    """At the next change, however short the tail."""
     pace: Pace = field(default_factory=Pace)
     read_only: bool = False
     _model_bytes: bytes = b""
@@ -207,17 +209,18 @@ class Transaction:
             return []
 
         checkpoint = base.checkpoint
-        if must_checkpoint or not checkpoint.id or self._tail_is_long(checkpoint):
-            seen, stream.tail_entries = stream.stats.samples_seen, 0
+        if must_checkpoint or not checkpoint.id or self._is_due(checkpoint):
+            seen, stream.tail_entries, stream.checkpoint_due = stream.stats.samples_seen, 0, False
             if stream.model:
                 self.writes += monitoring.take_closed(stream.model.monitor, stream.features)
             checkpoint = Checkpoint(b"%d:%s" % (seen, self.token), stream.model_bytes(), seen)
         stream.stored = Snapshot(self.token, definition, stats, stream.extras.copy(), checkpoint)
         return writes_between(base, stream.stored) + self.writes
 
-    def _tail_is_long(self, checkpoint: Checkpoint) -> bool:
+    def _is_due(self, checkpoint: Checkpoint) -> bool:
         stream, (fewest, most) = self.stream, _TAIL_ENTRIES
-        if stream.stats.samples_seen - checkpoint.samples_seen >= stream.definition.tail_capacity:
+        rows = stream.stats.samples_seen - checkpoint.samples_seen
+        if stream.checkpoint_due or rows >= stream.definition.tail_capacity:
             return True
         share = len(checkpoint.model) // _SHARE_BYTES
         return stream.tail_entries >= fewest and stream.tail_entries >= min(share, most)

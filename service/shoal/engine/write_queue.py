@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shoal.engine import replay
+from shoal.engine.contention import Contention
 from shoal.engine.ingest import Push, learn
 from shoal.engine.stream import Stream, Transaction
 from shoal.engine.stream_settings import StreamSettings
 from shoal.errors import NotFound, Overloaded, ShoalError
+from shoal.limits import MAX_FEATURES
 from shoal.store import catalogue
 from shoal.store.commits import Commit, Commits, Outcome
 from shoal.store.connection import Redis
@@ -28,13 +30,6 @@ _GROUP_BYTES = 4 * 2**20
 _LEARN_AHEAD_BYTES = 16 * 1024  # smaller groups gain more by waiting for others to join them
 _ENTRY_BYTES = 24 * 1024  # what a cached stream takes besides its model
 
-# Between writers that share a stream.
-_CALM_LOADS = 8  # that find no change, after which the stream counts as this writer's alone
-_LEASE_SECONDS, _LONGEST_LEASE_SECONDS = 1.0, 60.0
-_TURN_SECONDS = 0.05  # for which one keeps the lock while another waits
-_LINGER_SECONDS = 0.01  # for which it keeps the lock with nothing to do
-_CROWD = 8  # requests, which take so long to answer that the other may as well commit meanwhile
-
 
 @dataclass(slots=True, eq=False)
 class Request:
@@ -47,6 +42,10 @@ class Request:
     only_learns: bool = True
     """Whether the window's new rows say all that it does to the model."""
     describe: Describe | None = None
+
+    @property
+    def rows(self) -> int:
+        return len(self.work.table) if isinstance(self.work, Push) else 0
 
     @property
     def joins_others(self) -> bool:
@@ -96,10 +95,7 @@ class WriteQueue:
         self._idle: Stream | None = None  # as last committed; None while it is being changed
         self._readable: Stream | None = None
         self._arrival: asyncio.Future[None] | None = None
-        self._contended = 0  # how many more loads must find no change
-        self._lease = _LEASE_SECONDS
-        self._turn_ends = 0.0
-        self._locked_until = 0.0
+        self._contention = Contention()
 
     def add(self, request: Request) -> None:
         self.waiting.append(request)
@@ -143,37 +139,37 @@ class WriteQueue:
     async def _begin(self) -> Attempt | None:
         """Apply the next group to the current state, which is loaded only if in doubt."""
         stream, self._idle = self._idle, None
-        if stream is None or (self._contended and time.monotonic() > self._locked_until):
+        if stream is None or self._contention.must_load:
             try:
                 stream = await self._load(stream)
             except Exception as error:
-                self._fail(self._next_group(), error)
+                self._fail(self._next_group(None), error)
                 return None
-        return await self._apply(stream, self._next_group())
+        return await self._apply(stream, self._next_group(stream))
 
     async def _load(self, known: Stream | None) -> Stream | None:
         known = known or self._readable
-        token, lease = known and known.token, self._lease if self._contended else 0
+        token, lease = known and known.token, self._contention.lease
         stream = await replay.current(self._storage.commits, self.name, known, lease=lease)
         if lease:
-            same = token == (stream and stream.token)
-            if not (same and self._locked_until):  # a new turn, and not one that it has renewed
-                self._turn_ends = time.monotonic() + _TURN_SECONDS
-            self._contended = self._contended - 1 if same else _CALM_LOADS
+            self._contention.loaded(unchanged=token == (stream and stream.token))
         return stream
 
-    def _next_group(self) -> list[Request]:
+    def _next_group(self, stream: Stream | None) -> list[Request]:
         """An operation alone, or as many pushes as wait, with no key twice."""
         group = [self.waiting.popleft()]
-        if self.waiting and group[0].joins_others:
-            keys, size = {key.key} if (key := group[0].conditions.key) else set(), group[0].size
-            while self.waiting and size < _GROUP_BYTES and self.waiting[0].joins_others:
-                if key := self.waiting[0].conditions.key:
-                    if key.key in keys:
-                        break
-                    keys.add(key.key)
-                group.append(self.waiting.popleft())
-                size += group[-1].size
+        if not (self.waiting and group[0].joins_others):
+            return group
+        # A push of few fields takes the stream's whole width once it is learned.
+        row_bytes = 8 * (len(stream.features) if stream and stream.features else MAX_FEATURES)
+        keys, size = set(), 0
+        while self.waiting and self.waiting[0].joins_others:
+            last, key = group[-1], self.waiting[0].conditions.key
+            size += max(last.size, last.rows * row_bytes)
+            keys.add(last.conditions.key and last.conditions.key.key)
+            if size >= _GROUP_BYTES or (key and key.key in keys):
+                break
+            group.append(self.waiting.popleft())
         return group
 
     async def _apply(self, stream: Stream | None, group: list[Request]) -> Attempt | None:
@@ -205,15 +201,14 @@ class WriteQueue:
             size += request.size
             if key := request.conditions.key:
                 replies.append((key, None if isinstance(outcome, Exception) else outcome or b""))
-        commit = Commit(
-            base, token, writes, replies, stream.settings.window_age if stream else None
-        )
+        age = stream.settings.window_age if stream else None
+        commit = Commit(base, token, writes, replies, age)
         seconds = time.monotonic() - started
         return Attempt(group, outcomes, commit, stream if token else None, seconds, size)
 
     async def _commit_and_learn_ahead(self, attempt: Attempt, stream: Stream) -> Attempt | None:
         """Learn the next pushes while this commit is written. They are dropped if it fails."""
-        may_go_on = not self._contended or time.monotonic() < self._turn_ends
+        may_go_on = self._contention.may_go_on
         writing, ahead = asyncio.create_task(self._commit(attempt)), None
         for _ in range(2):  # one step to reach the pipeline, and one to be sent
             await asyncio.sleep(0)
@@ -224,7 +219,7 @@ class WriteQueue:
             self._arrival = None
         learns = may_go_on and not writing.done() and self.waiting[0].joins_others
         if learns:
-            ahead = await self._apply(stream, self._next_group())
+            ahead = await self._apply(stream, self._next_group(stream))
         if await writing:
             self._idle = None if learns else stream
             return ahead
@@ -236,9 +231,7 @@ class WriteQueue:
         """Whether it was committed. Each request is then answered, or else waits again."""
         group, outcomes, commit, stream, seconds, _ = attempt
         storage, creating = self._storage, commit.token and not commit.base.token
-        in_turn = self._contended and time.monotonic() < self._turn_ends and len(group) < _CROWD
-        keep_lock = _LINGER_SECONDS + 2 * seconds if in_turn else 0
-        self._locked_until = 0
+        keep_lock = self._contention.keep_for(len(group), seconds)
         try:
             if creating:
                 await catalogue.enter(storage.redis, self.name, storage.max_streams)
@@ -249,9 +242,7 @@ class WriteQueue:
         if not outcome.done:
             self._try_again(attempt, outcome)
             return False
-        self._lease = _LEASE_SECONDS
-        if outcome.lock_kept:  # if it may have run out, a load costs less than a refused commit
-            self._locked_until = time.monotonic() + _LINGER_SECONDS / 2
+        self._contention.committed(outcome.lock_kept)
         if creating:
             await catalogue.confirm(storage.redis, self.name)
         for request, answer in zip(group, outcomes, strict=True):
@@ -263,9 +254,7 @@ class WriteQueue:
 
     def _try_again(self, attempt: Attempt, outcome: Outcome) -> None:
         if not (outcome.repeats or outcome.too_many_keys):
-            # Take the lock first, for longer than this attempt needed.
-            self._contended = _CALM_LOADS
-            self._lease = min(max(self._lease, 2 * attempt.seconds), _LONGEST_LEASE_SECONDS)
+            self._contention.overtaken(attempt.seconds)
         for request in reversed(attempt.group):
             key = request.conditions.key
             if key and outcome.repeats and key.key in outcome.repeats:
@@ -293,7 +282,7 @@ async def _run(transaction: Transaction, group: list[Request]) -> list[Any]:
     first, stream = group[0], transaction.stream
     if isinstance(first.work, Push):
         pushes = [request.work for request in group if isinstance(request.work, Push)]
-        rows = sum(len(push.table) for push in pushes)
+        rows = sum([len(push.table) for push in pushes])
         return await stream.pace.run(rows, lambda: learn(transaction, pushes))
     if first.only_learns:
         return [await first.work(transaction)]

@@ -46,7 +46,8 @@ class Pipeline:
             self._sending = None
 
     async def _send_batch(self, most: int) -> None:
-        commands, futures, size = [], [], 0
+        commands: list[bytes] = []
+        futures, size = [], 0
         while len(commands) < most and size < _BATCH_BYTES:
             command, future = self._waiting.popleft()
             commands.append(command)

@@ -1,55 +1,101 @@
-"""The speed of `auto`, regrouping included, beside River: `python -m benchmarks.auto_speed`."""
+"""The speed and size of `auto`, fits included: `python -m benchmarks.auto_speed [FOLDER]`.
 
+With the folder of `benchmarks.quality`, each stream is learned from its first sample, beside
+River's `KMeans` with the true k. Without one, the streams are round groups.
+"""
+
+import sys
 import time
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+from river import cluster
 
 from benchmarks.learners import blobs, rate, river_rate, show
-from benchmarks.report import print_table
+from benchmarks.quality import settings_for
+from benchmarks.report import best_time, print_table
+from benchmarks.streams import load_streams
 from shoal_algorithms import Model
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.online.auto import learner
+from shoal_algorithms.online.auto import regrouping
 
-HEADER = ["Features", "Clusters", "Stream", "River", "`auto`", "Longest regrouping, ms", "KiB"]
+RIVER_ROWS = 2000  # its rate does not change along a stream
 
 
-def longest_regrouping(x: Floats) -> tuple[float, int]:
-    """In seconds, and the size of the model afterwards."""
-    regroup, times = learner.regroup, []
+def longest_wait(x: Floats, **settings: object) -> tuple[float, int]:
+    """The longest fit in milliseconds, and the size of the model afterwards in KiB."""
+    regroup, times = regrouping.regroup, [0.0]
 
     def timed(*args: object) -> object:
         start = time.perf_counter()
-        memory = regroup(*args)
+        state = regroup(*args)
         times.append(time.perf_counter() - start)
-        return memory
+        return state
 
-    learner.regroup = timed
-    model = Model()
+    regrouping.regroup, model = timed, Model(**settings)
     model.partial_fit(x)
-    learner.regroup = regroup
-    return max(times), len(model.to_bytes())
+    regrouping.regroup = regroup
+    return 1e3 * max(times), len(model.to_bytes()) // 1024
 
 
-def cases() -> Iterator[tuple[int, str, Floats]]:
-    for d, k in ((4, 8), (16, 8), (16, 32), (16, 256), (128, 32), (128, 256)):
-        yield k, "100,000 steady", blobs(d, k, 100_000)
-    yield 32, "1,000,000 steady", blobs(16, 32, 1_000_000)
-    yield 32, "10,000 steady", blobs(16, 32, 10_000)
+def river_kmeans(rows: list[dict[int, float]], k: int) -> None:
+    model = cluster.KMeans(k, seed=0)
+    for row in rows:
+        model.learn_predict_one(row)
+
+
+def real_rows(folder: Path) -> Iterator[list[object]]:
+    everything = []
+    for family in sorted(path.name for path in folder.iterdir() if path.is_dir()):
+        settings, runs = settings_for(family), []
+        for stream in load_streams(folder / family):
+            rows = [dict(enumerate(row)) for row in stream.x[:RIVER_ROWS].tolist()]
+            river = len(rows) / best_time(partial(river_kmeans, rows, len(stream.classes)), 2)
+            ours = rate(partial(Model, **settings), stream.x, 2)
+            runs.append((ours, ours / river, longest_wait(stream.x, **settings)[0]))
+        everything += runs
+        yield summary(family, runs)
+    yield summary("**All**", everything)
+
+
+def summary(name: str, runs: list[tuple[float, float, float]]) -> list[object]:
+    rates, ratios, waits = np.transpose(runs)
+    return [
+        name,
+        f"{np.median(rates) / 1e3:,.0f}",
+        f"{np.median(ratios):.1f}x",
+        f"{max(waits):.0f}",
+    ]
+
+
+def made_rows() -> Iterator[list[object]]:
+    sizes = (4, 8), (8, 8), (16, 32), (16, 256), (128, 32)
+    cases = [(k, "100,000 steady", blobs(d, k, 100_000)) for d, k in sizes]
     drift = np.linspace(0, 0.1, 100_000)[:, None]
-    yield 32, "100,000 drifting", blobs(16, 32, 100_000) + drift
-    yield 8, "10,000 steady", blobs(1024, 8, 10_000)
-
-
-def rows() -> Iterator[list[object]]:
-    for k, name, x in cases():
-        ours, river = rate(Model, x, 2), river_rate(x, k)
-        longest, size = longest_regrouping(x)
-        figures = f"{river / 1e3:.1f}", show(ours, river), f"{longest * 1e3:.0f}", size // 1024
-        yield [x.shape[1], k, name, *figures]
+    cases += [
+        (32, "1,000,000 steady", blobs(16, 32, 1_000_000)),
+        (32, "100,000 drifting", blobs(16, 32, 100_000) + drift),
+        (8, "10,000 steady", blobs(1024, 8, 10_000)),
+    ]
+    for k, name, x in cases:
+        longest, size = longest_wait(x)
+        yield [
+            x.shape[1],
+            k,
+            name,
+            show(rate(Model, x, 2), river_rate(x, k)),
+            f"{longest:.0f}",
+            size,
+        ]
 
 
 if __name__ == "__main__":
     Model().partial_fit(blobs(2, 4, 1000))
-    print("Thousands of samples a second, with the ratio to River's fastest in brackets.\n")
-    print_table(HEADER, rows())
+    if len(sys.argv) > 1:
+        header = ["Family", "Median, thousands a second", "To River", "Longest wait, ms"]
+        print_table(header, real_rows(Path(sys.argv[1])))
+    else:
+        header = ["Features", "Clusters", "Stream", "Thousands a second", "Longest wait, ms", "KiB"]
+        print_table(header, made_rows())

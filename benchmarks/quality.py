@@ -1,80 +1,94 @@
 """How well the answers given at arrival agree with the true classes of labelled streams.
 
-Run `python -m benchmarks.quality FOLDER`. Without a folder, it scores made-up shapes and the data
-sets that come with scikit-learn. Readings go in raw, and the first tenth of a stream is not scored.
+    python -m benchmarks.quality FOLDER [--peers SCORES.json] [--streams]
+
+The folder holds a folder of CSV files for each family, and an `index.json` that marks each stream
+`tune` or `check`. Readings go in raw and with no settings, but for `context` on the waves. The
+score is the adjusted Rand index (ARI) after the first tenth, averaged over three starting rows.
+Design on the `tune` streams only: `--streams` never lists the others.
 """
 
 import argparse
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from sklearn import datasets
-from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.report import print_table
-from benchmarks.shapes import SHAPES
 from benchmarks.streams import LabelledStream, load_streams
 from shoal_algorithms import Model
+from shoal_algorithms.batch.methods import METHODS
+from shoal_algorithms.batch.refit import refit
 
-HEADER = ["Stream", "Classes", "ARI", "AMI", "Clusters", "Churn", "ARI with `k`"]
-
-
-def own_streams() -> Iterator[LabelledStream]:
-    made = {name: shape(np.random.default_rng(0)) for name, shape in SHAPES.items()}
-    for name in ("iris", "wine", "breast_cancer", "digits"):
-        x, truth = getattr(datasets, f"load_{name}")(return_X_y=True)
-        shuffled = np.random.default_rng(0).permutation(len(x))
-        by_class = shuffled[np.argsort(truth[shuffled], kind="stable")]
-        made[f"{name}, shuffled"] = x[shuffled], truth[shuffled]
-        made[f"{name}, sorted"] = x[by_class], truth[by_class]
-    for name, (x, truth) in made.items():
-        yield LabelledStream(name, x, truth, [str(each) for each in np.unique(truth)])
+OFFSETS = (0, 7, 23)
+WAVE_CONTEXT = 256
+COLUMNS = {"ari": "ARI", "with_k": "With `k`", "refit": "Refit", "peer": "Best peer"}
 
 
-def score(stream: LabelledStream, algorithm: str) -> list[float]:
-    """ARI, AMI, the clusters at the end, the churn, and ARI given the number of classes.
+def settings_for(family: str, algorithm: str = "auto") -> dict[str, object]:
+    wave = family == "waves" and algorithm == "auto"
+    return {"algorithm": algorithm} | ({"context": WAVE_CONTEXT} if wave else {})
 
-    Churn is the percentage of answers whose id has ended by the end of the stream.
-    """
-    truth, model = stream.truth[stream.scored], Model(algorithm=algorithm)
-    answers = model.partial_fit(stream.x).cluster[stream.scored]
-    clusters = model.clusters()
-    hinted = np.nan
-    if algorithm not in ("leader_follower", "art"):
-        ids = Model(algorithm=algorithm, k=len(stream.classes)).partial_fit(stream.x).cluster
-        hinted = adjusted_rand_score(truth, ids[stream.scored])
-    return [
-        adjusted_rand_score(truth, answers),
-        adjusted_mutual_info_score(truth, answers),
-        sum(not cluster.provisional for cluster in clusters),
-        100 * np.isin(answers, [cluster.id for cluster in clusters], invert=True).mean(),
-        hinted,
+
+def at_arrival(stream: LabelledStream, settings: dict[str, object]) -> np.ndarray:
+    """The ARI, the ids answered and the switches between them, each a mean over the offsets."""
+    runs = []
+    for offset in OFFSETS:
+        ids, truth = Model(**settings).partial_fit(stream.x[offset:]).cluster, stream.truth[offset:]
+        ari = adjusted_rand_score(truth[len(ids) // 10 :], ids[len(ids) // 10 :])
+        runs.append((ari, len(np.unique(ids)), np.count_nonzero(np.diff(ids))))
+    return np.mean(runs, axis=0)
+
+
+def scores(folder: Path, algorithm: str, peers: dict, use: str | None) -> Iterator[dict]:
+    uses = {each["name"]: each["use"] for each in json.loads((folder / "index.json").read_text())}
+    for family in sorted({name.split("/")[0] for name in uses}):
+        settings = settings_for(family, algorithm)
+        for stream in load_streams(folder / family):
+            name = f"{family}/{stream.name}"
+            if use not in (None, uses[name]):
+                continue
+            row = dict(zip(("ari", "ids", "switches"), at_arrival(stream, settings), strict=True))
+            if algorithm not in ("leader_follower", "art"):
+                row["with_k"] = at_arrival(stream, settings | {"k": len(stream.classes)})[0]
+            model = Model(**settings)
+            model.partial_fit(stream.x)
+            labels = refit(stream.x, METHODS["auto"](), model).labels
+            row["refit"] = adjusted_rand_score(stream.truth, labels)
+            online = [ari for peer, ari in peers.get(name, {}).items() if "offline" not in peer]
+            row["peer"] = max(online, default=np.nan)
+            yield {"family": family, "name": name, "use": uses[name], **row}
+
+
+def show(table: pd.DataFrame, by: str) -> None:
+    """ARIs are means, and ids and switches are medians."""
+    columns = [name for name in COLUMNS if name in table and table[name].notna().any()]
+    groups = table.groupby(by)
+    means, counts = groups[columns].mean(), groups[["ids", "switches"]].median()
+    rows = [
+        [name, *(f"{v:.2f}" for v in means.loc[name]), *(f"{v:,.0f}" for v in counts.loc[name])]
+        for name in means.index
     ]
-
-
-def rows(
-    streams: Iterable[LabelledStream], algorithm: str, peers: dict[str, dict]
-) -> Iterator[list[object]]:
-    def show(ari: float, ami: float, clusters: float, churn: float, *rest: float) -> list[str]:
-        others = ("" if np.isnan(each) else f"{each:.2f}" for each in rest)
-        return [f"{ari:.2f}", f"{ami:.2f}", f"{clusters:.0f}", f"{churn:.0f}%", *others]
-
-    scores = []
-    for stream in streams:
-        best = [max(run["ari"] for run in peers[stream.name].values())] if peers else []
-        scores.append(score(stream, algorithm) + best)
-        yield [stream.name, len(stream.classes), *show(*scores[-1])]
-    yield ["**Mean**", "", *show(*np.mean(scores, axis=0))]
+    rows.append(["**Mean**", *(f"{value:.2f}" for value in means.mean()), "", ""])
+    print_table([by.title(), *map(COLUMNS.get, columns), "Ids", "Switches"], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?", help="CSV files with a label column")
+    parser.add_argument("folder", type=Path)
     parser.add_argument("--algorithm", default="auto")
-    parser.add_argument("--peers", type=Path, help='JSON of {stream: {peer: {"ari": score}}}')
+    parser.add_argument("--peers", type=Path, help="JSON of {family/stream: {peer: ARI}}")
+    parser.add_argument("--streams", action="store_true", help="list the tune streams, and stop")
     args = parser.parse_args()
     known = json.loads(args.peers.read_text()) if args.peers else {}
-    chosen = load_streams(args.folder) if args.folder else own_streams()
-    print_table(HEADER + ["Best peer"] * bool(known), rows(chosen, args.algorithm, known))
+    use = "tune" if args.streams else None
+    results = pd.DataFrame(scores(args.folder, args.algorithm, known, use))
+    if args.streams:
+        show(results, "name")
+    parts = [(use, results)] if use else [*results.groupby("use"), ("all", results)]
+    for title, part in parts:
+        print(f"\n{title}: {len(part)} streams\n")
+        show(part, "family")

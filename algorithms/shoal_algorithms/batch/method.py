@@ -47,6 +47,8 @@ class Data:
     progress: Progress
     exact: Floats | None = None
     """Where `x` is dithered to hide rounding, the same rows as they were read."""
+    context: int | None = None
+    """The samples that describe the present, where the stream was given that."""
 
     def seed(self) -> int:
         return int(self.rng.integers(2**31))
@@ -116,6 +118,8 @@ class Fit:
     notes: list[str] = field(default_factory=list)
     hierarchy: Hierarchy | None = None
     has_spanning_tree: bool = False
+    by_stay: bool = False
+    """Whether a row's label depends on its neighbours in time, so that equal rows may differ."""
     gaussians: Gaussians | None = None
     memberships: Callable[[Floats], Floats] | None = None
     """Points (m, d) to their share (m, k) in each label."""

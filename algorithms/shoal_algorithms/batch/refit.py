@@ -77,7 +77,8 @@ def refit(
     rng = np.random.default_rng(method.seed)
     space = _space(x, model, rng)
     raw, incomplete = fill_missing(x, space.scale, rng)
-    data = Data(space.embed(raw), space, rng, progress)
+    context = model.learner.context if model else None
+    data = Data(space.embed(raw), space, rng, progress, context=context)
     with warnings.catch_warnings(), threads_for(x.size):
         # Repeated rows leave k-means short of k, which the report says in its own words.
         warnings.filterwarnings("ignore", "Number of distinct clusters")
@@ -112,6 +113,8 @@ def _fit(method: Method, data: Data, raw: Floats) -> Fit:
         return method.fit(data)
     dithered = data.space.embed(dither(raw, steps, data.rng))
     fit = method.fit(replace(data, x=dithered, exact=data.x))
+    if fit.by_stay:
+        return fit
     # Equal rows go together, where most of them went.
     which = distinct(raw).which
     votes = overlaps(which, fit.labels)

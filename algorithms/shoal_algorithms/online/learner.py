@@ -68,6 +68,11 @@ class Learner(ABC):
         return 0.0
 
     @property
+    def context(self) -> int | None:
+        """The `context` setting in samples, if it is given."""
+        return None
+
+    @property
     def metric(self) -> int:
         return int(getattr(tables, self.settings.metric.upper()))
 

@@ -10,7 +10,7 @@ from shoal.engine.span import WindowPart
 from shoal_algorithms.batch.method import Method
 from shoal_algorithms.batch.methods import METHODS
 
-DEFAULT_METHOD = "ward"
+DEFAULT_METHOD = "auto"
 
 
 class RefitWindow(WindowPart):

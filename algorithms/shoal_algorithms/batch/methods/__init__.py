@@ -1,6 +1,7 @@
 """Every refit method. To add one, write its file and list its class here."""
 
 from shoal_algorithms.batch.method import Method
+from shoal_algorithms.batch.methods.auto import Auto
 from shoal_algorithms.batch.methods.consensus import Consensus
 from shoal_algorithms.batch.methods.dbscan import Dbscan
 from shoal_algorithms.batch.methods.em import Em
@@ -16,6 +17,7 @@ from shoal_algorithms.batch.methods.ward import Ward
 METHODS: dict[str, type[Method]] = {
     method.model_fields["method"].default: method
     for method in (
+        Auto,
         Em,
         Ward,
         Mst,

@@ -8,6 +8,7 @@ from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto import arrival, regrouping
 from shoal_algorithms.online.auto.constants import SHORT_STAY
 from shoal_algorithms.online.auto.state import (
+    BLOCKS,
     MIXTURE_ARRAYS,
     RUN_ARRAYS,
     State,
@@ -37,6 +38,10 @@ class Auto(Learner):
     @state.setter
     def state(self, state: State) -> None:
         self.arrays.update(zip(State._fields, state, strict=True))
+
+    @property
+    def context(self) -> int | None:
+        return BLOCKS * int(self.arrays["run"]["block"][0]) if self.settings.context else None
 
     def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
         state = self.state

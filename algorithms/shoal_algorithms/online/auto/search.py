@@ -49,7 +49,7 @@ class _Fit(NamedTuple):
 def search(
     x: Floats,
     owners: Ints,
-    clusters: Ints,
+    clusters: Ints | None,
     rng: Generator,
     k: int | None,
     most: int,
@@ -79,7 +79,7 @@ def search(
     if k and len(best.shares) < k:
         best = afresh(k, merging=False)
     whiteners, heights = variational.gaussians(best.parts, best.prior)
-    before = (best.shares @ one_hot(clusters).T).argmax(axis=1)
+    before = None if clusters is None else (best.shares @ one_hot(clusters).T).argmax(axis=1)
     groups = group(z, best.shares, best.parts, whiteners, heights, covariance, before, k, most)
     return Mixture(origin, basis, best.parts.mean, whiteners, heights, best.shares, groups)
 

@@ -34,7 +34,7 @@ def group(
     whiteners: Floats,
     heights: Floats,
     covariance: Floats,
-    before: Ints,
+    before: Ints | None,
     k: int | None,
     most: int,
 ) -> Ints:
@@ -50,7 +50,8 @@ def group(
     linked[np.arange(size)[:, None], nearest_pairs(parts.mean)] = True
     a, b = np.nonzero(np.triu(linked | linked.T, 1))
     strength = _strengths(z, shares, parts, whiteners, covariance, a, b)
-    strength += np.where(before[a] == before[b], 1, -1) * math.log(HABIT)
+    if before is not None:
+        strength += np.where(before[a] == before[b], 1, -1) * math.log(HABIT)
     density = heights * min(1, 2 / z.shape[1])
     saddle = np.minimum(density[a], density[b])
 

@@ -50,11 +50,12 @@ class Stream {
     return this.looks.get(id) ?? NO_LOOK;
   }
 
-  /** An alarm, which if it is still on ends at the latest sample. */
-  soFar(alarm) {
+  /** An alarm, which if it is still on ends at the latest sample of the state or of `newer`. */
+  soFar(alarm, newer = {}) {
     if (alarm.end != null) return alarm;
-    const end = Math.max(alarm.start, this.latestTime);
-    return { ...alarm, end, end_seq: Math.max(alarm.start_seq, this.state.samples_seen - 1) };
+    const end = Math.max(alarm.start, this.latestTime, newer.end ?? 0);
+    const end_seq = Math.max(alarm.start_seq, this.state.samples_seen - 1, newer.end_seq ?? 0);
+    return { ...alarm, end, end_seq };
   }
 
   /** `former` is the name to use if the cluster no longer lives. */

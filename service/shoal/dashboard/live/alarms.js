@@ -32,13 +32,15 @@ function explanation({ kind, readings }, most) {
 function acceptButton(stream, { id, kind }, selector) {
   const onclick = action(async () => {
     const consequence =
-      "What was read during this alarm joins the baseline, and raises no alarm again.";
+      kind === "silent"
+        ? "A silence of this length raises no alarm again."
+        : "What was read during this alarm joins the baseline, and raises no alarm again.";
     if (!(await confirmed("Was this normal?", "Accept as normal", consequence))) return;
     await call("POST", `${stream.path}/alarms/${id}/accept`);
     toast("It is part of the baseline now.");
     refresh();
   });
-  return kind !== "silent" && needing("label", h(selector, { onclick }, "This is normal"));
+  return needing("label", h(selector, { onclick }, "This is normal"));
 }
 
 /** The open alarms, for the top of the page. */
@@ -105,7 +107,7 @@ export function alarmList(stream, onshow) {
       update(latest) {
         const { start, end, start_seq, end_seq, accepted } = (alarm = latest);
         kind.className = accepted ? "" : "problem";
-        if (accept) accept.hidden = accepted;
+        accept.hidden = accepted || !stream.state.baseline;
         const lasted =
           end > start ? duration(end - start) : plural(end_seq - start_seq + 1, "sample");
         const length = end == null ? "still on" : lasted;
@@ -139,7 +141,7 @@ export function alarmList(stream, onshow) {
         ? `The baseline is ${plural(baseline.samples, "sample")}, from ${baseline.end > baseline.start ? period(baseline.start, baseline.end) : clock(baseline.start)}.`
         : "Alarms need a baseline. Drag over a span of the signals in which the machine ran well.",
     );
-    const change = open.length ? version : last_event;
+    const change = open.length ? version : `${last_event} ${baseline?.accepted}`;
     if (readAt === change) return;
     const { alarms } = await get(`${stream.path}/alarms`, { last: LISTED });
     setRows(alarms.toReversed());

@@ -60,9 +60,9 @@ export function signalsCard(stream, span, { tools, onchange }) {
     setRows(readings.map(row));
   }
 
-  /** Alarms start and end with an event, so they are read again only after one. */
+  /** Alarms start and end with an event, so they are read again only after one, or an accept. */
   async function readAlarms(bounds) {
-    const key = JSON.stringify([stream.state.last_event, bounds]);
+    const key = JSON.stringify([stream.state.last_event, stream.state.baseline, bounds]);
     if (key !== known.key)
       known = { key, ...(await get(`${stream.path}/alarms`, { ...bounds, last: MOST_ALARMS })) };
     return known.alarms;
@@ -92,7 +92,7 @@ export function signalsCard(stream, span, { tools, onchange }) {
       const scale = new Scale(span.frame(readings));
       const standing = alarms
         .filter(({ accepted }) => !accepted)
-        .map((alarm) => stream.soFar(alarm));
+        .map((alarm) => stream.soFar(alarm, readings));
       shown = { ...readings, scale, places: scale.timed ? readings.time : readings.seq };
       if (readings.samples > 1) stream.timed = readings.timed;
       span.shows(scale);

@@ -103,7 +103,10 @@ def listed(cells: Cells) -> list[Any]:
         return [
             None if text == "NaT" else f"{text}Z" for text in cells.astype("M8[us]").astype(str)
         ]
-    return [None if x != x else int(x) if x % 1 == 0 else x for x in cells.tolist()]
+    return [
+        None if x != x else int(x) if x % 1 == 0 and abs(x) < EXACT_BELOW else x
+        for x in cells.tolist()
+    ]
 
 
 def distinct(cells: Cells) -> list[Any]:

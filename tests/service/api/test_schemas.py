@@ -64,6 +64,11 @@ def test_tags_reach_the_window_the_review_and_the_exports(http, url, push, windo
     assert table[["id", "text"]].to_numpy()[0].tolist() == [str(2**60 + 1), "'=x"]
 
 
+def test_text_that_is_left_out_is_not_stored(http, url, push):
+    push({"a": 1, "token": "private"})
+    assert "private" not in http.get(url).text
+
+
 def test_tags_count_towards_the_bytes_of_the_window(http, url, push, window):
     http.put(url, json={"tags": ["text"], "window_bytes": 2**16})
     push(*[{"a": n % 3, "text": "x" * 1000} for n in range(200)])

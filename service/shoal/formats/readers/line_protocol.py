@@ -106,7 +106,7 @@ def _other_values(shape: bytes) -> tuple[bool, ...]:
 
 def _value(text: bytes, shown: Callable[[bytes], bytes] | None) -> Any:
     if text[-1] in b"iu" and len(text) < 23 and b"_" not in text:
-        return int(text[:-1])
+        return whole if abs(whole := int(text[:-1])) < 2**63 else float(whole)
     if text in _TRUTHS:
         return _TRUTHS[text]
     if shown and _PLACEHOLDER.fullmatch(text) and (string := shown(text))[:1] == b'"':

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from shoal.errors import Invalid
 from shoal.formats.options import ReadOptions
 from shoal.formats.schema import clock, fields, numbers, roles
-from shoal.formats.schema.fields import DEVICES, EMPTY, TEXT, Field, Schema, left_out
+from shoal.formats.schema.fields import DEVICES, EMPTY, TEXT, Field, Schema, fingerprint, left_out
 from shoal.formats.schema.numbers import Mark, Numbers
 from shoal.formats.table import MAX_FIELDS, Ambiguous, Cells, Table, distinct, is_numeric, listed
 from shoal.limits import MAX_NAME_LENGTH, MAX_STATES, MAX_TAG_LENGTH
@@ -110,7 +110,7 @@ class Columns:
             return Field("reading") if wanted else left_out(EMPTY)
         text = str(first).strip()
         if name in table.series and not wanted:
-            return self._text(name, text[:MAX_NAME_LENGTH])
+            return self._text(name, fingerprint(text))
         if type(first) is str and (field := self._by_text(name, text)):
             if field.role == "state" or not timeless:
                 return field
@@ -125,11 +125,7 @@ class Columns:
         if not unquoted and (len(words) > len(filled) or (quoted and _CODE.fullmatch(text))):
             if _TWO_COMMAS.fullmatch(text) and not table.typed:
                 return Field("reading")  # to be refused, with the cause
-            return (
-                Field("time", form="moment")
-                if certain
-                else self._text(name, text[:MAX_NAME_LENGTH])
-            )
+            return Field("time", form="moment") if certain else self._text(name, fingerprint(text))
         if not len(filled):
             return left_out(EMPTY)
         field = roles.role_of_number(name, float(filled[0]), time_field, table.typed)
@@ -160,11 +156,11 @@ class Columns:
         return None
 
     def _text(self, name: str, first: str | None) -> Field:
-        """A field of text remembers its value for as long as it has only one."""
-        seen = {
-            str(c).strip()[:MAX_NAME_LENGTH] for c in distinct(self._cells[name]) if c is not None
-        }
-        if all(text == first or text.lower() in self._schema.gaps for text in seen):
+        """A field of text remembers its fingerprint for as long as it has only one."""
+        found = (c for c in distinct(self._cells[name]) if c is not None)
+        if all(
+            fingerprint(c) == first or str(c).strip().lower() in self._schema.gaps for c in found
+        ):
             return left_out(TEXT, first)
         named = name in self._table.series or roles.names_devices(name)
         return left_out(DEVICES if named else TEXT)
@@ -172,9 +168,11 @@ class Columns:
     def _reconsider(self, name: str, field: Field, start: int = 0) -> Field:
         cells = self._cells[name]
         if field.reason == fields.COUNTER and field.first:  # an id that comes again counts no rows
-            again = field.first in map(str, distinct(cells[start:]))
+            again = field.first in map(fingerprint, distinct(cells[start:]))
             return left_out(DEVICES) if again else field
-        if field.reason != TEXT or (type(cells) is list and cells == [field.first]):
+        if field.reason != TEXT or (
+            len(cells) == 1 and fingerprint(listed(cells)[0]) == field.first
+        ):
             return field
         if name not in self._table.series and (field.first or is_numeric(cells)):
             # One word and then numbers or times: the word was a glitch.

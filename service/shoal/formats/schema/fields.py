@@ -1,5 +1,6 @@
 """A stream's schema: the role of each field, and how its text is read."""
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -34,9 +35,14 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     values: tuple[str, ...] = ()
     """Of a category, each of which is a feature."""
     first: str | None = None
-    """The first value of a field that is left out, while later ones may yet change its role."""
+    """A `fingerprint` of its first value, while later ones may yet change why it is left out."""
     lenient: bool = False
     """A word among its numbers is a gap, and no fault."""
+
+
+def fingerprint(cell: object) -> str:
+    """Tells a value from others without storing it, as text that is left out may be private."""
+    return f"{zlib.crc32(str(cell).strip().encode()):08x}"
 
 
 def left_out(reason: str, first: str | None = None) -> Field:

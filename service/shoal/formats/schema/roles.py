@@ -8,7 +8,7 @@ from typing import Any
 
 from shoal.formats.schema import clock
 from shoal.formats.schema.clock import words_of
-from shoal.formats.schema.fields import COUNTER, DEVICES, IDENTIFIER, Field, left_out
+from shoal.formats.schema.fields import COUNTER, DEVICES, IDENTIFIER, Field, fingerprint, left_out
 from shoal.formats.schema.numbers import STATES
 
 _COUNTED = "row|record|entry|line|sample|scan|frame|packet|reading|measurement|message|msg"
@@ -54,7 +54,7 @@ def role_of_number(name: str, first: Any, time_field: str | None, typed: bool) -
         return left_out("counter")
     if first % 1 == 0:
         if _COUNTER.fullmatch(words) or (first in (0, 1) and _COUNTER_FROM_ONE.fullmatch(words)):
-            return left_out(COUNTER, str(int(first)) if words == "id" else None)
+            return left_out(COUNTER, fingerprint(int(first)) if words == "id" else None)
         if _DEVICE_NUMBER.fullmatch(words):
             return left_out(DEVICES)
     if _IDENTIFIER.fullmatch(words) and (first % 1 == 0 or not words.endswith(" id")):

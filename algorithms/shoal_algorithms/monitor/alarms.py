@@ -75,7 +75,7 @@ class Chart:
         self._limits = (
             baseline.center,
             1 / baseline.limit,
-            baseline.wander / baseline.limit,
+            baseline.wander,
             baseline.weights,
             baseline.frozen_after,
             baseline.rest,
@@ -115,14 +115,13 @@ class Chart:
         samples = _summary(moments[moments[:, COUNT].max(axis=1).argmax()])
         regime = baseline.nearest(samples.mean)
         spread, limit = baseline.spread[regime], baseline.limit[regime]
-        offsets, wander = baseline.distances(samples.mean)[regime], baseline.wander[regime]
-        creep = self.memory[CREEP:SMOOTHED] * np.nan_to_num(limit, posinf=0)
-        # Offsets count from as far as the reading had crept, so that creep explains no alarm.
-        offsets -= np.clip(offsets, np.clip(creep, -wander, 0), np.clip(creep, 0, wander))
+        offsets = baseline.distances(samples.mean)[regime]
         # A reading that swings both ways has a normal mean, so its typical swing stands for it.
         swings = np.copysign(np.hypot(offsets, baseline.swings(regime, samples)), offsets)
         distances = np.where((np.abs(offsets) <= limit) & (np.abs(swings) > limit), swings, offsets)
-        scores = np.abs(distances) / limit
+        # Creep that was forgiven explains no alarm.
+        crept = np.clip(self.memory[CREEP:SMOOTHED] * np.sign(distances), 0, baseline.wander)
+        scores = np.abs(distances) / limit - crept
         scores[:, np.isnan(samples.mean)] = -1
         # A reading that is off by itself also spoils the prediction of its partners.
         charts = np.where(scores[ALONE] > 1, ALONE, scores.argmax(axis=0))

@@ -62,7 +62,7 @@ class Baseline:
     center: Floats  # (k, d)
     spread: Floats  # (k, d), the deviation of single readings
     limit: Floats  # (k, 2, d), for the charts ALONE and GIVEN_OTHERS
-    wander: Floats  # (k, 2, d), the most creep that is forgiven
+    wander: Floats  # (2, d), the most creep that is forgiven, in limits
     weights: Floats  # (k, d, d) from distances to regression residuals; (k, 0, d) if none is used
     frozen_after: Floats  # (k, d), equal readings in a row
     rest: Floats  # (d,), a value at the end of its range at which a reading may stay, or NaN
@@ -113,12 +113,11 @@ class Baseline:
             "center": np.where(np.isnan(mean), self.center[like], mean),
             "spread": np.sqrt(variance),
             "limit": limit,
-            "wander": self.wander[like],
             "weights": self.weights[like],
             "frozen_after": np.where(variance > 0, self.frozen_after[like], np.inf),
         }
         grown = {name: np.append(getattr(self, name), [row], 0) for name, row in regime.items()}
-        return Baseline(**grown, rest=self.rest, silent_after=self.silent_after)
+        return Baseline(**grown, wander=self.wander, rest=self.rest, silent_after=self.silent_after)
 
     def allowing_frozen(self, features: list[int]) -> "Baseline":
         frozen_after = self.frozen_after.copy()
@@ -175,6 +174,8 @@ def fit_baseline(x: Floats, gaps: Floats, stride: int = 1) -> Baseline:
     usual = sizes @ np.nan_to_num(limit[:, ALONE], posinf=0) / len(x)
     limit[:, ALONE] = np.maximum(limit[:, ALONE], np.outer(_BRIEF / (_BRIEF + sizes), usual))
     limit = np.maximum(limit, _TINY)
+    # Creep is carried from one regime to the next, so all must forgive the same.
+    wander = np.average(wander / limit, axis=0, weights=sizes)
     # A reading that repeats in one regime may do so in any, if its level there suits the rounding.
     frozen_after = np.maximum(frozen_after, np.nan_to_num(frozen_after, posinf=0).max(axis=0))
     if np.isinf(limit[:, GIVEN_OTHERS]).all():

@@ -27,16 +27,16 @@ COUNT, MEAN, VARIANCE, RESIDUALS = 0, 1, 2, 3
 MOMENT_ROWS = 4
 
 SMOOTHING, RANGE_SMOOTHING, CREEP_SMOOTHING = 0.1, 0.05, 0.01
-RANGE_LIMIT = 2.2  # of the chart's limit: for plain noise, over twice the mean step
+RANGE_LIMIT = 1.9  # of the chart's limit: for plain noise, over twice the mean step
 MISFIT_SCALE = 16.0
 MAX_SCORE = 1000.0
 
-_CLIP, _MOST_RANGE = 2.5, 1.5
+_CLIP, _MOST_RANGE = 2.5, 1.25
 _AT_ONCE = 5.0  # limits, past which a single sample scores over 1
 _STAYING, _SETTLED = 3.0, 0.6  # within these limits and under this score, the regime holds
 _ON_SAMPLES = 3
 _CALM = 0.8  # the score under which calm builds up, the faster the lower
-_CALM_NEEDED, _MOST_CALM_NEEDED = 3.0, 768.0  # in samples that are exactly on centre
+_CALM_NEEDED, _MOST_CALM_NEEDED = 3.0, 12.0  # in samples that are exactly on centre
 # An alarm that returns within this many times the calm needed, over its peak, then needs more.
 _RELAPSE, _CLEAR_PEAK = 40.0, 4.0
 _FADE = 0.99  # of a missing reading's smoothed distance
@@ -80,7 +80,7 @@ def score_samples(
     moments: Floats,
     center: Floats,
     inverse_limit: Floats,
-    most_creep: Floats,
+    wander: Floats,
     weights: Floats,
     frozen_after: Floats,
     rest: Floats,
@@ -99,17 +99,17 @@ def score_samples(
             scores[i], alarms[i] = math.nan, state["abnormal"] or state["stuck"]
             state["blanks"] += 1
             continue
-        score, agrees = _smooth_distances(
-            state, memory, most_creep[state["regime"]], charts, sample
-        )
+        score, agrees = _smooth_distances(state, memory, wander, charts, sample)
         stuck = _count_runs(memory, frozen_after[state["regime"]], rest, sample)
-        abnormal = _decide(state, score, abs(memory[state["cause"][0], state["cause"][1]]))
+        cause = abs(memory[state["cause"][0], state["cause"][1]])
+        # A moving range rests at half its limit and not at 0, so its square stands for it.
+        abnormal = _decide(state, score, cause**2 if state["cause"][0] >= RANGE else cause)
         if score > 1:
-            if state["over"] == 1 and not state["abnormal"]:
+            if first := state["over"] == 1 and not state["abnormal"]:
                 moments.fill(0.0)
                 state["peak"] = 0.0
             state["peak"] = max(state["peak"], score)
-            if agrees:
+            if agrees or first:
                 regime = state["regime"]
                 _add_moments(moments[regime], memory, inverse_limit[regime, GIVEN_OTHERS], sample)
         _advance(state, times[i], silent_after)
@@ -219,7 +219,7 @@ def _measure(
 
 @inline
 def _smooth_distances(
-    state: np.void, memory: Floats, most_creep: Floats, charts: int, sample: Floats
+    state: np.void, memory: Floats, wander: Floats, charts: int, sample: Floats
 ) -> tuple[float, bool]:
     """The score, and whether this sample itself is off in the way that the score says."""
     highest = farthest = 0.0
@@ -229,7 +229,7 @@ def _smooth_distances(
             distance, former = memory[DISTANCE + chart, j], memory[FORMER + chart, j]
             level, moving = memory[SMOOTHED + chart, j], memory[RANGE + chart, j]
             creep = memory[CREEP + chart, j]
-            forgiven = min(max(creep, -most_creep[chart, j]), most_creep[chart, j])
+            forgiven = min(max(creep, -wander[chart, j]), wander[chart, j])
             low, high = min(forgiven, 0.0), max(forgiven, 0.0)
             if math.isnan(sample[j]):
                 distance, level, moving = former, level * _FADE, moving * _FADE
@@ -250,7 +250,9 @@ def _smooth_distances(
             if abs(memory[row, j]) == highest:
                 state["cause"][0], state["cause"][1] = row, j
                 agrees |= row >= RANGE or memory[row - EXCESS + DISTANCE, j] / memory[row, j] > 0.3
-    return min(max(highest, farthest / _AT_ONCE), MAX_SCORE), agrees
+    # As clipping levels the smoothed distance off, the sample's own takes over, to rank faults.
+    trust = max(min((highest - 1) / (_CLIP - 1), 1.0), 1 / _AT_ONCE)
+    return min(max(highest, farthest * trust), MAX_SCORE), agrees
 
 
 @inline

@@ -318,7 +318,7 @@ class Monitor:
                 center.reshape(k, d),
                 spread.reshape(k, d),
                 limit.reshape(k, 2, d),
-                wander.reshape(k, 2, d),
+                wander.reshape(2, d),
                 weights.reshape(k, d if len(weights) else 0, d),
                 frozen.reshape(k, d),
                 rest.reshape(d),

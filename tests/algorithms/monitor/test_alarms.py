@@ -112,6 +112,28 @@ def test_separate_faults_are_separate_alarms():
     assert [alarm.start_seq // 50 * 50 for alarm in alarms_after(x, 1000)] == [*range(1000, N, 150)]
 
 
+def test_a_larger_fault_scores_higher():
+    x = np.random.default_rng(0).normal(size=(1100, 2))
+    faults = np.multiply.outer([3, 6, 9, 12], np.outer(TIMES[:1100] >= 1000, [1, 0]))
+    scores = [watched(x + fault)[1].score[-1] for fault in faults]
+    assert (np.diff(scores) > 2).all()
+
+
+def test_creep_in_one_regime_raises_no_alarm_on_entering_another():
+    x = np.random.default_rng(0).normal(size=(N, 2))
+    running = TIMES % 500 >= 100
+    x[:, 0] += 100 * running
+    x[:, 1] = np.where(running, x[:, 1] + np.minimum(TIMES / 700, 2.7), 0)
+    assert alarms_after(x, 1000) == []
+
+
+def test_an_alarm_ends_soon_after_a_restless_fault():
+    x = np.random.default_rng(0).normal(size=(N, 2))
+    x[FAULT, 0] += 6 * np.sin(TIMES[FAULT] / 30)
+    x[FAULT.stop - 200 : FAULT.stop, 1] *= 10
+    assert FAULT.stop <= alarms_after(x, 1000)[-1].end_seq < FAULT.stop + 80
+
+
 def test_the_levels_of_a_coarse_reading_that_flickers_are_no_regimes():
     rng = np.random.default_rng(0)
     x = np.round(rng.normal(76.6, 0.4, (400, 1))) + 0.02 * rng.integers(3, size=(400, 1))

@@ -62,8 +62,8 @@ def megabytes(*sizes: int) -> list[str]:
 def streams(rig: Rig) -> None:
     """What a sensor costs that keeps a day of readings, one a minute, and the sizing from that.
 
-    The streams are copies of ten that got their day a sample at a time, give or take. They are
-    pushed to in turn, so a push finds its stream in the cache only if all of them fit.
+    The streams are copies of ten that got a day or more, a sample at a time. They are pushed to
+    in turn, by a worker that caches them all and by one that caches none.
     """
     costs = {}
 
@@ -99,8 +99,8 @@ def streams(rig: Rig) -> None:
             memory = (f"{sensors * size / 1e9:,.1f} GB" for size in (sensor_bytes, cached_bytes))
             yield [f"{sensors:,}", *memory, *cores]
 
-    for number in range(10):
-        raise_sensor(number)
+    with ThreadPoolExecutor(10) as pool:
+        list(pool.map(raise_sensor, range(10)))
     empty = rig.memory()
     copy(range(10, SENSORS))
     sensor_bytes = (rig.memory()[1] - empty[1]) / (SENSORS - 10)
@@ -171,7 +171,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     for part in parser.parse_args().parts or PARTS:
-        with serving() as service:
+        with serving(SHOAL_CACHE_MB="1024") as service:
             PARTS[part](Rig(service))
         print()
 

@@ -322,6 +322,10 @@ def test_each_method_has_its_drawings_and_says_what_it_used(page, service, http,
     page.goto(f"{service.url}/#/streams/{pump}/refits")
     page.get_by_label("Switch between light and dark").click()
     options = page.get_by_text("Options", exact=True).first
+    expect(page.get_by_label("Method")).to_have_value("auto")
+    button(page, "Start refit").click()
+    expect(page.get_by_role("heading", name="Automatic: 3 clusters")).to_be_visible()
+    expect(drawing(page, "Heatmap")).to_be_visible()
     page.get_by_label("Method").select_option("em")
     options.click()
     page.get_by_label("k_max").fill("1")

@@ -85,7 +85,6 @@ class _Making(msgspec.Struct):
     digest: str
     id: str
     created: float
-    done: bool = False
 
 
 _EVERYTHING = Grant(roles=[Role.ADMIN])
@@ -191,11 +190,7 @@ class Keyring:
             noted = await api_keys.note(self._redis, once, msgspec.json.encode(making))
             making = msgspec.json.decode(noted, type=_Making)
         key = ApiKey(**grant.model_dump(), id=making.id, created=making.created)
-        if not making.done:  # or a repeat would bring back a key that was revoked since
-            await api_keys.add(self._redis, making.digest, key.model_dump())
-            making.done = True
-            if once:
-                await api_keys.note(self._redis, once, msgspec.json.encode(making), replace=True)
+        await api_keys.add(self._redis, {making.digest: key.model_dump()})
         self._close()
         if closes_server:
             await _reach_every_worker()
@@ -209,7 +204,7 @@ class Keyring:
         if len(keys.keys() | (await self.keys()).keys()) > MAX_API_KEYS:
             raise Conflict(f"that would make more than {MAX_API_KEYS:,} keys", "Revoke some.")
         records = {digest: key.model_dump() for digest, key in keys.items()}
-        if working := await api_keys.restore(self._redis, records):
+        if working := await api_keys.add(self._redis, records):
             self._close()
             await _reach_every_worker()
         return working

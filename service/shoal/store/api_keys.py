@@ -21,7 +21,7 @@ if kept then
 end
 return kept
 """
-_RESTORE = """
+_ADD = """
 local count = 0
 for at = 1, #ARGV, 2 do
   if redis.call('SISMEMBER', KEYS[2], ARGV[at]) == 0 then
@@ -38,8 +38,10 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-async def add(redis: Redis, digest: str, record: Record) -> None:
-    await redis.durable.hset(API_KEYS, digest, _encode(record))
+async def add(redis: Redis, records: Mapping[str, Record]) -> int:
+    """Add and count those that were never revoked here, so no repeat or restore revives one."""
+    words = [word for digest, record in records.items() for word in (digest, _encode(record))]
+    return int(await redis.durable.register_script(_ADD)([API_KEYS, REVOKED_KEYS], words))
 
 
 async def remove(redis: Redis, digest: str, keep_one_of: Sequence[str]) -> bool:
@@ -48,23 +50,17 @@ async def remove(redis: Redis, digest: str, keep_one_of: Sequence[str]) -> bool:
     return bool(await remove([API_KEYS, REVOKED_KEYS], [digest, *keep_one_of]))
 
 
-async def restore(redis: Redis, records: Mapping[str, Record]) -> int:
-    """Add those that were never revoked here, and count them."""
-    words = [word for digest, record in records.items() for word in (digest, _encode(record))]
-    return int(await redis.durable.register_script(_RESTORE)([API_KEYS, REVOKED_KEYS], words))
-
-
 async def recall(redis: Redis, key: IdempotencyKey) -> bytes | None:
     """What was noted of an earlier request with this key. Refuses if that was another request."""
     stored = await redis.execute_command("GET", key_request(key.key))
     return IdempotencyRecord(stored).require_answer(key) if stored else None
 
 
-async def note(redis: Redis, key: IdempotencyKey, text: bytes, replace: bool = False) -> bytes:
-    """Returns the note that then stands, which is the first unless it is to be replaced."""
+async def note(redis: Redis, key: IdempotencyKey, text: bytes) -> bytes:
+    """Returns the first note that was made for this key."""
     command = "SET", key_request(key.key), b"%s=%s" % (key.fingerprint, text), "EX", KEPT_SECONDS
-    earlier = await redis.durably(*command, *() if replace else ("NX", "GET"))
-    return text if replace or not earlier else IdempotencyRecord(earlier).require_answer(key)
+    earlier = await redis.durably(*command, "NX", "GET")
+    return IdempotencyRecord(earlier).require_answer(key) if earlier else text
 
 
 async def count(redis: Redis) -> int:

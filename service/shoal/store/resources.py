@@ -81,7 +81,8 @@ class DiskGuard:
 
     def check(self) -> None:
         with suppress(redis.RedisError, OSError):
-            if not self._full and shutil.disk_usage(self._folder).free > 2 * self._memory + _MARGIN:
+            roomy = shutil.disk_usage(self._folder).free > 2 * self._memory + _MARGIN
+            if roomy and not (self._full or self._told_full):
                 self._measure(0)  # whatever Redis holds will fit
                 return
             info = self._redis.info("memory", "persistence")

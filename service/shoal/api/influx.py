@@ -120,7 +120,7 @@ def _partial_write(
     request: Request, refused: list[tuple[Batch, ShoalError]], series: int
 ) -> ShoalError:
     """With the status that this version of InfluxDB gives one."""
-    (batch, error), points = refused[0], sum(len(each.stamps) for each, _ in refused)
+    (batch, error), points = refused[0], sum(len(each.points) for each, _ in refused)
     _SKIPPED.inc(points)
     kind = Invalid if request.scope["path"] == "/api/v2/write" else Malformed
     return kind(

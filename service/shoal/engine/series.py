@@ -3,10 +3,11 @@
 import hashlib
 import math
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import orjson
 
@@ -18,6 +19,7 @@ from shoal.engine.streams import Streams
 from shoal.errors import Invalid, TooLarge
 from shoal.formats import DEFAULT_OPTIONS
 from shoal.formats.bodies import SEND_LESS
+from shoal.formats.readers.points import Point
 from shoal.formats.schema.fields import NOT_A_FEATURE
 from shoal.formats.table import Table, listed
 from shoal.limits import MAX_VALUES
@@ -27,8 +29,8 @@ from shoal_algorithms.errors import BadSample
 from shoal_algorithms.model import Model
 from shoal_algorithms.settings import MAX_MAGNITUDE
 
-_GAP = np.float64(np.nan).tobytes()
 _MOST_PARTS = 8
+_as_sent = msgspec.json.Encoder(order="sorted").encode
 
 
 class Written(NamedTuple):
@@ -42,25 +44,22 @@ class _Unusable(Invalid):
 
 
 def write_series(
-    streams: Streams, name: str, table: Table, stamps: Sequence[object]
+    streams: Streams, name: str, table: Table, sent: Sequence[Point]
 ) -> Awaitable[Written]:
-    """Queues the series at once, so that many can be under way without a task for each.
-
-    `stamps` are the points' times as they were sent, or None for a point without one.
-    """
+    """Queues the series at once, so that many can be under way without a task for each."""
 
     async def apply(transaction: Transaction) -> bytes:
         # Few fields in many points are a large block for a stream of many features.
         step = MAX_VALUES // (len(transaction.stream.features) + len(table.names))
         if len(table) <= step:
-            return orjson.dumps(tuple(await _write(streams, transaction, table, stamps, {})))
+            return orjson.dumps(tuple(await _write(streams, transaction, table, sent, {})))
         if len(table) > _MOST_PARTS * step:
             raise TooLarge("The points are too many for a stream of so many features.", SEND_LESS)
         repeats: dict[bytes, int] = {}
         parts = []
         for at in range(0, len(table), step):
             part = table.take(np.arange(at, min(at + step, len(table))))
-            parts.append(await _write(streams, transaction, part, stamps[at : at + step], repeats))
+            parts.append(await _write(streams, transaction, part, sent[at : at + step], repeats))
         taken, refused, reasons = zip(*parts, strict=True)
         return orjson.dumps([sum(taken), sum(refused), max(reasons)])
 
@@ -78,14 +77,16 @@ async def _write(
     streams: Streams,
     transaction: Transaction,
     table: Table,
-    stamps: Sequence[object],
+    sent: Sequence[Point],
     repeats: dict[bytes, int],
 ) -> Written:
     stream, stats = transaction.stream, transaction.stream.stats
 
     def prepare() -> tuple[Table, Admitted, list[int], str, list[bytes]]:
         clean, read = _read(stream, table)
-        return clean, read, *_usable(read), _digests(read.block.values, stamps, repeats)
+        # Not by its features, which may change before it comes again, and which lack its tags.
+        fields = (_as_sent(point.fields) for point in sent)
+        return clean, read, *_usable(read), _digests(fields, sent, repeats)
 
     table, read, usable, reason, digests = await offload(4 * table.nbytes, prepare)
     moments = [t for t in (() if table.times is None else table.times.tolist()) if t == t] or [0]
@@ -93,7 +94,9 @@ async def _write(
     new = usable
     if any(digests) and earliest <= stats.latest_point_ms:
         seen = await points.read(streams.redis, stream.name, earliest)
-        new = [row for row in usable if digests[row] not in seen]
+        rows = map(np.ndarray.tobytes, read.block.values)
+        in_format_1 = await offload(4 * table.nbytes, lambda: _digests(rows, sent, {}))
+        new = [row for row in usable if digests[row] not in seen and in_format_1[row] not in seen]
     if new:
         stats.latest_point_ms = max(stats.latest_point_ms, latest)
         remembered = [digests[row] for row in new if digests[row]]
@@ -107,7 +110,7 @@ async def _write(
             raise outcome
     elif not (usable or stream.token):
         raise _Unusable(reason)
-    return Written(len(new), len(stamps) - len(usable), reason)
+    return Written(len(new), len(sent) - len(usable), reason)
 
 
 def _read(stream: Stream, table: Table) -> tuple[Table, Admitted]:
@@ -156,16 +159,14 @@ def _refusal(model: Model, values: Floats) -> str:
     return ""
 
 
-def _digests(values: Floats, stamps: Sequence[object], repeats: dict[bytes, int]) -> list[bytes]:
+def _digests(
+    contents: Iterable[bytes], sent: Sequence[Point], repeats: dict[bytes, int]
+) -> list[bytes]:
     """Like points within one batch are numbered, as a fast sensor on a coarse clock sends them."""
     digests = []
-    packed, size = values.tobytes(), 8 * values.shape[1]
-    for at, stamp in zip(range(0, len(packed), size), stamps, strict=True):
-        end = at + size
-        while packed.endswith(_GAP, at, end):  # so that a feature added since changes nothing
-            end -= 8
-        point = b"%s%a" % (packed[at:end], stamp)
-        number = repeats[point] = repeats.get(point, 0) + 1
-        digest = hashlib.sha256(b"%s#%d" % (point, number)).digest()
-        digests.append(b"" if stamp is None else digest[: points.DIGEST_BYTES])
+    for content, point in zip(contents, sent, strict=True):
+        text = b"%s%a" % (content, point.stamp)
+        number = repeats[text] = repeats.get(text, 0) + 1
+        digest = hashlib.sha256(b"%s#%d" % (text, number)).digest()
+        digests.append(b"" if point.stamp is None else digest[: points.DIGEST_BYTES])
     return digests

@@ -28,7 +28,7 @@ _stream_name = lru_cache(maxsize=2**14)(Series.stream_name)
 class Batch(NamedTuple):
     stream: str
     table: Table
-    stamps: list[object]
+    points: list[Point]
 
 
 def read_write(body: bytes, per_second: float | None) -> tuple[list[Batch], list[tuple[int, str]]]:
@@ -51,7 +51,7 @@ def read_write(body: bytes, per_second: float | None) -> tuple[list[Batch], list
             continue
         if (room := room - len(table) * len(table.names)) < 0:
             raise TooLarge(f"There are more than {MAX_VALUES:,} readings.", SEND_LESS)
-        batches.append(Batch(name, table, [point.stamp for point in points]))
+        batches.append(Batch(name, table, points))
     return batches, faults
 
 

@@ -1,3 +1,7 @@
+import hashlib
+import math
+import struct
+
 import pytest
 from influxdb_client import HealthService, InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
@@ -5,6 +9,7 @@ from influxdb_client.client.write_api import SYNCHRONOUS
 from shoal.api.influx import router
 from shoal.api.problems import problem_response
 from shoal.errors import Overloaded, TimedOut
+from shoal.store.keys import Part, key
 
 START = 1_700_000_000
 
@@ -47,6 +52,25 @@ def test_a_resent_batch_counts_once_even_when_it_has_grown(write, stored):
     write(*batch, f"M a=3 {START + 1}", f"M a=1 {START + 2}", path="/write?db=x&precision=s")
     write(f"M a=4 {START - 500}", batch[2])
     assert stored() == [[1], [1], [2], [3], [1], [4]]
+
+
+def test_a_point_is_known_by_what_was_sent_whatever_the_features_become(http, url, write, stored):
+    http.put(url, json={"states": ["mode"], "tags": ["job"]})
+    batch = [f'M a=1,mode="{mode}" {START + n}' for n, mode in enumerate("xyz")]
+    write(*batch[:2])
+    write(*batch)  # with a state that adds a feature
+    assert len(stored()) == 3
+    write(f'M a=1,mode="x",job="other" {START}')
+    assert len(stored()) == 4
+
+
+def test_a_point_that_format_1_remembered_counts_once(service, stream, write, stored):
+    write(f"M a=1,b=2 {START + 1}")
+    digest = hashlib.sha256(struct.pack("<2d", 3, math.nan) + b"%d#1" % START).digest()[:8]
+    with service.store(stream) as store:
+        store.xadd(key(stream, Part.POINTS), {"d": digest}, f"{START + 1}000-2")
+    write(f"M a=3 {START}")
+    assert stored() == [[1, 2]]
 
 
 def test_points_without_a_time_are_all_new(write, stored):

@@ -127,7 +127,7 @@ def test_damaged_bodies(media_type):
 def test_damaged_influx_writes():
     def attempt(body):
         for batch in read_write(body, 1 if len(body) % 2 else None)[0]:
-            assert len(batch.stamps) == len(batch.table)
+            assert len(batch.points) == len(batch.table)
 
     seeds = [*SEEDS["text/plain"], METRIC + b"\n" + METRIC, SEEDS["application/json"][-1]]
     assert all(batches and not faults for batches, faults in (read_write(s, None) for s in seeds))

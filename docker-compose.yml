@@ -18,7 +18,7 @@ services:
 
   redis:
     image: redis:8
-    # After a power cut it may ask for `redis-check-aof --fix`; docs/redis.md says why.
+    # After a power cut it may ask for `redis-check-aof --fix`; docs/operations.md says why.
     command: >-
       redis-server --appendonly yes --appendfsync always --aof-load-truncated no
       --maxmemory ${SHOAL_REDIS_MEMORY_MB:-2048}mb --maxmemory-policy noeviction --save ""

@@ -70,13 +70,18 @@ def test_examples_run(page, own_service, tmp_path, monkeypatch):
         assert bool(done.returncode) == ("fails" in marks), f"{written}\n{done.stdout}{done.stderr}"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_between_pages_lead_somewhere():
-    broken = [
-        f"{page.name}: {target}"
-        for page in PAGES
-        for target in re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text())
-        if not (page.parent / target).exists()
-    ]
+    broken = []
+    for page in *PAGES, ROOT / "CHANGELOG.md":
+        for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
 
 

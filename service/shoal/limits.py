@@ -1,4 +1,4 @@
-"""What one request may bring. docs/limits.md states each of these."""
+"""What one request may bring. docs/settings.md states each of these."""
 
 MAX_BODY_BYTES = 32 * 2**20  # as sent, and again once decompressed
 MAX_ROWS = 100_000

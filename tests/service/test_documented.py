@@ -7,8 +7,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_every_setting_is_documented():
-    pages = (DOCS / "settings.md").read_text() + (DOCS / "library.md").read_text()
+    page = (DOCS / "settings.md").read_text()
     variables = [f"SHOAL_{name.upper()}" for name in ServerSettings.model_fields]
     assert [
-        name for name in [*variables, *StreamSettings.model_fields] if f"`{name}`" not in pages
+        name for name in [*variables, *StreamSettings.model_fields] if f"`{name}`" not in page
     ] == []

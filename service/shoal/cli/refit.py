@@ -19,7 +19,7 @@ Options = Annotated[
 
 def refit(
     stream: Stream,
-    method: Annotated[str | None, typer.Option(help="Such as ward, em, mst or dbscan.")] = None,
+    method: Annotated[str | None, typer.Option(help="Such as auto, ward, em or mst.")] = None,
     k: Annotated[int | None, typer.Option("--k", "-k", help="Chosen if left out.")] = None,
     last: Annotated[int | None, typer.Option(help="Only this many of the newest samples.")] = None,
     from_seq: Annotated[int | None, typer.Option(help="Only from this sample on.")] = None,

@@ -74,7 +74,7 @@ class StreamSettings(LearnerSettings):
         None, ge=10, le=2**62, description="Start a refit at each multiple of this many samples."
     )
     refit: RefitRequest | None = Field(
-        None, description="That refit, as for `POST /refits`. By default `ward`, not adopted."
+        None, description="That refit, as for `POST /refits`. By default `auto`, not adopted."
     )
 
     @model_validator(mode="after")

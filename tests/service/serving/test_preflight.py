@@ -36,7 +36,7 @@ def test_missing_rights_are_named(server, change, named):
     server.client.execute_command("ACL", "SETUSER", "shoal", *rules.split())
     said = refusal(server.url.replace("//", "//shoal:word@"))
     assert named in said and bool(said) == bool(change)
-    assert fitness.ACL in (Path(__file__).parents[3] / "docs/redis.md").read_text()
+    assert fitness.ACL in (Path(__file__).parents[3] / "docs/operations.md").read_text()
 
 
 def test_a_sentinel_is_refused_by_name(tmp_path):

@@ -3,13 +3,17 @@
 import asyncio
 import signal
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
+import orjson
 import pytest
 
 from shoal.engine import configure
+from shoal.engine.ingest import Push
 from shoal.engine.stream_settings import StreamSettings
 from shoal.errors import Conflict, Unavailable
+from shoal.formats import read_table
 from shoal.store import window
 from shoal.store.connection import RedisError
 from shoal.store.idempotency import IdempotencyKey
@@ -142,6 +146,30 @@ async def test_waiting_streams_share_a_round_trip_and_fail_alone(server):
         seqs = await asyncio.gather(*(push(streams, stream=name) for name in names))
         assert seqs == [1 + (name == "s7") for name in names]
         assert server.client.info()["total_reads_processed"] - before < 40
+
+
+async def test_a_fleet_that_returns_to_a_new_worker_is_loaded_a_few_at_a_time(server):
+    async with writer(server.url) as streams:
+        await create(streams, **PLAIN | {"threshold": 500})
+        for count in 1, 1000:
+            await push(streams, x=readings(count))
+    with server.client.pipeline(transaction=False) as copies:
+        for number, part in product(range(640), (Part.HEAD, Part.MODEL, Part.WINDOW)):
+            copies.copy(key("s", part), key(f"s{number}", part))
+        copies.execute()
+    before, tail_bytes = server.client.info()["used_memory"], 1000 * window.row_type(2).itemsize
+    async with writer(server.url) as restarted:
+        await asyncio.gather(*(restarted.read(f"s{number}") for number in range(640)))
+    assert server.client.info()["used_memory_peak"] - before < 200 * tail_bytes
+
+
+async def test_sparse_pushes_to_a_wide_stream_are_not_all_learned_at_once(server):
+    sparse, commits = read_table(orjson.dumps([{"f0": 1}] * 600), "application/json"), []
+    async with writer(f"{server.url}#lossy-server") as streams:
+        await create(streams, features=[f"f{n}" for n in range(1000)], **PLAIN)
+        streams.watch(commits.append)
+        await asyncio.gather(*(streams.push("s", Push(sparse, 2e9)) for _ in range(2)))
+    assert len(commits) == 2
 
 
 async def test_a_failover_in_mid_pipeline_loses_and_doubles_nothing(tmp_path, server):

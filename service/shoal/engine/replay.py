@@ -25,6 +25,15 @@ async def current(
     `known` is used up, unless it is read-only.
     """
     if known:
+        return await _current(commits, name, known, lease, read_only)
+    async with commits.whole_loads:
+        return await _current(commits, name, None, lease, read_only)
+
+
+async def _current(
+    commits: Commits, name: str, known: Stream | None, lease: float, read_only: bool
+) -> Stream | None:
+    if known:
         seq = known.stats.samples_seen
         last_entry = window.entry_id(seq, known.stats.last_arrival or 0)
         loaded = await commits.load(name, known.stored, seq, last_entry, lease)

@@ -18,6 +18,7 @@ _PARTS = (Part.HEAD, Part.MODEL, Part.HANDOVERS, Part.LOCK, Part.WAITER, Part.WI
 _KEYED_PARTS = (*_PARTS, Part.RECORDS, Part.OLD_RECORDS, Part.REPLIES, Part.OLD_REPLIES)
 _RESEND_PAUSES = (0.0, 0.05, 0.2)
 _LOCK_POLL_SECONDS = 0.002
+_WHOLE_LOADS = 128
 
 
 class Commit(NamedTuple):
@@ -68,6 +69,8 @@ class Commits:
         self._commit = redis.durable.register_script((scripts / "commit.lua").read_text())
         self._writer = secrets.token_urlsafe(9).encode()
         self._count = itertools.count()
+        self.whole_loads = asyncio.Semaphore(_WHOLE_LOADS)
+        """A fleet that returns after a restart would have Redis buffer all its tails at once."""
 
     def next_token(self) -> bytes:
         """Never used before by any writer. A stream's own count could recur after a failover."""

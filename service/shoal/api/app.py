@@ -31,8 +31,8 @@ from shoal.api import (
 )
 from shoal.api.gate import Gate
 from shoal.api.openapi import Application
-from shoal.engine import watchdog
 from shoal.api.shortcut import Shortcut
+from shoal.engine import watchdog
 from shoal.engine.keyring import Keyring
 from shoal.engine.refit_schedule import RefitSchedule
 from shoal.engine.streams import Streams

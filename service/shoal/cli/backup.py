@@ -99,9 +99,13 @@ def _export(client: "Client", name: str, file: Path, tries: int = _EXPORT_TRIES)
     except NotFound:
         return False
     except Unavailable:
-        if tries == 1:
-            raise
-        return _export(client, name, file, tries - 1)
+        if tries > 1:
+            return _export(client, name, file, tries - 1)
+        client.state(name)  # raises if the server is away, which ends the whole backup
+        raise Conflict(
+            "its export broke off each time, as one does that Redis has no room to copy",
+            "Pause its writers or give Redis more memory. The server's log has the cause.",
+        ) from None
     return True
 
 

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from shoal_algorithms.monitor.stays import Records
 
 from shoal.engine.envelope import Envelope
 from shoal.engine.history import scan_window
@@ -17,6 +16,7 @@ from shoal.errors import Invalid
 from shoal.store.connection import Redis
 from shoal_algorithms.arrays import Ints
 from shoal_algorithms.model import Model
+from shoal_algorithms.monitor.stays import Records
 
 MAX_FEATURES = 16
 MAX_REGIMES = 12

@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 from tests.servers import Service
 
@@ -42,6 +44,17 @@ def test_a_backup_restores_streams_and_keys_and_replaces_nothing(tmp_path):
         assert again.returncode == 1 and "'empty' exists" in again.stderr
         assert "1 streams and 1 keys" in again.stdout and reads(revoked).status_code == 401
         assert http.get("/v1/streams/empty").json()["samples_seen"] == 1
+
+        for _ in range(20):  # in pieces, which leave no large buffer in Redis
+            http.post("/v1/streams/busy/samples", json=[[0] * 20] * 2000).raise_for_status()
+        store, whole, changes = service.store(""), file.read_bytes(), count()
+        store.config_set("maxmemory", int(1.3 * store.info()["used_memory"]))  # no room for a copy
+        with ThreadPoolExecutor(1) as pool:
+            saving = pool.submit(shoal, "backup")
+            while not saving.done():
+                http.patch("/v1/streams/busy", json={"window_size": 50_000 + next(changes)})
+        assert "busy" in saving.result().stderr and "no room" in saving.result().stderr
+        assert "Wrote 2 streams" in saving.result().stdout and file.read_bytes() == whole
 
         file.write_bytes(file.read_bytes()[:-9])
         assert "not a whole file" in shoal("restore").stderr

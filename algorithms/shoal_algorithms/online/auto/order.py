@@ -30,7 +30,9 @@ def interleaves(x: Floats, labels: Ints, smooth: bool) -> bool:
     shuffled = 2 * switches > n - counts @ counts / n
     if shuffled and not smooth and n > 2 * SHORT_STAY:
         return True
-    return leap_share(x, labels) > (LEAPING if shuffled else 1.5 * LEAPING)
+    # In a stream that stays, a switch at any sample would lead as far as a step does.
+    chance = 0 if shuffled else switches / n
+    return leap_share(x, labels) > LEAPING + (1 - LEAPING) * chance
 
 
 def leap_share(x: Floats, labels: Ints) -> float:

@@ -130,7 +130,7 @@ def _try_mixing(
     smooth = is_smooth(state.readings)
     mixture = _search(learner, x, whole, None if smooth else learner.settings.k, rng)
     if interleaves(x[-n:], mixture.labels[-n:], smooth):
-        run["age"], run["switching"] = n, 0.5
+        run["age"], run["switching"] = n, np.mean(np.diff(mixture.labels[-n:]) != 0)
         return _install(learner, state, whole, mixture, rng)
     calm = smooth and run["switching"] < 1 / SHORT_STAY
     _wait(state, run["age"] * (3 if calm else GROWTH))
@@ -247,6 +247,8 @@ def _install(
     counts, weight = shares.sum(axis=1)[placed], new["rows"]["weight"][placed] + 1e-9
     components = np.zeros(size, COMPONENT)
     components["count"], components["share"] = counts, weight / weight.sum()
+    if 2 * run["switching"] < 1 - ((one_hot(lineage.ids[placed]) @ components["share"]) ** 2).sum():
+        components["count"] = 1e-9  # a stay would pass for drift
     components["height"] = mixture.heights[placed]
     readings = state.readings
     readings["within"] = _typical(new["variance"][placed], counts)

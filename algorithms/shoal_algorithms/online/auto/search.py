@@ -14,6 +14,7 @@ from shoal_algorithms.online.auto.variational import Moments, Prior
 
 STRENGTHS = (1, 7, 31, 127)  # of the prior, beyond the dimensions; the evidence picks one
 FARTHEST = 1e4  # deviations, so that a spike leaves the other samples their precision
+COST=0.0; PN=8
 SPARE_CELLS = 48  # with which a fresh start begins, beyond the components known
 
 
@@ -63,7 +64,7 @@ def search(
     """
     origin, basis, covariance = _space(x, scale, rng)
     z = _project(x, origin, basis)
-    cost = np.linalg.slogdet(2 * math.pi * math.e * covariance)[1] / 2
+    cost = np.linalg.slogdet(2 * math.pi * math.e * covariance)[1] / 2 + COST
     best = _fit(z, one_hot(owners), cost)
     best = _fit(z, _halved(z, best, rng), cost, best)
     count = min(len(z) // 3 + 1, 3 * max(len(best.shares), k or 0) // 2 + SPARE_CELLS)
@@ -112,7 +113,7 @@ def _space(x: Floats, scale: Floats | None, rng: Generator) -> tuple[Floats, Flo
         scale = spread * np.sqrt(np.clip((shape - 1) / 2 + 3 / math.sqrt(n), 0.05, 1))
     inverse = varied / np.where(varied, scale, 1.0)
     tame *= inverse
-    p = min(DIMENSIONS, max(2, n // 8), max(int(varied.sum()), 1))
+    p = min(DIMENSIONS, max(2, n // PN), max(int(varied.sum()), 1))
     if varied.sum() > p:  # randomised principal components (Halko, Martinsson and Tropp, 2011)
         axes = tame.T @ rng.normal(size=(n, min(p + 8, d)))
         for _ in range(2):

@@ -7,7 +7,7 @@ from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto.components import choose as choose_component
 from shoal_algorithms.online.auto.components import track
-from shoal_algorithms.online.auto.constants import JUMP, SHORT_STAY, STRAY, TRACKING, UNUSUAL
+from shoal_algorithms.online.auto.constants import JUMP, RECENT, SHORT_STAY, STRAY, UNUSUAL
 from shoal_algorithms.online.auto.readings import assemble, closest, measure
 from shoal_algorithms.online.auto.regimes import NEW, choose, enter, merge_alike, move, observe
 from shoal_algorithms.online.auto.state import BLOCKS, State, row_of, slot_of
@@ -28,7 +28,6 @@ from shoal_algorithms.online.search import ADOPTED, nearest_among
 from shoal_algorithms.online.table import NOBODY, Table
 
 LEARN, RUN, ALONE = range(3)
-FOLLOW = 200.0
 FADED = 0.01  # the weight at which a half-life retires a cluster
 
 
@@ -72,7 +71,7 @@ def arrive(
             row = nearest_among(table, state.row, NOBODY, ADOPTED)[0]
         distance = distance_to(table, state.row, row) if row >= 0 else math.inf
         novel, born = far > UNUSUAL, -1
-        if learning and far > JUMP and (complete or row < 0 or run["repeats"] > 0):
+        if learning and far > JUMP and (complete or row < 0):
             born = _create(table, state, state.row)
             row = pupil = born if born >= 0 else row
         row = max(row, 0)  # there is none if all are tiles, and at the cap
@@ -98,7 +97,7 @@ def arrive(
             tally(table, taker)
         answer(table, out, i, taker, distance, novel)
         if lag:
-            backdate(table, out, i, lag)
+            backdate(table, out, i, lag * run["parts"])
         if complete:
             _learn(table, state, row, max(pupil, 0), distance, born < 0 and taker == row, far)
         if must_pause(table) or run["rows"] >= run["due"] or run["slots"] == len(state.anchors):
@@ -127,7 +126,7 @@ def _create(table: Table, state: State, center: Floats) -> int:
     """Start a cluster in the next slot. Returns its row, or -1 at the cap."""
     run, row = state.run[0], create_cluster(table, center)
     if row >= 0:
-        table.extra[row, 0] = run["slots"]
+        table.extra[row, 0], state.clusters[run["slots"]] = run["slots"], table.rows[row]["cluster"]
         for j in range(len(center)):
             state.anchors[run["slots"], j] = table.center[row, j]
         run["slots"] += 1
@@ -150,15 +149,16 @@ def _learn(
 ) -> None:
     """Learn a complete row, which was answered by `row`."""
     run, entry, gated = state.run[0], table.rows[row], table.rules[0]["gated"]
-    if moves and far <= JUMP and not run["away"]:
+    # The mixture measures the readings at each fit, but for any that are new.
+    if moves and far <= JUMP and not run["away"] and not (run["mixed"] and run["calm"]):
         measure(table, state, row)
     if moves and not gated and far <= JUMP and not entry["tile"]:
-        weight = weight_now(table, row)
-        pull(table, row, state.row, 1 / (min(weight, 4 * TRACKING) if entry["adopted"] else weight))
+        weight = max(weight_now(table, row) / run["parts"], 1.0)
+        pull(table, row, state.row, 1 / (min(weight, RECENT) if entry["adopted"] else weight))
         for j in range(0 if run["mixed"] else len(state.row)):  # and a wandering level with it
             gap = state.row[j] - table.center[row, j]
             if not math.isnan(gap):
-                table.center[row, j] += gap * state.readings[j]["wander"] / FOLLOW
+                table.center[row, j] += gap * state.readings[j]["wander"] / RECENT
     if moves:
         note_distance(table, row, distance)
     if slot_of(table, row) and not gated:
@@ -168,7 +168,7 @@ def _learn(
         if young or _chance(run["rows"], 0.7548776662) * run["stride"] < 1:
             remember(table, state, state.row, pupil)
     switched = entry["cluster"] != run["cluster"]
-    run["switching"] += (switched - run["switching"]) / (8 * SHORT_STAY)
+    run["switching"] += (switched - run["switching"]) / RECENT
     run["cluster"] = entry["cluster"]
     run["rows"] += 1
     if not run["mixed"]:
@@ -185,7 +185,7 @@ def remember(table: Table, state: State, x: Floats, row: int) -> None:
     run, slot = state.run[0], slot_of(table, row)
     place = run["stored"] % len(state.samples)
     run["stored"] += 1
-    state.members[place]["cluster"], state.members[place]["slot"] = table.rows[row]["cluster"], slot
+    state.members[place] = slot
     for j in range(len(x)):
         state.samples[place, j] = x[j] - state.anchors[slot, j]
 

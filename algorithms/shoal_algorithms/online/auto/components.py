@@ -26,11 +26,22 @@ def choose(table: Table, state: State, chance: float) -> tuple[int, float, int]:
         point[a] = total
     best = second = -1
     top = runner_up = -math.inf
-    for row in range(0 if math.isnan(point[0]) else size):
+    nearest = 0
+    for k in range(len(state.gaps)):
+        total = 0.0
+        for a in range(len(point)):
+            total += (point[a] - state.means[k, a]) ** 2
+        state.gaps[k] = total
+        nearest = k if total < state.gaps[nearest] else nearest
+    # The nearest sets a bar, under which most others lie by their distance alone.
+    bar = _score(state, nearest) - NEGLIGIBLE if len(state.gaps) else math.nan
+    for row in range(0 if math.isnan(bar) else size):
         k = slot_of(table, row) - 1
-        if 0 <= k < len(state.components):
-            height = state.components[k]["height"]
-            score = height - _squares(state, k, 2 * (height - top + NEGLIGIBLE)) / 2
+        if 0 <= k < len(state.gaps):
+            component = state.components[k]
+            if component["height"] - component["sharpness"] * state.gaps[k] / 2 < bar:
+                continue
+            score = bar + NEGLIGIBLE if k == nearest else _score(state, k)
             if score > top:
                 best, top, second, runner_up = row, score, best, top
             elif score > runner_up:
@@ -46,18 +57,16 @@ def choose(table: Table, state: State, chance: float) -> tuple[int, float, int]:
 
 
 @inline(fastmath=True)
-def _squares(state: State, k: int, enough: float) -> float:
-    """The squared Mahalanobis distance, or a part of it that is over `enough`."""
+def _score(state: State, k: int) -> float:
+    """The log likelihood, up to a constant. It leaves the whitened residual in `state.point`."""
     total = 0.0
     for a in range(state.point.shape[1]):
         white = 0.0
-        for b in range(a + 1):
+        for b in range(state.point.shape[1]):
             white += state.whiteners[k, a, b] * (state.point[0, b] - state.means[k, b])
         state.point[1, a] = white
         total += white * white
-        if total > enough:
-            break
-    return total
+    return float(state.components[k]["height"] - total / 2)
 
 
 @helper(fastmath=True)
@@ -67,7 +76,7 @@ def track(table: Table, state: State, row: int) -> None:
     if slot > len(state.components) or math.isnan(state.point[0, 0]):
         return
     component, pull, keep = state.components[slot - 1], state.pulls[slot - 1], 1 - 1 / TRACKING
-    length = math.sqrt(_squares(state, slot - 1, math.inf))
+    length = math.sqrt(2 * (component["height"] - _score(state, slot - 1)))
     weight, squares = min(1.0, (math.sqrt(p) + 2) / length), 0.0
     for a in range(p):
         pull[a] = keep * pull[a] + weight * state.point[1, a]

@@ -43,6 +43,10 @@ class Auto(Learner):
     def context(self) -> int | None:
         return BLOCKS * int(self.arrays["run"]["block"][0]) if self.settings.context else None
 
+    @property
+    def uses_context(self) -> bool:
+        return not self.arrays["run"]["mixed"][0]
+
     def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
         state = self.state
         run = state.run[0]
@@ -92,6 +96,7 @@ class Auto(Learner):
         state = state._replace(
             run=was.run,
             members=was.members,
+            clusters=was.clusters,
             anchors=pick(was.anchors, columns, 0.0),
             samples=pick(was.samples, columns, np.nan),
             profiles=np.zeros((len(was.profiles), *state.profiles.shape[1:])),
@@ -102,7 +107,7 @@ class Auto(Learner):
                 **{each: pick(getattr(was, each), columns, 0.0) for each in names}
             )
         if was.run["mixed"][0]:
-            state.run["due"] = 0
+            state.run[["due", "calm"]] = 0
         self.state = state
 
     def restart(self, seen: int) -> None:
@@ -174,6 +179,7 @@ class Auto(Learner):
             readings=was.readings.copy(),
             pooled=blank.pooled,
             anchors=np.vstack([was.anchors[:used], center]),
+            clusters=np.append(was.clusters[:used], ids),
             profiles=np.zeros((used + len(ids), *blank.profiles.shape[1:])),
             **{name: getattr(blank, name) for name in MIXTURE_ARRAYS},
         )

@@ -4,7 +4,7 @@ import math
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline
-from shoal_algorithms.online.auto.constants import CONTEXT, PRIOR, SHORT_STAY, WANDER, WANDER_SPREAD
+from shoal_algorithms.online.auto.constants import CONTEXT, PRIOR, RECENT, WANDER, WANDER_SPREAD
 from shoal_algorithms.online.auto.state import State, slot_of
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.table import Table
@@ -36,7 +36,6 @@ def assemble(state: State, x: Floats, seq: int) -> bool:
         waiting += here or reading["pending"] > 0
         again |= here and reading["pending"] > 0
     run, whole = state.run[0], 2 * given > live
-    run["repeats"] += 1
     complete = whole or again or waiting >= live
     for j in range(len(x)):
         reading, here = state.readings[j], not math.isnan(x[j])
@@ -45,6 +44,9 @@ def assemble(state: State, x: Floats, seq: int) -> bool:
             _note(state, j, x[j])
             reading["seen"] = seq
         reading["pending"] = (here or reading["pending"] > 0) and not complete
+    run["repeats"] += complete
+    run["parts"] = 1 if whole or not run["partial"] else run["parts"] + 1
+    run["partial"] = not complete
     return complete
 
 
@@ -72,11 +74,11 @@ def _note(state: State, j: int, value: float) -> None:
     elif reading["seen"]:
         reading["tied"] = True
     gap = value - reading["recent"] if reading["seen"] else 0.0
-    reading["recent"] = value - gap * (1 - 1 / min(rows + 1, 8 * SHORT_STAY))
+    reading["recent"] = value - gap * (1 - 1 / min(rows + 1, RECENT))
     reading["scatter"] += gap * gap
     reading["successive"] += change * change
     gradual = change * change < 25 * reading["jitter"] and not state.run[0]["mixed"]
-    reading["doubt"] = 1 + 2 * WANDER * reading["wander"] * gradual
+    reading["doubt"] = 1 + WANDER * reading["wander"] * gradual
     reading["last"] = value
 
 

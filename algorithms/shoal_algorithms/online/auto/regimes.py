@@ -40,7 +40,7 @@ def choose(table: Table, state: State) -> tuple[int, float]:
     away = run["current"] != run["home"]
     if far > UNUSUAL or away:
         other, nearer = closest(table, state)
-        if nearer < UNUSUAL and (away or nearer < far - UNUSUAL or far > JUMP):
+        if nearer < UNUSUAL and (away or nearer < far - UNUSUAL / 2 or far > JUMP):
             return other, nearer
     return row, far
 

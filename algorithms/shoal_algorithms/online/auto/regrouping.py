@@ -19,7 +19,6 @@ from shoal_algorithms.online.auto.search import Mixture, one_hot, search
 from shoal_algorithms.online.auto.state import (
     COMPONENT,
     FIRST_FIT,
-    MEMBER,
     MIXTURE_ARRAYS,
     State,
     blank_state,
@@ -33,6 +32,7 @@ PER_CLUSTER = 16  # samples that a cluster keeps in memory, however rare or long
 MOST_READINGS = 2**19  # samples times features in memory, which bounds the time of a fit
 LONGEST_WAIT = int(MEMORY * GROWTH * LONGEST_STRIDE)
 SPARE_SLOTS = 4
+MOST_CALM = 3  # times that the wait for the next fit may double
 YOUNGEST = MEMORY // 4  # the fewest samples that the memory stands for, however fast the drift
 
 
@@ -62,15 +62,15 @@ def recall(learner: Learner, state: State) -> Memory:
     size, stored = len(state.samples), int(state.run["stored"][0])
     order = np.arange(max(stored - size, 0), stored) % size
     members, table = state.members[order], learner.table
-    x = state.samples[order] + state.anchors[members["slot"]]
-    clusters, ids = learner.registry.resolve_all(members["cluster"]), living(table)["cluster"]
+    x = state.samples[order] + state.anchors[members]
+    clusters, ids = learner.registry.resolve_all(state.clusters)[members], living(table)["cluster"]
     slots, row_of = (
         table.extra[own_rows(table), 0].astype(np.int64),
         np.full(len(state.anchors), -1),
     )
     row_of[slots] = np.arange(len(slots))
     row_of[0] = -1
-    rows = row_of[members["slot"]]
+    rows = row_of[members]
     for cluster in np.unique(clusters[rows < 0]).tolist():  # its own row was merged or dropped
         heirs = np.flatnonzero((ids == cluster) & (slots > 0))
         rows[(rows < 0) & (clusters == cluster)] = heirs[0] if len(heirs) == 1 else -1
@@ -96,13 +96,14 @@ def store(learner: Learner, state: State, memory: Memory) -> State:
     if not run["mixed"]:
         size = min(size, _budget(learner) // 2)
         memory = memory.take(slice(-size, None))
-    members = np.zeros(size, MEMBER)
-    members["cluster"][: len(memory.x)] = memory.clusters
-    members["slot"][: len(memory.x)] = slots[memory.rows]
+    members, clusters = np.zeros(size, np.int16), np.full(len(anchors), -1)
+    members[: len(memory.x)], clusters[slots] = slots[memory.rows], living(table)["cluster"]
     samples = (memory.x - anchors[slots[memory.rows]]).astype(np.float32)
     run["slots"], run["stored"] = len(kept), len(samples)
     samples = _padded(samples, size - len(samples))
-    return state._replace(anchors=anchors, profiles=profiles, samples=samples, members=members)
+    return state._replace(
+        anchors=anchors, profiles=profiles, samples=samples, members=members, clusters=clusters
+    )
 
 
 def _padded(array: Records, more: int) -> Records:
@@ -151,11 +152,10 @@ def _go_on_mixing(
     mixture = _search(learner, x, memory, learner.settings.k, rng)
     # While the memory still has every sample, a choice made on the first few can be checked.
     checkable = FIRST_FIT <= n >= run["rows"] - ESTABLISHED
-    smooth = is_smooth(state.readings)
-    if not checkable or interleaves(x[-n:], mixture.labels[-n:], smooth):
+    x, labels, smooth = x[-n:], mixture.labels[-n:], is_smooth(state.readings)
+    if not checkable or interleaves(x, labels, smooth) or leap_share(x, labels) > LEAPING * 0.7:
         return _install(learner, state, memory, mixture, rng)
-    if smooth and leap_share(x[-n:], mixture.labels[-n:]) < LEAPING:
-        # Its clusters were only the noise of one regime.
+    if smooth:  # its clusters were only the noise of one regime
         mixture = mixture._replace(groups=np.zeros_like(mixture.groups))
     return _stop_mixing(learner, *_install(learner, state, memory, mixture, rng))
 
@@ -168,9 +168,11 @@ def _stop_mixing(learner: Learner, state: State, memory: Memory) -> tuple[State,
     return state, _pooled(learner, memory if whole else memory.take(slice(0)))
 
 
-def _wait(state: State, rows: float) -> None:
-    run, rows = state.run[0], min(int(rows) + 4, LONGEST_WAIT)
-    run["due"], run["age"] = run["rows"] + rows, run["age"] + rows
+def _wait(state: State, rows: float, patience: int = 1) -> int:
+    """Set when the next fit is due, and return how many rows off that is."""
+    run, wait = state.run[0], min(int(rows) + 4, LONGEST_WAIT) * int(patience)
+    run["due"], run["age"] = run["rows"] + wait, run["age"] + wait
+    return wait
 
 
 def _pooled(learner: Learner, memory: Memory) -> Memory:
@@ -249,6 +251,7 @@ def _install(
     components["count"], components["share"] = counts, weight / weight.sum()
     if 2 * run["switching"] < 1 - ((one_hot(lineage.ids[placed]) @ components["share"]) ** 2).sum():
         components["count"] = 1e-9  # a stay would pass for drift
+    components["sharpness"] = np.linalg.svd(mixture.whiteners[placed], compute_uv=False)[:, -1] ** 2
     components["height"] = mixture.heights[placed]
     readings = state.readings
     readings["within"] = _typical(new["variance"][placed], counts)
@@ -259,6 +262,7 @@ def _install(
         origin=mixture.origin,
         basis=mixture.basis,
         point=np.zeros((2, p)),
+        gaps=np.zeros(size),
         components=components,
         means=mixture.means[placed],
         whiteners=mixture.whiteners[placed],
@@ -266,9 +270,13 @@ def _install(
     )
     budget = _budget(learner)
     run["age"] = max(run["age"], min(run["rows"], YOUNGEST))
-    run["stride"] = np.clip(run["age"] / budget, 1, LONGEST_STRIDE)
     size = int(min(run["age"], budget))
-    _wait(state, run["age"] * GROWTH)
+    # Fits grow rare while they keep finding the same well parted clusters, standing still.
+    same = not (lineage.births or lineage.merges) and run["drift"] < 0.5
+    parted = (one_hot(mixture.groups) @ shares).max(axis=0).mean() > 0.995
+    run["calm"] = min(run["calm"] + 1, MOST_CALM) if same and parted and len(old_ids) > 1 else 0
+    wait = _wait(state, run["age"] * GROWTH, 2 ** run["calm"])
+    run["stride"] = max(wait / max(budget * (1 + GROWTH) - size, 1), 1.0)
     run["mixed"], run["drift"], run["clock"] = True, 0, table.head["clock"][0]
     run["current"] = run["home"] = 0
     memory = Memory(memory.x, lineage.ids[owners], (np.cumsum(placed) - 1)[owners])
@@ -371,7 +379,7 @@ def start_regimes(learner: Learner, state: State, memory: Memory) -> State:
     readings["variance"] = readings["within"] + _typical((centers - readings["mean"]) ** 2, counts)
     readings["jitter"], readings["count"] = 2 * readings["within"], min(counts.sum(), SHORT_STAY)
     readings["leap"] = 0
-    run["mixed"] = run["stored"] = run["current"] = run["home"] = run["away"] = 0
+    run["mixed"] = run["calm"] = run["stored"] = run["current"] = run["home"] = run["away"] = 0
     run["stride"], run["slots"] = 1, len(centers) + 1
     blank = blank_state(learner.settings, learner.n_features)
     return state._replace(

@@ -14,7 +14,7 @@ from shoal_algorithms.online.auto.variational import Moments, Prior
 
 STRENGTHS = (1, 7, 31, 127)  # of the prior, beyond the dimensions; the evidence picks one
 FARTHEST = 1e4  # deviations, so that a spike leaves the other samples their precision
-COST=0.0; PN=8
+COST = 1.5  # nats for each component, beyond what its mean takes
 SPARE_CELLS = 48  # with which a fresh start begins, beyond the components known
 
 
@@ -113,7 +113,7 @@ def _space(x: Floats, scale: Floats | None, rng: Generator) -> tuple[Floats, Flo
         scale = spread * np.sqrt(np.clip((shape - 1) / 2 + 3 / math.sqrt(n), 0.05, 1))
     inverse = varied / np.where(varied, scale, 1.0)
     tame *= inverse
-    p = min(DIMENSIONS, max(2, n // PN), max(int(varied.sum()), 1))
+    p = min(DIMENSIONS, max(2, n // 8), max(int(varied.sum()), 1))
     if varied.sum() > p:  # randomised principal components (Halko, Martinsson and Tropp, 2011)
         axes = tame.T @ rng.normal(size=(n, min(p + 8, d)))
         for _ in range(2):

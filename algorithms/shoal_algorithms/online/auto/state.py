@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Singles
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import inline
 from shoal_algorithms.online.auto.constants import CONTEXT
 from shoal_algorithms.online.table import Records, Table
@@ -25,13 +25,16 @@ RUN = np.dtype(
         ("due", "i8"),  # the count of rows at which the mixture is next fitted
         ("stored", "i8"),  # samples written to the memory, which is a ring
         ("slots", "i8"),  # in use, with slot 0
-        ("repeats", "i8"),  # samples in a row in which no reading has changed
+        ("parts", "i8"),  # samples that went into the latest
+        ("partial", "i8"),  # whether it awaits more
+        ("repeats", "i8"),  # rows since a reading changed
         ("cluster", "i8"),  # of the latest row
         ("switching", "f8"),  # the recent share of rows that changed cluster
         ("mixed", "i8"),  # whether the mixture answers
         # The mixture
         ("age", "f8"),  # rows that the memory stands for
         ("stride", "f8"),  # of which one in so many is stored
+        ("calm", "i8"),  # fits in a row that found the same well parted clusters
         ("drift", "f8"),  # standard deviations that the components have moved since their fit
         ("clock", "f8"),  # the table's, then
         # Regimes
@@ -80,8 +83,15 @@ READING = np.dtype(
     ]
 )
 
-MEMBER = np.dtype([("cluster", "i8"), ("slot", "i4")])
-COMPONENT = np.dtype([("height", "f8"), ("count", "f8"), ("share", "f8"), ("mass", "f8")])
+COMPONENT = np.dtype(
+    [
+        ("height", "f8"),  # the log of its peak
+        ("sharpness", "f8"),  # the least eigenvalue of its precision
+        ("count", "f8"),  # independent samples behind its mean
+        ("share", "f8"),  # of the stream
+        ("mass", "f8"),  # recent samples behind its `pulls`
+    ]
+)
 
 
 class State(NamedTuple):
@@ -97,18 +107,20 @@ class State(NamedTuple):
     profiles: Floats  # (slots or 0, SPANS, 1 + 2 f, d): counts, means and variances of windows
     anchors: Floats  # (slots, d), what the memory is relative to, so that it moves with drift
     samples: Singles  # (m, d)
-    members: Records  # (m,) of MEMBER
+    members: Records  # (m,), each sample's slot
+    clusters: Ints  # (slots,), the id that each slot had when it was given
     origin: Floats  # (d,)
     basis: Floats  # (p, d): the mixture sees basis @ (x - origin)
-    point: Floats  # (2, p), scratch
-    components: Records  # (k,) of COMPONENT, for slots 1 to k; height is the log of the peak
+    point: Floats  # (2, p), scratch: the row as the mixture sees it, and whitened
+    gaps: Floats  # (k,), scratch
+    components: Records  # (k,) of COMPONENT, for slots 1 to k
     means: Floats  # (k, p)
     whiteners: Floats  # (k, p, p), lower triangular
     pulls: Floats  # (k, p + d): recent residuals summed, whitened and raw
 
 
-RUN_ARRAYS = ("run", "readings", "row", "filters", "sums", "window", "point")
-MIXTURE_ARRAYS = ("basis", "point", "components", "means", "whiteners", "pulls")
+RUN_ARRAYS = ("run", "readings", "row", "filters", "sums", "window", "point", "gaps")
+MIXTURE_ARRAYS = ("basis", "point", "gaps", "components", "means", "whiteners", "pulls")
 
 
 def blank_state(settings: LearnerSettings, d: int) -> State:
@@ -133,10 +145,12 @@ def blank_state(settings: LearnerSettings, d: int) -> State:
         profiles=np.zeros((4, SPANS, 1 + 2 * features, d)),
         anchors=np.zeros((4, d)),
         samples=np.zeros((FIRST_FIT, d), np.float32),
-        members=np.zeros(FIRST_FIT, MEMBER),
+        members=np.zeros(FIRST_FIT, np.int16),
+        clusters=np.full(4, -1),
         origin=np.zeros(d),
         basis=np.zeros((0, d)),
         point=np.zeros((2, 0)),
+        gaps=np.zeros(0),
         components=np.zeros(0, COMPONENT),
         means=np.zeros((0, 0)),
         whiteners=np.zeros((0, 0, 0)),
@@ -151,11 +165,12 @@ def is_sound(state: State, blank: State, slots: Floats) -> bool:
         return False
     run, (p, d), k = state.run[0], state.basis.shape, len(state.components)
     shapes = state.point.shape, state.means.shape, state.whiteners.shape, state.pulls.shape
-    used = np.append(slots, state.members["slot"])
+    used = np.append(slots, state.members)
     return bool(
         shapes == ((2, p), (k, p), (k, p, p), (k, p + d if k else 0))
         and len(state.profiles) == (0 if run["mixed"] else len(state.anchors))
-        and 0 < run["slots"] <= len(state.anchors)
+        and len(state.gaps) == k
+        and 0 < run["slots"] <= len(state.anchors) == len(state.clusters)
         and 0 < len(state.samples) == len(state.members)
         and min(run["stored"], run["rows"], run["block"] - 1, run["blocks"].min()) >= 0
         and np.all((used >= 0) & (used < run["slots"]))

@@ -15,8 +15,7 @@ from shoal_algorithms.compiling import helper, kernel
 from shoal_algorithms.online.auto.constants import END_TO_END, HABIT, VALLEY
 from shoal_algorithms.online.auto.variational import NEIGHBOURS, Moments
 
-KOFF=0.0; KPOW=1.0; CW=2.0; KS=8
-APART = 0.02  # a fitted valley under which no count can join two components
+APART = 0.005  # a fitted valley under which no count can join two components
 BRIDGE = 0.3  # of the lower cluster's peak: thinner components, such as noise, join no two
 PLACES = np.linspace(0, 1, 21)  # between two means
 
@@ -57,7 +56,7 @@ def group(
     saddle = np.minimum(density[a], density[b])
 
     groups, peaks, counts = np.arange(size), density.copy(), parts.count.copy()
-    sizeable = len(z) / (KS * k) if k else 0
+    sizeable = len(z) / (3 * k) if k else 0
 
     def join(first: int, second: int) -> None:
         groups[groups == second] = first
@@ -80,7 +79,7 @@ def group(
         if not len(apart):
             break
         first, second = groups[a[apart]], groups[b[apart]]
-        cost = np.maximum(KOFF - strength[apart], 0.1)**KPOW / (1 / counts[first] + 1 / counts[second])
+        cost = np.maximum(-strength[apart], 0.1) / (1 / counts[first] + 1 / counts[second])
         join(first[cost.argmin()], second[cost.argmin()])
     return np.asarray(np.unique(groups, return_inverse=True)[1])
 
@@ -111,7 +110,7 @@ def _strengths(
 
     dips = np.empty((2, len(a)))
     _dips(z, shares, parts, ends, fisher, variance, dips)
-    counted = dips[0] + CW * dips[1] + END_TO_END * in_line**4
+    counted = dips[0] + 2 * dips[1] + END_TO_END * in_line**4
     # Far pairs are ranked by their gap alone.
     return np.asarray(np.where(dips[0] > math.log(APART), counted, -4 - separation / 4))
 

@@ -9,7 +9,6 @@ import math
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.online.auto.constants import (
-    ALIKE,
     FAINT,
     LEAST_ACTIVITY,
     LEAST_LEVEL,
@@ -19,7 +18,7 @@ from shoal_algorithms.online.auto.constants import (
 from shoal_algorithms.online.auto.readings import ROUNDING, TINY, least_variance, surplus
 from shoal_algorithms.online.auto.state import BLOCKS, SPANS, State
 
-FIRST_GUESS = 0.1  # of the variance of log activity
+FIRST_GUESS = 0.15  # of the variance of log activity
 
 
 @helper
@@ -68,7 +67,7 @@ def close_block(state: State, span: int) -> bool:
     if run["blocks"][span] < BLOCKS:
         return False
     means, bands = state.window[0], len(state.filters)
-    least = LEAST_ACTIVITY**2 * math.sqrt(16 / (run["block"] * BLOCKS**span))
+    least = LEAST_ACTIVITY**2 * (16 / (run["block"] * BLOCKS**span)) ** (2 / 3)
     for j in range(sums.shape[2]):
         count, reading = 0.0, state.readings[j]
         for f in range(sums.shape[1]):
@@ -110,7 +109,7 @@ def pool(state: State) -> None:
                 below = (PRIOR / 2 * below + count * measured) / (PRIOR / 2 + count)
                 state.pooled[span, 1 + features + f, j] = below
         left = state.pooled[SPANS - 1, 1 + features, j] / (reading["within"] + TINY)
-        reading["wander"] = min(0.83 * left, 1.0) ** 3.5
+        reading["wander"] = min(left, 1.0) ** 4
 
 
 @inline
@@ -124,7 +123,9 @@ def _usual(state: State, profile: Floats, f: int, j: int) -> float:
 def _widened(state: State, f: int, j: int, variance: float, noise: float) -> float:
     """With the least variance that matters. `noise` is the variance of single readings."""
     least = state.window[1, f, j] + (0.0 if f else LEAST_LEVEL**2 * noise)
-    return float((variance + least) * (1 + WANDER * state.readings[j]["wander"]))
+    return float(
+        (variance + least) * (1 + (WANDER / 2 if f else WANDER) * state.readings[j]["wander"])
+    )
 
 
 @helper
@@ -138,7 +139,7 @@ def window_excess(state: State, slot: int, span: int, noise: Floats) -> float:
             used += features
             for f in range(features):
                 at = 1 + features + f
-                own = (PRIOR * pooled[at, j] + n * profile[at, j]) / (PRIOR + n) * (1 + 2 / n)
+                own = (PRIOR * pooled[at, j] + n * profile[at, j]) / (PRIOR + n) * (1 + PRIOR / n)
                 gap = state.window[0, f, j] - _usual(state, profile, f, j)
                 total += surplus(gap * gap, _widened(state, f, j, own, noise[j]))
     return math.sqrt(max(total, 0.0) / math.sqrt(used)) if used else math.nan
@@ -178,7 +179,7 @@ def are_alike(state: State, a: int, b: int, noise: Floats) -> bool:
                     at = 1 + features + f
                     both = 2 * PRIOR * state.pooled[span, at, j] + n * first[at, j]
                     both = (both + m * second[at, j]) / (2 * PRIOR + n + m)
-                    total += surplus(gap * gap, ALIKE**2 * _widened(state, f, j, both, noise[j]))
+                    total += surplus(gap * gap, _widened(state, f, j, both, noise[j]))
         if total > 0:
             return False
     return shared

@@ -1,19 +1,22 @@
 """How much critiques help, with a simulated labeller and the default learner.
 
-python -m benchmarks.critic STREAM_FOLDER [--use tune] [--only labels] [--each]
+python -m benchmarks.critic STREAM_FOLDER [--use tune] [--trial labels] [--each]
 """
 
 import argparse
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from benchmarks.report import print_table
 from benchmarks.streams import LabelledStream, load_streams
+from shoal_algorithms.critic import labelling, metric, process
 from shoal_algorithms.model import Critique, Model
 
 FAMILIES = "pumps", "plants", "motion", "drift", "points"
@@ -145,7 +148,37 @@ def with_verdicts(stream: LabelledStream, seed: int) -> dict[str, float]:
     return figures | {f"clusters: {name}": clusters for name, (_, clusters) in runs.items()}
 
 
-TRIALS = {"labels": with_labels, "mistaken": with_mistaken_labels, "verdicts": with_verdicts}
+def without(name: str) -> AbstractContextManager[object]:
+    """Switch one mechanism off."""
+    if name in ("DRIFT", "CLUSTER", "STAY", "RECENCY"):
+        factor = np.ones(len(process.PRIOR))
+        factor[getattr(process, name)] = 1e9 if name == "DRIFT" else 1e-9
+        priors = {"PRIOR": process.PRIOR * factor, "ORDERED_PRIOR": process.ORDERED_PRIOR * factor}
+        return patch.multiple(process, **priors)
+    module, constants = {
+        "fitting": (process, {"EVIDENCE": 0}),
+        "metric": (metric, {"PRIOR_WEIGHT": 1e9, "PRIOR_SAMPLES": 1e9}),
+        "lending": (labelling, {"REACH": 0}),
+    }[name]
+    return patch.multiple(module, **constants)
+
+
+def ablation(stream: LabelledStream, seed: int) -> dict[str, float]:
+    """Labels on a random 2% of the first 5,000 samples."""
+    stream = stream._replace(x=stream.x[:5000], truth=stream.truth[:5000])
+    errors = {"all": label_error(stream, seed)}
+    for name in ("DRIFT", "CLUSTER", "STAY", "RECENCY", "fitting", "metric", "lending"):
+        with without(name):
+            errors[f"no {name.lower()}"] = label_error(stream, seed)
+    return errors
+
+
+TRIALS = {
+    "ablation": ablation,
+    "labels": with_labels,
+    "mistaken": with_mistaken_labels,
+    "verdicts": with_verdicts,
+}
 
 
 def chosen_streams(folder: Path, use: str) -> dict[str, list[LabelledStream]]:
@@ -165,28 +198,28 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--use", choices=["tune", "check"], default="check")
     parser.add_argument("--seeds", type=int, default=1, help="random draws to average over")
-    parser.add_argument("--only", choices=list(TRIALS))
+    parser.add_argument("--trial", choices=list(TRIALS), default="labels")
     parser.add_argument("--each", action="store_true", help="show each stream, not each family")
     options = parser.parse_args()
     families = chosen_streams(options.folder, options.use)
-    for name in [options.only] if options.only else TRIALS:
-        rows, means, every = {}, [], []
-        for family, streams in families.items():
-            for stream in streams:
-                runs = [TRIALS[name](stream, seed) for seed in range(options.seeds)]
-                every.append(np.mean([list(run.values()) for run in runs], axis=0))
-                rows |= {stream.name: every[-1]} if options.each else {}
-            means.append(np.mean(every[-len(streams) :], axis=0))
-            rows[f"**{family}**" if options.each else family] = means[-1]
-        rows |= {
-            "Mean of families": np.mean(means, axis=0),
-            "Mean of streams": np.mean(every, axis=0),
-        }
-        cells = ([row, *map("{:g}".format, figures.round(3))] for row, figures in rows.items())
-        print_table([name.capitalize(), *runs[0]], cells)
-        if name == "verdicts":
-            harm = max(figures[3] - figures[0] for figures in every)
-            print(f"With mistakes, the stream that fares worst against no critic: {harm:+.3f}\n")
+    name = options.trial
+    rows, means, every = {}, [], []
+    for family, streams in families.items():
+        for stream in streams:
+            runs = [TRIALS[name](stream, seed) for seed in range(options.seeds)]
+            every.append(np.mean([list(run.values()) for run in runs], axis=0))
+            rows |= {stream.name: every[-1]} if options.each else {}
+        means.append(np.mean(every[-len(streams) :], axis=0))
+        rows[f"**{family}**" if options.each else family] = means[-1]
+    rows |= {
+        "Mean of families": np.mean(means, axis=0),
+        "Mean of streams": np.mean(every, axis=0),
+    }
+    cells = ([row, *map("{:g}".format, figures.round(3))] for row, figures in rows.items())
+    print_table([name.capitalize(), *runs[0]], cells)
+    if name == "verdicts":
+        harm = max(figures[3] - figures[0] for figures in every)
+        print(f"With mistakes, the stream that fares worst against no critic: {harm:+.3f}\n")
 
 
 if __name__ == "__main__":

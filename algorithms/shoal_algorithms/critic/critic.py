@@ -29,6 +29,7 @@ from shoal_algorithms.online.driving import assign, locate
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.table import Arrays, Records, all_rows, living, pick
 
+MANY = 4  # critiques with a label, from which labels reach beyond their clusters
 DEFENDERS = 8  # prototypes of a cluster that stand for its name against other labels
 
 
@@ -179,7 +180,8 @@ class Critic:
                 spread.add((label, cluster))
             if label not in (None, names.get(cluster)) and cluster >= 0:
                 self.mixed.add(cluster)
-        self.lending = len(spread) > len({label for label, _ in spread})
+        said = len(set(examples.records["key"][examples.labelled].tolist()))
+        self.lending = len(spread) > len({label for label, _ in spread}) or said >= MANY
         hanging = names or len(examples) or len(self.names.parts)
         self.learner.table.rules["watchful"] = bool(
             hanging or self.learner.table.head["verdicts"][0]

@@ -1,14 +1,13 @@
 """The label of a sample, from the labelled samples: the best of those that may answer it.
 
 A label may answer in a cluster in which it was given. Once some label has been given in several
-clusters, any may also answer close to its own samples, in the clusters around them.
+clusters, or there are many, any may also answer close to its own samples, in the clusters around them.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
 from shoal_algorithms.compiling import helper, kernel
@@ -185,11 +184,17 @@ class Labeller:
         return viewed
 
 
+def squared_distances(points: Singles, others: Singles) -> Singles:
+    a, b = points.astype(np.float64), others.astype(np.float64)
+    squares = np.sum(a**2, axis=1)[:, None] + np.sum(b**2, axis=1) - 2 * a @ b.T
+    return np.asarray(np.maximum(squares, 0), np.float32)
+
+
 def pairs_of(
     points: Singles, samples: Samples, others: Singles, seqs: Ints, clusters: Ints
 ) -> Pairs:
     return Pairs(
-        cdist(points, others, "sqeuclidean").astype(np.float32),
+        squared_distances(points, others),
         np.abs(samples.seqs[:, None] - seqs).astype(np.float32),
         samples.clusters[:, None] == clusters,
         (samples.first[:, None] <= seqs) & (seqs <= samples.last[:, None]),

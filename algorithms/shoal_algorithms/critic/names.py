@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.vq import vq
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.critic.labelling import Labeller
+from shoal_algorithms.critic.labelling import Labeller, squared_distances
 from shoal_algorithms.critic.memory import Examples
 from shoal_algorithms.online.driving import assign
 from shoal_algorithms.online.learner import Learner
@@ -61,8 +60,9 @@ class Names:
         for cluster in np.intersect1d(homes, clusters).tolist() if len(homes) else ():
             rows, parts = np.flatnonzero(clusters == cluster), np.flatnonzero(homes == cluster)
             points = labeller.embed(self.parts.values[parts])
-            nearest = parts[vq(labeller.embed(x[rows]).astype(float), points.astype(float))[0]]
-            for row, part in zip(rows.tolist(), nearest.tolist(), strict=True):
+            blocks = np.array_split(labeller.embed(x[rows]), 1 + len(rows) * len(parts) // 2**20)
+            nearest = np.concatenate([squared_distances(each, points).argmin(1) for each in blocks])
+            for row, part in zip(rows.tolist(), parts[nearest].tolist(), strict=True):
                 if label := self.parts.labels[part]:
                     yield row, label
 

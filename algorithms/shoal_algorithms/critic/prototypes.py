@@ -2,7 +2,7 @@
 
 Each lies at the mean of the latest samples that verdicts put with it. It takes, of the samples
 that the learner gives to its parent cluster, those that are nearer to it than to the learner's own
-prototype. Its radius ends where as many verdicts speak against it as for it.
+prototype. Until a second verdict supports it, it reaches only halfway to one that speaks against it.
 """
 
 import numpy as np
@@ -17,7 +17,6 @@ from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.table import ROW, Records, Table, living, verdict_rows
 
 FOLLOWED = 10  # the latest samples of a prototype, whose mean it is
-NEAR = 1.3  # how much farther than its answer a prototype may be, for a sample to join it
 
 
 @kernel(allocates=True)
@@ -59,18 +58,21 @@ def key_of_nearest(table: Table, x: Floats, parent: int, cluster: int) -> int:
     return 0 if row < 0 else int(table.rows["key"][row])
 
 
-def choose_cluster(learner: Learner, x: Floats, denied: int, parent: int, label: str | None) -> int:
+def choose_cluster(
+    learner: Learner, x: Floats, denied: int, parent: int, label: str | None, near: float
+) -> int:
     """Where a sample x (d,) goes that is not of cluster `denied`; -1 if there is nowhere.
 
     That is the nearest cluster with the label, or without one the learner's own answer `parent`
-    or a cluster drawn within it, if that is near. Otherwise a new cluster is split off.
+    or a cluster drawn within it, if that is at most `near` times as far as `denied` is.
+    Otherwise a new cluster is split off.
     """
     table, registry = learner.table, learner.registry
     index = tables.all_rows(table)
     rows = table.rows[index]
     if label is None:
         suits = (rows["cluster"] == parent) | ((rows["key"] > 0) & (rows["parent"] == parent))
-        reach = NEAR * nearest_row(table, x, index[rows["cluster"] == denied])[1]
+        reach = near * nearest_row(table, x, index[rows["cluster"] == denied])[1]
     else:
         suits = np.array([registry.names.get(each) == label for each in rows["cluster"].tolist()])
         reach = np.inf
@@ -154,8 +156,9 @@ def shape(table: Table, examples: Examples) -> None:
         readings = (~np.isnan(latest)).sum(axis=0)
         np.divide(np.nansum(latest, axis=0), readings, out=table.center[row], where=readings > 0)
         table.coverage[row], table.rows["gappy"][row] = readings > 0, not readings.all()
-        rivals = {parent, *rows["cluster"][rows["parent"] == parent].tolist()} - {cluster}
-        against = examples.values[judged & np.isin(records["cluster"], list(rivals))]
-        apart = np.sort(distances(table, against, np.array([row]))[:, 0])
-        radius = apart[len(members) - 1] if len(apart) >= len(members) else np.inf
-        table.rows["mean_distance"][row] = radius / 2 if len(members) == 1 else radius
+        radius = np.inf
+        if len(members) == 1:
+            rivals = {parent, *rows["cluster"][rows["parent"] == parent].tolist()} - {cluster}
+            against = examples.values[judged & np.isin(records["cluster"], list(rivals))]
+            radius = distances(table, against, np.array([row])).min(initial=np.inf) / 2
+        table.rows["mean_distance"][row] = radius

@@ -19,6 +19,8 @@ from shoal_algorithms.online.driving import assign_run, reassign
 CANDIDATES = 256  # drawn evenly, beside the latest few and those that were novel
 LATEST = 64
 LATELY = 300.0  # samples over which one stands less and less for those to come
+LATELY_IN_ORDER = 20.0  # the same for readings in time order
+LEAST_DOUBT = 0.2  # since any answer may have gone out of date
 SURE = 1.0  # the margin from which an answer is in no doubt
 NOVELTY_EVERY = 3  # places, of which one is kept for a novel sample of a cluster without critiques
 
@@ -47,9 +49,13 @@ def choose(
     labels = critic.label(samples.x, out.part(rows), samples.seqs, past=True)
     labelled = np.array([label is not None for label in labels])
     unheard = ~np.isin(samples.clusters, critic.examples.records["cluster"])
+    lately = LATELY_IN_ORDER if learner.uses_context else LATELY
+    likelihood = np.exp(-(seen - samples.seqs).clip(0) / lately) + 1e-4
     labeller = critic.labeller_for_review()
     with one_thread():
-        chosen = _most_useful(labeller, samples, seen, labelled, strange[rows] & unheard, limit)
+        chosen = _most_useful(
+            labeller, samples, seen, likelihood, labelled, strange[rows] & unheard, limit
+        )
     questions = []
     for at, doubt in chosen:
         reason: Reason = "uncertain" if labelled[at] else "unnamed"
@@ -73,9 +79,18 @@ def _candidates(
 
 
 def _most_useful(
-    labeller: Labeller, samples: Samples, seen: int, labelled: Bools, rare: Bools, limit: int
+    labeller: Labeller,
+    samples: Samples,
+    seen: int,
+    likelihood: Floats,
+    labelled: Bools,
+    rare: Bools,
+    limit: int,
 ) -> list[tuple[int, float]]:
-    """Samples and their doubt. Each is chosen as if those before it had been labelled."""
+    """Samples and their doubt. Each is chosen as if those before it had been labelled.
+
+    `likelihood` says how well each stands for the samples to come.
+    """
     n, parameters = len(labelled), labeller.fit.parameters
     points, now = labeller.embed(samples.x), np.full(n, seen)
     ongoing = samples.last == samples.last.max()
@@ -92,11 +107,11 @@ def _most_useful(
         shared -= cross @ process.solve(parameters, labeller.own_pairs(), cross[:n].T)
         margins = labeller.answer(coming, np.ones(n, np.bool_))[1]
         doubt = np.where(labelled, 1 - (margins / SURE).clip(0, 1), 1.0)
-    stake = doubt**2 * (np.exp(-(seen - samples.seqs).clip(0) / LATELY) + 1e-2)
+    stake = np.maximum(doubt, LEAST_DOUBT) * likelihood
     waiting, chosen = np.ones(n, np.bool_), []
     for turn in range(min(limit, n)):
         variance = np.maximum(shared.diagonal(), 0) + parameters[process.NOISE] + 1e-4 * prior
-        worth = stake @ shared[n:] ** 2 / variance * doubt
+        worth = stake @ shared[n:] ** 2 / variance
         # A rare novelty settles few samples, but may be the one that matters.
         kept = turn % NOVELTY_EVERY == NOVELTY_EVERY - 1 and (waiting & rare).any()
         at = int(np.where(waiting & rare if kept else waiting, worth, -1).argmax())

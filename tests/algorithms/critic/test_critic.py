@@ -262,3 +262,29 @@ def test_a_refusal_changes_nothing(bad):
     with pytest.raises(Refused):
         model.critique([Critique([0.0], label="first"), Critique([0.8], label="second"), bad])
     assert model.to_bytes() == saved
+
+
+def machine(*stays, seed=0):
+    """Readings in time order, at each of these levels for 400 samples."""
+    levels = np.repeat(stays, 400)[:, None]
+    return levels + np.random.default_rng(seed).normal(size=(len(levels), 3))
+
+
+def test_on_readings_in_time_order_a_label_covers_its_stay():
+    model, x = Model(), machine(0, 30, 0, 0)
+    arrived = model.partial_fit(x[:900]).cluster
+    said = {100: "batch 1", 200: "batch 1", 300: "batch 1", 850: "batch 2"}
+    model.critique([Critique(x[s], None, said[s], None, s, arrived[s]) for s in said])
+    answers = model.partial_fit(x[900:])
+    assert answers.cluster[-1] == arrived[100]
+    assert np.mean(np.equal(answers.label, "batch 2")) > 0.95
+    assert model.revisit(x[:400], range(400), arrived[:400]).label[50:].count("batch 1") > 330
+
+
+def test_on_readings_in_time_order_wrong_holds_for_the_stay():
+    model, x = Model(), machine(30, 0, 0, 30)
+    arrived = model.partial_fit(x[:800]).cluster
+    (outcome,) = model.critique([Critique(x[790], "wrong", seq=790, cluster=arrived[790])])
+    later = model.partial_fit(x[800:]).cluster
+    assert np.mean(later[:400] == outcome.cluster) > 0.98
+    assert (outcome.cluster not in arrived, later[-1]) == (True, arrived[300])

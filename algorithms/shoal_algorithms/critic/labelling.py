@@ -1,7 +1,7 @@
 """The label of a sample, from the labelled samples: the best of those that may answer it.
 
 A label may answer in a cluster in which it was given. Once some label has been given in several
-clusters, or there are many, any may also answer close to its own samples, in the clusters around them.
+clusters, or there are many, any may also answer in other clusters, close to its own samples.
 """
 
 import math

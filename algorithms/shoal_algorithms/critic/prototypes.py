@@ -2,20 +2,22 @@
 
 Each lies at the mean of the latest samples that verdicts put with it. It takes, of the samples
 that the learner gives to its parent cluster, those that are nearer to it than to the learner's own
-prototype. Until a second verdict supports it, it reaches only halfway to one that speaks against it.
+prototype. Until a second verdict supports it, it reaches only halfway to one against it.
 """
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.critic.memory import NO_VERDICT, WRONG, Examples
+from shoal_algorithms.critic.memory import NO_VERDICT, RIGHT, WRONG, Examples
 from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.driving import locate
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.table import ROW, Records, Table, living, verdict_rows
 
+NEAR = 1.3  # how much farther than its answer another cluster may be, for a sample to go there
+GROWTH = 60  # clusters that bare verdicts draw, times the share of them that say `wrong`
 FOLLOWED = 10  # the latest samples of a prototype, whose mean it is
 
 
@@ -59,29 +61,29 @@ def key_of_nearest(table: Table, x: Floats, parent: int, cluster: int) -> int:
 
 
 def choose_cluster(
-    learner: Learner, x: Floats, denied: int, parent: int, label: str | None, near: float
+    learner: Learner, examples: Examples, x: Floats, denied: int, parent: int, label: str | None
 ) -> int:
     """Where a sample x (d,) goes that is not of cluster `denied`; -1 if there is nowhere.
 
     That is the nearest cluster with the label, or without one the learner's own answer `parent`
-    or a cluster drawn within it, if that is at most `near` times as far as `denied` is.
-    Otherwise a new cluster is split off.
+    or a cluster drawn within it, if that is near. Otherwise a new cluster is split off.
     """
     table, registry = learner.table, learner.registry
     index = tables.all_rows(table)
-    rows = table.rows[index]
+    rows, reach = table.rows[index], np.inf
+    others = registry.ids().difference(living(table)["cluster"].tolist())
     if label is None:
         suits = (rows["cluster"] == parent) | ((rows["key"] > 0) & (rows["parent"] == parent))
-        reach = near * nearest_row(table, x, index[rows["cluster"] == denied])[1]
+        verdicts = np.bincount(examples.records["verdict"], minlength=3)
+        if len(others) < GROWTH * (verdicts[WRONG] + 1) / (verdicts[WRONG] + verdicts[RIGHT] + 1):
+            reach = NEAR * nearest_row(table, x, index[rows["cluster"] == denied])[1]
     else:
         suits = np.array([registry.names.get(each) == label for each in rows["cluster"].tolist()])
-        reach = np.inf
     row, apart = nearest_row(table, x, index[suits & (rows["cluster"] != denied)])
-    if row < 0 or apart > reach:
-        # Half of the cap is left to the learner, which cannot drop these clusters to make room.
-        has_room = 2 * len(registry.ids().difference(living(table)["cluster"].tolist()))
-        if has_room < learner.settings.max_clusters and (new := registry.split_off(denied)):
-            return new
+    # Half of the cap is left to the learner, which cannot drop these clusters to make room.
+    wanted = (row < 0 or apart > reach) and 2 * len(others) < learner.settings.max_clusters
+    if wanted and (new := registry.split_off(denied)) is not None:
+        return new
     return -1 if row < 0 else int(table.rows["cluster"][row])
 
 

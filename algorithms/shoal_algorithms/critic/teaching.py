@@ -17,8 +17,6 @@ from shoal_algorithms.online.driving import locate
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.table import all_rows, weights
 
-NEAR = 1.3  # how much farther than its answer another cluster may be, for a sample to go there
-NEAR_IN_STAY = 0.5  # less, since distance says little about a regime and the whole stay goes along
 MAX_APPROVALS = 1000
 LARGEST_PUSH = 0.25  # of the gap between a prototype and a sample
 OWN_SPREAD = 3.0  # deviations within which a sample pushes, so that verdicts drive nothing off
@@ -55,10 +53,9 @@ def correct(
     parent, present = _parent_of(learner, x, denied), _is_present(learner, seq, denied)
     rows = drawn(learner.table)
     holding = rows["cluster"][rows["holds"] & (rows["cluster"] != denied)]
-    near = NEAR_IN_STAY if present else NEAR
     if present and len(holding) and label is None:
         cluster = int(holding[0])
-    elif (cluster := prototypes.choose_cluster(learner, x, denied, parent, label, near)) < 0:
+    elif (cluster := prototypes.choose_cluster(learner, examples, x, denied, parent, label)) < 0:
         return Lesson(-1)
     key = prototypes.key_of_nearest(learner.table, x, parent, cluster)
     if not (key and _would_take(learner, examples, x, key, denied)):

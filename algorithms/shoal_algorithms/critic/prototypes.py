@@ -17,7 +17,7 @@ from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.table import ROW, Records, Table, living, verdict_rows
 
 NEAR = 1.3  # how much farther than its answer another cluster may be, for a sample to go there
-GROWTH = 60  # clusters that bare verdicts draw, times the share of them that say `wrong`
+GROWTH = 100  # clusters that bare verdicts draw, times the share of them that say `wrong`
 FOLLOWED = 10  # the latest samples of a prototype, whose mean it is
 
 

@@ -92,7 +92,7 @@ def undo(learner: Learner, x: Floats, judged: int, lesson: Lesson, counted: bool
 def _would_take(learner: Learner, examples: Examples, x: Floats, key: int, denied: int) -> bool:
     """Whether a prototype, once x (d,) has joined it, would be nearer to x than `denied` is."""
     table = learner.table
-    members = min(np.count_nonzero(examples.records["prototype"] == key) + 1, prototypes.FOLLOWED)
+    members = min(int(np.sum(examples.records["prototype"] == key)) + 1, prototypes.FOLLOWED)
     apart = prototypes.nearest_row(table, x, np.array([row_of(table, key)]))[1]
     index = all_rows(table)
     rival = prototypes.nearest_row(table, x, index[table.rows["cluster"][index] == denied])[1]

@@ -9,8 +9,8 @@ from typing import cast
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.online.table import (
     CORRELATION,
     COSINE,
@@ -135,12 +135,3 @@ def _angular(
     u, v = math.sqrt(uu), math.sqrt(vv)
     chord_squared = min(max((apart - (u - v) ** 2) / (u * v), 0.0), 4.0)
     return math.sqrt(chord_squared) if metric == LIFTED else chord_squared / 2
-
-
-@kernel(allocates=True)
-def distances_to(table: Table, x: Floats, rows: Ints) -> Floats:
-    """From a sample x (d,) to each of some prototypes."""
-    distances = np.empty(len(rows))
-    for at in range(len(rows)):
-        distances[at] = distance(table, x, rows[at])
-    return distances

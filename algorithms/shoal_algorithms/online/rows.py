@@ -71,7 +71,7 @@ def add_row(table: Table, x: Floats, cluster: int) -> int:
     entry["stamp"], entry["last_time"] = head["clock"], head["time"]
     entry["last_seq"] = head["seen"] - 1
     entry["mean_distance"] = entry["distance_variance"] = 0.0
-    entry["provisional"] = entry["pinned"] = False
+    entry["pinned"] = False
     entry["gappy"] = entry["adopted"] = entry["tile"] = False
     entry["approvals"] = entry["name"] = 0
     for j in range(len(x)):

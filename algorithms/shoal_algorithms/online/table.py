@@ -52,13 +52,12 @@ ROW = np.dtype(
         ("key", "i8"),  # the critique that made a verdict's row
         ("name", "i4"),  # 0 if its cluster has no name; equal for clusters of one name
         ("approvals", "u2"),  # samples that a critic let it learn
-        ("provisional", "?"),  # for the learner's own use
         ("pinned", "?"),  # a person or a refit put it in its cluster: no learner may move it out
         ("gappy", "?"),  # some of its samples had missing readings
         ("adopted", "?"),  # a refit made it
         ("tile", "?"),  # as one of many that outline a shape
         ("holds", "?"),  # a verdict's row takes all of its parent's samples until that stay ends
-        ("padding", "i4"),
+        ("padding", "S5"),
     ]
 )
 

@@ -8,13 +8,16 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 from tests.redis_servers import free_port
 
 PIPE = subprocess.PIPE
 
 
-def test_each_good_message_is_sent_as_it_ends(service, stream, tmp_path):
+def test_each_good_message_is_sent_as_it_ends(service, stream, tmp_path, monkeypatch):
+    beside_python = Path(sys.executable).parent  # where `make test` links it
+    monkeypatch.setenv("PATH", f"{beside_python}:{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")
     port, processes = free_port(), ExitStack()
     topic = ["-h", "127.0.0.1", "-p", str(port), "-t", "plant/pump"]
 
@@ -31,7 +34,7 @@ def test_each_good_message_is_sent_as_it_ends(service, stream, tmp_path):
     (config := tmp_path / "broker.conf").write_text(
         f"listener {port} 127.0.0.1\nallow_anonymous true\n"
     )
-    broker = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin:/usr/local/sbin")
+    broker = shutil.which("mosquitto")
     assert broker, "Install mosquitto, as `make test` does."
     with processes:
         start(broker, "-c", config, stderr=subprocess.DEVNULL)

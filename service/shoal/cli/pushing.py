@@ -239,7 +239,7 @@ class Pusher:
         where = streams[0].name if len(streams) == 1 else f"{len(streams):,} streams"
         output.print(
             f"Pushed {self.sent:,} samples to {where} in {seconds:.1f} s; "
-            f"{self._novel:,} were novel."
+            f"{self._novel:,} {'was' if self._novel == 1 else 'were'} novel."
         )
         if self._repeated:
             output.print(

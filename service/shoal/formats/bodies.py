@@ -47,6 +47,10 @@ def as_text(data: bytes, encoding: str | None = None) -> str:
         raise undecodable(error) from None
 
 
+def plain_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
 def undecodable(error: UnicodeError) -> Malformed:
     return Malformed(
         f"The text is in another encoding: {error}.",

@@ -11,7 +11,8 @@ from shoal.limits import MAX_TAGS
 # How loggers and spreadsheets write "no reading", in lower case.
 MISSING_WORDS = frozenset(
     {"", "-", "--", "---", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "nil"}
-    | {"<na>", "\\n", "unavailable", "unknown", "nat"}
+    | {"<na>", "\\n", "unavailable", "unknown", "nat", "undefined"}
+    | {"no data", "bad input", "i/o timeout", "comm fail", "calc failed", "pt created"}
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 

@@ -1,6 +1,6 @@
 """Named columns, which is all that a format makes of its bytes, and the limits on their size."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -109,6 +109,12 @@ def listed(cells: Cells) -> list[Any]:
     ]
 
 
+def each_of(cells: Cells) -> Iterator[Any]:
+    """As `listed`, for a search that mostly ends within the first few."""
+    yield from listed(cells[:8])
+    yield from listed(cells[8:])
+
+
 def distinct(cells: Cells) -> list[Any]:
     """In the order in which they first occur."""
     return listed(cells.unique()) if is_arrow(cells) else list(dict.fromkeys(listed(cells)))
@@ -125,20 +131,6 @@ def take(cells: Cells, rows: NDArray[np.intp]) -> Cells:
     return np.where(
         rows < 0, np.datetime64("NaT") if cells.dtype.kind == "M" else np.nan, cells[rows]
     )
-
-
-def cast(cells: Cells, kind: Any, dtype: str) -> Floats | None:
-    """Arrow's reading of a column of text, with NaN for gaps, if every cell is plainly written."""
-    try:
-        array = cells.cast(kind)
-    except ValueError:
-        return None
-    valid, data = array.buffers()  # `to_numpy` would import pandas
-    values = np.frombuffer(data, dtype, len(array), 8 * array.offset).astype(np.float64, copy=False)
-    if not array.null_count:
-        return values
-    filled = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")
-    return np.where(filled[array.offset :][: len(array)], values, np.nan)
 
 
 class Ambiguous(Invalid):

@@ -85,10 +85,8 @@ def texts(cells: Cells) -> Any:
 
 
 def moments(seconds: Cells) -> Any:
-    microseconds = pa.array(np.round(np.array(seconds, np.float64) * 1e6), from_pandas=True).cast(
-        pa.int64(), safe=False
-    )
-    return microseconds.cast(pa.timestamp("us", "UTC"))
+    microseconds = pa.array(np.round(np.array(seconds, np.float64) * 1e6), from_pandas=True)
+    return microseconds.cast(pa.int64(), safe=False).cast(pa.timestamp("us", "UTC"))
 
 
 def _inert(array: Any) -> Any:

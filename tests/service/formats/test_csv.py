@@ -91,8 +91,8 @@ def test_every_spelling_gives_the_same_samples(text):
 
 
 def test_it_says_what_was_left_out_and_passed_over():
-    block = read("#,site,a,\n1,north,1.5,\n2,south,2.5,\nTotal,,4,\n")
-    assert block.left_out == {"#": "row counter", "site": "text", "column 4": "empty"}
+    block = read("#,wind,a,\n1,north,1.5,\n2,south,2.5,\nTotal,,4,\n")
+    assert block.left_out == {"#": "row counter", "wind": "text", "column 4": "empty"}
     assert block.skipped == {"summary": 1}
 
 

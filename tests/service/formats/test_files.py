@@ -73,7 +73,7 @@ def test_parquet_and_npy(read, tmp_path):
         {
             "id": [1, 2],
             "at": pd.to_datetime(["2024-01-01T01:00:00+01:00", None]),
-            "site": pd.Categorical(["north", "south"]),
+            "wind": pd.Categorical(["north", "south"]),
             "a": pd.array([1, None], "Int64"),
             "axis": [{"x": 0.5}, {"x": 1.5}],
             "pair": [[1.0, 2.0], [3.0, 4.0]],
@@ -81,7 +81,7 @@ def test_parquet_and_npy(read, tmp_path):
     )
     (block,), values = read(frame.to_parquet())
     assert block.names == ("a", "axis.x", "pair.0", "pair.1")
-    assert block.left_out == {"id": "row counter", "site": "text"}
+    assert block.left_out == {"id": "row counter", "wind": "text"}
     assert_array_equal(values, [[1, 0.5, 1, 2], [nan, 1.5, 3, 4]])
     assert_array_equal(block.times, [1704067200, nan])
     np.save(tmp_path / "array.npy", array := np.arange(40.0).reshape(20, 2))

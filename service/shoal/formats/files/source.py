@@ -28,6 +28,7 @@ _FIRST_BYTES, _PIECE_BYTES = 2**17, 2**22
 _PIECE_LINES = 40_000
 _GATHER_SECONDS = 0.05
 _HOPELESS = 20  # refused lines, while none has been taken
+_BINARY = (b"PAR1\x15", b"\x93NUMPY", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OPEN_STRING = re.compile(rb'="(?:[^"\\]|\\.)*+\Z', re.DOTALL)
 
 
@@ -41,9 +42,7 @@ class Piece(NamedTuple):
     def halves(self) -> list["Piece"]:
         data, middle = self.data, len(self.data) // 2
         cut = data.rfind(b"\n", 0, middle) + 1 or data.find(b"\n", middle, -1) + 1
-        if (
-            data[:1] not in b"{[" and data.count(b'"', 0, cut) % 2
-        ):  # better not inside a quoted cell
+        if data[:1] not in b"{[" and data.count(b'"', 0, cut) % 2:  # inside a quoted cell
             cut = data.find(b"\n", data.find(b'"', cut), -1) + 1 or cut
         second = Piece(data[cut:], self.start + data.count(b"\n", 0, cut), self.closed)
         return [Piece(data[:cut], self.start, True), second] if cut else []
@@ -74,14 +73,10 @@ class Source:
             start = file.peek(8)
             if start.startswith(b"\x1f\x8b"):
                 self._read_text(cast(io.BufferedReader, gzip.GzipFile(fileobj=file)))
-            elif not start.startswith(
-                (b"PAR1\x15", b"\x93NUMPY", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-            ):
+            elif not start.startswith(_BINARY):
                 self._read_text(file)
             elif not file.seekable():
-                raise UnsupportedType(
-                    "Parquet, .npy and workbooks are read from plain files.", "Name the file."
-                )
+                raise UnsupportedType("Parquet, .npy and workbooks need a file.", "Name the file.")
             elif start.startswith((b"PK", b"\xd0")):
                 from shoal.formats.readers.workbook import sheet_as_csv
 
@@ -116,9 +111,8 @@ class Source:
                 )
             end = len(held) if last else held.rfind(b"\n") + 1
             self._format = self._recognised(held, end)
-            is_document = (
-                self._format == "json" and not (start or self._warn) and is_one_document(held)
-            )
+            whole_file = not (start or self._warn)
+            is_document = self._format == "json" and whole_file and is_one_document(held)
             if is_document:
                 data, rest = held.replace(b"\n", b" ") if last else b"", b""
             elif self._format == "json":
@@ -155,11 +149,8 @@ class Source:
     def _read_last_of(self, pending: list[Piece]) -> None:
         """Or put its halves in its place."""
         piece = pending[-1]
-        if (
-            self._format != "json"
-            and piece.data.count(b"\n") > _PIECE_LINES
-            and (halves := piece.halves())
-        ):
+        is_long = self._format != "json" and piece.data.count(b"\n") > _PIECE_LINES
+        if is_long and (halves := piece.halves()):
             pending[-1:] = reversed(halves)
             return
         try:
@@ -168,9 +159,8 @@ class Source:
                 self._taken += len(table)
         except (Invalid, Malformed, TooLarge) as error:
             skippable = self._warn and not isinstance(error, Ambiguous)
-            pending[-1:] = reversed(
-                halves := piece.halves() if skippable or isinstance(error, TooLarge) else []
-            )
+            halves = piece.halves() if skippable or isinstance(error, TooLarge) else []
+            pending[-1:] = reversed(halves)
             if halves:
                 return
             if self._warn and not error.detail.startswith("Line "):
@@ -190,14 +180,9 @@ class Source:
             return
         elif self._format == "json":
             # On a pipe a piece is one table, as it is read again if a part of it is refused.
-            data = (
-                re.sub(rb"(?m)^(?:```|//|#).*", b"", piece.data)
-                if piece.data[:1] != b"{"
-                else piece.data
-            )
-            yield from ndjson_tables(
-                data, piece.start, not self._warn or data.strip().count(b"\n") == 0
-            )
+            data = piece.data
+            data = data if data[:1] == b"{" else re.sub(rb"(?m)^(?:```|//|#).*", b"", data)
+            yield from ndjson_tables(data, piece.start, not (self._warn and b"\n" in data.strip()))
         elif not piece.closed and _OPEN_STRING.match(piece.data, max(0, piece.data.rfind(b'="'))):
             raise Unfinished
         else:
@@ -227,11 +212,8 @@ def _chunks(
             last, size = not file.peek(1), _PIECE_BYTES
         data = decoder.decode(data, last).encode() if decoder else data
         data, after_return = data.removeprefix(b"\n" * after_return), data.endswith(b"\r")
-        yield (
-            data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data,
-            last,
-            quiet,
-        )
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        yield data, last, quiet
 
 
 def _arrived(pipe: io.BufferedReader, size: int) -> tuple[bytes, bool, bool]:

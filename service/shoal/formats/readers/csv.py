@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from shoal.errors import Invalid, Malformed, TooLarge
-from shoal.formats.bodies import SEND_LESS, Unfinished, as_text, check_lines
+from shoal.errors import Invalid, Malformed, ShoalError, TooLarge
+from shoal.formats.bodies import SEND_LESS, Unfinished, as_text, check_lines, plain_lines
 from shoal.formats.options import ReadOptions
 from shoal.formats.readers.csv_layout import HEAD_LINES, Layout, Row, find_layout, rows_in
 from shoal.formats.schema.numbers import marks_of
@@ -35,10 +36,8 @@ def read_csv(body: bytes, options: ReadOptions) -> Table:
     table = CsvReader(options).read(text)
     if not len(table):
         raise Invalid("There are no samples.", "Send at least one row with a reading.")
-    words = not table.named and any(
-        re.search("[a-z]\\d", c[0].as_py() or "") for c in table.cells.values()
-    )
-    if words and text.splitlines() == [text]:
+    firsts = (cells[0].as_py() or "" for cells in table.cells.values())
+    if not table.named and text.splitlines() == [text] and re.search(r"[a-z]\d", " ".join(firsts)):
         raise Invalid(
             "The body is one line of words and numbers, as when `curl -d` drops line ends.",
             "Use `curl --data-binary`, or end the line.",
@@ -56,8 +55,7 @@ class CsvReader:
 
     def read(self, text: str, start: int = 0, closed: bool = True) -> Table:
         """A piece that comes after `start` lines. Unless `closed`, its last row may go on."""
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        text = plain_lines(text)
         starts = range(0, len(text) - MAX_LINE_LENGTH, MAX_LINE_LENGTH // 8)
         if any(text.find("\n", at, at + MAX_LINE_LENGTH + 1) < 0 for at in starts):
             raise TooLarge(f"A line is over {MAX_LINE_LENGTH:,} characters.", "Send fewer columns.")
@@ -71,9 +69,8 @@ class CsvReader:
             detail = f"The table cannot be read: {str(error)[:200]}."
             raise Malformed(detail, "Look for an open quote.") from None
         cells = dict(zip(layout.names, columns, strict=True))
-        table = Table.of(
-            cells, len(lines), named=layout.header is not None, typed=False, lines=lines
-        )
+        named, numbers = layout.header is not None, np.empty((len(lines), 0))
+        table = Table(tuple(cells), (), numbers, cells, named, typed=False, lines=lines)
         if others := _other_rows(layout, columns):
             skipped.update(others.values())
             table = table.take(np.delete(np.arange(len(table)), list(others)))
@@ -83,9 +80,8 @@ class CsvReader:
 
     def _find_layout(self, text: str, start: int, closed: bool) -> Layout:
         head = text.split("\n", HEAD_LINES)[:HEAD_LINES]
-        if layout := find_layout(
-            head[:-1] if head[-1:] == [""] and head[1:] else head, self._missing
-        ):
+        whole_lines = head[:-1] if head[1:] and not head[-1] else head
+        if layout := find_layout(whole_lines, self._missing):
             return layout._replace(first_line=start + layout.first_line)
         if not closed and len(head) < HEAD_LINES:
             raise Unfinished
@@ -96,13 +92,8 @@ class CsvReader:
     ) -> tuple[list[Any], Any]:
         """The cells by column, and each row's line."""
         separator, width = layout.separator, len(layout.names)
-        padded = " " in text and (
-            separator + " " in text
-            or " " + separator in text
-            or " \n" in text
-            or "\n " in text
-            or text[0] == " "
-        )
+        edges = separator + " ", " " + separator, " \n", "\n "
+        padded = " " in text and (text[0] == " " or any(edge in text for edge in edges))
         if separator == " ":
             text = re.sub(r"(?m)^ +| +$|(?<= ) +", "", text)
         elif padded and '"' in text:
@@ -118,20 +109,11 @@ class CsvReader:
             ragged[row.number - 1] = row.text
             return "skip"
 
-        names = list(map(str, range(width)))
-        parsed = pa.csv.read_csv(
-            pa.BufferReader(data),
-            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pa.csv.ParseOptions(
-                delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside
-            ),
-            pa.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
+        reading, converting = _as_text_columns(width)
+        parsing = pa.csv.ParseOptions(
+            delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside
         )
+        parsed = pa.csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
         columns = [column.chunk(0) for column in parsed.columns]
         is_whole = len(parsed) and columns[0][-1].as_py() == _END
         rows = len(parsed) + len(ragged) - 1
@@ -173,49 +155,46 @@ class CsvReader:
             elif _is_note(row, layout.separator):
                 skipped["note"] += 1
             elif "".join(row[width:]).strip():
-                raise on_line(
-                    _ragged(len(row), width, at - skipped["blank"] - skipped["note"]), lines[at]
-                )
+                raise _ragged(row, width, at - skipped["blank"] - skipped["note"], lines[at])
             else:
                 mended[at] = row
         # A row that lacks only text or empty columns lacks no reading.
         firsts = [(column.drop_null()[:1].to_pylist() or [""])[0] for column in columns]
         needed = max((at for at, first in enumerate(firsts, 1) if marks_of(first)), default=0)
-        short = [
-            at for at, row in mended.items() if len(row) < (needed or width * bool(len(columns[0])))
-        ]
+        needed = needed or width * bool(len(columns[0]))
+        short = [at for at, row in mended.items() if len(row) < needed]
         if short and max(self._short_rows, len(short)) < _HABIT:
-            raise on_line(_ragged(len(mended[short[0]]), width, short[0]), lines[short[0]])
+            raise _ragged(mended[short[0]], width, short[0], lines[short[0]])
         self._short_rows = max(self._short_rows, len(short))
-        places = np.append(np.delete(np.arange(len(lines)), list(ragged)), list(mended)).astype(
-            np.intp
-        )
-        added = [
-            [row[at] or None if at < len(row) else None for row in mended.values()]
-            for at in range(width)
-        ]
-        order = np.argsort(places)
-        pairs = zip(columns, added, strict=True)
-        joined = [
-            pa.concat_arrays([old, pa.array(new, pa.string())]).take(order) for old, new in pairs
-        ]
+        places = np.append(np.delete(np.arange(len(lines)), list(ragged)), np.fromiter(mended, int))
+        order, joined = np.argsort(places), []
+        for at, column in enumerate(columns):
+            added = [row[at] or None if at < len(row) else None for row in mended.values()]
+            joined.append(pa.concat_arrays([column, pa.array(added, pa.string())]).take(order))
         return joined, lines[places[order]]
+
+
+@lru_cache(maxsize=64)
+def _as_text_columns(width: int) -> tuple[Any, Any]:
+    """Arrow's options for one block of cells that it leaves as text."""
+    names = list(map(str, range(width)))
+    kinds = dict.fromkeys(names, pa.string())
+    return (
+        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30),
+        pa.csv.ConvertOptions(column_types=kinds, null_values=[""], strings_can_be_null=True),
+    )
 
 
 def _is_note(row: Row, separator: str) -> bool:
     first = row[0].strip()
     alone = len(row) == 1 or separator == " "
-    return first.startswith("#") or (
-        alone and not first[:1].isdigit() and bool(_NOTE.search(first))
-    )
+    return first[:1] == "#" or (alone and not first[:1].isdigit() and bool(_NOTE.search(first)))
 
 
-def _ragged(length: int, width: int, row: int) -> Invalid:
-    return Invalid(
-        f"This row has {length} cells, and the table has {width} columns.",
-        "Give every row a cell for each column, and quote any cell that holds the separator.",
-        row=row,
-    )
+def _ragged(cells: Row, width: int, row: int, line: int) -> ShoalError:
+    detail = f"This row has {len(cells)} cells, and the table has {width} columns."
+    remedy = "Give every row a cell for each column, and quote any cell that holds the separator."
+    return on_line(Invalid(detail, remedy, row=row), line)
 
 
 def _other_rows(layout: Layout, columns: list[Any]) -> dict[int, str]:
@@ -229,16 +208,13 @@ def _other_rows(layout: Layout, columns: list[Any]) -> dict[int, str]:
 
     others: dict[int, str] = {}
     if all(column.null_count for column in columns):
-        blank = columns[0].is_null()
-        for column in columns[1:]:
-            blank = pc.and_(blank, column.is_null())
+        blank = reduce(pc.and_, (column.is_null() for column in columns))
         others = dict.fromkeys(where(blank), "blank")
     header = layout.header or []
     for at, name in [(at, name) for at, name in enumerate(header[: len(columns)]) if name][:1]:
         for row in where(pc.starts_with(columns[at], name)):
-            if row_at(row)[: len(header)] == header and not all(
-                map(marks_of, filter(None, header))
-            ):
+            numbered = all(map(marks_of, filter(None, header)))
+            if row_at(row)[: len(header)] == header and not numbered:
                 others[row] = "repeated header"
     for row in where(pc.starts_with(columns[0], "#")):
         if columns[0][row].as_py().startswith(_COMMENT):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from shoal.formats.options import MISSING_WORDS
 from shoal.formats.schema.clock import is_time_name
-from shoal.formats.schema.numbers import STATES, UNIT, marks_of
+from shoal.formats.schema.numbers import STATES, UNIT, is_number, marks_of
 from shoal.formats.schema.times import CLOCK, CTIME, ISO, MOMENT
 from shoal.formats.table import check_shape
 
@@ -57,7 +57,7 @@ def find_layout(lines: list[str], missing: Collection[str] = ()) -> Layout | Non
     gaps = {word.strip().lower() for word in missing if not marks_of(word)}
 
     def stripped(row: Row) -> Row:
-        return ["n/a" if cell.lower() in gaps else cell for cell in _stripped(row)]
+        return ["n/a" if cell.strip().lower() in gaps else cell.strip() for cell in row]
 
     separator = _separator(lines, last)
     samples = [stripped(row) for line in last for _, row in rows_in([line], separator)]
@@ -87,7 +87,7 @@ def find_layout(lines: list[str], missing: Collection[str] = ()) -> Layout | Non
         while len(rest) > 1 and _is_units(rest[0][1], kinds):
             units += 1
             del rest[0]
-    elif len(below) > 1 and _marks_ofed_header(below[0][1], below[1][1]):
+    elif len(below) > 1 and _is_numbered_header(below[0][1], below[1][1]):
         header, rest = below[0][1], below[1:]
     else:
         rest = [(line, row) for line, row in above if not _is_title(row, model)] + below
@@ -131,22 +131,19 @@ def _separator(lines: list[str], last: list[str]) -> str:
 
 
 def _understood(lines: list[str], separator: str) -> int:
-    rows = (_stripped(row) for line in lines for _, row in rows_in([line], separator))
-    cells = (cell for row in rows if len(row) > 1 for cell in row[:_SCORED_CELLS])
+    rows = (row for line in lines for _, row in rows_in([line], separator))
+    cells = (cell.strip() for row in rows if len(row) > 1 for cell in row[:_SCORED_CELLS])
     return sum(len(cell) for cell in cells if _kind(cell) in _VALUES)
 
 
-def _stripped(row: Row) -> Row:
-    return [cell.strip() for cell in row]
-
-
 def _kind(cell: str) -> int:
-    return _short_kind(" ".join(cell.split())) if len(cell) < _LONGEST_VALUE else _WORD
+    return _short_kind(cell) if len(cell) < _LONGEST_VALUE else _WORD
 
 
 @lru_cache(maxsize=4096)  # a sensor sends the same header with every row
 def _short_kind(cell: str) -> int:
-    if marks_of(cell):
+    cell = " ".join(cell.split())
+    if is_number(cell):
         return _NUMBER
     if cell.lower() in MISSING_WORDS:
         return _GAP
@@ -161,16 +158,16 @@ def _fullest(samples: list[Row]) -> tuple[list[int], Row]:
     most = 0
     for row in samples:
         if len(row) > most:
-            kinds = [_kind(cell) for cell in row]
-            if (values := sum(kind in _VALUES for kind in kinds)) > most:
+            kinds = list(map(_kind, row))
+            if (values := sum(map(kinds.count, _VALUES))) > most:
                 best, most = (kinds, row), values
     return best
 
 
 def _under_values(row: Row, kinds: list[int]) -> Iterator[tuple[int, int]]:
     """The kind of each cell where samples have a value, with the kind of that value."""
-    pairs = zip(row, kinds, strict=False)
-    return islice(((_kind(cell), kind) for cell, kind in pairs if kind in _VALUES), _SCORED_CELLS)
+    pairs = zip(map(_kind, row), kinds, strict=False)
+    return islice((pair for pair in pairs if pair[1] in _VALUES), _SCORED_CELLS)
 
 
 def _share_of_values(row: Row, kinds: list[int]) -> float:
@@ -197,9 +194,7 @@ def _could_be_header(row: Row, kinds: list[int], model: Row) -> bool:
 
 def _rank(row: Row, width: int) -> tuple[int, bool, bool, bool]:
     """Against titles and units, a header has more different names, and often a time's."""
-    names = {
-        cell for cell in row[: min(width, _SCORED_CELLS)] if cell and _kind(cell) not in _VALUES
-    }
+    names = {cell for cell in row[:width][:_SCORED_CELLS] if cell and _kind(cell) not in _VALUES}
     units = sum(bool(_UNIT_CELL.fullmatch(name)) for name in names)
     shouted = all(name.isupper() for name in names)  # as OL and ERR are
     return len(names), any(map(is_time_name, names)), 2 * units <= len(names), not shouted
@@ -210,7 +205,7 @@ def _is_units(row: Row, kinds: list[int]) -> bool:
     return found.isdisjoint(_VALUES) and (_WORD in found or set(row) <= {"", "-"})
 
 
-def _marks_ofed_header(row: Row, following: Row) -> bool:
+def _is_numbered_header(row: Row, following: Row) -> bool:
     """As pandas writes for unnamed columns, or a spectrometer for its bands."""
     if len(row) < 3 or not all(cell.isdecimal() and len(cell) < 9 for cell in row[1:]):
         return False

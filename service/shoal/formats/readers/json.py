@@ -9,7 +9,14 @@ from typing import Any
 import orjson
 
 from shoal.errors import Malformed, ShoalError, TooLarge
-from shoal.formats.bodies import SEND_LESS, as_text, check_json_size, check_lines, without_bom
+from shoal.formats.bodies import (
+    SEND_LESS,
+    as_text,
+    check_json_size,
+    check_lines,
+    plain_lines,
+    without_bom,
+)
 from shoal.formats.readers.json_shapes import other_samples_in, samples_in
 from shoal.formats.readers.points import is_metric, parse_metrics, table_for_one_stream
 from shoal.formats.readers.records import NESTED, table_from_samples
@@ -18,7 +25,7 @@ from shoal.formats.table import Table, check_shape, not_finite, on_line
 from shoal.limits import MAX_ROWS
 
 _MAX_PACKS = 10_000
-_PIECE_ROWS, _PIECE_BYTES = 20_000, 2**20
+_PIECE_ROWS, _PIECE_BYTES = 20_000, 2**22
 
 
 def read_json(body: bytes) -> Table:
@@ -42,14 +49,17 @@ def ndjson_tables(body: bytes, start: int, in_pieces: bool) -> Iterator[Table]:
     check_lines(body.count(b"\n") + body.count(b"\r"))
     groups, lines = [], []
     samples: list[Any] = []
-    whole = as_text(body)
-    whole = whole.replace("\r\n", "\n").replace("\r", "\n") if "\r" in whole else whole
-    for number, text in enumerate(whole.split("\n"), start):
+    for number, text in enumerate(plain_lines(as_text(body)).split("\n"), start):
         if not text or text.isspace():
             continue
         try:
             document = orjson.loads(text)
-            is_row = type(document) is list and document and type(document[0]) not in NESTED
+            if type(document) is dict:
+                is_row = "[" not in text and "{" not in text[1:]
+            else:
+                is_row = (
+                    type(document) is list and bool(document) and type(document[0]) not in NESTED
+                )
             found = [document] if is_row else samples_in(document)
         except orjson.JSONDecodeError as cause:
             error = _explained(f"[{text}]", cause, f"column {cause.colno}")
@@ -67,12 +77,8 @@ def ndjson_tables(body: bytes, start: int, in_pieces: bool) -> Iterator[Table]:
             raise TooLarge(f"There are more than {_MAX_PACKS:,} SenML packs.", SEND_LESS)
         yield table_from_packs(groups)
         return
-    step = (
-        min(_PIECE_ROWS, 4 * _PIECE_BYTES * len(samples) // (len(body) + 1))
-        if in_pieces
-        else len(samples)
-    )
-    for at in range(0, max(len(samples), 1), step := max(step, 1)):
+    step = min(_PIECE_ROWS, _PIECE_BYTES * len(samples) // (len(body) + 1))
+    for at in range(0, len(samples) or 1, step := (step if in_pieces else len(samples)) or 1):
         try:
             table = _table(samples[at : at + step])
         except ShoalError as error:
@@ -96,9 +102,8 @@ def parse_json(body: bytes) -> Any:
     try:
         return orjson.loads(without_bom(body))
     except orjson.JSONDecodeError as error:
-        raise _explained(
-            as_text(body), error, f"line {error.lineno}, column {error.colno}"
-        ) from None
+        place = f"line {error.lineno}, column {error.colno}"
+        raise _explained(as_text(body), error, place) from None
 
 
 def _explained(text: str, error: orjson.JSONDecodeError, place: str) -> ShoalError:

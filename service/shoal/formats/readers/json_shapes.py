@@ -1,12 +1,13 @@
 """Where the samples are in a JSON document: it is one, it lists them, or it wraps a series."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from shoal.errors import Invalid
 from shoal.formats.readers.points import is_metric
 from shoal.formats.readers.records import MAX_DEPTH, NESTED, NUMBERS, Record
-from shoal.formats.schema import clock
+from shoal.formats.schema import clock, roles
 
 _WRAPPERS = {"samples", "data", "values", "readings", "measurements", "results", "result", "items"}
 _WRAPPERS |= {"records", "rows", "feeds", "series", "points", "datapoints", "history", "list"}
@@ -16,10 +17,7 @@ _REMEDY = 'Send {"samples": [[1.2, 3.4], ...]}.'
 
 def samples_in(document: Any) -> list[Any]:
     if type(document) is list:
-        inner = document[0] if document else None
-        if type(inner) is list and inner and _is_timed(inner[0]):  # a list for each entity
-            return [row for part in document for row in (part if type(part) is list else [part])]
-        return document
+        return _listed_samples(document) if document else document
     if type(document) is not dict:
         raise Invalid("The JSON holds no samples.", _REMEDY)
     if NESTED.isdisjoint(map(type, document.values())):
@@ -38,6 +36,24 @@ def samples_in(document: Any) -> list[Any]:
     return [document]
 
 
+def _listed_samples(items: list[Any]) -> list[Any]:
+    """The items themselves, unless each is the series of one device or entity."""
+    first = items[0]
+    if type(first) is list and first and _is_timed(first[0]):
+        parts = [part for part in items if part]
+        if all(type(part) is list and set(map(type, part)) == {dict} for part in parts):
+            # Home Assistant's short form names the entity only in its first row.
+            named = [{n: c for n, c in part[0].items() if n == "entity_id"} for part in parts]
+            return [name | row for name, part in zip(named, parts, strict=True) for row in part]
+    elif type(first) is list and first and type(first[0]) is str:
+        return _by_row(items, None) or items
+    elif type(first) is dict and list in map(type, first.values()) and not _is_timed(first):
+        with suppress(Invalid):
+            if _is_timed((_series_in(first) or [{}])[0]) and set(map(type, items)) == {dict}:
+                return [row for item in items for row in _series_in(item) or [item]]
+    return items
+
+
 def other_samples_in(document: Record, found: list[Any]) -> list[Any]:
     """The way to read it that `samples_in` did not choose."""
     return (_by_key(document, 0) or found) if found[0] is document else [document]
@@ -47,22 +63,23 @@ def _series_in(document: Record) -> list[Record] | None:
     timed = _is_timed(document)
     found: dict[str, list[Record]] = {}
     for key, holder in _holders(document, "", 0):
-        if rows := _by_key(holder, _LONGEST_VECTOR if holder is document and not timed else None):
+        longer_than = _LONGEST_VECTOR if holder is document and not timed else None
+        if rows := _by_key(holder, longer_than) or (not timed and _by_time(holder)):
             found.setdefault(key, rows)
         for name, items in holder.items():
             if type(items) is not list or not items:
                 continue
-            usual = name.lower() in _WRAPPERS
-            rows = _by_row(items, holder.get("columns")) if type(items[0]) is list else items
+            usual, rows = name.lower() in _WRAPPERS, items
+            if name in ("embeddings", "vectors") and type(items[0]) is list:
+                usual, rows = True, [{name[:-1]: item} for item in items]
+            elif type(items[0]) is list:
+                rows = _by_row(items, holder.get("columns"), holder.get("index"))
             if not rows or set(map(type, rows)) != {dict}:
                 continue
             # A message with a time of its own may well list other things that have times.
             alone = holder is document and NUMBERS.isdisjoint(map(type, document.values()))
-            if (
-                (usual or not timed)
-                if _is_timed(rows[0])
-                else usual and (alone or name == "samples")
-            ):
+            stands_out = alone or name == "samples" or (len(rows) > _LONGEST_VECTOR and not timed)
+            if (usual or not timed) if _is_timed(rows[0]) else (usual and stands_out):
                 found.setdefault(key if usual and key not in ("", *_WRAPPERS) else name, rows)
     found = {key: rows for key, rows in found.items() if _is_timed(rows[0])} or found
     if not found:
@@ -75,11 +92,17 @@ def _series_in(document: Record) -> list[Record] | None:
             "Send one of them.",
         )
     (rows,) = found.values()
-    if _is_timed(rows[0]):
-        shared = {n: c for n, c in document.items() if type(c) is str and not _is_time(n, c)}
-    else:
-        shared = {n: c for n, c in document.items() if type(c) is str or _is_time(n, c)}
+    shared = {
+        name: cell
+        for name, cell in document.items()
+        if (not _is_timed(rows[0]) if _is_time(name, cell) else _describes(name, cell))
+    }
     return [shared | row for row in rows] if 0 < len(shared) < 16 else rows
+
+
+def _describes(name: str, cell: Any) -> bool:
+    """Whether a field beside a series holds for each of its samples, and is no reading."""
+    return type(cell) is str or (type(cell) is int and roles.names_devices(name[:200]))
 
 
 def _holders(value: Record, key: str, depth: int) -> Iterator[tuple[str, Record]]:
@@ -108,12 +131,22 @@ def _by_key(holder: Record, longer_than: int | None) -> list[Record] | None:
     return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
 
-def _by_row(rows: list[Any], names: Any) -> list[Record] | None:
-    """Lists under the names in `columns`, or pairs of a time and a value."""
-    if type(names) is not list and len(rows[0]) == 2 and _is_time("at", rows[0][0]):
-        names = ["time", "value"]
+def _by_time(holder: Record) -> list[Record] | None:
+    """{"2026-03-01T12:00Z": 21.5, ...}, with a value or a sample under each time."""
+    if not all(_is_time("at", int(k) if k.isdecimal() and len(k) < 20 else k) for k in holder):
+        return None
+    return [{"time": k} | (v if type(v) is dict else {"value": v}) for k, v in holder.items()]
+
+
+def _by_row(rows: list[Any], names: Any, index: Any = None) -> list[Any] | None:
+    """Lists under the names in `columns`, timed by pandas' `index`, or a time and a value."""
+    if type(names) is not list and len(rows[0]) == 2:
+        timed = [_is_time("at", cell) for cell in rows[0]]
+        names = ["time", "value"] if timed[0] else ["value", "time"] if timed[1] else None
     if type(names) is not list or any(type(r) is not list or len(r) != len(names) for r in rows):
         return None
+    if type(index) is list and len(index) == len(rows) and _is_time("at", index[0]):
+        names, rows = ["time", *names], [[at, *row] for at, row in zip(index, rows, strict=True)]
     return [dict(zip(map(str, names), row, strict=True)) for row in rows]
 
 
@@ -124,7 +157,6 @@ def _is_timed(record: Any) -> bool:
 def _is_time(name: str, cell: Any) -> bool:
     if type(cell) is str:
         return len(cell) < 60 and bool(clock.written_form(name[:200], cell))
-    certain = clock.is_certain(name)
-    return type(cell) in NUMBERS and (
-        certain or clock.counted_form(name[:200], cell, False) == "epoch"
-    )
+    if type(cell) not in NUMBERS:
+        return False
+    return clock.is_certain(name) or clock.counted_form(name[:200], cell, False) == "epoch"

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+
+import orjson
 
 from shoal.errors import Invalid, Malformed, TooLarge
 from shoal.formats.bodies import SEND_LESS, as_text, check_lines
@@ -15,12 +16,15 @@ from shoal.limits import MAX_LINE_LENGTH, MAX_ROWS, MAX_VALUES
 
 # Escapes and strings may hold the very characters that a line is split at, line ends included.
 # So each is first replaced by its number between two NULs.
-_HIDDEN = re.compile(rb'\\[ ,="\\]|\0|"(?<==")(?:[^"\\]|\\(?s:.))*+"(?=[ ,\r\n]|\Z)')
+_HIDDEN = re.compile(rb'\\[ ,="\\]|\0|"(?<==")(?:[^"\\]|\\(?s:.))*+"(?=[ ,\r\n]|\Z)|["\\]')
 _PLACEHOLDER = re.compile(rb"\0(\d+)\0")
 _ESCAPE = re.compile(r'\\([ ,="\\])')
-_SHAPE = re.compile(rb"[^=,]*=[^=,]*(?:,[^=,]*=[^=,]*)*+")
-_TRUTHS = dict.fromkeys((b"t", b"T", b"true", b"True", b"TRUE"), True)
-_TRUTHS |= dict.fromkeys((b"f", b"F", b"false", b"False", b"FALSE"), False)
+# Fields are JSON but for their punctuation, once these values are spelt as JSON spells them.
+_UNLIKE_JSON = re.compile(rb"=(?!-?+(?:[1-9]\d{0,17}+|0)(?:\.\d++|i)?+,)([^,]*+)")
+_FLOAT = re.compile(rb"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
+_WHOLE = re.compile(rb"[-+]?\d{1,20}[iu]")
+_TRUTHS = dict.fromkeys((b"t", b"T", b"true", b"True", b"TRUE"), b"true")
+_TRUTHS |= dict.fromkeys((b"f", b"F", b"false", b"False", b"FALSE"), b"false")
 _REMEDY = "Write it as measurement,tag=value field=1.5 1700000000000000000."
 
 
@@ -38,7 +42,8 @@ def is_line_protocol(text: bytes) -> bool:
 def parse_lines(body: bytes, per_second: float | None = None, start: int = 0) -> Parsed:
     """Without `per_second`, a timestamp's size tells its unit. A bad line spoils no other."""
     check_lines(body.count(b"\n"))
-    if body.count(b"=") + body.count(b"\\") + body.count(b"\0") > MAX_VALUES + 8 * MAX_ROWS:
+    most = MAX_VALUES + 8 * MAX_ROWS
+    if len(body) > most and sum(map(body.count, (b"=", b"\\", b"\0", b'"'))) > most:
         raise TooLarge(f"There are more than {MAX_VALUES:,} readings.", SEND_LESS)
     numbers: dict[bytes, int] = {}
     if b'"' in body or b"\\" in body or b"\0" in body:
@@ -50,11 +55,13 @@ def parse_lines(body: bytes, per_second: float | None = None, start: int = 0) ->
 
     parsed = Parsed([], [])
     for number, line in enumerate(body.split(b"\n")):
-        if (parts := line.strip().split(b" ")) != [b""] and parts[0][:1] != b"#":
+        if (line := line.strip()) and not line.startswith(b"#"):
             try:
                 if len(line) > MAX_LINE_LENGTH:
                     raise ValueError(f"It is over {MAX_LINE_LENGTH:,} characters")
-                parsed.points.append(_point(parts, per_second, shown if hidden else None))
+                parsed.points.append(
+                    _point(line.split(b" "), per_second, shown if hidden else None)
+                )
             except (ValueError, Malformed) as cause:
                 row = len(parsed.points) + len(parsed.faults)
                 error = Invalid(f"{str(cause)[:200].rstrip('.')}.", _REMEDY, row=row)
@@ -68,57 +75,48 @@ def parse_lines(body: bytes, per_second: float | None = None, start: int = 0) ->
 def _point(
     parts: list[bytes], per_second: float | None, shown: Callable[[bytes], bytes] | None
 ) -> Point:
-    key, fields, *rest = [*filter(None, parts), b""] if len(parts) != 3 else parts
-    if not fields or any(rest[1:]):
+    if len(parts) != 3 or not parts[1]:
+        parts = [*filter(None, parts), b""][:3] if len(parts) - parts.count(b"") in (2, 3) else []
+    if not parts:
         raise ValueError("It is not line protocol")
-    others = _other_values(fields.translate(None, b"0123456789+-"))
-    cells: list[Any] = fields.replace(b"=", b",").split(b",")
-    names, cells = cells[::2], cells[1::2]
+    key, fields, written = parts
+    spelt = _UNLIKE_JSON.sub(_respelt, fields + b",").replace(b"i,", b",")[:-1]
+    spelt = spelt.replace(b"=", b'":').replace(b",", b',"')
+    if shown and b"\0" in spelt:
+        spelt = _PLACEHOLDER.sub(lambda match: _as_json(shown(match[0])), spelt)
     try:
-        if others:
-            values = [
-                _value(c, shown) if odd else float(c) for c, odd in zip(cells, others, strict=True)
-            ]
-        else:
-            values = list(map(float, cells))
-        stamp = int(rest[0]) if rest and rest[0] else None
+        values = orjson.loads(b'{"%b}' % spelt)
+        stamp = int(written) if written else None
     except ValueError:
-        raise ValueError("A value or the timestamp is not a number") from None
+        as_text(fields)  # which names that cause, if it is the one
+        raise ValueError("Its fields or its timestamp cannot be read") from None
+    if "" in values:
+        raise ValueError("A field has no name")
     seconds = math.nan
     if stamp is not None:
-        in_range = max(-(2**63), min(stamp, 2**63))
+        in_range = stamp if abs(stamp) < 2**63 else 2**63
         seconds = in_range / per_second if per_second else epoch_seconds(in_range)
         if not abs(seconds) < YEAR_2080:
             raise ValueError("Its timestamp is not a plausible time")
     series = _series.__wrapped__(key, shown) if shown and b"\0" in key else _series(key, None)
-    spelt = _names(*map(shown, names)) if shown and b"\0" in fields else _names(*names)
-    return Point(series, dict(zip(spelt, values, strict=True)), stamp, seconds)
+    return Point(series, values, stamp, seconds)
 
 
-@lru_cache(maxsize=256)
-def _other_values(shape: bytes) -> tuple[bool, ...]:
-    """Which values are no floats, from the fields without their digits. Empty if all are."""
-    if not _SHAPE.fullmatch(shape):
-        raise ValueError("It is not line protocol")
-    odd = tuple(bool(field.partition(b"=")[2].strip(b".eE")) for field in shape.split(b","))
-    return odd if any(odd) else ()
+def _respelt(match: re.Match[bytes]) -> bytes:
+    if _WHOLE.fullmatch(text := match[1]):
+        return b"=%d" % int(text[:-1])
+    if _FLOAT.fullmatch(text):
+        return b"=%a" % max(-1e300, min(float(text), 1e300))  # JSON has no infinity
+    if text in _TRUTHS or _PLACEHOLDER.fullmatch(text):
+        return b"=" + _TRUTHS.get(text, text)
+    raise ValueError("A value is not a number")
 
 
-def _value(text: bytes, shown: Callable[[bytes], bytes] | None) -> Any:
-    if text[-1] in b"iu" and len(text) < 23 and b"_" not in text:
-        return whole if abs(whole := int(text[:-1])) < 2**63 else float(whole)
-    if text in _TRUTHS:
-        return _TRUTHS[text]
-    if shown and _PLACEHOLDER.fullmatch(text) and (string := shown(text))[:1] == b'"':
-        return _text(string[1:-1])
-    raise ValueError(text)
-
-
-@lru_cache(maxsize=256)
-def _names(*names: bytes) -> tuple[str, ...]:
-    if not all(names):
-        raise ValueError("A field has no name")
-    return tuple(map(_text, names))
+def _as_json(hidden: bytes) -> bytes:
+    """A string with its quotes, or one character of a name."""
+    if hidden[:1] == b'"' and len(hidden) > 1:
+        return orjson.dumps(_text(hidden[1:-1]))
+    return orjson.dumps(_text(hidden))[1:-1]
 
 
 @lru_cache(maxsize=2**14)

@@ -11,73 +11,54 @@ from shoal.formats.table import Cells, Table, check_shape, listed
 
 MEDIA_TYPE = "application/vnd.shoal.table"
 
+_DETAILS = ("named", "typed", "starts", "units", "series", "mark")
+_COLUMN = msgspec.msgpack.Decoder(list[str | int | float | bool | None])
+
 
 class _Head(msgspec.Struct):
     rows: int
     names: tuple[str, ...]
     numbers: memoryview
     cells: dict[str, msgspec.Raw]
+    """Decoded only once the shape has proved to be within the limits."""
     moments: dict[str, memoryview]
     times: memoryview | None
     named: bool
     typed: bool
-    starts: dict[str, int]
-    units: dict[str, tuple[str, str]]
+    starts: dict[str, int] | None
+    units: dict[str, tuple[str, str]] | None
     series: tuple[str, ...]
     mark: FileMark | None
 
 
 def pack(table: Table) -> bytes:
     encode = msgspec.msgpack.encode
-    moments = {
-        n: c.astype("M8[us]").view("i8").data
-        for n, c in table.cells.items()
-        if isinstance(c, np.ndarray)
-    }
+    arrays = {n: c for n, c in table.cells.items() if isinstance(c, np.ndarray)}
+    moments = {name: cells.astype("M8[us]").view("i8").data for name, cells in arrays.items()}
     cells = {n: msgspec.Raw(encode(listed(c))) for n, c in table.cells.items() if n not in moments}
     numbers = np.ascontiguousarray(table.numbers).ravel().data
     times = None if table.times is None else np.ascontiguousarray(table.times).data
-    about = table.named, table.typed, dict(table.starts or {}), dict(table.units or {})
-    return encode(
-        _Head(
-            len(table),
-            table.names,
-            numbers,
-            cells,
-            moments,
-            times,
-            *about,
-            table.series,
-            table.mark,
-        )
-    )
+    details = (getattr(table, name) for name in _DETAILS)
+    return encode(_Head(len(table), table.names, numbers, cells, moments, times, *details))
 
 
 def read_packed(body: bytes) -> Table:
     try:
         head = msgspec.msgpack.decode(body, type=_Head)
-        check_shape(max(head.rows, 0), len(head.names))
-        column = msgspec.msgpack.Decoder(list[str | int | float | bool | None])
-        cells: dict[str, Cells] = {name: column.decode(raw) for name, raw in head.cells.items()}
+        check_shape(rows := max(head.rows, 0), len(names := head.names))
+        cells: dict[str, Cells] = {name: _COLUMN.decode(raw) for name, raw in head.cells.items()}
         cells |= {name: np.frombuffer(raw, "M8[us]") for name, raw in head.moments.items()}
-        numeric = tuple(name for name in head.names if name not in cells)
-        numbers = np.frombuffer(head.numbers).reshape(head.rows, len(numeric)).copy()
-        times = None if head.times is None else np.frombuffer(head.times).reshape(head.rows)
-        if len(numeric) + len(cells) != len(set(head.names)) or {*map(len, cells.values())} - {
-            head.rows
-        }:
+        numeric = tuple(name for name in names if name not in cells)
+        numbers = np.frombuffer(head.numbers).reshape(rows, len(numeric)).copy()
+        times = None if head.times is None else np.frombuffer(head.times).reshape(rows)
+        if len(numeric) + len(cells) != len(set(names)) or {*map(len, cells.values())} - {rows}:
             raise ValueError("its columns do not fit its names and rows")
-        if not head.named and head.names != positions(len(head.names)):
+        if not head.named and names != positions(len(names)):
             raise ValueError("columns without names go by number")
-        if head.units and head.units.keys() != set(head.names):
+        if head.units and head.units.keys() != set(names):
             raise ValueError("its units do not fit its names")
     except (ValueError, RecursionError) as error:
-        raise Malformed(
-            f"This is not a packed table: {error}.", "Send it with Shoal's client."
-        ) from None
+        raise Malformed(f"This is not a packed table: {error}.", "Use Shoal's client.") from None
     times = None if times is None else TimeReader("time").read(times)
-    about = {
-        name: getattr(head, name)
-        for name in ("named", "typed", "starts", "units", "series", "mark")
-    }
-    return Table(head.names, numeric, numbers, cells, times=times, **about)
+    details = {name: getattr(head, name) for name in _DETAILS}
+    return Table(names, numeric, numbers, cells, times=times, **details)

@@ -18,18 +18,8 @@ _BATCH_VALUES = 500_000
 def parquet_tables(file: BinaryIO) -> Iterator[Table]:
     try:
         source = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
-        values = (
-            sum(
-                source.metadata.row_group(0).column(at).num_values
-                for at in range(source.metadata.num_columns)
-            )
-            if source.num_row_groups
-            else 0
-        )
-        width = values // max(1, source.metadata.row_group(0).num_rows) if values else 1
-        for batch in source.iter_batches(
-            max(1, min(30_000, _BATCH_VALUES // width)), use_threads=False
-        ):
+        rows = max(1, min(30_000, _BATCH_VALUES // _width(source.metadata)))
+        for batch in source.iter_batches(rows, use_threads=False):
             found = zip(batch.schema.names, batch.columns, strict=True)
             cells = [pair for name, array in found for pair in _flat(name, array)]
             if len(columns := dict(cells)) < len(cells):
@@ -37,6 +27,14 @@ def parquet_tables(file: BinaryIO) -> Iterator[Table]:
             yield Table.of(columns, len(batch))
     except (pa.ArrowException, OSError) as error:
         raise Malformed(f"The Parquet file cannot be read: {error}", "Write it again.") from None
+
+
+def _width(metadata: Any) -> int:
+    """The values in a row, where a list counts by its length."""
+    if not metadata.num_row_groups or not (group := metadata.row_group(0)).num_rows:
+        return 1
+    values = sum(group.column(at).num_values for at in range(group.num_columns))
+    return max(1, int(values // group.num_rows))
 
 
 def _flat(name: str, array: Any) -> Iterator[tuple[str, Cells]]:
@@ -59,10 +57,7 @@ def _flat(name: str, array: Any) -> Iterator[tuple[str, Cells]]:
     elif types.is_boolean(kind) or types.is_decimal(kind):
         yield name, array.cast(pa.float64()).to_numpy(zero_copy_only=False)
     elif isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind) or types.is_nested(kind):
-        cells = array.to_pylist()
-        yield (
-            name,
-            [(c and (f"0x{c.hex()}" if type(c) is bytes else str(c))) or None for c in cells],
-        )
+        cells = (f"0x{c.hex()}" if c and type(c) is bytes else c for c in array.to_pylist())
+        yield name, [str(cell) if cell else None for cell in cells]
     else:
         yield name, array.cast(pa.string())

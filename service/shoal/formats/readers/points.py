@@ -78,18 +78,16 @@ def parse_metrics(metrics: list[Any]) -> Parsed:
     return parsed
 
 
-def merged(points: Iterable[Point]) -> list[Point]:
+def merged(points: list[Point]) -> list[Point]:
     """Points of one series and time are one point, unless they repeat a field."""
+    if len({point.stamp for point in points}) == len(points):
+        return points
     whole: list[Point] = []
     open_at: dict[tuple[Series, object], dict[str, Any]] = {}
     for point in points:
         key = point.series, point.stamp
-        earlier = open_at.get(key)
-        if (
-            earlier is not None
-            and point.stamp is not None
-            and earlier.keys().isdisjoint(point.fields)
-        ):
+        earlier = None if point.stamp is None else open_at.get(key)
+        if earlier is not None and earlier.keys().isdisjoint(point.fields):
             earlier.update(point.fields)
         else:
             open_at[key] = point.fields

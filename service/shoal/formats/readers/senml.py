@@ -128,20 +128,16 @@ def _table(packs: _Packs) -> Table:
     table = Table(names, names, values)
     if texts:
         worded = np.flatnonzero(np.isnan(readings)).tolist()
-        cells = {
-            name: listed(values[:, names.index(name)])
-            for name in {names[columns[at]] for at in worded}
-        }
+        mixed = {columns[at] for at in worded}
+        cells = {names[column]: listed(values[:, column]) for column in mixed}
         for at in worded:
             cells[names[columns[at]]][rows[at]] = texts[order[at]]
         table = Table.of(table.columns() | cells, len(values))
     if moments.any():
         moments[moments < _RELATIVE_BELOW] += time.time()
     table.times = TimeReader("t").read(moments) if moments.any() else np.full(len(values), np.nan)
-    table.units, table.starts = (
-        units,
-        dict(zip(names, np.isnan(values).argmin(0).tolist(), strict=True)),
-    )
+    table.units = units
+    table.starts = dict(zip(names, np.isnan(values).argmin(0).tolist(), strict=True))
     return table
 
 

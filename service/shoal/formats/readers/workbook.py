@@ -22,9 +22,7 @@ def sheet_as_csv(file: BinaryIO, name: str | None) -> bytes:
         book = CalamineWorkbook.from_filelike(file)
         sheets = {each: _rows(book, each) for each in ([name] if name else book.sheet_names)}
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise Malformed(
-            f"The workbook cannot be read: {error}.", "Save the table as CSV."
-        ) from None
+        raise Malformed(f"The workbook cannot be read: {error}.", "Save it as CSV.") from None
     numbers = {
         n: sum(type(c) in (int, float) for row in rows for c in row) for n, rows in sheets.items()
     }

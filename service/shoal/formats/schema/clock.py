@@ -90,6 +90,8 @@ def counted_form(name: str, first: float, certain: bool, typed: bool = True) -> 
             return "epoch"  # to be refused as implausible
     if not (certain or is_time_name(name.rpartition(".")[2]) or (name == "t" and first == 0)):
         return None
+    if words == "elapsed" and typed and first and not certain:
+        return None  # in a message it is the time since the last one, as zigbee2mqtt's is
     in_days = re.search("dat|created", words) or (not typed and first != round(first, 3))
     return "serial" if in_days and _SERIAL_OF_1970 < first < 3 * _SERIAL_OF_1970 else "elapsed"
 

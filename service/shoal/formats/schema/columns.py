@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,21 @@ from shoal.formats.options import ReadOptions
 from shoal.formats.schema import clock, fields, numbers, roles
 from shoal.formats.schema.fields import DEVICES, EMPTY, TEXT, Field, Schema, fingerprint, left_out
 from shoal.formats.schema.numbers import Mark, Numbers
-from shoal.formats.table import MAX_FIELDS, Ambiguous, Cells, Table, distinct, is_numeric, listed
+from shoal.formats.table import (
+    MAX_FIELDS,
+    Ambiguous,
+    Cells,
+    Table,
+    distinct,
+    each_of,
+    is_numeric,
+    listed,
+)
 from shoal.limits import MAX_NAME_LENGTH, MAX_STATES, MAX_TAG_LENGTH
 from shoal_algorithms.arrays import Floats
 
 _HEAD = 20
+_DEVICE = left_out(DEVICES)
 _ANSWERS = {"cluster", "label", "distance", "novel"}
 _TWO_COMMAS = re.compile(r"-?\d{1,3}(?:,\d{3})+,(?:\d\d?|\d{4,})")
 _WHOLE = re.compile(r"-?[1-9]\d{0,17}|0")
@@ -36,6 +45,7 @@ class Columns:
         self._ignored = ignored_among(cells, options.ignore)
         self._kept = {name.strip().casefold() for name in options.keep}
         self._read: dict[str, Numbers] = {}
+        self._with_mark: dict[Mark, dict[str, Floats | None]] = {}
         self.decimal = schema.decimal
         self.decided: dict[str, Field] = {}
         self.readings: dict[str, Floats] = {}
@@ -95,11 +105,9 @@ class Columns:
             return left_out(fields.NOT_A_FEATURE)
         named_at = self._seen + (self._table.starts or {}).get(name, 0)
         late = named_at >= fields.EARLY_SAMPLES and not (before or declared or kept or selected)
-        if late and field.reason == EMPTY:
+        if late and (field.reason == EMPTY or field.role in ("reading", "state")):
             return left_out(fields.NOT_A_FEATURE)
-        return (
-            left_out(fields.NOT_A_FEATURE) if late and field.role in ("reading", "state") else field
-        )
+        return field
 
     def _by_value(self, name: str, wanted: bool) -> Field:
         table, time_field, cells = self._table, self._schema.time_field, self._cells[name]
@@ -130,11 +138,8 @@ class Columns:
             return left_out(EMPTY)
         field = roles.role_of_number(name, float(filled[0]), time_field, table.typed)
         # A stopwatch only rises, and a duration such as `time_ms` does not.
-        falls = (
-            field.form == "elapsed"
-            and not certain
-            and np.sum(np.diff(filled) < 0) > len(filled) / 10
-        )
+        stopwatch = field.form == "elapsed" and not certain
+        falls = stopwatch and np.sum(np.diff(filled) < 0) > len(filled) / 10
         if field.role == "reading" or (field.role == "time" and (timeless or falls)):
             return Field("reading", lenient=quoted)
         return self._reconsider(name, field, 1) if field.first else field
@@ -150,17 +155,15 @@ class Columns:
 
     def _first(self, cells: Cells) -> Any:
         gaps = self._schema.gaps
-        for cell in chain.from_iterable(map(listed, (cells[:_HEAD], cells[_HEAD:]))):
+        for cell in each_of(cells):
             if cell is not None and not (type(cell) is str and cell.strip().lower() in gaps):
                 return cell
         return None
 
     def _text(self, name: str, first: str | None) -> Field:
         """A field of text remembers its fingerprint for as long as it has only one."""
-        found = (c for c in distinct(self._cells[name]) if c is not None)
-        if all(
-            fingerprint(c) == first or str(c).strip().lower() in self._schema.gaps for c in found
-        ):
+        gaps, found = self._schema.gaps, (c for c in distinct(self._cells[name]) if c is not None)
+        if all(fingerprint(cell) == first or str(cell).strip().lower() in gaps for cell in found):
             return left_out(TEXT, first)
         named = name in self._table.series or roles.names_devices(name)
         return left_out(DEVICES if named else TEXT)
@@ -170,13 +173,12 @@ class Columns:
         if field.reason == fields.COUNTER and field.first:  # an id that comes again counts no rows
             again = field.first in map(fingerprint, distinct(cells[start:]))
             return left_out(DEVICES) if again else field
-        if field.reason != TEXT or (
-            len(cells) == 1 and fingerprint(listed(cells)[0]) == field.first
-        ):
+        if field.reason != TEXT or not (field.first or is_numeric(cells)):
             return field
-        if name not in self._table.series and (field.first or is_numeric(cells)):
-            # One word and then numbers or times: the word was a glitch.
-            found = self._by_value(name, False) if not roles.names_devices(name) else field
+        if field.first and all(fingerprint(cell) == field.first for cell in distinct(cells)):
+            return field
+        if not (name in self._table.series or roles.names_devices(name)):
+            found = self._by_value(name, False)  # after one word, numbers or times show a glitch
             if found.role == "time":
                 return found
             if found.role == "reading":
@@ -196,11 +198,10 @@ class Columns:
         if new.keys() >= _ANSWERS and not schema.selected:  # a table that Shoal wrote
             answers = new.keys() & {*_ANSWERS, "current_cluster", "score", "alarm"}
             found |= {name: left_out("answer") for name in answers if name not in self._kept}
-        if (
-            "t" in new
-            and new["t"].form == "elapsed"
-            and sum(f.role == "time" for f in found.values()) > 1
-        ):
+        if "table" in new and "result" in new and "_time" in new:  # InfluxDB numbers its series
+            found["table"] = left_out(fields.IDENTIFIER)
+        clocks = sum(field.role == "time" for field in found.values())
+        if clocks > 1 and "t" in new and new["t"].form == "elapsed":
             found["t"] = Field("reading")  # beside a time, it is a temperature
         if any(field.reason == DEVICES for field in new.values()):
             found |= {n: left_out(DEVICES) for n, f in new.items() if f.first and f.reason != TEXT}
@@ -209,6 +210,7 @@ class Columns:
             awaited = [n for n, f in new.items() if f.reason == EMPTY and not clock.is_time_name(n)]
             doubtful = [n for n, f in new.items() if n == "t" or f.reason == fields.COUNTER]
             doubtful = [n for n in doubtful if len(found) == 1]
+            doubtful += (n for n, f in new.items() if f == _DEVICE and roles.may_be_reading(n))
             found |= dict.fromkeys(awaited + doubtful, Field("reading"))
 
     @cached_property
@@ -250,10 +252,8 @@ class Columns:
         texts = ["" if cell is None else str(cell).strip() for cell in listed(self._cells[name])]
         found = [text for text in dict.fromkeys(texts) if text.lower() not in self._schema.gaps]
         values = tuple(dict.fromkeys([*field.values, *found]))
-        if (
-            len(values) > MAX_STATES
-            or len(name) + max(map(len, values), default=0) >= MAX_NAME_LENGTH
-        ):
+        longest = len(name) + max(map(len, values), default=0)
+        if len(values) > MAX_STATES or longest >= MAX_NAME_LENGTH:
             raise Invalid(
                 f"A state has at most {MAX_STATES} values, each short enough to name a feature.",
                 "Make it a tag instead.",
@@ -279,55 +279,42 @@ class Columns:
 
     def _numbers(self, name: str) -> Numbers:
         if name not in self._read:
-            cells, gaps, field = self._cells[name], self._schema.gaps, self._schema.fields.get(name)
-            if is_numeric(cells):
-                return Numbers(cells, [])
-            if type(cells) is list and str not in map(type, cells):
-                return Numbers(np.array(cells, np.float64), [])
-            mark = self._mark(name)
-            if mark == "point" and not self._table.typed:
-                plain = self._plain.get(name)
-            else:
-                plain = numbers.plain_numbers(cells, mark, gaps)
-            unit = field.unit if field else ""
-            self._read[name] = (
-                numbers.read_numbers(cells, mark, gaps, unit)
-                if plain is None
-                else Numbers(plain, [])
-            )
+            self._read[name] = self._parsed(name)
         return self._read[name]
 
-    @cached_property
-    def _plain(self) -> dict[str, Floats | None]:
-        """The columns of text that may hold numbers, read with a decimal point if they can be."""
-        found = {}
-        for name, cells in self._cells.items():
-            field = self._schema.fields.get(name, Field("reading"))
-            may = (
-                field.role in ("reading", "rate")
-                or field.reason == EMPTY
-                or field.form in clock.COUNTED
-            )
-            if may and not is_numeric(cells) and name not in self._ignored:
-                first = self._first(cells)
-                worth = first is None or (
-                    type(first) is str and "," not in first and ":" not in first
-                )
-                found[name] = (
-                    numbers.plain_numbers(cells, "point", self._schema.gaps) if worth else None
-                )
-        return found
+    def _parsed(self, name: str) -> Numbers:
+        cells, gaps, field = self._cells[name], self._schema.gaps, self._schema.fields.get(name)
+        if is_numeric(cells) or (type(cells) is list and str not in map(type, cells)):
+            return Numbers(np.asarray(cells, np.float64), [])
+        mark = self._mark(name)
+        if (plain := self._plain(mark).get(name)) is None:
+            return numbers.read_numbers(cells, mark, gaps, field.unit if field else "")
+        return Numbers(plain, [])
+
+    def _plain(self, mark: Mark) -> dict[str, Floats | None]:
+        """The columns of text that may hold numbers, each read with this mark if it can be."""
+        if mark not in self._with_mark:
+            columns = {}
+            for name, cells in self._cells.items():
+                field = self._schema.fields.get(name) or Field("reading")
+                may = field.role in ("reading", "rate") or field.form in clock.COUNTED
+                if (may or field.reason == EMPTY) and not (
+                    is_numeric(cells) or name in self._ignored
+                ):
+                    columns[name] = cells
+            self._with_mark[mark] = numbers.plain_numbers(columns, mark, self._schema.gaps)
+        return self._with_mark[mark]
 
     @cached_property
     def _shown(self) -> dict[str, Mark | None]:
         """The decimal mark that each column proves, as far as there is need to look."""
-        odd = [name for name, plain in self._plain.items() if plain is None]
+        odd = [name for name, plain in self._plain("point").items() if plain is None]
         reach = 50 * _HEAD if self.decimal else None
-        shown = {name: numbers.proven_mark(listed(self._cells[name][:reach])) for name in odd}
+        shown = {name: numbers.proven_mark(each_of(self._cells[name][:reach])) for name in odd}
         if odd or self.decimal != "point":
             reach = 50 * _HEAD if "comma" in (self.decimal, *shown.values()) else _HEAD
-            for name in self._plain.keys() - shown.keys():
-                shown[name] = numbers.proven_mark(listed(self._cells[name][:reach]))
+            for name in self._plain("point").keys() - shown.keys():
+                shown[name] = numbers.proven_mark(each_of(self._cells[name][:reach]))
         return shown
 
     def _mark(self, name: str) -> Mark:
@@ -342,10 +329,8 @@ class Columns:
         usual = next(iter(marks)) if len(marks) == 1 else None if marks else self.decimal
         if usual == "point" or self._table.typed:
             return usual or "point"
-        if (
-            self._plain.get(name) is None
-            and (row := _doubtful(self._cells[name], usual)) is not None
-        ):
+        is_plain = self._plain("point").get(name) is not None
+        if not is_plain and (row := _doubtful(self._cells[name], usual)) is not None:
             cell = listed(self._cells[name])[row]
             raise Ambiguous(
                 f"In {cell!r} the comma could mark decimals or thousands.",
@@ -366,22 +351,16 @@ class Columns:
 def ignored_among(names: Iterable[str], ignore: Sequence[str]) -> set[str]:
     """In any letter case, and with all that is nested in them."""
     prefixes = tuple(f"{name.strip().casefold()}." for name in ignore)
-    return (
-        {name for name in names if f"{name.casefold()}.".startswith(prefixes)} if ignore else set()
-    )
+    return {name for name in names if prefixes and f"{name.casefold()}.".startswith(prefixes)}
 
 
 def _doubtful(cells: Cells, usual: Mark | None) -> int | None:
     """The first row such as 1,234, unless it fits the decimal commas of the others."""
-    texts = [
-        cell if type(cell) is str else "" for cell in listed(cells[: 50 * _HEAD if usual else None])
-    ]
+    texts = [str(cell) for cell in listed(cells[: 50 * _HEAD if usual else None])]
     # Beside 980, it is unlikely that 1,015 is about one.
     if usual and not any(len(text) == 3 and text.isdecimal() for text in texts):
         return None
-    rows = (
-        row for row, text in enumerate(texts) if "," in text and len(numbers.marks_of(text)) > 1
-    )
+    rows = (at for at, text in enumerate(texts) if "," in text and numbers.marks_of(text)[1:])
     return next(rows, None)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from shoal.formats.table import Cells, cast, is_arrow, is_numeric, listed
+from shoal.formats.table import Cells, is_arrow, listed
 from shoal_algorithms.arrays import Floats
 
 Mark = Literal["point", "comma"]
@@ -15,12 +15,13 @@ MARKS: tuple[Mark, ...] = ("point", "comma")
 
 UNIT = (
     r"(?:%\w{0,2}|[°º] ?[CF]?|[℃℉CFK]|[Dd]eg(?:rees)? ?[CF]?|[kMGmµu]?(?:VA?|A|Wh?|Hz|s)|[kcmµ]?m"
-    r"|[kmµ]?g|[hkM]?Pa|m?bar|psi|pp[mb]|rpm|RPM|dB[mA]?|lu?x|\w{1,3}/\w{1,3})"
+    r"|[kmµ]?g|[hkM]?Pa|m?bar|psi|pp[mb]|rpm|RPM|dB[mA]?|lu?x|\w{1,3}/\w{1,3}"
+    r"|(?:[kMGT]|[KMGT]i)?B)"
 )
 _PAIRS = (
     "true/false on/off open/closed opened/close yes/no online/offline running/stopped wet/dry "
     "active/inactive enabled/disabled locked/unlocked connected/disconnected detected/clear "
-    "occupied/unoccupied occupied/vacant home/not_home present/absent"
+    "occupied/unoccupied occupied/vacant home/not_home present/absent high/low up/down"
 )
 STATES = {w: 1.0 - at for pair in _PAIRS.split() for at, w in enumerate(pair.split("/"))}
 
@@ -33,8 +34,9 @@ _SPELLINGS = {
     for mark, point, group, least in (("point", ".", ",", "*"), ("comma", ",", ".", "+"))
 }
 _WITH_UNIT = re.compile(rf"(.{{0,40}}\d)\s?({UNIT})")
-_PREFIXED = re.compile(r"([GMkhcmµu]?)(VA?|A|Wh?|Hz|s|m|g|Pa|bar)")
-_POWERS = {"G": 9, "M": 6, "k": 3, "h": 2, "": 0, "c": -2, "m": -3, "µ": -6, "u": -6}
+_PREFIXED = re.compile(r"([KMGT]i|[TGMkhcmµu]?)(VA?|A|Wh?|Hz|s|m|g|Pa|bar|B)")
+_FACTORS = {"T": 1e12, "G": 1e9, "M": 1e6, "k": 1e3, "h": 100, "": 1, "c": 0.01, "m": 1e-3}
+_FACTORS |= {"µ": 1e-6, "u": 1e-6, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 _WORDS = {"true": 1.0, "false": 0.0}
 _INFINITE = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
 _LONGEST = 400
@@ -71,6 +73,10 @@ def marks_of(cell: str) -> list[Mark]:
     return [mark for mark in MARKS if number_in(bare, mark) is not None]
 
 
+def is_number(cell: str) -> bool:
+    return cell.removeprefix("-").replace(".", "", 1).isdecimal() or bool(marks_of(cell))
+
+
 def proven_mark(cells: Iterable[Any]) -> Mark | None:
     """The decimal mark of the first cell that reads only one way, as 1,5 does and 1,500 not."""
     for cell in cells:
@@ -79,19 +85,18 @@ def proven_mark(cells: Iterable[Any]) -> Mark | None:
     return None
 
 
-def plain_numbers(cells: Cells, mark: Mark, gaps: frozenset[str]) -> Floats | None:
-    """The whole column at once, if it holds only gaps and numbers without any ornament."""
-    if not is_arrow(cells):
-        return cells if is_numeric(cells) else None
-    import pyarrow as pa
-    import pyarrow.compute as pc
+def plain_numbers(
+    columns: dict[str, Cells], mark: Mark, gaps: frozenset[str]
+) -> dict[str, Floats | None]:
+    """Each column at once, if it holds only gaps and numbers without any ornament."""
+    found: dict[str, Floats | None] = dict.fromkeys(columns)
+    if names := [name for name, cells in columns.items() if is_arrow(cells)]:
+        from shoal.formats.arrow import floats_in  # slow to import, and JSON does without
 
-    if mark == "comma":
-        cells = pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
-    if (values := cast(cells, pa.float64(), "f8")) is None:
-        is_gap = pc.is_in(pc.ascii_lower(cells), pa.array(gaps))
-        values = cast(pc.if_else(is_gap, None, cells), pa.float64(), "f8")
-    return values
+        found |= zip(
+            names, floats_in([columns[n] for n in names], mark == "comma", gaps), strict=True
+        )
+    return found
 
 
 def read_numbers(cells: Cells, mark: Mark, gaps: frozenset[str], unit: str = "") -> Numbers:
@@ -109,6 +114,9 @@ def read_numbers(cells: Cells, mark: Mark, gaps: frozenset[str], unit: str = "")
             if own and number is not None:
                 unit = unit or own
                 values[cell] = number if own == unit else _converted(number, own, unit)
+    if unit == "K" and any(v and v == v and str(c)[-1].isdigit() for c, v in values.items()):
+        # Beside bare numbers it may mean thousands, as in Grafana, and not kelvins.
+        values |= {cell: None for cell in values if str(cell).endswith("K")}
     read = list(map(values.__getitem__, cells))
     words = [row for row, value in enumerate(read) if value is None]
     return Numbers(np.array(read, np.float64), words, unit)
@@ -125,4 +133,4 @@ def _converted(number: float, unit: str, wanted: str) -> float | None:
     have, want = _PREFIXED.fullmatch(unit), _PREFIXED.fullmatch(wanted)
     if not (have and want and have[2] == want[2]):
         return None
-    return float(f"{number * 10.0 ** (_POWERS[have[1]] - _POWERS[want[1]]):.15g}")
+    return float(f"{number * _FACTORS[have[1]] / _FACTORS[want[1]]:.15g}")

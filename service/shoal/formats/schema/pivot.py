@@ -17,39 +17,51 @@ from shoal.formats.table import Table, check_shape, distinct, listed, take
 from shoal.limits import MAX_NAME_LENGTH
 from shoal_algorithms.arrays import Floats
 
-# The likeliest first.
-_CONCLUSIVE = ("field", "entity id", "tag name", "tagname")
-_NAMES = ",".join(_CONCLUSIVE) + ",tag,metric,metric name,variable,parameter,signal,point"
-_NAMES += ",point name,property,key,item,name,measure name,sensor,sensor name,measurement,topic"
-_NAMES += ",sensor id,tag id,channel,type,quantity,series,address,messstelle"
-_VALUES = (
-    "value",
-    "val",
-    "reading",
-    "measure value",
-    "tag value",
-    "wert",
-    "valeur",
-    "valor",
-    "state",
+# The likeliest first: what is measured comes before who measures it.
+_CONCLUSIVE = ("entityid", "tagname", "tagpath", "varname")
+_NUMBERED = ("tagid", "pointid", "metricid", "variableid")
+_NAMES = (
+    "field",
+    *_CONCLUSIVE,
+    *re.findall(
+        r"\w+",
+        "tag metric metricname variable variablename parameter parametername signal signalname "
+        "point pointname datapoint property key item measurename measurement quantity name "
+        "sensortype type sensor sensorname topic sensorid channel series target address messstelle",
+    ),
+    *_NUMBERED,
 )
-_ABOUT_THE_READING = re.compile(r"table|(?:\w+ )?(?:quality|status|flags?|qos|code)")
+_VALUES = re.findall(
+    r"\w+", "value val reading measurevalue tagvalue varvalue floatvalue wert valeur valor state"
+)
+_ABOUT_THE_READING = re.compile(
+    r"table|units?|uom|questionable|annotated|substituted"
+    r"|.*(?:quality|status|flags?|qos|code|validity|integrity|numericid|l(?:at|ong)itude)"
+)
+
+
+def _key(name: str) -> str:
+    return words_of(name).replace(" ", "")
+
+
+def is_about_the_reading(name: str) -> bool:
+    """As a unit or a quality is, which holds for one reading and not for a whole sample."""
+    return bool(_ABOUT_THE_READING.fullmatch(_key(name)))
 
 
 def has_value_field(names: Iterable[str], schema: Schema) -> bool:
-    stated = schema.name_field or schema.value_field
-    return bool(stated) or any(words_of(name) in _VALUES for name in names)
+    return bool(schema.name_field or schema.value_field) or any(_key(n) in _VALUES for n in names)
 
 
 def long_fields(table: Table, schema: Schema) -> tuple[str, str] | None:
     """The fields with each row's name and value, if the table has one row per reading."""
     if table.times is not None or not table.named or not has_value_field(table.names, schema):
         return None
-    spelt = {words_of(name): name for name in table.names}
-    names = [schema.name_field] if schema.name_field else _NAMES.split(",")
-    values = [schema.value_field] if schema.value_field else _VALUES
-    value = next((spelt[w] for w in map(words_of, values) if w in spelt), None)
-    found = [spelt[w] for w in map(words_of, names) if w in spelt and spelt[w] != value]
+    spelt = {_key(name): name for name in table.names}
+    names = [_key(schema.name_field)] if schema.name_field else _NAMES
+    values = [_key(schema.value_field)] if schema.value_field else _VALUES
+    value = next((spelt[key] for key in values if key in spelt), None)
+    found = [spelt[key] for key in names if key in spelt and spelt[key] != value]
     if schema.name_field or schema.value_field:
         if not (found and value) and not (schema.name_field and schema.value_field):
             remedy = "Set both the option `name_field` and the option `value_field`."
@@ -57,18 +69,20 @@ def long_fields(table: Table, schema: Schema) -> tuple[str, str] | None:
         return (found[0], value) if found and value else None
     if not (value and found) or schema.spelt(value) in schema.column_of:
         return None
-    conclusive = words_of(found[0]) in _CONCLUSIVE
+    conclusive = _key(found[0]) in ("field", *_CONCLUSIVE)
     for name, cells in table.columns().items():
         first = next((cell for cell in listed(cells[:100]) if cell is not None), "")
         is_number = type(first) is not str or bool(marks_of(first))
-        if name in found and (is_number or schema.spelt(name) in schema.declared):
+        # Where every field is called `value`, as Home Assistant has it, another column names it.
+        unfit = (first == "value" and found[1:]) or (is_number and _key(name) not in _NUMBERED)
+        if name in found and (unfit or schema.spelt(name) in schema.declared):
             found.remove(name)
-        if is_number and name != value and not _ABOUT_THE_READING.fullmatch(words_of(name)):
+        if is_number and name != value and not is_about_the_reading(name):
             role = roles.role_of_number(name, 1.7e9, schema.time_field, True).role
             if role == "reading" and not conclusive:
                 return None  # beside another reading, the value is just one more
-    if words_of(value) == "state":  # which only Home Assistant means as the value
-        found = [name for name in found if words_of(name) == "entity id"]
+    if _key(value) == "state":  # which only Home Assistant means as the value
+        found = [name for name in found if _key(name) == "entityid"]
     return (found[0], value) if found else None
 
 
@@ -84,10 +98,17 @@ def pivoted(
     codes = np.array([column_of.get(label, -1) for label in labels])[_codes(columns[name])]
     times = np.full(len(table), np.nan) if times is None else times
     devices = np.zeros(len(table), np.intp)
-    for other in filter(roles.names_devices, kept):
+    rows = np.lexsort((codes, times))
+    again = np.flatnonzero(~_starts(rows, codes, times))
+    for other in kept:
+        if not ((named := roles.names_devices(other)) or len(again)):
+            continue
         spelt = [_label(cell).casefold()[:MAX_NAME_LENGTH] for cell in distinct(columns[other])]
         own = np.unique(spelt, return_inverse=True)[1][_codes(columns[other])]
-        if len(np.unique(own * (len(names) + 1) + codes)) > len(names):  # not just the name again
+        # Under any name, what mostly differs between a name's readings of one time is a device.
+        differing = np.count_nonzero(own[rows[again]] != own[rows[again - 1]])
+        is_name_again = len(np.unique(own * (len(names) + 1) + codes)) <= len(names)
+        if (named or 4 * differing > len(rows)) and not is_name_again:
             devices = np.unique(devices * len(table) + own, return_inverse=True)[1]
 
     # A name that comes again at one time starts another sample, and so does a row without a time.
@@ -99,17 +120,13 @@ def pivoted(
     repeat = np.zeros(len(table), np.intp)
     repeat[rows] = places - np.maximum.accumulate(places * _starts(rows, codes, devices, times))
     rows = np.sort(rows)
-    rows = rows[
-        np.lexsort(
-            [np.where(np.isnan(times), 0, key)[rows] for key in (devices, repeat)] + [times[rows]]
-        )
-    ]
+    keys = [np.where(np.isnan(times), 0, key)[rows] for key in (devices, repeat)]
+    rows = rows[np.lexsort([*keys, times[rows]])]
     starts = _starts(rows, repeat, devices, times)
     sample, firsts = np.cumsum(starts) - 1, rows[starts]
 
-    skipped = table.skipped | (
-        {"no name": len(table) - len(rows)} if len(rows) < len(table) else {}
-    )
+    nameless = len(table) - len(rows)
+    skipped = table.skipped | ({"no name": nameless} if nameless else {})
     step = max(1, min(size // len(names), 30_000)) if size else len(firsts)
     for start in range(0, len(firsts), step):
         heads = firsts[start : start + step]
@@ -119,9 +136,9 @@ def pivoted(
         sources[codes[rows[part]], sample[part] - start] = rows[part]
         wide = {n: take(columns[value], source) for n, source in zip(names, sources, strict=True)}
         wide |= {other: take(columns[other], heads) for other in kept if other not in wide}
-        series = tuple(other for other in kept if other not in column_of)
+        about = tuple(other for other in kept if other not in column_of)
         yield Table.of(
-            wide, len(heads), typed=table.typed, times=times[heads], skipped=skipped, series=series
+            wide, len(heads), typed=table.typed, times=times[heads], skipped=skipped, series=about
         )
         skipped = {}
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from shoal.errors import Invalid
 from shoal.formats.options import MISSING_WORDS
-from shoal.formats.table import Ambiguous, Cells, cast, is_arrow, is_numeric, listed
+from shoal.formats.table import Ambiguous, Cells, is_arrow, is_numeric, listed
 from shoal_algorithms.arrays import Floats
 
 _YEAR_1800, _YEAR_1980, YEAR_2000, YEAR_2080 = -5.4e9, 3.15e8, 9.46e8, 3.48e9
@@ -20,6 +20,7 @@ _YEAR_1800, _YEAR_1980, YEAR_2000, YEAR_2080 = -5.4e9, 3.15e8, 9.46e8, 3.48e9
 # epoch, as Windows and .NET do, or from the device's start.
 _COUNTS = ((1, _YEAR_1800), (10**3, _YEAR_1980), (10**6, YEAR_2000), (10**9, YEAR_2000))
 
+_1970 = np.datetime64(0, "s")
 _DATE = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
     r"(\d{1,4}|[a-z]{3,9})[-/. ] ?(\d\d?|[a-z]{3,9})[-/., ] ?(\d{1,4})"
@@ -83,16 +84,12 @@ class TimeReader:
                 np.divide(cells, per_second, out=seconds, where=fits)
             return seconds
         if isinstance(cells, np.ndarray):
-            return np.asarray(
-                (cells.astype("M8[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-            )
+            return np.asarray((cells.astype("M8[us]") - _1970) / np.timedelta64(1, "s"))
         if is_arrow(cells) and ISO.fullmatch(first := cells[0].as_py() or ""):
-            import pyarrow as pa
+            from shoal.formats.arrow import seconds_in
 
-            zoned = re.search("[Z+-]", first[10:])
-            if zoned or self._zone is UTC:
-                micros = cast(cells, pa.timestamp("us", "UTC" if zoned else None), "i8")
-                return None if micros is None else micros / 1e6
+            zoned = bool(re.search("[Z+-]", first[10:]))
+            return seconds_in(cells, zoned) if zoned or self._zone is UTC else None
         return None
 
     def _one_by_one(self, cells: list[Any], lenient: bool) -> list[float]:
@@ -135,6 +132,8 @@ class TimeReader:
         if ISO.fullmatch(text) and text[11:13] < "24":
             moment = datetime.fromisoformat(text)
             return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
+        if text[-1] == "]":  # Java names the zone after its offset
+            text = re.sub(r"(?:(?<=[+-]\d\d:\d\d)|(?<=Z))\[[\w/+-]+\]$", "", text)
         if match := CTIME.fullmatch(text):
             text = match.expand(r"\2 \1 \4 \3")
         if match := MOMENT.fullmatch(text):
@@ -142,9 +141,7 @@ class TimeReader:
         if (match := COMPACT.fullmatch(text)) and "T" in text:
             return self._seconds(spelt_out(match), column)
         if UNSIGNED_ZONE.fullmatch(text):
-            raise Invalid(
-                f"The zone in {text!r} has lost its sign.", "Write it as +02:00 or -02:00."
-            )
+            raise Invalid(f"The zone in {text!r} has lost its sign.", "Write +02:00 or -02:00.")
         return epoch_seconds(float(text.replace(",", ".")))
 
     def _moment(self, match: re.Match[str], column: list[Any]) -> float:

@@ -149,7 +149,7 @@ def _restore_critiques(critic: Critic, saved: Arrays, names: dict[int, str]) -> 
     for entry, (mean, variance) in zip(ledger, saved["moments"], strict=True):
         cluster = int(entry["cluster"])
         if cluster not in critic.registry.ids():
-            prototypes.add(learner, mean, -1, cluster)
+            prototypes.add(learner, mean, int(assign(learner, mean[None]).cluster[0]), cluster)
         _restore_counts(learner.table, entry, np.abs(variance), cluster not in learned)
         # Critiques that had left the model still counted in its approval.
         own = [verdict != WRONG for _, judged, _, verdict in votes if judged == cluster]

@@ -199,6 +199,10 @@ class Critic:
         if children:
             self._move(np.ones(len(self.examples), np.bool_), children)
             self._recheck(children)
+        # Left without its parent, a prototype would take from whichever cluster drifted by.
+        rows = prototypes.drawn(self.learner.table)
+        self._remove_prototypes(rows["key"][(rows["parent"] < 0) & (rows["name"] == 0)])
+        self._follow_endings()
         self.refresh()
 
     def redraw(self, before: Places, inheriting: Sequence[tuple[int, list[int]]] = ()) -> None:

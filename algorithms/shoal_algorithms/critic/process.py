@@ -19,7 +19,7 @@ from shoal_algorithms.compiling import inline, kernel
 # gain for one cluster and for one stay; the weight of the second term and the samples that it
 # lasts; the variance of a label's noise.
 LENGTH, DRIFT, CLUSTER, STAY, RECENCY, SPELL, NOISE = range(7)
-PRIOR = np.array([1.0, 2e4, 0.3, 0.1, 0.05, 100.0, 0.05])
+PRIOR = np.array([0.4, 2e4, 1.0, 0.1, 0.05, 100.0, 0.05])
 ORDERED_PRIOR = np.array([1.0, 2e3, 0.3, 0.3, 0.2, 100.0, 0.05])  # for readings in time order
 PRIOR_SPREAD = np.array([1.0, 3.0, 1.5, 1.5, 2.0, 1.5, 1.0])  # of their logarithms
 EVIDENCE = 4.0  # the log odds that one wholly wrong prediction is worth, over 2

@@ -11,7 +11,6 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.critic.memory import NO_VERDICT, RIGHT, WRONG, Examples
 from shoal_algorithms.online import table as tables
-from shoal_algorithms.online.driving import locate
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.table import ROW, Records, Table, living, verdict_rows
@@ -115,8 +114,6 @@ def remove(learner: Learner, keys: Ints) -> dict[int, int]:
     hosts = {}
     for row in places(table)[gone].tolist():
         cluster, parent, count = table.rows[["cluster", "parent", "count"]][row].item()
-        if parent < 0 and len(living(table)):
-            parent = int(table.rows["cluster"][locate(learner, table.center[[row]]).cluster[0]])
         hosts[cluster] = parent
         move_samples(table, row, own_row(table, table.center[row], parent), count)
     learner.registry.set_rows(verdicts=tables.take_rows(table, places(table)[~gone]))

@@ -288,3 +288,12 @@ def test_on_readings_in_time_order_wrong_holds_for_the_stay():
     later = model.partial_fit(x[800:]).cluster
     assert np.mean(later[:400] == outcome.cluster) > 0.98
     assert (outcome.cluster not in arrived, later[-1]) == (True, arrived[300])
+
+
+@pytest.mark.parametrize("label", [None, "leak"])
+def test_a_drawn_cluster_retires_with_its_parent_unless_it_is_named(label):
+    model, x = two_groups()
+    model.partial_fit([[50.0]])
+    (outcome,) = model.critique([Critique(x[30], "wrong", label, seq=30)])
+    model.retire(0)
+    assert model.resolve(outcome.cluster) == (outcome.cluster if label else None)

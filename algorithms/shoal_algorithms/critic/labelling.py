@@ -34,7 +34,7 @@ SEQ, STAY, CLUSTER, LABEL = range(4)  # rows of `Fit.facts`
 class Fit(NamedTuple):
     """All that answering needs, for m labelled samples in the order of their seqs."""
 
-    parameters: Floats  # (7,), of the process
+    parameters: Floats  # (5,), of the process
     scaling: Floats  # (4, d)
     directions: Floats  # (r, d), in which samples of one label differ
     standard: Singles  # (m, d), the samples on the scale, without gaps
@@ -285,12 +285,11 @@ def _answer(
             for at in range(m):
                 alike[at] += (row[at] - value) ** 2
         # Drift is counted up to the latest label, so that labels outlast the labelling.
-        late = np.float32(samples.seqs[i] - seqs[-1])
-        drifted, cluster = min(late, np.float32(0)), samples.clusters[i]
+        late, cluster = np.float32(min(samples.seqs[i] - seqs[-1], 0)), samples.clusters[i]
         first, last = samples.first[i], samples.last[i]
         for at in range(m):
             same = clusters[at] == cluster, (first <= seqs[at]) & (seqs[at] <= last)
-            alike[at] = similarity(terms, alike[at], ago[at] + drifted, abs(ago[at] + late), *same)
+            alike[at] = similarity(terms, alike[at], ago[at] + late, *same)
         for label in range(len(scores)):
             row, total = fit.weights[label], np.float32(0)
             for at in range(m):

@@ -1,9 +1,8 @@
 """Gaussian process regression on one-hot labels (Rasmussen and Williams, 2006, section 6.5).
 
 Two samples are the more alike the nearer they are in readings and in time, and more so if they
-share a cluster or a stay. A second term makes the latest labels hold for a while whatever the
-readings. How much each of these counts is chosen by how well it predicts each label from the
-earlier ones (prequential error; Dawid, 1984).
+share a cluster or a stay. How much each of these counts is chosen by how well it predicts each
+label from the earlier ones (prequential error; Dawid, 1984).
 """
 
 from typing import NamedTuple
@@ -15,14 +14,14 @@ from scipy.linalg.lapack import dpotrf, dtrtrs
 from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
 from shoal_algorithms.compiling import inline, kernel
 
-# The parameters: a length in units of the stream's spread; samples over which labels drift; the
-# gain for one cluster and for one stay; the weight of the second term and the samples that it
-# lasts; the variance of a label's noise.
-LENGTH, DRIFT, CLUSTER, STAY, RECENCY, SPELL, NOISE = range(7)
-PRIOR = np.array([0.4, 2e4, 1.0, 0.1, 0.05, 100.0, 0.05])
-ORDERED_PRIOR = np.array([1.0, 2e3, 0.3, 0.3, 0.2, 100.0, 0.05])  # for readings in time order
-PRIOR_SPREAD = np.array([1.0, 3.0, 1.5, 1.5, 2.0, 1.5, 1.0])  # of their logarithms
-EVIDENCE = 4.0  # the log odds that one wholly wrong prediction is worth, over 2
+# The parameters: a length in units of the stream's spread, the samples over which labels drift,
+# the gain for one cluster and for one stay, and the variance of a label's noise.
+LENGTH, DRIFT, CLUSTER, STAY, NOISE = range(5)
+PRIOR = np.array([0.4, 2e4, 1.0, 0.1, 0.05])
+ORDERED_PRIOR = np.array([1.0, 1e3, 0.3, 0.3, 0.05])  # for readings in time order
+PRIOR_SPREAD = np.array([1.0, 3.0, 1.5, 1.5, 1.0])  # of their logarithms
+MOST_STEPS = 6  # from the prior, each a factor of e
+EVIDENCE = 4.0  # what a squared error of prediction weighs, against the log of the prior
 
 
 class Pairs(NamedTuple):
@@ -36,27 +35,22 @@ class Pairs(NamedTuple):
 
 @inline(fastmath=True)
 def similarity(
-    terms: Singles, square: float, drift: float, age: float, same_cluster: bool, same_stay: bool
-) -> float:
-    """`terms` are the parameters, with the three scales inverted."""
-    one, zero = np.float32(1), np.float32(0)
-    apart = np.sqrt(square * terms[LENGTH] * terms[LENGTH] + (drift * terms[DRIFT]) ** 2)
+    terms: Singles, square: float, age: float, same_cluster: bool, same_stay: bool
+) -> np.float32:
+    """`terms` are the parameters, with the two scales inverted."""
+    one, zero, eight = np.float32(1), np.float32(0), np.float32(8)
+    apart = np.sqrt(square * terms[LENGTH] * terms[LENGTH] + (age * terms[DRIFT]) ** 2)
     gain = one + (terms[CLUSTER] if same_cluster else zero) + (terms[STAY] if same_stay else zero)
-    return gain * _decay(apart) + terms[RECENCY] * _decay(age * terms[SPELL])  # type: ignore[no-any-return]
-
-
-@inline(fastmath=True)
-def _decay(distance: float) -> float:
-    """Close to exp(-distance), but it vectorises."""
-    value = np.float32(8) / (np.float32(8) + distance)
-    value *= value
-    value *= value
-    return value * value  # type: ignore[return-value]
+    # Its eighth power is close to exp(-apart), but vectorises.
+    decay = eight / (eight + apart)
+    decay *= decay
+    decay *= decay
+    return np.float32(gain * decay * decay)
 
 
 def terms_of(parameters: Floats) -> Singles:
     terms = parameters.astype(np.float32)
-    terms[[LENGTH, DRIFT, SPELL]] **= -1
+    terms[[LENGTH, DRIFT]] **= -1
     return terms
 
 
@@ -70,7 +64,7 @@ def covariance(parameters: Floats, pairs: Pairs) -> Floats:
 def _fill(terms: Singles, pairs: Pairs, out: Floats) -> None:
     squares, ages, cluster, stay = pairs
     for i in range(len(out)):
-        out[i] = similarity(terms, squares[i], ages[i], ages[i], cluster[i], stay[i])
+        out[i] = similarity(terms, squares[i], ages[i], cluster[i], stay[i])
 
 
 def solve(parameters: Floats, pairs: Pairs, targets: Floats) -> Floats:
@@ -91,10 +85,12 @@ def choose_parameters(prior: Floats, pairs: Pairs, labels: Ints) -> Floats:
 
     steps = np.zeros(len(prior))
     least = loss(steps) if targets.shape[1] > 1 else -np.inf
-    for axis in np.eye(len(prior))[[DRIFT, LENGTH, RECENCY, CLUSTER, STAY, SPELL, NOISE, DRIFT]]:
+    for axis in np.eye(len(prior))[[DRIFT, LENGTH, CLUSTER, STAY, NOISE, DRIFT]]:
         for step in (-axis, axis):
             start = least
-            while np.abs(steps + step).max() <= 6 and (trial := loss(steps + step)) < least:
+            while (
+                np.abs(steps + step).max() <= MOST_STEPS and (trial := loss(steps + step)) < least
+            ):
                 steps, least = steps + step, trial
             if least < start:
                 break

@@ -167,10 +167,7 @@ class Targets:
         keys = zip(*(listed(columns.pop(f, [None] * len(table))) for f in fields), strict=True)
         for row, key in enumerate(keys):
             rows_of.setdefault(key, []).append(row)
-        rest = Table.of(columns, len(table))
-        rest = replace(
-            table, names=rest.names, numeric=rest.numeric, numbers=rest.numbers, cells=rest.cells
-        )
+        rest = table.with_columns(columns)
         self.skipped.update(table.skipped)
         for key, rows in rows_of.items():
             if None in key:

@@ -82,7 +82,8 @@ def to_rates(block: Block, schema: Schema, totals: bytes | None) -> bytes:
             last[name] = float(column[rows[-1]]), float(times[rows[-1]])
             rises, spans = np.diff(column[rows], prepend=total), np.diff(times[rows], prepend=time)
             spans[np.isnan(times[rows])] = 1
-            known = (rises >= 0) & (spans > 1e-9) & (rises < 1e21)
+            # Time runs backwards in a file that has its newest row first.
+            known = (rises * spans >= 0) & (np.abs(spans) > 1e-9) & (np.abs(rises) < 1e21)
             column[rows] = np.divide(rises, spans, out=np.full(len(rows), np.nan), where=known)
     return msgspec.msgpack.encode({name: last[name] for name in schema.rates if name in last})
 

@@ -71,6 +71,11 @@ class Table:
         found = dict(zip(self.numeric, self.numbers.T, strict=True)) | self.cells
         return {name: found[name] for name in self.names}
 
+    def with_columns(self, columns: Mapping[str, Cells], **details: Any) -> Self:
+        new = self.of(columns, len(self))
+        parts = {part: getattr(new, part) for part in ("names", "numeric", "numbers", "cells")}
+        return replace(self, **parts, **details)
+
     def take(self, rows: NDArray[np.intp]) -> Self:
         """These rows, which ascend. Skipped rows stay with the whole table."""
         return replace(
@@ -100,9 +105,8 @@ def listed(cells: Cells) -> list[Any]:
     if is_arrow(cells):
         return list(cells.to_pylist())
     if cells.dtype.kind == "M":
-        return [
-            None if text == "NaT" else f"{text}Z" for text in cells.astype("M8[us]").astype(str)
-        ]
+        texts = cells.astype("M8[us]").astype(str)
+        return [None if text == "NaT" else f"{text}Z" for text in texts]
     return [
         None if x != x else int(x) if x % 1 == 0 and abs(x) < EXACT_BELOW else x
         for x in cells.tolist()
@@ -128,9 +132,8 @@ def take(cells: Cells, rows: NDArray[np.intp]) -> Cells:
         import pyarrow as pa  # slow to import, and JSON does without
 
         return cells.take(pa.array(rows, mask=rows < 0))
-    return np.where(
-        rows < 0, np.datetime64("NaT") if cells.dtype.kind == "M" else np.nan, cells[rows]
-    )
+    gap: Any = np.datetime64("NaT") if cells.dtype.kind == "M" else np.nan
+    return np.where(rows < 0, gap, cells[rows])
 
 
 class Ambiguous(Invalid):

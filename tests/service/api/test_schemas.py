@@ -84,6 +84,8 @@ def test_totals_become_rates_across_requests_and_resets(http, url, push, window)
     for sample in samples[3:]:
         push(sample)
     assert window() == [[None], [2], [None], [2], [None], [2]]
+    push({"time": 1.7e9 + 45, "kwh": 10})  # as in a file whose newest row is first
+    assert window()[-1] == [3]
 
 
 def test_what_a_sender_says_of_its_text_holds_for_the_stream(http, url, window):

@@ -1,7 +1,5 @@
 """Two readings at six times, as historians, databases and web APIs lay them out."""
 
-import json
-
 import pytest
 
 from shoal.errors import Invalid
@@ -84,6 +82,14 @@ def test_readings_of_one_time_stay_with_their_device():
 
 def test_a_list_of_embeddings_is_a_sample_for_each():
     assert read({"model": "m", "embeddings": [[1, 2], [3, 4]]}).values.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("length", [128, 257])
+def test_an_embedding_of_another_length_is_refused(length):
+    stream = Stream()
+    stream.read([{"emb": [0.5] * 256, "a": 1}, {"a": 2}])
+    with pytest.raises(Invalid, match="256 numbers"):
+        stream.read({"emb": [0.5] * length})
 
 
 def test_the_time_since_the_last_message_is_not_the_time():

@@ -94,6 +94,11 @@ class CsvReader:
         separator, width = layout.separator, len(layout.names)
         edges = separator + " ", " " + separator, " \n", "\n "
         padded = " " in text and (text[0] == " " or any(edge in text for edge in edges))
+        if len(text) < 2**14 and text.find("\n") == len(text) - 1 and not (padded or '"' in text):
+            row = text[:-1].split(separator)
+            if len(row) == width and any(row):  # a sensor's one row; Arrow would start a thread
+                cells = pa.array([cell or None for cell in row], pa.string())
+                return [cells.slice(at, 1) for at in range(width)], range(start, start + 1)
         if separator == " ":
             text = re.sub(r"(?m)^ +| +$|(?<= ) +", "", text)
         elif padded and '"' in text:

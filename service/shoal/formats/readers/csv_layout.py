@@ -62,7 +62,8 @@ def find_layout(lines: list[str], missing: Collection[str] = ()) -> Layout | Non
     separator = _separator(lines, last)
     samples = [stripped(row) for line in last for _, row in rows_in([line], separator)]
     check_shape(1, max(map(len, samples), default=0))
-    kinds, model = _fullest(samples)
+    classed = ((list(map(_kind, row)), row) for row in samples)
+    kinds, model = max(classed, key=lambda each: sum(map(each[0].count, _VALUES)), default=([], []))
     if not any(kind in _VALUES for kind in kinds):
         return None
 
@@ -150,18 +151,6 @@ def _short_kind(cell: str) -> int:
     if cell.lower() in STATES:
         return _STATE
     return _TIME if any(form.fullmatch(cell) for form in (MOMENT, CLOCK, CTIME, ISO)) else _WORD
-
-
-def _fullest(samples: list[Row]) -> tuple[list[int], Row]:
-    """The row with the most values, and the kinds of its cells."""
-    best: tuple[list[int], Row] = [], []
-    most = 0
-    for row in samples:
-        if len(row) > most:
-            kinds = list(map(_kind, row))
-            if (values := sum(map(kinds.count, _VALUES))) > most:
-                best, most = (kinds, row), values
-    return best
 
 
 def _under_values(row: Row, kinds: list[int]) -> Iterator[tuple[int, int]]:

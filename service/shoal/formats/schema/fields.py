@@ -1,6 +1,7 @@
 """A stream's schema: the role of each field, and how its text is read."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -22,8 +23,7 @@ TEXT, EMPTY, IGNORED, COUNTER = "text", "empty", "ignored", "row counter"
 DEVICES, IDENTIFIER, NOT_A_FEATURE = "tells devices apart", "identifier", "not a feature"
 
 EARLY_SAMPLES = 1000  # a field that is first named after these is no feature by itself
-_REMEMBERED = ("missing", "time_field", "timezone", "date_order", "decimal")
-_REMEMBERED_FIELDS = ("name_field", "value_field")
+_REMEMBERED = frozenset(ReadOptions.model_fields) - {"ignore", "keep", "encoding", *DECLARED_BY}
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -72,9 +72,8 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         others = {name: left_out(reason) for name, reason in reasons.items()}
         readings = dict.fromkeys(features, Field("reading"))
         positions = {name: field for name, field in others.items() if name.isdecimal()}
-        return cls(
-            readings | {n: f for n, f in others.items() if n not in readings}, None, {}, positions
-        )
+        fields = readings | {name: field for name, field in others.items() if name not in readings}
+        return cls(fields, positions=positions)
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -90,6 +89,14 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     @cached_property
     def column_of(self) -> dict[str, int]:
         return {name: column for column, name in enumerate(self.features)}
+
+    @cached_property
+    def vectors(self) -> dict[str, int]:
+        """The lists that are as long as an embedding, each with its length."""
+        parts = (name.rpartition(".") for name in (() if self.selected else self.features))
+        lengths = Counter(name for name, _, at in parts if name and at.isdecimal())
+        ends = {n: (f"{n}.0", f"{n}.{size - 1}") for n, size in lengths.items() if size >= 128}
+        return {n: lengths[n] for n, pair in ends.items() if self.column_of.keys() >= {*pair}}
 
     @cached_property
     def rates(self) -> tuple[str, ...]:
@@ -133,7 +140,7 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     def told(self, options: ReadOptions) -> Self:
         """With what a sender says of its text, which then holds for later samples too."""
-        given = {name: getattr(options, name) for name in _REMEMBERED + _REMEMBERED_FIELDS}
+        given = {name: getattr(options, name) for name in _REMEMBERED}
         changes = {name: new for name, new in given.items() if new and new != getattr(self, name)}
         schema = replace(self, **changes) if changes else self
         roles = {self.spelt(name): role for name, role in declared_in(options).items()}
@@ -152,9 +159,7 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     def configured(self, selected: Sequence[str] | None, declared: Mapping[str, Role]) -> Self:
         """With these features and declared roles. A field that they change is decided anew."""
         declared = {self.spelt(name): role for name, role in declared.items()}
-        sources = [
-            n.partition("=")[0] if n.partition("=")[0] in declared else n for n in selected or ()
-        ]
+        sources = (s if (s := n.partition("=")[0]) in declared else n for n in selected or ())
         chosen = dict.fromkeys(map(self.spelt, sources))
         # Features that are no longer selected by name stay, in their order.
         fields = {} if chosen else dict.fromkeys(self.selected or (), Field("reading"))
@@ -169,9 +174,7 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         if list(declared.values()).count("tag") > MAX_TAGS:
             raise Invalid(f"A stream has at most {MAX_TAGS} tags.", "Drop some.", field="tags")
         if clash := next((name for name in chosen if declared.get(name) == "tag"), None):
-            raise Invalid(
-                f"{clash!r} cannot be both a feature and a tag.", "Drop one.", field=clash
-            )
+            raise Invalid(f"{clash!r} cannot be a feature and a tag.", "Drop one.", field=clash)
         return replace(self, fields=fields, selected=tuple(chosen) or None, declared=declared)
 
 
@@ -180,7 +183,6 @@ def declared_in(settings: object) -> dict[str, Role]:
     pairs = [(name, role) for key, role in DECLARED_BY.items() for name in getattr(settings, key)]
     declared = dict(pairs)
     for name in (name for name, role in pairs if declared[name] != role):
-        raise Invalid(
-            f"{name!r} can be only one of a tag, a rate and a state.", "Drop one.", field=name
-        )
+        detail = f"{name!r} can be only one of a tag, a rate and a state."
+        raise Invalid(detail, "Drop one.", field=name)
     return declared

@@ -74,7 +74,8 @@ def long_fields(table: Table, schema: Schema) -> tuple[str, str] | None:
         first = next((cell for cell in listed(cells[:100]) if cell is not None), "")
         is_number = type(first) is not str or bool(marks_of(first))
         # Where every field is called `value`, as Home Assistant has it, another column names it.
-        unfit = (first == "value" and found[1:]) or (is_number and _key(name) not in _NUMBERED)
+        nameless = first in ("", "value") and len(found) > 1
+        unfit = nameless or (is_number and _key(name) not in _NUMBERED)
         if name in found and (unfit or schema.spelt(name) in schema.declared):
             found.remove(name)
         if is_number and name != value and not is_about_the_reading(name):

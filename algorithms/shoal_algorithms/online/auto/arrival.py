@@ -149,8 +149,7 @@ def _learn(
 ) -> None:
     """Learn a complete row, which was answered by `row`."""
     run, entry, gated = state.run[0], table.rows[row], table.rules[0]["gated"]
-    # The mixture measures the readings at each fit, but for any that are new.
-    if moves and far <= JUMP and not run["away"] and not (run["mixed"] and run["calm"]):
+    if moves and far <= JUMP and not run["away"]:
         measure(table, state, row)
     if moves and not gated and far <= JUMP and not entry["tile"]:
         weight = max(weight_now(table, row) / run["parts"], 1.0)

@@ -10,7 +10,7 @@ STRAY = 512  # samples without a visit after which a provisional cluster retires
 # Regimes: the present is described over three spans, each four times the one before.
 CONTEXT = 16  # samples in the shortest span, unless the setting gives it
 CHANGE = 1.1  # the excess of a window at which it is no longer of its regime
-MARGIN = 0.35  # by how much less another regime's excess must be, for a window to go there
+MARGIN = 0.5  # by how much less another regime's excess must be, for a window to go there
 LEAST_LEVEL = 0.2  # the least deviation of a level, in those of a single reading
 LEAST_ACTIVITY = 0.125  # the same for log activity over 64 samples; it falls as the cube root
 FAINT = 0.01  # activity under this share of a reading's whole spread is none
@@ -27,6 +27,7 @@ MEMORY = 1000  # samples that it is fitted to
 GROWTH = 0.2  # the share of them that is new at each fit
 LONGEST_STRIDE = 64  # the most samples that one in memory stands for
 DIMENSIONS = 16  # principal components, where there are more features
+BLUR = 0.25  # noise added in many dimensions, as a share of a component's deviation
 VALLEY = 0.78  # components are one cluster if the density between stays over this share of a peak
 END_TO_END = 3.5  # the log of how much deeper it may fall between components that form a line
 HABIT = 1.15  # the factor by which that test favours things as they are

@@ -126,10 +126,12 @@ class Auto(Learner):
         seen = table.head["seen"][0]
         state.run[["mixed", "rows", "due", "age", "switching"]] = True, seen, 0, seen, 0.5
         x, clusters = arrays["samples"][:filled], arrays["slots"]["cluster"][:filled]
-        state.readings["ups"] = state.readings["downs"] = 1
+        state.readings[["ups", "downs", "count"]] = seen
         ordered = np.diff(np.sort(x, axis=0), axis=0)
         step = np.where(ordered > 0, ordered, np.inf).min(axis=0, initial=np.inf)
-        state.readings["step"] = np.where(step < np.inf, step, 0)
+        state.readings["least"] = np.where(step < np.inf, step, 0)
+        state.readings["tied"] = (ordered == 0).sum(axis=0) > len(x) / 2
+        state.readings["step"] = state.readings["least"] * state.readings["tied"]
         # The fit starts from the clusters, since there are too many prototypes for components.
         ids, first = np.unique(rows["cluster"], return_index=True)
         own = np.isin(clusters, np.setdiff1d(ids, rows["cluster"][rows["adopted"]]))

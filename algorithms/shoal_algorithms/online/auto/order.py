@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.auto.constants import LEAPING, SHORT_STAY, SMOOTH
+from shoal_algorithms.online.auto.constants import LEAPING, RECENT, SHORT_STAY, SMOOTH
 from shoal_algorithms.online.auto.search import one_hot
 from shoal_algorithms.online.table import Records
 
@@ -30,9 +30,11 @@ def interleaves(x: Floats, labels: Ints, smooth: bool) -> bool:
     shuffled = 2 * switches > n - counts @ counts / n
     if shuffled and not smooth and n > 2 * SHORT_STAY:
         return True
-    # In a stream that stays, a switch at any sample would lead as far as a step does.
-    chance = 0 if shuffled else switches / n
-    return leap_share(x, labels) > LEAPING + (1 - LEAPING) * chance
+    if shuffled:
+        return leap_share(x, labels) > LEAPING
+    # Short stays count only from the start, where they leave regimes no time to be learned. A
+    # switch at any sample would lead as far as a step does, so that share is taken off.
+    return n <= RECENT and leap_share(x, labels) > LEAPING + (1 - LEAPING) * switches / n
 
 
 def leap_share(x: Floats, labels: Ints) -> float:

@@ -60,8 +60,10 @@ def _note(state: State, j: int, value: float) -> None:
         state.run[0]["repeats"] = 0
         # A first change is taken for rounding if it is small beside the reading itself.
         soon = rows - reading["changed"] <= CONTEXT if moves else 4 * size < abs(value)
-        if soon and reading["tied"] and (size < reading["step"] or not reading["step"]):
-            reading["step"] = size
+        if soon:
+            least, typical = reading["least"] or size, reading["typical"] or size
+            reading["least"] = min(least, size)
+            reading["typical"] = min(max(size, typical / 1.25), typical * 1.25)
         # A total only rises. A clock also starts over, but it moves in equal steps.
         back = min(reading["ups"], reading["downs"])
         regular = 5 * back <= moves and 3 * reading["repeats"] > 2 * moves
@@ -73,6 +75,7 @@ def _note(state: State, j: int, value: float) -> None:
         reading["change"] = change
     elif reading["seen"]:
         reading["tied"] = True
+    reading["step"] = reading["least"] * reading["tied"]
     gap = value - reading["recent"] if reading["seen"] else 0.0
     reading["recent"] = value - gap * (1 - 1 / min(rows + 1, RECENT))
     reading["scatter"] += gap * gap
@@ -94,7 +97,9 @@ def variance(table: Table, state: State, row: int, j: int) -> float:
     """Of the next reading j about a row's centre. A young row borrows from the others."""
     reading, n = state.readings[j], max(table.rows[row]["count"] * table.coverage[row, j], 1.0)
     own = 0.0 if table.rules[0]["gated"] else n
-    spread = (own * table.variance[row, j] + PRIOR * reading["within"]) / (own + PRIOR)
+    # A slow sensor holds its value for some rows, so that a short stay shows none of its noise.
+    held = reading["typical"] ** 2 * reading["tied"] * (not state.run[0]["mixed"])
+    spread = (own * table.variance[row, j] + PRIOR * max(reading["within"], held)) / (own + PRIOR)
     spread = spread * (1 + 2 / n) + ROUNDING * reading["step"] ** 2 + least_variance(state, j)
     if slot_of(table, row) == state.run[0]["current"]:
         spread += reading["leap"] / (10 * n) ** 2
@@ -114,7 +119,8 @@ def measure(table: Table, state: State, row: int) -> None:
     """Learn how the readings vary from `state.row`, which is of that prototype and no jump."""
     for j in range(len(state.row)):
         value, reading = state.row[j], state.readings[j]
-        if math.isnan(value) or not table.coverage[row, j]:
+        settled = state.run[0]["mixed"] and reading["count"] > RECENT  # each fit measures it
+        if settled or math.isnan(value) or not table.coverage[row, j]:
             continue
         reading["count"] += 1
         share, n = 1 / reading["count"], table.rows[row]["count"] * table.coverage[row, j]

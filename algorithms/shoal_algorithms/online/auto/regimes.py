@@ -47,7 +47,7 @@ def choose(table: Table, state: State) -> tuple[int, float]:
 
 @helper
 def enter(table: Table, state: State, row: int, learning: bool) -> None:
-    """Make `row` the one that answers. It becomes the home once it has done so for a block."""
+    """Make `row` the one that answers. It becomes the home once it has done so for a few rows."""
     run, slot = state.run[0], slot_of(table, row)
     home = row_of(table, run["home"])
     if slot != run["current"] and home >= 0:
@@ -67,7 +67,7 @@ def enter(table: Table, state: State, row: int, learning: bool) -> None:
         run["returned"] = run["rows"] if row == home else run["returned"]
     run["current"] = slot
     run["away"] = 0 if row == home else run["away"] + 1
-    if run["away"] > run["block"] or home < 0:
+    if run["away"] > BLOCKS or home < 0:
         run["home"], run["away"] = slot, 0
         empty(state)
 

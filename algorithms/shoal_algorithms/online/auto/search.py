@@ -8,13 +8,12 @@ from numpy.random import Generator
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.online.auto import variational
-from shoal_algorithms.online.auto.constants import DIMENSIONS
+from shoal_algorithms.online.auto.constants import BLUR, DIMENSIONS
 from shoal_algorithms.online.auto.valleys import group, nearest_pairs
 from shoal_algorithms.online.auto.variational import Moments, Prior
 
 STRENGTHS = (1, 7, 31, 127)  # of the prior, beyond the dimensions; the evidence picks one
 FARTHEST = 1e4  # deviations, so that a spike leaves the other samples their precision
-COST = 1.5  # nats for each component, beyond what its mean takes
 SPARE_CELLS = 48  # with which a fresh start begins, beyond the components known
 
 
@@ -64,10 +63,13 @@ def search(
     """
     origin, basis, covariance = _space(x, scale, rng)
     z = _project(x, origin, basis)
-    cost = np.linalg.slogdet(2 * math.pi * math.e * covariance)[1] / 2 + COST
+    noise = _blur(z, owners)
+    z += noise * rng.normal(size=z.shape)
+    covariance += noise**2 * np.eye(len(basis))
+    cost = np.linalg.slogdet(2 * math.pi * math.e * covariance)[1] / 2
     best = _fit(z, one_hot(owners), cost)
     best = _fit(z, _halved(z, best, rng), cost, best)
-    count = min(len(z) // 3 + 1, 3 * max(len(best.shares), k or 0) // 2 + SPARE_CELLS)
+    count = min(max(len(z) // 3 + 1, k or 0), 3 * max(len(best.shares), k or 0) // 2 + SPARE_CELLS)
     cells = np.unique(variational.cells(z, rng.random(count)), return_inverse=True)[1]
 
     def afresh(fewest: int, merging: bool) -> _Fit:
@@ -88,6 +90,12 @@ def search(
 def one_hot(labels: Ints) -> Floats:
     """A row (k, n) for each label that occurs, in rising order."""
     return np.asarray(np.unique(labels)[:, None] == labels, np.float64)
+
+
+def _blur(z: Floats, owners: Ints) -> float:
+    """The noise to add to z, so that no component is built on directions in which it is flat."""
+    typical = variational.typical_covariance(variational.moments(z, one_hot(owners)))
+    return BLUR * math.sqrt(np.trace(typical) / len(typical) * max(1 - 3 / len(typical), 0))
 
 
 def _project(x: Floats, origin: Floats, basis: Floats) -> Floats:

@@ -62,7 +62,9 @@ READING = np.dtype(
             "changed",  # the row at which it last changed
             "change",  # by how much
             "tied",  # whether it has ever been the same twice in a row, as rounded ones are
-            "step",  # the least change that soon followed another, which is its rounding
+            "least",  # the least change that soon followed another
+            "step",  # that, if it is rounded
+            "typical",  # about the median of such changes
             "recent",  # its moving average
             "scatter",  # the sum of its squares about that
             "successive",  # and about its last value

@@ -56,7 +56,8 @@ def group(
     saddle = np.minimum(density[a], density[b])
 
     groups, peaks, counts = np.arange(size), density.copy(), parts.count.copy()
-    sizeable = len(z) / (3 * k) if k else 0
+    # Toward k, a rare cluster counts as one that is there, but not as one too many.
+    rare, sizeable = 3, len(z) / (1.5 * k) if k else 0
 
     def join(first: int, second: int) -> None:
         groups[groups == second] = first
@@ -64,7 +65,7 @@ def group(
         counts[first], counts[second] = counts[first] + counts[second], 0
 
     def is_needed(first: int, second: int) -> bool:
-        enough = k and np.count_nonzero(counts >= sizeable) <= k
+        enough = k and np.count_nonzero(counts >= rare) <= k
         return bool(enough and min(counts[first], counts[second]) >= sizeable)
 
     strong = np.flatnonzero(strength > math.log(VALLEY))

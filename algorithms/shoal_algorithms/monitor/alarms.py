@@ -103,7 +103,8 @@ class Chart:
         if not frozen:
             return alarm
         reach = np.maximum(baseline.limit[regime, ALONE], 3 * baseline.spread[regime])
-        readings = tuple(_reading(j, last[j], baseline.center[regime, j], reach[j]) for j in frozen)
+        center = baseline.center[regime]
+        readings = tuple(self._reading(j, last[j], center[j], reach[j]) for j in frozen)
         peak = max(alarm.peak, float(runs.max()))
         return replace(alarm, peak=peak, readings=readings)
 
@@ -133,8 +134,14 @@ class Chart:
             if charts[j] != GIVEN_OTHERS and abs(distance) > 3 * spread[j] > reach:
                 reach = 3 * spread[j]  # the range of single readings, which is what people see
             center = samples.mean[j] - offsets[charts[j], j]
-            readings.append(_reading(j, center + distance, center, reach))
+            readings.append(self._reading(j, center + distance, center, reach))
         return tuple(readings)
+
+    def _reading(self, feature: int, value: float, center: float, reach: float) -> Reading:
+        low, high, floor = center - reach, center + reach, self.baseline.floor[feature]
+        if low < floor < high:  # what the other readings predict may lie wholly below it
+            low = floor
+        return Reading(feature, float(value), (float(low), float(high)))
 
 
 def accepting(baseline: Baseline, alarm: Alarm, clock: float) -> Baseline:
@@ -160,7 +167,3 @@ def _summary(moments: Floats) -> Summary:
         variance,
         moments[RESIDUALS] / counts,
     )
-
-
-def _reading(feature: int, value: float, center: float, reach: float) -> Reading:
-    return Reading(feature, float(value), (float(center - reach), float(center + reach)))

@@ -41,6 +41,7 @@ _CONSTANT = 0.01  # how far a constant reading may move, as a share of its size
 _PREDICTABLE = 0.7  # the most of its deviation that regression may leave, to be worth a chart
 _BRIEF = 400  # samples in a regime whose limits are at least half the usual ones
 _TINY = 1e-60  # the least limit, so that a distance in limits can be squared
+_RECURRING = 0.05  # the share of samples that reach a level, for it to be no spike
 _RIDGE = 1e-3
 _FROZEN_RUNS, _FROZEN_SAMPLES = 10, 20
 _FEWEST_GAPS = 4
@@ -66,14 +67,15 @@ class Baseline:
     weights: Floats  # (k, d, d) from distances to regression residuals; (k, 0, d) if none is used
     frozen_after: Floats  # (k, d), equal readings in a row
     rest: Floats  # (d,), a value at the end of its range at which a reading may stay, or NaN
+    floor: Floats  # (d,), 0 for a reading that was never negative, else -inf
     silent_after: float  # seconds
 
     def normal_ranges(self) -> Floats:
         """(d, 2): the lowest and highest normal value of each reading in any regime, or NaN."""
         reach = np.maximum(self.limit[:, ALONE], 3 * self.spread)
         reach[np.isinf(reach)] = np.nan
-        ends = np.fmin.reduce(self.center - reach), np.fmax.reduce(self.center + reach)
-        return np.column_stack(ends)
+        low, high = np.fmin.reduce(self.center - reach), np.fmax.reduce(self.center + reach)
+        return np.column_stack([np.maximum(low, self.floor), high])
 
     def distances(self, values: Floats) -> Floats:
         """(k, 2, d): how far the values (d,) are from each chart's centre, in raw units."""
@@ -117,7 +119,10 @@ class Baseline:
             "frozen_after": np.where(variance > 0, self.frozen_after[like], np.inf),
         }
         grown = {name: np.append(getattr(self, name), [row], 0) for name, row in regime.items()}
-        return Baseline(**grown, wander=self.wander, rest=self.rest, silent_after=self.silent_after)
+        floor = np.where(mean < 0, -np.inf, self.floor)
+        return Baseline(
+            **grown, wander=self.wander, rest=self.rest, floor=floor, silent_after=self.silent_after
+        )
 
     def allowing_frozen(self, features: list[int]) -> "Baseline":
         frozen_after = self.frozen_after.copy()
@@ -138,8 +143,9 @@ class Baseline:
         center, spread = pick(self.center, columns, 0), pick(self.spread, columns, 0)
         frozen_after = pick(self.frozen_after, columns, np.inf)
         wander, rest = pick(self.wander, columns, 0), pick(self.rest, columns, np.nan)
+        floor = pick(self.floor, columns, -np.inf)
         return Baseline(
-            center, spread, limit, wander, weights, frozen_after, rest, self.silent_after
+            center, spread, limit, wander, weights, frozen_after, rest, floor, self.silent_after
         )
 
 
@@ -180,7 +186,8 @@ def fit_baseline(x: Floats, gaps: Floats, stride: int = 1) -> Baseline:
     frozen_after = np.maximum(frozen_after, np.nan_to_num(frozen_after, posinf=0).max(axis=0))
     if np.isinf(limit[:, GIVEN_OTHERS]).all():
         weights = np.zeros((len(center), 0, x.shape[1]))
-    return Baseline(center, spread, limit, wander, weights, frozen_after, rest, _silent_after(gaps))
+    floor, silent_after = np.where(filled.min(axis=0) < 0, -np.inf, 0), _silent_after(gaps)
+    return Baseline(center, spread, limit, wander, weights, frozen_after, rest, floor, silent_after)
 
 
 def _fit_regime(
@@ -283,4 +290,8 @@ def _without_spikes(x: Floats) -> Floats:
     before, now, after = x[:-2], x[1:-1], x[2:]
     median = np.clip(now, np.minimum(before, after), np.maximum(before, after))
     low, high = median.min(axis=0), median.max(axis=0)
+    # A machine that switches at every sample has only lone readings, but they keep coming back.
+    often = min(max(MIN_SAMPLES, int(_RECURRING * len(x))), len(x) // 2)
+    ordered = np.partition(x, [often - 1, -often], axis=0)
+    low, high = np.minimum(low, ordered[often - 1]), np.maximum(high, ordered[-often])
     return np.clip(x, 2 * low - high, 2 * high - low)

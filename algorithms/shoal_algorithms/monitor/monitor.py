@@ -310,7 +310,7 @@ class Monitor:
         self.open = {alarm.kind: alarm for alarm in saved.open}
         self.ended.extend(saved.ended)
         if saved.baseline:
-            center, spread, limit, wander, weights, frozen, rest, silent = (
+            center, spread, limit, wander, weights, frozen, rest, floor, silent = (
                 np.frombuffer(bytearray(part)) for part in saved.baseline
             )
             k = len(center) // d
@@ -322,6 +322,7 @@ class Monitor:
                 weights.reshape(k, d if len(weights) else 0, d),
                 frozen.reshape(k, d),
                 rest.reshape(d),
+                floor.reshape(d),
                 silent.item(),
             )
             self.chart = loaded = Chart(baseline)

@@ -37,8 +37,12 @@ def find_regimes(x: Floats) -> list[Ints]:
 
 def resolution(values: Floats) -> float:
     """The smallest step between two values, or 0 if all are the same."""
-    steps = np.diff(np.unique(values))
-    return float(steps.min()) if len(steps) else 0.0
+    return _smallest_step(np.sort(values))
+
+
+def _smallest_step(ordered: Floats) -> float:
+    steps = np.diff(ordered)
+    return float(steps.min(where=steps > 0, initial=steps.max(initial=0)))
 
 
 def _best_cut(values: Floats) -> tuple[float, Bools]:
@@ -54,9 +58,11 @@ def _best_cut(values: Floats) -> tuple[float, Bools]:
     if not len(bounds):
         return best
     hills = np.split(ordered, places[bounds.sum(axis=1) // 2])
+    if len(hills := [hill for hill in hills if len(hill) >= MIN_SAMPLES]) < 2:
+        return best
     # A sensor that rounds has a valley between every two levels, and may flicker across it.
-    rounding = min(resolution(ordered) ** 2 / 12, float(np.mean(np.diff(values) ** 2)))
-    for low, high in pairwise(hill for hill in hills if len(hill) >= MIN_SAMPLES):
+    rounding = min(_smallest_step(ordered) ** 2 / 12, float(np.mean(np.diff(values) ** 2)))
+    for low, high in pairwise(hills):
         width = np.sqrt(low.var() + rounding) + np.sqrt(high.var() + rounding)
         apart = float((high.mean() - low.mean()) / width) if width else 0.0
         if apart <= best[0]:

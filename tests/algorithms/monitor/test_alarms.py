@@ -71,6 +71,23 @@ def test_a_healthy_machine_with_spikes_and_gaps_raises_nothing():
     assert model.monitor.chart.baseline.normal_ranges()[1, 1] < 110
 
 
+def test_a_machine_that_cycles_through_its_regimes_at_every_sample_raises_nothing():
+    centers = np.array([[20, 100, 900], [60, 100, 1500], [40, 300, 1200]])
+    model, _ = watched(centers[np.arange(N) % 3] + np.random.default_rng(0).normal(size=(N, 3)))
+    assert len(model.monitor.chart.baseline.center) == 3
+    assert model.alarms() == []
+
+
+def test_the_normal_range_of_a_reading_that_was_never_negative_starts_at_zero():
+    x = np.random.default_rng(0).exponential(size=(N, 2)) - [0, 0.5]
+    x[FAULT] += 20
+    model, _ = watched(x)
+    lows = model.monitor.chart.baseline.normal_ranges()[:, 0]
+    explained = {reading.feature: reading.normal[0] for reading in model.alarms()[0].readings}
+    assert lows[0] == explained[0] == 0
+    assert max(lows[1], explained[1]) < -1
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_raises_one_alarm_that_names_it_and_can_be_accepted(fault):
     (kind, features, delay), x = FAULTS[fault], machine()

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 from playwright.sync_api import expect
 
+from shoal.client import Client
+from shoal.limits import KEPT_JOBS
 from tests.browser.pump import (
     MARKUP,
     START,
@@ -180,11 +182,14 @@ def test_an_engineer_goes_from_the_signals_to_a_label_a_baseline_and_an_alarm(
     expect(lane(page, "Baseline")).to_be_visible()
     baseline = http.get(f"/v1/streams/{stream}/baseline").json()
     assert abs(baseline["start"] - START - 60) < 10 and abs(baseline["end"] - START - 3000) < 10
+    expect(page.get_by_text("There has been no alarm.")).to_be_visible()
 
-    push(http, stream, [1] * 60, first=6000, shift=[12, 0, 0])
     page.get_by_role("link", name="Streams").click()
     page.get_by_role("searchbox").fill(stream[-8:].upper())
     expect(page.get_by_text("1 stream found")).to_be_visible()
+    expect(page.locator(".streams tbody tr")).to_contain_text(["Baseline set"])
+    push(http, stream, [1] * 60, first=6000, shift=[12, 0, 0])
+    poll(page)
     expect(page.locator(".streams tbody tr")).to_contain_text(["Abnormal"])
     page.get_by_role("link", name=stream).click()
     banner = page.locator(".alarms-open")
@@ -315,6 +320,23 @@ def test_a_refit_is_previewed_adopted_once_and_rolled_back(page, service, http, 
     agree(page, "Roll back")
     expect(button(live, "Roll back")).to_be_hidden()
     assert len(clusters(http, pump)) == 2
+
+
+def test_roll_back_outlasts_the_kept_refits_and_a_large_count_is_whole(page, service, http, pump):
+    push(http, pump, np.arange(1450) % 3, first=150)
+    with Client(service.url) as client:
+        client.refit(pump, "kmeans", k=2, adopt=True)
+        for _ in range(KEPT_JOBS):
+            client.refit(pump, "kmeans", k=1, window={"last": 10})
+        client.refit(pump, "dbscan", eps=1e-6, min_samples=1)
+    page.goto(f"{service.url}/#/streams/{pump}/refits")
+    expect(page.get_by_role("heading", name="DBSCAN: 1,600 clusters")).to_be_visible()
+    expect(page.locator(".refit-list a").last).to_contain_text("live")
+    assert len(clusters(http, pump)) == 2
+    button(page, "Roll back").click()
+    agree(page, "Roll back")
+    expect(button(page.locator(".live-refit"), "Roll back")).to_be_hidden()
+    assert len(clusters(http, pump)) == 3
 
 
 def test_each_method_has_its_drawings_and_says_what_it_used(page, service, http, pump):

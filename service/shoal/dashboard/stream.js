@@ -23,6 +23,8 @@ const TABS = {
 class Stream {
   /** Whether the times of the samples in view tell them apart. The signals find that out. */
   timed = true;
+  /** Changes with every event but a switch of regime, of which a busy stream has one at each poll. */
+  revision = 0;
 
   constructor(name) {
     this.name = name;

@@ -27,19 +27,16 @@ export function pulse({ last_arrival }) {
 }
 
 const ORDERS = [
-  ["score", "Most abnormal first"],
-  ["last_arrival", "Last arrival first"],
+  ["score", "Most abnormal"],
+  ["last_arrival", "Last arrival"],
   ["name", "By name"],
 ];
 
-function status({ alarm, alarm_kind, score }) {
+function status({ alarm, alarm_kind, score, has_baseline }) {
   if (alarm) return h("span.tag.bad", KINDS[alarm_kind]);
+  if (!has_baseline) return h("small", { title: "Alarms need a baseline" }, "No baseline");
   return score == null
-    ? h(
-        "small",
-        { title: "It has had no sample since it got a baseline, or has none" },
-        "Not scored",
-      )
+    ? h("span.tag", { title: "Scoring starts with the next sample" }, "Baseline set")
     : h("span.tag.good", "Normal");
 }
 

@@ -46,6 +46,7 @@ def update_status(stats: StreamStats, model: Model) -> None:
     stats.cluster, stats.since = monitor.timeline.present(model.registry.last_id)
     stats.label = None if stats.cluster is None else model.registry.names.get(stats.cluster)
     stats.score = stats.alarm_kind = stats.silent_after = None
+    stats.has_baseline = monitor.chart is not None
     if monitor.chart:
         stats.score, stats.alarm_kind, stats.alarms = monitor.score, monitor.alarm, monitor.raised
         if stats.last_arrival and "silent" not in monitor.open:

@@ -40,6 +40,7 @@ class StreamSummary(Gauges):
     algorithm: str
     clusters: int = Field(description="How many there are.")
     rate: float = Field(description="Samples a second, over about the last ten seconds.")
+    has_baseline: bool = Field(description="If so, `score` is `null` only until the next sample.")
 
 
 class StreamList(BaseModel):
@@ -118,5 +119,6 @@ def _summary(head: Head, now: float) -> StreamSummary:
         algorithm=decode_definition(head.definition).settings.algorithm,
         clusters=head.stats.clusters,
         rate=head.stats.rate_at(now),
+        has_baseline=head.stats.has_baseline,
         **{gauge: getattr(head.stats, gauge) for gauge in Gauges.model_fields},
     )

@@ -37,6 +37,7 @@ class StreamStats(msgspec.Struct):
     alarms: int = 0  # ever raised
     silent_after: int | None = None  # seconds after the last arrival at which an alarm is due
     arrival_gap: int = 0  # the longest recent one in milliseconds, while there is a baseline
+    has_baseline: bool = False
 
     @property
     def alarm(self) -> bool:

@@ -3,6 +3,7 @@
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const abridged = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const timeOfDay = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const date = new Intl.DateTimeFormat([], { dateStyle: "medium" });
 const dateAndTime = new Intl.DateTimeFormat([], {
   dateStyle: "medium",
   timeStyle: "medium",
@@ -44,9 +45,9 @@ const UNITS = [
 ];
 
 export function ago(seconds) {
-  if (seconds == null) return NOTHING;
+  if (seconds == null || Number.isNaN(new Date(seconds * 1000).valueOf())) return NOTHING;
   const past = Date.now() / 1000 - seconds;
-  if (past < -60 || past > 30 * 86400) return new Date(seconds * 1000).toLocaleDateString();
+  if (past < -60 || past > 30 * 86400) return date.format(seconds * 1000);
   if (past < 4) return "now";
   const [length, unit] = UNITS.find(([length]) => past >= length);
   return `${Math.floor(past / length)} ${unit} ago`;

@@ -1,6 +1,6 @@
 // Which clusters are named on a map, and where.
 
-import { colour, plain } from "./chart.js";
+import { colour, colourOf, plain } from "./chart.js";
 import { shorten } from "./format.js";
 
 const MOST_NAMES = 20;
@@ -8,9 +8,9 @@ const LETTER = 6.5; // pixels
 const LINE = 18;
 
 /**
- * Annotations for `anchors`, each `{ id, name, x, y }` at a point of its cluster, the most wanted
- * first. A name goes just above or below a small cluster that has room around it, and else on the anchor,
- * so it is never on a neighbour. `frame` has the range of each axis.
+ * Annotations for `anchors`, each `{ id, name, look, x, y }` at a point of its cluster, the most
+ * wanted first. A name goes just above or below a small cluster that has room around it, and else
+ * on the anchor. Its border tells whose it is where clusters overlap. `frame` has each axis's range.
  */
 export function nameTags(anchors, { x, y, cluster }, frame, width, height) {
   const [across, up] = [width / (frame.x[1] - frame.x[0]), height / (frame.y[1] - frame.y[0])];
@@ -36,18 +36,19 @@ export function nameTags(anchors, { x, y, cluster }, frame, width, height) {
       frame.y[0] < place &&
       place < frame.y[1] &&
       !rows.some(inTheWay(place));
-    const tag = { x: anchor.x, y: beside.find(fits) ?? anchor.y, text, half };
+    const tag = { x: anchor.x, y: beside.find(fits) ?? anchor.y, text, half, look: anchor.look };
     const collides = (other) =>
       Math.abs(other.x - tag.x) * across < other.half + half &&
       Math.abs(other.y - tag.y) * up < LINE;
     if (!tags.some(collides)) tags.push(tag);
   }
-  return tags.map(({ x, y, text }) => ({
+  return tags.map(({ x, y, text, look }) => ({
     x,
     y,
     text: plain(text),
     font: { size: 12, color: colour("--text") },
     bgcolor: colour("--veil"),
+    bordercolor: colourOf(look),
     showarrow: false,
     xanchor: "center",
     yanchor: "middle",

@@ -128,11 +128,12 @@ export function alarmList(stream, onshow) {
   });
   const [about, list] = [h("p.note"), h("ol.log.scroll", { "aria-label": "Alarms, newest first" })];
   const setRows = keyedList(list, ({ id }) => id, row);
-  const element = card("Alarms", needing("label", useAll, remove), about, list);
+  const none = h("p.note", { hidden: true }, "There has been no alarm.");
+  const element = card("Alarms", needing("label", useAll, remove), about, none, list);
   element.classList.add("alarms");
 
   async function read() {
-    const { baseline, last_event, alarms: open, version } = stream.state;
+    const { baseline, alarms: open, version } = stream.state;
     useAll.hidden = Boolean(baseline);
     remove.hidden = !baseline;
     fill(
@@ -141,10 +142,11 @@ export function alarmList(stream, onshow) {
         ? `The baseline is ${plural(baseline.samples, "sample")}, from ${baseline.end > baseline.start ? period(baseline.start, baseline.end) : clock(baseline.start)}.`
         : "Alarms need a baseline. Drag over a span of the signals in which the machine ran well.",
     );
-    const change = open.length ? version : `${last_event} ${baseline?.accepted}`;
+    const change = open.length ? version : `${stream.revision} ${baseline?.accepted}`;
     if (readAt === change) return;
     const { alarms } = await get(`${stream.path}/alarms`, { last: LISTED });
     setRows(alarms.toReversed());
+    none.hidden = !baseline || alarms.length > 0;
     readAt = change;
   }
 

@@ -69,6 +69,8 @@ export function eventLog(stream) {
     const after = Math.max(all.at(-1)?.id ?? 0, latest - KEPT);
     if (after < latest) {
       const { events } = await get(`${stream.path}/events`, { after, limit: latest - after });
+      const missed = after !== all.at(-1)?.id;
+      if (missed || events.some(({ kind }) => kind !== "regime")) stream.revision++;
       all = [...all, ...events].slice(-KEPT);
     }
     draw();

@@ -8,6 +8,7 @@ import { centralRow, nameTags } from "../common/names.js";
 import { place, steadyRange } from "./axes.js";
 
 const FEW_CLUSTERS = 10; // so few that even the smallest is named
+const STRAYS = 5; // so few samples say less of where a cluster lies than its prototype does
 
 const novelMarker = () => ({
   symbol: "x-thin",
@@ -84,8 +85,9 @@ function anchorsOf(stream, hearts, points, selected) {
     .filter((heart) => rank(heart) || hearts.length <= FEW_CLUSTERS || heart.total >= heaviest / 10)
     .sort((a, b) => rank(b) - rank(a) || b.total - a.total)
     .map(({ id, x, y }) => {
-      const row = members.has(id) ? centralRow(members.get(id), points) : null;
-      return { id, name: stream.nameOf(id), x: points.x[row] ?? x, y: points.y[row] ?? y };
+      const row = members.get(id)?.length > STRAYS ? centralRow(members.get(id), points) : null;
+      const [name, look] = [stream.nameOf(id), stream.lookOf(id)];
+      return { id, name, look, x: points.x[row] ?? x, y: points.y[row] ?? y };
     });
 }
 

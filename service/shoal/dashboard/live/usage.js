@@ -110,10 +110,10 @@ export function usageCard(stream, onchange) {
   }
 
   async function read() {
-    const { version, last_event: event } = stream.state;
-    const now = { every: every.value, version, event, time: performance.now() };
+    const [{ version }, { revision }] = [stream.state, stream];
+    const now = { every: every.value, version, revision, time: performance.now() };
     const fresh = now.version === last.version || now.time - last.time < REREAD_MS;
-    if (now.every === last.every && now.event === last.event && fresh) return;
+    if (now.every === last.every && now.revision === last.revision && fresh) return;
     const period = PERIODS[now.every];
     const { usage } = await get(`${stream.path}/usage`, {
       every: now.every,

@@ -37,7 +37,7 @@ export function scatter({ drawings: { points, components } }, own) {
     .filter(([id, rows]) => id >= 0 && rows.length > 2)
     .map(([id, rows]) => {
       const row = centralRow(rows, points);
-      return { id, name: own.nameOf(id), x: x[row], y: y[row] };
+      return { id, name: own.nameOf(id), look: own.lookOf(id), x: x[row], y: y[row] };
     });
   const frame = { x: steadyRange(null, x), y: steadyRange(null, y) };
   const compose = (width, height) => ({

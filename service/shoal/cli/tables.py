@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
+from itertools import starmap
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
@@ -28,13 +30,27 @@ def print_table(
     rows: Iterable[Sequence[object]],
     left: Sequence[int] = (),
 ) -> None:
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if sum(widths) + 2 * (len(widths) - 1) > output.width:
+        return _print_folded(output, lines, left)
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - cell_len(cell))
+        return cell + gap if column in left else gap + cell
+
+    # Rich's own layout is too slow for a year of episodes.
+    head, *body = ("  ".join(starmap(padded, enumerate(line))).rstrip() for line in lines)
+    output.print(head, style="bold")
+    return output.file.writelines(f"{line}\n" for line in body)
+
+
+def _print_folded(output: Console, lines: list[list[str]], left: Sequence[int]) -> None:
     table = Table(box=None, pad_edge=False)
-    for column, name in enumerate(header):
-        table.add_column(
-            printable(name), justify="left" if column in left else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*map(printable, row))
+    for column, name in enumerate(lines[0]):
+        table.add_column(name, justify="left" if column in left else "right", overflow="fold")
+    for line in lines[1:]:
+        table.add_row(*line)
     output.print(table, soft_wrap=False)
 
 

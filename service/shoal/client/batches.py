@@ -2,30 +2,18 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
+from shoal.client.encoding import encode
 from shoal.errors import Invalid
 from shoal.limits import MAX_BODY_BYTES
 
 if TYPE_CHECKING:
     from shoal.formats.table import Table
-
-
-class Frame(Protocol):
-    """A DataFrame of pandas or Polars."""
-
-    @property
-    def columns(self) -> Any: ...
-    def __len__(self) -> int: ...
-
-
-Samples = Mapping[str, Any] | Iterable[Any] | NDArray[Any] | Frame
 
 # Large enough that a request's fixed cost is small, small enough not to hold up other senders.
 _BATCH_ROWS, _BATCH_VALUES = 10_000, 250_000
@@ -107,20 +95,3 @@ def _holds_infinity(value: Any) -> bool:
     if isinstance(value, Mapping):
         return any(map(_holds_infinity, value.values()))
     return isinstance(value, list | tuple | np.ndarray) and any(map(_holds_infinity, value))
-
-
-def encode(document: Any) -> bytes:
-    try:
-        return orjson.dumps(document, _plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
-    except orjson.JSONEncodeError as error:
-        raise Invalid(f"{error}.", "Pass numbers, text, times, lists and dicts.") from None
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, datetime):
-        return value.isoformat() if value == value else None
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    return list(value) if isinstance(value, tuple | range) else float(value)

@@ -15,7 +15,7 @@ import httpx
 import orjson
 
 from shoal.client.answers import Answers
-from shoal.client.batches import Samples, bodies, encode
+from shoal.client.encoding import Samples, encode
 from shoal.client.link import BlockingLink, Link, explained
 from shoal.client.uploads import upload
 from shoal.errors import Conflict, Invalid, ShoalError, Unavailable
@@ -159,6 +159,8 @@ class AsyncClient:
         batch_size: int | None,
         key: str | None,
     ) -> Answers:
+        from shoal.client.batches import bodies  # it imports NumPy
+
         if unknown := reading.keys() - Reading.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         if batch_size is not None and batch_size < 1:

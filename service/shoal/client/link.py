@@ -5,6 +5,7 @@ import logging
 import os
 import random
 import secrets
+import ssl
 import time
 from collections.abc import AsyncIterator
 from typing import Any
@@ -34,9 +35,12 @@ class Link:
         key = key or os.environ.get("SHOAL_KEY")
         if key and not (key.isascii() and key.isprintable()):
             raise ShoalError("The API key has characters that no key has.", "Copy it again.")
+        url = url if "://" in url else f"http://{url}"
         try:
             self._http: Any = self._http_type(
-                base_url=url if "://" in url else f"http://{url}",
+                base_url=url,
+                # Loading the trusted certificates is slow, so a plain URL's client trusts none.
+                verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url[:5] == "http:" else True,
                 headers={"Authorization": f"Bearer {key.strip()}"} if key else None,
                 timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
             )

@@ -14,6 +14,8 @@ from shoal_algorithms.online.adoption import install, plan
 from shoal_algorithms.online.lineage import Lineage
 from shoal_algorithms.settings import LIVE_SETTINGS
 
+_LINK = ["key", "verdict", "prototype"]
+
 
 @dataclass
 class Adoption(Lineage):
@@ -34,6 +36,8 @@ def adopt(
         raise Refused("sizes must give, for each label, at least its number of samples in x")
     lineage, before = plan(learner, x, groups, set(since.tolist())), critic.names.places(learner)
     install(learner, x, groups, sizes, lineage)
+    drawn = prototypes.drawn(learner.table)
+    drawn["count"] = drawn["weight"] = 0  # the new rows have counted these samples
     again = ~np.isin(since, lineage.kept)
     seen = _rewind(critic, int(again.sum()))
     registry.apply(lineage)
@@ -57,22 +61,45 @@ def roll_back(critic: Critic, past: Critic, later: int) -> None:
     if then.n_features != now.n_features or fixed[0] != fixed[1]:
         raise Refused("the saved model has other features or settings than this one")
     before, ids, present = critic.names.places(now), registry.ids(), now.table
-    # The verdicts that stand are today's, but for those that gave a region to a cluster that ends.
-    verdicts = tables.take_rows(present, tables.verdict_rows(present))
-    ending = np.setdiff1d(tables.living(present)["cluster"], tables.living(then.table)["cluster"])
-    lasting = ~np.isin(verdicts["rows"]["cluster"], ending)
-    verdicts["rows"]["stamp"] = then.table.head["clock"]
+    verdicts = _standing_verdicts(critic, past)
     registry.table, then.registry, critic.learner = then.table, registry, then
     then.configure(now.settings)
     head = then.table.head
     head["next_id"] = max(head["next_id"][0], present.head["next_id"][0])
     head["seen"], head["stay_cluster"] = present.head["seen"], -1
-    registry.set_rows(verdicts={name: array[lasting] for name, array in verdicts.items()})
+    registry.set_rows(verdicts=verdicts)
     seen = _rewind(critic, later)
     revived = registry.roll_back(ids)
     registry.redrawn = dict.fromkeys(registry.ids(), seen)
     critic.names.roll_back(past.names, revived)
     critic.redraw(before)
+
+
+def _standing_verdicts(critic: Critic, past: Critic) -> tables.Arrays:
+    """The rows that the standing verdicts had before, and those that they have made since.
+
+    The examples are pointed at them. A row that gave a region to a cluster that ends is left out.
+    """
+    now, then, records = critic.learner.table, past.learner.table, critic.examples.records
+    new, old = (tables.take_rows(each, tables.verdict_rows(each)) for each in (now, then))
+    offset = int(new["rows"]["key"].max(initial=0))
+    old["rows"]["key"] += offset
+    had = {
+        (key, verdict): row for key, verdict, row in past.examples.records[_LINK].tolist() if row
+    }
+    restored = np.array([had.get(link[:2], 0) for link in records[_LINK].tolist()], np.int64)
+    same = dict(
+        zip(records["prototype"][restored > 0], restored[restored > 0] + offset, strict=True)
+    )
+    since = [same.get(row, row) if row else 0 for row in records["prototype"].tolist()]
+    records["prototype"] = np.where(restored > 0, restored + offset, since)
+    # The earlier rows of the learner have counted all samples that the later verdicts took.
+    new["rows"][["count", "weight", "stamp"]] = 0, 0.0, then.head["clock"][0]
+    rows = tables.stack_rows(old, new)
+    ending = np.setdiff1d(tables.living(now)["cluster"], tables.living(then)["cluster"])
+    lasting = np.isin(rows["rows"]["key"], records["prototype"])
+    lasting &= ~np.isin(rows["rows"]["cluster"], np.setdiff1d(ending, old["rows"]["cluster"]))
+    return {name: array[lasting] for name, array in rows.items()}
 
 
 def _rewind(critic: Critic, samples: int) -> int:
@@ -81,6 +108,4 @@ def _rewind(critic: Critic, samples: int) -> int:
     seen = int(head["seen"][0])
     head["seen"] = max(seen - samples, 0)
     head["widened"] = np.minimum(head["widened"], head["seen"])
-    rows = prototypes.drawn(critic.learner.table)
-    rows["count"] = rows["weight"] = 0  # the new rows have counted these samples
     return seen

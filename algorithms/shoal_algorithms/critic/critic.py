@@ -272,14 +272,15 @@ class Critic:
         moved = bases != rows["parent"] if among is None else np.isin(bases, among)
         mended = moved & (rows["parent"] >= 0) & ~np.isin(rows["cluster"], list(self.names.given))
         rows["parent"][moved] = bases[moved]
-        self._remove_prototypes(rows["key"][mended])
+        self._remove_prototypes(rows["key"][mended], withdrawn=False)
 
-    def _remove_prototypes(self, keys: Ints) -> None:
+    def _remove_prototypes(self, keys: Ints, withdrawn: bool = True) -> None:
         for cluster, host in prototypes.remove(self.learner, keys).items():
             for ids in (self.examples.records["cluster"], self.examples.records["judged"]):
                 ids[ids == cluster] = host
             self.names.give(cluster, None)
-            if host < 0 or cluster in self.registry.names:  # its name must not pass to the host
+            # The name of a cluster that should never have been must not pass to its host.
+            if host < 0 or (withdrawn and cluster in self.registry.names):
                 self.registry.retire([cluster])
             else:
                 self.registry.merge(host, [cluster])

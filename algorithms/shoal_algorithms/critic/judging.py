@@ -1,5 +1,6 @@
 """Hearing critiques: each replaces its labeller's earlier one on that sample or span."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -101,7 +102,9 @@ def _check(critic: Critic, critiques: list[Critique | Span]) -> list[tuple[Float
             raise BadSample(f"critiques can give {MAX_LABELS} different labels", row)
         labels.add(critique.label)
         read = np.delete(np.arange(len(x)), blank)
-        read = read[np.linspace(0, len(read) - 1, min(len(read), SPAN_EXAMPLES)).astype(int)]
+        # More for a longer span, and none at its very ends, where the change may be under way.
+        count = min(math.isqrt(int(np.ptp(seqs)) + 1), len(read), SPAN_EXAMPLES)
+        read = read[((np.arange(count) + 0.5) * len(read) / count).astype(np.int64)]
         samples.append((x[read], seqs[read], given[read]))
     return samples
 

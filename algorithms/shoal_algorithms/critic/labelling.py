@@ -120,14 +120,20 @@ class Labeller:
 
         A count would do as well, but would remember critiques that have been replaced.
         """
-        period = 1 << (len(keys) // (2 * TRIALS_APART)).bit_length()
-        end = int(np.flatnonzero(keys % period == 0).max(initial=len(keys) // 2)) + 1
-        used, head = slice(max(end - TRIAL, 0), end), learner.table.head[0]
+        # One sample stands for a span, whose others it would predict all too well.
+        sizes = np.unique(keys, return_counts=True)[1]
+        by_key = np.argsort(keys, kind="stable")
+        among = np.sort(by_key[np.cumsum(sizes) - sizes + sizes // 2])
+        period = 1 << (len(among) // (2 * TRIALS_APART)).bit_length()
+        end = np.flatnonzero(keys[among] % period == 0).max(initial=len(among) // 2) + 1
+        used, head = among[:end][-TRIAL:], learner.table.head[0]
         era = next_rescale(int(head["seen"] + head["inherited"]))
-        trial = fingerprint(keys[used].tolist(), said[used], era, learner.uses_context)
+        trial = fingerprint(
+            keys[used].tolist(), [said[at] for at in used], era, learner.uses_context
+        )
         if trial != self.trial:
             prior = process.ORDERED_PRIOR if learner.uses_context else process.PRIOR
-            part = Pairs._make(each[used, used].copy() for each in pairs)
+            part = Pairs._make(each[np.ix_(used, used)] for each in pairs)
             chosen = process.choose_parameters(prior, part, self.fit.facts[LABEL, used])
             self.arrays["parameters"], self.trial = chosen, trial
 

@@ -227,13 +227,15 @@ class Registry:
 
         `before` were the living ids. Returns those that live again.
         """
-        rows = living(self.table)
-        for old in np.unique(rows["cluster"]).tolist():
+        rows, index = self.table.rows, all_rows(self.table)
+        for old in sorted(self.ids()):
             heir = -1 if self._last_heir(old) < 0 else self._last_heir(old, by_hand=True)
             if heir != old:
-                rows["cluster"][rows["cluster"] == old] = heir
-                rows["pinned"][rows["cluster"] == heir] = True
-        self.set_rows(own=take_rows(self.table, np.flatnonzero(rows["cluster"] >= 0)))
+                rows["cluster"][index[rows["cluster"][index] == old]] = heir
+                rows["pinned"][index[rows["cluster"][index] == heir]] = True
+        lasting, size = index[rows["cluster"][index] >= 0], len(living(self.table))
+        own, drawn = lasting[lasting < size], lasting[lasting >= size]
+        self.set_rows(take_rows(self.table, own), take_rows(self.table, drawn))
         after = self.ids()
         for cluster in sorted(before - after):
             self._record("retirement", cluster)

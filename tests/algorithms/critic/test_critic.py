@@ -7,6 +7,7 @@ from sklearn.datasets import make_circles
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.model import Critique, Model, Span
 from shoal_algorithms.online.learners import LEARNERS
+from tests.algorithms.online.made_up import model_for
 
 CENTERS = np.array([[0.0, 0.0], [30.0, 0.0], [0.0, 30.0]])
 
@@ -297,3 +298,19 @@ def test_a_drawn_cluster_retires_with_its_parent_unless_it_is_named(label):
     (outcome,) = model.critique([Critique(x[30], "wrong", label, seq=30)])
     model.retire(0)
     assert model.resolve(outcome.cluster) == (outcome.cluster if label else None)
+
+
+@every_learner
+def test_a_correction_that_a_refit_makes_needless_returns_with_the_rollback(algorithm):
+    model, x = model_for(algorithm), blobs(600)
+    model.partial_fit(x)
+    (outcome,) = model.critique([Critique([2.0, 0.0], "wrong")])
+    model.partial_fit(x)
+    saved, before = model.to_bytes(), [(each.id, each.count) for each in model.clusters()]
+    adoption = model.adopt(
+        x, np.where((np.arange(600) % 3 == 0) & (x[:, 0] > 1), 3, np.arange(600) % 3)
+    )
+    assert model.resolve(outcome.cluster) == adoption.ids[3]
+    model.roll_back(saved)
+    assert [(each.id, each.count) for each in model.clusters()] == before
+    assert model.predict([[2.0, 0.0]]).cluster[0] == outcome.cluster

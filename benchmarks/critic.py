@@ -150,7 +150,7 @@ def with_verdicts(stream: LabelledStream, seed: int) -> dict[str, float]:
 
 def without(name: str) -> AbstractContextManager[object]:
     """Switch one mechanism off."""
-    if name in ("DRIFT", "CLUSTER", "STAY"):
+    if name in ("DRIFT", "CLUSTER", "STAY", "LASTING"):
         factor = np.ones(len(process.PRIOR))
         factor[getattr(process, name)] = 1e9 if name == "DRIFT" else 1e-9
         priors = {"PRIOR": process.PRIOR * factor, "ORDERED_PRIOR": process.ORDERED_PRIOR * factor}
@@ -167,7 +167,7 @@ def ablation(stream: LabelledStream, seed: int) -> dict[str, float]:
     """Labels on a random 2% of the first 5,000 samples."""
     stream = stream._replace(x=stream.x[:5000], truth=stream.truth[:5000])
     errors = {"all": label_error(stream, seed)}
-    for name in ("DRIFT", "CLUSTER", "STAY", "fitting", "metric", "lending"):
+    for name in ("DRIFT", "CLUSTER", "STAY", "LASTING", "fitting", "metric", "lending"):
         with without(name):
             errors[f"no {name.lower()}"] = label_error(stream, seed)
     return errors

@@ -34,7 +34,7 @@ SEQ, STAY, CLUSTER, LABEL = range(4)  # rows of `Fit.facts`
 class Fit(NamedTuple):
     """All that answering needs, for m labelled samples in the order of their seqs."""
 
-    parameters: Floats  # (5,), of the process
+    parameters: Floats  # (6,), of the process
     scaling: Floats  # (4, d)
     directions: Floats  # (r, d), in which samples of one label differ
     standard: Singles  # (m, d), the samples on the scale, without gaps
@@ -290,8 +290,7 @@ def _answer(
             row, value = points[j], point[j]
             for at in range(m):
                 alike[at] += (row[at] - value) ** 2
-        # Drift is counted up to the latest label, so that labels outlast the labelling.
-        late, cluster = np.float32(min(samples.seqs[i] - seqs[-1], 0)), samples.clusters[i]
+        late, cluster = np.float32(samples.seqs[i] - seqs[-1]), samples.clusters[i]
         first, last = samples.first[i], samples.last[i]
         for at in range(m):
             same = clusters[at] == cluster, (first <= seqs[at]) & (seqs[at] <= last)

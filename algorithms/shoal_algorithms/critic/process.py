@@ -1,8 +1,9 @@
 """Gaussian process regression on one-hot labels (Rasmussen and Williams, 2006, section 6.5).
 
 Two samples are the more alike the nearer they are in readings and in time, and more so if they
-share a cluster or a stay. How much each of these counts is chosen by how well it predicts each
-label from the earlier ones (prequential error; Dawid, 1984).
+share a cluster or a stay. Part of the likeness lasts whatever the time, so that labels outlast the
+labelling. How much each of these counts is chosen by how well it predicts each label from the
+earlier ones (prequential error; Dawid, 1984).
 """
 
 from typing import NamedTuple
@@ -15,11 +16,12 @@ from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
 from shoal_algorithms.compiling import inline, kernel
 
 # The parameters: a length in units of the stream's spread, the samples over which labels drift,
-# the gain for one cluster and for one stay, and the variance of a label's noise.
-LENGTH, DRIFT, CLUSTER, STAY, NOISE = range(5)
-PRIOR = np.array([0.4, 2e4, 1.0, 0.1, 0.05])
-ORDERED_PRIOR = np.array([1.0, 1e3, 0.3, 0.3, 0.05])  # for readings in time order
-PRIOR_SPREAD = np.array([1.0, 3.0, 1.5, 1.5, 1.0])  # of their logarithms
+# the gain for one cluster and for one stay, the weight of what no time wears away, and the
+# variance of a label's noise.
+LENGTH, DRIFT, CLUSTER, STAY, LASTING, NOISE = range(6)
+PRIOR = np.array([0.4, 2e4, 1.0, 0.1, 0.3, 0.05])
+ORDERED_PRIOR = np.array([1.0, 300, 0.3, 0.3, 0.5, 0.05])  # for readings in time order
+PRIOR_SPREAD = np.array([1.0, 3.0, 1.5, 1.5, 1.0, 1.0])  # of their logarithms
 MOST_STEPS = 6  # from the prior, each a factor of e
 EVIDENCE = 4.0  # what a squared error of prediction weighs, against the log of the prior
 
@@ -38,14 +40,20 @@ def similarity(
     terms: Singles, square: float, age: float, same_cluster: bool, same_stay: bool
 ) -> np.float32:
     """`terms` are the parameters, with the two scales inverted."""
-    one, zero, eight = np.float32(1), np.float32(0), np.float32(8)
-    apart = np.sqrt(square * terms[LENGTH] * terms[LENGTH] + (age * terms[DRIFT]) ** 2)
+    one, zero = np.float32(1), np.float32(0)
+    apart = square * terms[LENGTH] * terms[LENGTH]
     gain = one + (terms[CLUSTER] if same_cluster else zero) + (terms[STAY] if same_stay else zero)
-    # Its eighth power is close to exp(-apart), but vectorises.
-    decay = eight / (eight + apart)
-    decay *= decay
-    decay *= decay
-    return np.float32(gain * decay * decay)
+    passing, lasting = _decay(apart + (age * terms[DRIFT]) ** 2), _decay(apart)
+    return np.float32(gain * (passing + terms[LASTING] * lasting))
+
+
+@inline(fastmath=True)
+def _decay(square: np.float32) -> np.float32:
+    """Close to exp(-sqrt(square)), but it vectorises."""
+    value = np.float32(8) / (np.float32(8) + np.sqrt(square))
+    value *= value
+    value *= value
+    return np.float32(value * value)
 
 
 def terms_of(parameters: Floats) -> Singles:
@@ -85,7 +93,7 @@ def choose_parameters(prior: Floats, pairs: Pairs, labels: Ints) -> Floats:
 
     steps = np.zeros(len(prior))
     least = loss(steps) if targets.shape[1] > 1 else -np.inf
-    for axis in np.eye(len(prior))[[DRIFT, LENGTH, CLUSTER, STAY, NOISE, DRIFT]]:
+    for axis in np.eye(len(prior))[[DRIFT, LENGTH, CLUSTER, STAY, LASTING, NOISE, DRIFT]]:
         for step in (-axis, axis):
             start = least
             while (

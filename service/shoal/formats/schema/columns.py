@@ -196,7 +196,7 @@ class Columns:
             dated = any(field.form == "date" for field in found.values())
             found |= dict.fromkeys(clock.time_parts(free, dated), Field("time", form="part"))
         if new.keys() >= _ANSWERS and not schema.selected:  # a table that Shoal wrote
-            answers = new.keys() & {*_ANSWERS, "current_cluster", "score", "alarm"}
+            answers = new.keys() & {*_ANSWERS, "current_cluster", "current_label", "score", "alarm"}
             found |= {name: left_out("answer") for name in answers if name not in self._kept}
         if "table" in new and "result" in new and "_time" in new:  # InfluxDB numbers its series
             found["table"] = left_out(fields.IDENTIFIER)

@@ -23,6 +23,9 @@ from shoal.errors import Conflict, Invalid, ShoalError, Unavailable
 Json = dict[str, Any]
 File = str | PathLike[str]
 
+_SAMPLES_A_PAGE = 10_000
+_REPORT_ROWS_A_PAGE = 50_000  # large, as each page reads all the history after its start
+
 
 class Reading(TypedDict, total=False):
     """How samples are read; see docs/formats.md."""
@@ -186,7 +189,8 @@ class AsyncClient:
 
     async def window(self, stream: str, **span: Unpack[Span]) -> list[Json]:
         """The stored samples with their answers then and now, oldest first."""
-        return await self._every_page(_path(stream, "samples"), "samples", "from_seq", **span)
+        path, limit = _path(stream, "samples"), None if span.get("last") else _SAMPLES_A_PAGE
+        return await self._every_page(path, "samples", "from_seq", limit=limit, **span)
 
     async def readings(
         self, stream: str, features: Sequence[str] = (), points: int = 2000, **span: Unpack[Span]
@@ -200,16 +204,15 @@ class AsyncClient:
     async def episodes(self, stream: str, **span: Unpack[Span]) -> list[Json]:
         """The stays in each regime, oldest first. `last` counts episodes."""
         path = _path(stream, "episodes")
-        return await self._every_page(path, "episodes", "from_seq", limit=10_000, **span)
+        return await self._every_page(path, "episodes", "from_seq", limit=_REPORT_ROWS_A_PAGE, **span)
 
     async def usage(
         self, stream: str, every: str = "1d", timezone: str = "UTC", **times: Unpack[Times]
     ) -> list[Json]:
         """The samples and seconds in each regime, for each period."""
         path = _path(stream, "usage")
-        return await self._every_page(
-            path, "usage", "since", every=every, timezone=timezone, **times
-        )
+        query = {"every": every, "timezone": timezone, "limit": _REPORT_ROWS_A_PAGE, **times}
+        return await self._every_page(path, "usage", "since", **query)
 
     async def set_baseline(self, stream: str, **span: Unpack[Span]) -> Json:
         """Say that these stored samples, by default all, are normal."""

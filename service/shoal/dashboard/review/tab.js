@@ -38,6 +38,12 @@ export function reviewTab(stream) {
     cancel: () => correct(null),
   });
 
+  /** A label may hold for the sample without renaming its cluster. */
+  function answer({ cluster, label }, said) {
+    const own = label && label === said.label && label !== stream.clusters.get(cluster)?.label;
+    return [own && [word({ label }), " in "], stream.chip(cluster)];
+  }
+
   function judgedRow(entry) {
     const text = h("div");
     const about = `Change the verdict on sample ${entry.sample.seq}`;
@@ -53,7 +59,7 @@ export function reviewTab(stream) {
         text,
         h("p", `Sample ${count(sample.seq)}: `, word(said)),
         result
-          ? h("small", "Now answered with ", stream.chip(result.cluster))
+          ? h("small", "Now answered with ", answer(result, said))
           : h(error ? "small.problem" : "small", error ? "Not saved" : "Not saved yet"),
       );
     };

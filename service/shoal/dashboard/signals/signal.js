@@ -34,7 +34,7 @@ export function signalRow({ feature }) {
       const [least, most] = [Math.min(...known(low)), Math.max(...known(high))];
       const show = (each) => number(each, (most - least) / 10);
       element.classList.toggle("alarming", alarming);
-      fill(value, low[at] === high[at] ? show(low[at]) : `${show(low[at])} … ${show(high[at])}`);
+      fill(value, [...new Set([low[at], high[at]].map(show))].join(" … "));
       fill(range, most >= least ? `${show(least)} to ${show(most)}` : "no values");
       if (plot.reading === reading) return;
       plot.reading = reading;

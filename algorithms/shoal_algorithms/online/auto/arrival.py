@@ -9,7 +9,15 @@ from shoal_algorithms.online.auto.components import choose as choose_component
 from shoal_algorithms.online.auto.components import track
 from shoal_algorithms.online.auto.constants import JUMP, RECENT, SHORT_STAY, STRAY, UNUSUAL
 from shoal_algorithms.online.auto.readings import assemble, closest, measure
-from shoal_algorithms.online.auto.regimes import NEW, choose, enter, merge_alike, move, observe
+from shoal_algorithms.online.auto.regimes import (
+    NEW,
+    choose,
+    enter,
+    is_young,
+    merge_alike,
+    move,
+    observe,
+)
 from shoal_algorithms.online.auto.state import BLOCKS, State, row_of, slot_of
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.following import answer, backdate, redirect
@@ -149,9 +157,10 @@ def _learn(
 ) -> None:
     """Learn a complete row, which was answered by `row`."""
     run, entry, gated = state.run[0], table.rows[row], table.rules[0]["gated"]
-    if moves and far <= JUMP and not run["away"]:
+    usual = far <= (UNUSUAL if is_young(state) else JUMP)
+    if moves and usual and not run["away"]:
         measure(table, state, row)
-    if moves and not gated and far <= JUMP and not entry["tile"]:
+    if moves and usual and not gated and not entry["tile"]:
         weight = max(weight_now(table, row) / run["parts"], 1.0)
         pull(table, row, state.row, 1 / (min(weight, RECENT) if entry["adopted"] else weight))
         for j in range(0 if run["mixed"] else len(state.row)):  # and a wandering level with it

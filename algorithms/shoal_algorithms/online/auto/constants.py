@@ -9,7 +9,7 @@ STRAY = 512  # samples without a visit after which a provisional cluster retires
 
 # Regimes: the present is described over three spans, each four times the one before.
 CONTEXT = 16  # samples in the shortest span, unless the setting gives it
-CHANGE = 1.1  # the excess of a window at which it is no longer of its regime
+CHANGE = 1.3  # the excess of a window at which it is no longer of its regime
 MARGIN = 0.5  # by how much less another regime's excess must be, for a window to go there
 LEAST_LEVEL = 0.2  # the least deviation of a level, in those of a single reading
 LEAST_ACTIVITY = 0.125  # the same for log activity over 64 samples; it falls as the cube root
@@ -21,6 +21,7 @@ WANDER_SPREAD = 0.1  # and the share of its whole spread that their deviations a
 SHORT_STAY = 32  # clusters interleave if the stream goes between them more often than this
 SMOOTH = 0.5  # the correlation of a reading with the one before it that shows time order
 LEAPING = 0.4  # the share of its movement that such a stream must then owe to those switches
+EVIDENCE = 8.0  # nats by which the mixture must beat one Gaussian, to take over
 
 # The mixture
 MEMORY = 1000  # samples that it is fitted to

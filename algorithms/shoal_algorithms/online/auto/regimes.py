@@ -6,8 +6,8 @@ have for a while been more like another regime, or like none.
 
 import math
 
-from shoal_algorithms.compiling import helper
-from shoal_algorithms.online.auto.constants import CHANGE, JUMP, MARGIN, UNUSUAL
+from shoal_algorithms.compiling import helper, inline
+from shoal_algorithms.online.auto.constants import CHANGE, CONTEXT, JUMP, MARGIN, UNUSUAL
 from shoal_algorithms.online.auto.readings import closest, excess, is_known, variance
 from shoal_algorithms.online.auto.state import BLOCKS, SPANS, State, row_of, slot_of
 from shoal_algorithms.online.auto.windows import (
@@ -27,6 +27,11 @@ from shoal_algorithms.online.table import Table
 STAY, NEW = -1, -2  # in place of a row
 
 
+@inline
+def is_young(state: State) -> bool:
+    return bool(state.run[0]["rows"] < BLOCKS * CONTEXT and not state.run[0]["mixed"])
+
+
 @helper
 def choose(table: Table, state: State) -> tuple[int, float]:
     """The row for `state.row` taken by itself, and its excess there: past `JUMP` it is new."""
@@ -37,7 +42,9 @@ def choose(table: Table, state: State) -> tuple[int, float]:
     if run["rows"] < run["settled"]:
         return row, 0.0
     far = excess(table, state, row)
-    away = run["current"] != run["home"]
+    # Until there are windows to show a lasting step, unusual rows add up to a jump.
+    run["strain"] = run["strain"] + far * far if far > UNUSUAL and is_young(state) else 0.0
+    far, away = max(far, math.sqrt(run["strain"])), run["current"] != run["home"]
     if far > UNUSUAL or away:
         other, nearer = closest(table, state)
         if nearer < UNUSUAL and (away or nearer < far - UNUSUAL / 2 or far > JUMP):
@@ -65,6 +72,7 @@ def enter(table: Table, state: State, row: int, learning: bool) -> None:
             square *= learning * run["away"] / (run["rows"] - run["returned"] + 1)
             table.variance[home, j], reading["leap"] = max(table.variance[home, j], square), 0.0
         run["returned"] = run["rows"] if row == home else run["returned"]
+    run["strain"] *= slot == run["current"]
     run["current"] = slot
     run["away"] = 0 if row == home else run["away"] + 1
     if run["away"] > BLOCKS or home < 0:

@@ -8,10 +8,12 @@ from numpy.random import Generator
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.online.auto.constants import (
     DRIFT_HALF_LIFE,
+    EVIDENCE,
     GROWTH,
     LEAPING,
     LONGEST_STRIDE,
     MEMORY,
+    RECENT,
     SHORT_STAY,
 )
 from shoal_algorithms.online.auto.order import interleaves, is_smooth, leap_share
@@ -130,7 +132,8 @@ def _try_mixing(
     x = _completed(learner, state, whole, rng)
     smooth = is_smooth(state.readings)
     mixture = _search(learner, x, whole, None if smooth else learner.settings.k, rng)
-    if interleaves(x[-n:], mixture.labels[-n:], smooth):
+    sure = mixture.lead > EVIDENCE or (learner.settings.k and not smooth and n > RECENT)
+    if sure and interleaves(x[-n:], mixture.labels[-n:], smooth):
         run["age"], run["switching"] = n, np.mean(np.diff(mixture.labels[-n:]) != 0)
         return _install(learner, state, whole, mixture, rng)
     calm = smooth and run["switching"] < 1 / SHORT_STAY
@@ -217,7 +220,7 @@ def _completed(learner: Learner, state: State, memory: Memory, rng: Generator) -
         x[i, j] = np.where(known, table.center[rows, j], mean[j])
         x[i, j] += deviation * rng.normal(size=len(i))
     rounded = np.flatnonzero(readings["step"] ** 2 > 1e-4 * readings["within"])
-    x[:, rounded] += (rng.random((len(x), len(rounded))) - 0.5) * readings["step"][rounded]
+    x[:, rounded] += rng.normal(0, 0.5, (len(x), len(rounded))) * readings["step"][rounded]
     x[:, (readings["counter"] > 0) | (np.bincount(j, minlength=x.shape[1]) == len(x))] = 0
     return x
 
@@ -379,7 +382,7 @@ def start_regimes(learner: Learner, state: State, memory: Memory) -> State:
     readings["variance"] = readings["within"] + _typical((centers - readings["mean"]) ** 2, counts)
     readings["jitter"], readings["count"] = 2 * readings["within"], min(counts.sum(), SHORT_STAY)
     readings["leap"] = 0
-    run["mixed"] = run["calm"] = run["stored"] = run["current"] = run["home"] = run["away"] = 0
+    state.run[["mixed", "calm", "stored", "current", "home", "away"]] = 0
     run["stride"], run["slots"] = 1, len(centers) + 1
     blank = blank_state(learner.settings, learner.n_features)
     return state._replace(

@@ -25,6 +25,7 @@ class Mixture(NamedTuple):
     heights: Floats  # (k,)
     shares: Floats  # (k, n), the responsibilities
     groups: Ints  # (k,), each component's cluster, from 0
+    lead: float  # the log evidence, less that of one Gaussian
 
     @property
     def labels(self) -> Ints:
@@ -84,7 +85,8 @@ def search(
     whiteners, heights = variational.gaussians(best.parts, best.prior)
     before = None if clusters is None else (best.shares @ one_hot(clusters).T).argmax(axis=1)
     groups = group(z, best.shares, best.parts, whiteners, heights, covariance, before, k, most)
-    return Mixture(origin, basis, best.parts.mean, whiteners, heights, best.shares, groups)
+    lead = best.bound - _fit(z, np.ones((1, len(z))), cost).bound
+    return Mixture(origin, basis, best.parts.mean, whiteners, heights, best.shares, groups, lead)
 
 
 def one_hot(labels: Ints) -> Floats:

@@ -41,6 +41,10 @@ RUN = np.dtype(
         ("current", "i8"),  # the slot that answers
         ("home", "i8"),  # the slot that the windows are of, which an excursion does not change
         ("away", "i8"),  # rows in the present excursion
+        (
+            "strain",
+            "f8",
+        ),  # the squared excesses of unusual rows in a row, while the stream is young
         ("returned", "i8"),  # the row at which the last one ended
         ("block", "i8"),  # rows in a block of the shortest span
         ("seconds", "f8"),  # its length in time, or 0

@@ -56,8 +56,6 @@ def group(
     saddle = np.minimum(density[a], density[b])
 
     groups, peaks, counts = np.arange(size), density.copy(), parts.count.copy()
-    # Toward k, a rare cluster counts as one that is there, but not as one too many.
-    rare, sizeable = 3, len(z) / (1.5 * k) if k else 0
 
     def join(first: int, second: int) -> None:
         groups[groups == second] = first
@@ -65,8 +63,14 @@ def group(
         counts[first], counts[second] = counts[first] + counts[second], 0
 
     def is_needed(first: int, second: int) -> bool:
-        enough = k and np.count_nonzero(counts >= rare) <= k
-        return bool(enough and min(counts[first], counts[second]) >= sizeable)
+        """Whether joining two large clusters would leave fewer than k, however rare."""
+        large = k and min(counts[first], counts[second]) >= len(z) / k / 2
+        return bool(k and large and np.count_nonzero(counts >= 3) <= k)
+
+    def is_crowded() -> bool:
+        """Whether there are too many, or the k largest do not stand out from the next."""
+        ranked = np.sort(counts)[::-1]
+        return bool(ranked[most:].any() or (k and k < size and ranked[k] > 0.6 * ranked[:k].mean()))
 
     strong = np.flatnonzero(strength > math.log(VALLEY))
     for pair in strong[np.argsort(-(strength + (0 if k else saddle))[strong], kind="stable")]:
@@ -75,13 +79,13 @@ def group(
         if first != second and high and not is_needed(first, second):
             join(first, second)
     # As in Ward's method, small clusters go first, or all would end in the largest.
-    while np.count_nonzero(counts) > most or (k and np.count_nonzero(counts >= sizeable) > k):
+    while is_crowded():
         apart = np.flatnonzero(groups[a] != groups[b])
         if not len(apart):
             break
-        first, second = groups[a[apart]], groups[b[apart]]
-        cost = np.maximum(-strength[apart], 0.1) / (1 / counts[first] + 1 / counts[second])
-        join(first[cost.argmin()], second[cost.argmin()])
+        left, right = groups[a[apart]], groups[b[apart]]
+        cost = np.maximum(-strength[apart], 0.1) / (1 / counts[left] + 1 / counts[right])
+        join(left[cost.argmin()], right[cost.argmin()])
     return np.asarray(np.unique(groups, return_inverse=True)[1])
 
 

@@ -19,7 +19,7 @@ from shoal_algorithms.critic.threads import one_thread
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.scaling import next_rescale, robust_moments
-from shoal_algorithms.online.table import Arrays, own_rows, weights
+from shoal_algorithms.online.table import Arrays, Records, own_rows, weights
 
 REACH = 10.0  # deviations within clusters, in any feature, past which no label is lent
 SPIKE = 6.0  # spreads past which a reading has no further say in the metric
@@ -85,7 +85,7 @@ class Labeller:
             self._prepared = None
             if len(self.labels) > 1:
                 pairs = self.own_pairs()
-                self._choose_parameters(learner, records["key"], said, pairs)
+                self._choose_parameters(learner, records, said, pairs)
                 targets = 1.0 * (codes[:, None] == np.arange(len(self.labels)))
                 solution = process.solve(self.arrays["parameters"], pairs, targets)
                 self.arrays["weights"] = np.ascontiguousarray(solution.T, np.float32)
@@ -114,16 +114,14 @@ class Labeller:
         return {"scaling": scaling, "directions": directions, "standard": standard.astype("f4")}
 
     def _choose_parameters(
-        self, learner: Learner, keys: Ints, said: list[str], pairs: Pairs
+        self, learner: Learner, records: Records, said: list[str], pairs: Pairs
     ) -> None:
         """The labels that are used end at one picked by its key, so that they seldom change.
 
         A count would do as well, but would remember critiques that have been replaced.
         """
-        # One sample stands for a span, whose others it would predict all too well.
-        sizes = np.unique(keys, return_counts=True)[1]
-        by_key = np.argsort(keys, kind="stable")
-        among = np.sort(by_key[np.cumsum(sizes) - sizes + sizes // 2])
+        # The samples of a span would predict each other all too well.
+        keys, among = records["key"], np.flatnonzero(records["last"] <= records["first"])
         period = 1 << (len(among) // (2 * TRIALS_APART)).bit_length()
         end = np.flatnonzero(keys[among] % period == 0).max(initial=len(among) // 2) + 1
         used, head = among[:end][-TRIAL:], learner.table.head[0]

@@ -84,6 +84,8 @@ def solve(parameters: Floats, pairs: Pairs, targets: Floats) -> Floats:
 
 def choose_parameters(prior: Floats, pairs: Pairs, labels: Ints) -> Floats:
     """By coordinate descent from the prior, in steps of a factor e. Samples are oldest first."""
+    if len(np.unique(labels)) < 2:
+        return prior
     targets = np.asfortranarray(labels[:, None] == np.unique(labels), np.float64)
 
     def loss(steps: Floats) -> float:
@@ -92,7 +94,7 @@ def choose_parameters(prior: Floats, pairs: Pairs, labels: Ints) -> Floats:
         return float(EVIDENCE * np.sum(errors**2) + np.sum((steps / PRIOR_SPREAD) ** 2) / 2)
 
     steps = np.zeros(len(prior))
-    least = loss(steps) if targets.shape[1] > 1 else -np.inf
+    least = loss(steps)
     for axis in np.eye(len(prior))[[DRIFT, LENGTH, CLUSTER, STAY, LASTING, NOISE, DRIFT]]:
         for step in (-axis, axis):
             start = least

@@ -20,7 +20,7 @@ from shoal_algorithms.compiling import inline, kernel
 # variance of a label's noise.
 LENGTH, DRIFT, CLUSTER, STAY, LASTING, NOISE = range(6)
 PRIOR = np.array([0.4, 2e4, 1.0, 0.1, 0.3, 0.05])
-ORDERED_PRIOR = np.array([1.0, 300, 0.3, 0.3, 0.5, 0.05])  # for readings in time order
+ORDERED_PRIOR = np.array([1.0, 300, 1.0, 0.3, 0.5, 0.05])  # for readings in time order
 PRIOR_SPREAD = np.array([1.0, 3.0, 1.5, 1.5, 1.0, 1.0])  # of their logarithms
 MOST_STEPS = 6  # from the prior, each a factor of e
 EVIDENCE = 4.0  # what a squared error of prediction weighs, against the log of the prior
@@ -42,9 +42,11 @@ def similarity(
     """`terms` are the parameters, with the two scales inverted."""
     one, zero = np.float32(1), np.float32(0)
     apart = square * terms[LENGTH] * terms[LENGTH]
-    gain = one + (terms[CLUSTER] if same_cluster else zero) + (terms[STAY] if same_stay else zero)
+    shared = terms[CLUSTER] if same_cluster else zero
+    gain = one + shared + (terms[STAY] if same_stay else zero)
     passing, lasting = _decay(apart + (age * terms[DRIFT]) ** 2), _decay(apart)
-    return np.float32(gain * (passing + terms[LASTING] * lasting))
+    # Far from every labelled sample, what the cluster has in common is all that is left.
+    return np.float32(gain * passing + terms[LASTING] * (gain * lasting + shared))
 
 
 @inline(fastmath=True)

@@ -123,13 +123,13 @@ class Model:
         """
         times = times_of(x, y, times)
         x, names = by_name(x, self.feature_names)
-        x, blank = self._check(x)
+        x, blank = check_samples(x, self.learner.n_features, self.learner.settings.metric)
         n = len(x)
         if times is None:
             timed = str in (type(self.settings.half_life), type(self.settings.baseline_after))
             times = np.full(n, time.time() if timed else np.nan)
         times = check_times(times, n)
-        if self.n_features is None:
+        if not self.learner.n_features:
             self._start(self.settings, x.shape[1])
         self.feature_names = names
         out, labels = self._learn(x, times, blank)

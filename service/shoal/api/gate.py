@@ -1,8 +1,8 @@
 """What surrounds every request: its id, the check of where it comes from, its count and its log."""
 
 import logging
+import random
 import re
-import secrets
 import time
 from functools import lru_cache
 
@@ -34,7 +34,7 @@ class Gate:
         headers = dict(scope["headers"])
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
-            request_id = secrets.token_hex(8).encode()
+            request_id = b"%016x" % random.getrandbits(64)  # no secret, so no system call
         scope["request_id"] = request_id.decode()
         share = scope["share"] = Share()
 

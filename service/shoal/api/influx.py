@@ -71,7 +71,7 @@ async def write_points(
     for batch, outcome in zip(batches, outcomes, strict=True):
         if isinstance(outcome, Written):
             if outcome.refused:
-                skipped.append(outcome._replace(reason=f"{batch.stream}: {outcome.reason}"))
+                skipped.append(Written(0, outcome.refused, f"{batch.stream}: {outcome.reason}"))
         elif _is_final(error := explained(outcome)):
             refused.append((batch, error))
         else:

@@ -1,8 +1,9 @@
 """Learning from pushes: several requests become one block, and each gets its own answers."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 import orjson
 
@@ -21,13 +22,13 @@ from shoal_algorithms.model import Answers
 _TRIM_EVERY = 16  # samples; readers pass over those that wait to be trimmed
 
 
-class Push(NamedTuple):
+class Push(msgspec.Struct, frozen=True):
     table: Table
     arrival: float
     memberships: bool = False
     options: ReadOptions = DEFAULT_OPTIONS
     read: Admitted | None = None
-    """The table as the stream reads it now, if that is known."""
+    """The table as the stream reads it now, if that is known and its model has checked it."""
     answered: bool = True
     """If not, its reply is left empty."""
 
@@ -47,7 +48,8 @@ def learn(transaction: Transaction, pushes: Sequence[Push]) -> list[bytes | Exce
                 stream, push.table, push.options, seen
             )
             totals = schema.rates and features.to_rates(block, schema, stream.extras.get("totals"))
-            features.check(model, block, push.table)
+            if totals or not push.read:
+                features.check(model, block, push.table)
             if push.memberships:
                 model.memberships(block.values[:1])  # refuses, if this learner has none
             if schema is not stream.schema:
@@ -71,13 +73,13 @@ def learn(transaction: Transaction, pushes: Sequence[Push]) -> list[bytes | Exce
 def _learn_run(transaction: Transaction, run: Run, replies: list[bytes | Exception]) -> None:
     if not run:
         return
-    stream, blocks = transaction.stream, [block for _, _, block in run]
-    first_seq, times = stream.stats.samples_seen, _times(run)
-    x = blocks[0].values if len(run) == 1 else np.concatenate([block.values for block in blocks])
+    stream, first_seq = transaction.stream, transaction.stream.stats.samples_seen
+    x = run[0][2].values if len(run) == 1 else np.concatenate([block.values for *_, block in run])
+    times = _times(run, len(x))
     answers = stream.require_model().partial_fit(x, times=times)
     tags = None
     if stream.schema.tags:
-        tags = [row for block in blocks for row in block.tags or [None] * len(block.values)]
+        tags = [row for *_, block in run for row in block.tags or [None] * len(block.values)]
         features.make_room_for_tags(stream, tags)
     _store(transaction, x, times, tags, answers, run[-1][1].arrival)
     start = 0
@@ -106,9 +108,9 @@ async def assign(stream: Stream, push: Push) -> bytes:
     return await stream.pace.run(rows, answer)
 
 
-def _times(run: Run) -> Floats:
+def _times(run: Run, count: int) -> Floats:
     """Each sample's own, or else that of its arrival."""
-    times, start = np.empty(sum([len(block.values) for _, _, block in run])), 0
+    times, start = np.empty(count), 0
     for _, push, block in run:
         own = times[start : (start := start + len(block.values))]
         if block.times is None:

@@ -5,11 +5,10 @@ import math
 import time
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from operator import attrgetter
 
 import msgspec
 import numpy as np
-import orjson
 
 from shoal.engine.features import Admitted, read_for
 from shoal.engine.ingest import Push, learn
@@ -31,12 +30,16 @@ from shoal_algorithms.settings import MAX_MAGNITUDE
 
 _MOST_PARTS = 8
 _as_sent = msgspec.json.Encoder(order="sorted").encode
+_fields_of = attrgetter("fields")
 
 
-class Written(NamedTuple):
+class Written(msgspec.Struct, frozen=True, array_like=True):
     taken: int = 0
     refused: int = 0
     reason: str = ""
+
+
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Written).decode
 
 
 class _Unusable(Invalid):
@@ -51,8 +54,8 @@ def write_series(
     async def apply(transaction: Transaction) -> bytes:
         # Few fields in many points are a large block for a stream of many features.
         step = MAX_VALUES // (len(transaction.stream.features) + len(table.names))
-        if len(table) <= step:
-            return orjson.dumps(tuple(await _write(streams, transaction, table, sent, {})))
+        if len(sent) <= step:
+            return _encode(await _write(streams, transaction, table, sent, {}))
         if len(table) > _MOST_PARTS * step:
             raise TooLarge("The points are too many for a stream of so many features.", SEND_LESS)
         repeats: dict[bytes, int] = {}
@@ -60,15 +63,15 @@ def write_series(
         for at in range(0, len(table), step):
             part = table.take(np.arange(at, min(at + step, len(table))))
             parts.append(await _write(streams, transaction, part, sent[at : at + step], repeats))
-        taken, refused, reasons = zip(*parts, strict=True)
-        return orjson.dumps([sum(taken), sum(refused), max(reasons)])
+        taken, refused, reasons = zip(*map(msgspec.structs.astuple, parts), strict=True)
+        return _encode(Written(sum(taken), sum(refused), max(reasons)))
 
-    return _written(streams.append(name, apply, table.nbytes), len(table))
+    return _written(streams.append(name, apply, table.nbytes), len(sent))
 
 
 async def _written(reply: Awaitable[bytes], count: int) -> Written:
     try:
-        return Written(*orjson.loads(await reply))
+        return _decode(await reply)
     except _Unusable as error:
         return Written(0, count, error.detail)
 
@@ -85,7 +88,7 @@ async def _write(
     def prepare() -> tuple[Table, Admitted, list[int], str, list[bytes]]:
         clean, read = _read(stream, table)
         # Not by its features, which may change before it comes again, and which lack its tags.
-        fields = (_as_sent(point.fields) for point in sent)
+        fields = map(_as_sent, map(_fields_of, sent))
         return clean, read, *_usable(read), _digests(fields, sent, repeats)
 
     table, read, usable, reason, digests = await offload(4 * table.nbytes, prepare)
@@ -101,7 +104,7 @@ async def _write(
         stats.latest_point_ms = max(stats.latest_point_ms, latest)
         remembered = [digests[row] for row in new if digests[row]]
         transaction.writes += points.append(remembered, stats.latest_point_ms, stats.samples_seen)
-        if len(new) == len(table):
+        if len(new) == len(sent):
             push = Push(table, time.time(), read=read, answered=False)
         else:
             push = Push(table.take(np.array(new)), time.time(), answered=False)

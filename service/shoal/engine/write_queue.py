@@ -5,7 +5,11 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import msgspec
 
 from shoal.engine import replay
 from shoal.engine.contention import Contention
@@ -30,9 +34,10 @@ _GROUP_BYTES = 4 * 2**20
 _LEARN_AHEAD_BYTES = 16 * 1024  # smaller groups gain more by waiting for others to join them
 _ENTRY_BYTES = 24 * 1024  # what a cached stream takes besides its model
 
+_key_of = attrgetter("conditions.key")
 
-@dataclass(slots=True, eq=False)
-class Request:
+
+class Request(msgspec.Struct, eq=False):
     work: Push | Operation
     conditions: Conditions
     create: StreamSettings | None
@@ -53,7 +58,7 @@ class Request:
         return isinstance(work, Push) and not (work.memberships or self.conditions.if_match)
 
 
-class Attempt(NamedTuple):
+class Attempt(msgspec.Struct, frozen=True):
     """A group that is applied, and not yet committed."""
 
     group: list[Request]
@@ -185,9 +190,9 @@ class WriteQueue:
                 stream = Stream.new(self.name, first.create)
             transaction = Transaction(stream, self._storage.commits.next_token())
             outcomes = await _run(transaction, group)
-            if not all(isinstance(outcome, Exception) for outcome in outcomes):
+            if not all(map(isinstance, outcomes, repeat(Exception))):
                 stream = transaction.stream
-                writes = transaction.finish(base, any(each.conditions.key for each in group))
+                writes = transaction.finish(base, any(map(_key_of, group)))
                 token = stream.token
                 if first.describe:
                     outcomes = [first.describe(stream, not base.token)]
@@ -229,9 +234,9 @@ class WriteQueue:
 
     async def _commit(self, attempt: Attempt) -> bool:
         """Whether it was committed. Each request is then answered, or else waits again."""
-        group, outcomes, commit, stream, seconds, _ = attempt
+        group, commit, stream = attempt.group, attempt.commit, attempt.stream
         storage, creating = self._storage, commit.token and not commit.base.token
-        keep_lock = self._contention.keep_for(len(group), seconds)
+        keep_lock = self._contention.keep_for(len(group), attempt.seconds)
         try:
             if creating:
                 await catalogue.enter(storage.redis, self.name, storage.max_streams)
@@ -245,7 +250,7 @@ class WriteQueue:
         self._contention.committed(outcome.lock_kept)
         if creating:
             await catalogue.confirm(storage.redis, self.name)
-        for request, answer in zip(group, outcomes, strict=True):
+        for request, answer in zip(group, attempt.outcomes, strict=True):
             self._answer(request, answer)
         if stream:
             for watcher in storage.watchers:
@@ -282,7 +287,7 @@ async def _run(transaction: Transaction, group: list[Request]) -> list[Any]:
     first, stream = group[0], transaction.stream
     if isinstance(first.work, Push):
         pushes = [request.work for request in group if isinstance(request.work, Push)]
-        rows = sum([len(push.table) for push in pushes])
+        rows = sum([len(push.table.numbers) for push in pushes])
         return await stream.pace.run(rows, lambda: learn(transaction, pushes))
     if first.only_learns:
         return [await first.work(transaction)]

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+import msgspec
+
 from shoal.errors import Unavailable
 from shoal.store.connection import NO_REPLY, Redis
 from shoal.store.idempotency import IdempotencyKey, IdempotencyRecord
@@ -21,7 +23,7 @@ _LOCK_POLL_SECONDS = 0.002
 _WHOLE_LOADS = 128
 
 
-class Commit(NamedTuple):
+class Commit(msgspec.Struct, frozen=True):
     """A move from `base` to `token`. When that is its own token, only the checks are made."""
 
     base: Snapshot
@@ -98,17 +100,18 @@ class Commits:
 
     async def commit(self, stream: str, commit: Commit, keep_lock: float = 0) -> Outcome:
         """If another writer waits for the lock, this one keeps it for `keep_lock` seconds."""
-        base, token, writes, replies, window_age = commit
-        parts = list(_KEYED_PARTS if replies else _PARTS)
-        arguments: list[Any] = [base.token, token, self._writer, 1 if base.checkpoint.model else 0]
-        arguments += int(time.time() * 1000), int((window_age or 0) * 1000), int(keep_lock * 1000)
-        arguments.append(len(replies))
+        base, replies, age = commit.base, commit.replies, commit.window_age or 0
+        parts: tuple[Part, ...] = _KEYED_PARTS if replies else _PARTS
+        has_model = 1 if base.checkpoint.model else 0
+        arguments: list[Any] = [base.token, commit.token, self._writer, has_model]
+        arguments += int(time.time() * 1000), int(age * 1000), int(keep_lock * 1000), len(replies)
         for key, reply in replies:
             arguments += key.key, b"" if reply is None else key.fingerprint, reply or b""
-        for command, part, values in writes:
-            if part not in parts:
-                parts.append(part)
-            arguments += len(values), command, parts.index(part) + 1, *values
+        for write in commit.writes:
+            if write.part not in parts:
+                parts += (write.part,)
+            arguments += len(write.arguments), write.command, parts.index(write.part) + 1
+            arguments += write.arguments
 
         for attempt, pause in enumerate(_RESEND_PAUSES):
             if pause:

@@ -7,6 +7,7 @@ learn.
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from shoal.errors import Conflict
@@ -20,7 +21,7 @@ _BRIDGED_PAGES = 1  # a command costs as many bytes as this
 _MAX_PATCHES = 48
 
 
-class Write(NamedTuple):
+class Write(msgspec.Struct, frozen=True):
     """A Redis command on one of the stream's keys. It must be one that cannot fail."""
 
     command: str
@@ -68,7 +69,7 @@ def check_format(stream: str, stored: bytes | None) -> None:
 
 def writes_between(old: Snapshot, new: Snapshot) -> list[Write]:
     """The first sets the token. A stream in format 1 is written anew in the present one."""
-    fields: list[bytes | str | int] = ["token", new.token, "stats", new.stats]
+    fields: list[bytes | str | int] = [b"token", new.token, b"stats", new.stats]
     writes, model = [], old.checkpoint.model
     if not old.checkpoint.id:
         fields += "format", FORMAT

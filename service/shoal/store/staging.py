@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self, cast
 
+import msgspec
 from redis.exceptions import ResponseError
 
 from shoal.errors import Unavailable
@@ -53,7 +54,7 @@ class Staging:
         """Raises ValueError for one that Redis finds malformed."""
         arguments: list[Any] = [_KEPT_SECONDS]
         index = {part: at for at, part in enumerate(self._staged, 1)}
-        for command, part, values in writes:
+        for command, part, values in map(msgspec.structs.astuple, writes):
             if part not in index:
                 self._staged[part] = cast(Part, self._prefix + part)
                 index[part] = len(self._staged)

@@ -124,15 +124,11 @@ def append(
     if packed:
         ends = np.cumsum([len(each) + rows.itemsize for each in packed]) // _ENTRY_BYTES
         cuts = np.flatnonzero(np.diff(ends, prepend=-1)).tolist()
+    data, size = rows.tobytes(), rows.itemsize
     for start, stop in pairwise([*cuts, len(rows)]):
-        fields: list[str | bytes] = [
-            "r",
-            rows[start:stop].tobytes(),
-            "l",
-            _pack_labels(labels[start:stop]),
-        ]
+        fields = [b"r", data[start * size : stop * size], b"l", _pack_labels(labels[start:stop])]
         if packed:
-            fields += "t", b"[%s]" % b",".join(packed[start:stop])
+            fields += b"t", b"[%s]" % b",".join(packed[start:stop])
         writes.append(Write("XADD", Part.WINDOW, (entry_id(first_seq + stop, arrival), *fields)))
     return writes
 

@@ -9,9 +9,9 @@ import numpy as np
 import orjson
 import pytest
 
-from shoal.engine import configure
-from shoal.engine.ingest import Push
-from shoal.engine.stream_settings import StreamSettings
+from shoal.engine.state.stream_settings import StreamSettings
+from shoal.engine.writing import configure
+from shoal.engine.writing.ingest import Push
 from shoal.errors import Conflict, Unavailable
 from shoal.formats import read_table
 from shoal.store import window

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 import numpy as np
 import orjson
 
-from shoal.engine.ingest import Push
-from shoal.engine.streams import Streams
+from shoal.engine.writing.ingest import Push
+from shoal.engine.writing.streams import Streams
 from shoal.formats.readers.npy import table_from_array
 from shoal.settings import ServerSettings
 from shoal.store.connection import connect

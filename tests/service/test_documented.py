@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from shoal.engine.stream_settings import StreamSettings
+from shoal.engine.state.stream_settings import StreamSettings
 from shoal.settings import ServerSettings
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -10,7 +10,7 @@ from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.downloads import Format, download_of, table_download
 from shoal.api.routing import json_response, stream_router
 from shoal.api.timeline import ListPage, ListPart
-from shoal.engine import alarms
+from shoal.engine.alarming import alarms
 from shoal.engine.span import WindowPart
 from shoal_algorithms.monitor.alarms import Kind
 from shoal_algorithms.monitor.sampler import MOST_VALUES

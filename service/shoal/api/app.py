@@ -32,10 +32,10 @@ from shoal.api import (
 from shoal.api.gate import Gate
 from shoal.api.openapi import Application
 from shoal.api.shortcut import Shortcut
-from shoal.engine import watchdog
+from shoal.engine.alarming import watchdog
+from shoal.engine.background.refit_schedule import RefitSchedule
 from shoal.engine.keyring import Keyring
-from shoal.engine.refit_schedule import RefitSchedule
-from shoal.engine.streams import Streams
+from shoal.engine.writing.streams import Streams
 from shoal.settings import ServerSettings
 from shoal.store.connection import connect
 

@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine.cluster_states import Trait, cluster_states
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.stream_settings import Label
+from shoal.engine.reading.cluster_states import Trait, cluster_states
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.state.stream_settings import Label
 from shoal.errors import NotFound
 from shoal_algorithms.settings import MAX_CLUSTERS
 

@@ -10,10 +10,10 @@ from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.events import Event
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine import critiques, review
-from shoal.engine.critiques import Remark
+from shoal.engine.labelling import critiques, review
+from shoal.engine.labelling.critiques import Remark
 from shoal.engine.span import Seq
-from shoal.engine.stream import Transaction
+from shoal.engine.state.stream import Transaction
 from shoal.store import critiques as stored
 from shoal_algorithms.critic.verdicts import Effect, Reason, Verdict, tidy_label
 

@@ -5,7 +5,7 @@ from typing import Annotated, cast
 
 from fastapi import Depends, Path, Request
 
-from shoal.engine.streams import Streams
+from shoal.engine.writing.streams import Streams
 from shoal.errors import Invalid
 from shoal.limits import MAX_KEY_LENGTH, MAX_NAME_LENGTH
 from shoal.store.idempotency import Conditions, IdempotencyKey

@@ -10,7 +10,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 from shoal.api.access import Role, needs
-from shoal.engine import tables
+from shoal.engine.reading import tables
 
 Format = Literal["csv", "parquet"]
 

@@ -15,8 +15,8 @@ from shoal.api.access import Role, needs
 from shoal.api.alarms import Alarm
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine.stream import Stream
-from shoal.engine.streams import Streams
+from shoal.engine.state.stream import Stream
+from shoal.engine.writing.streams import Streams
 from shoal.errors import Overloaded, ShoalError
 from shoal.limits import MAX_FOLLOWERS
 from shoal.store import events

@@ -14,7 +14,8 @@ from shoal.api.dependencies import StreamName, StreamsDep, conditions_of, stream
 from shoal.api.downloads import BINARY, ZIP, Format, download, download_of
 from shoal.api.routing import BoundedRequest, stream_router
 from shoal.api.streams import StreamState, describe, described, state_response
-from shoal.engine import tables, transfer
+from shoal.engine import transfer
+from shoal.engine.reading import tables
 from shoal.engine.span import WindowPart
 from shoal.engine.transfer import Held
 from shoal.errors import Overloaded, TooLarge, Unavailable

@@ -15,7 +15,7 @@ from shoal.api.openapi import text_headers
 from shoal.api.problems import explained
 from shoal.api.routing import api_router
 from shoal.engine.offload import offload
-from shoal.engine.series import Written, write_series
+from shoal.engine.writing.series import Written, write_series
 from shoal.errors import Invalid, Malformed, ShoalError
 from shoal.formats.writes import Batch, read_write
 from shoal.logs import log

@@ -15,7 +15,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamsDep
 from shoal.api.routing import api_router
-from shoal.engine.overview import Head, scan_heads
+from shoal.engine.reading.overview import Head, scan_heads
 from shoal.settings import ServerSettings
 from shoal.store import capacity
 from shoal.store.connection import Redis, RedisError

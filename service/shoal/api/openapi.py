@@ -6,7 +6,7 @@ from fastapi import FastAPI
 
 from shoal.api.access import SECURITY_SCHEMES
 from shoal.api.problems import MEDIA_TYPE, Problem
-from shoal.engine.stream_settings import LIVE_SETTINGS
+from shoal.engine.state.stream_settings import LIVE_SETTINGS
 
 Json = dict[str, Any]
 

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router
-from shoal.engine import jobs, projections
-from shoal.engine.projections import PROJECTION, MapRequest, ProjectionRequest, RawAxes
-from shoal.engine.scene import MAX_PROTOTYPES, under_todays_ids
+from shoal.engine.background import jobs, projections
+from shoal.engine.background.projections import PROJECTION, MapRequest, ProjectionRequest, RawAxes
+from shoal.engine.reading.scene import MAX_PROTOTYPES, under_todays_ids
 from shoal.store.jobs import Job, Status
 
 router = stream_router("projections")

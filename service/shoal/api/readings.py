@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine import readings
-from shoal.engine.readings import MAX_FEATURES, MAX_REGIMES
-from shoal.engine.sharing import MaxAge, shared
+from shoal.engine.reading import readings
+from shoal.engine.reading.readings import MAX_FEATURES, MAX_REGIMES
+from shoal.engine.reading.sharing import MaxAge, shared
 from shoal.engine.span import WindowPart
 
 router = stream_router("samples")

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine import adoption, jobs, refits
-from shoal.engine.jobs import REFIT
+from shoal.engine.background import adoption, jobs, refits
+from shoal.engine.background.jobs import REFIT
 from shoal.engine.offload import offload
-from shoal.engine.refit_request import DEFAULT_METHOD, RefitRequest, parse_request
+from shoal.engine.state.refit_request import DEFAULT_METHOD, RefitRequest, parse_request
 from shoal.store import jobs as stored_jobs
 from shoal.store import undo
 from shoal.store.jobs import Job, Status, unpack

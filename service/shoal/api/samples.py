@@ -19,10 +19,10 @@ from shoal.api.dependencies import (
 from shoal.api.metrics import SAMPLES
 from shoal.api.problems import invalid
 from shoal.api.routing import DirectRoute, json_response, stream_router
-from shoal.engine import ingest
-from shoal.engine.features import file_marks
-from shoal.engine.ingest import Push
 from shoal.engine.offload import offload
+from shoal.engine.writing import ingest
+from shoal.engine.writing.features import file_marks
+from shoal.engine.writing.ingest import Push
 from shoal.formats import DEFAULT_OPTIONS, MEDIA_TYPES, ReadOptions, read_table
 from shoal.limits import MAX_VALUES
 

@@ -13,12 +13,14 @@ from shoal.api.alarms import Alarm, BaselineState
 from shoal.api.clusters import ClusterState
 from shoal.api.dependencies import StreamName, StreamsDep, checked_name
 from shoal.api.routing import api_router, json_response
-from shoal.engine import alarms, configure, overview
-from shoal.engine.cluster_states import cluster_states
-from shoal.engine.overview import Gauges, StreamList
-from shoal.engine.sharing import MaxAge, shared
-from shoal.engine.stream import Stream
-from shoal.engine.stream_settings import LIVE_SETTINGS, StreamSettings
+from shoal.engine.alarming import alarms
+from shoal.engine.reading import overview
+from shoal.engine.reading.cluster_states import cluster_states
+from shoal.engine.reading.overview import Gauges, StreamList
+from shoal.engine.reading.sharing import MaxAge, shared
+from shoal.engine.state.stream import Stream
+from shoal.engine.state.stream_settings import LIVE_SETTINGS, StreamSettings
+from shoal.engine.writing import configure
 from shoal.limits import MAX_NAME_LENGTH
 from shoal_algorithms.monitor.monitor import known
 

@@ -12,9 +12,9 @@ from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.downloads import Format, download_of, table_download
 from shoal.api.routing import json_response, stream_router
+from shoal.engine.reading.timeline import read_episodes, read_usage
 from shoal.engine.span import Seq, Span, WindowPart, epoch
-from shoal.engine.stream import Stream
-from shoal.engine.timeline import read_episodes, read_usage
+from shoal.engine.state.stream import Stream
 from shoal.limits import MAX_PAGE_ROWS
 from shoal_algorithms.monitor.reports import Episode, Usage, as_episodes, as_usage
 from shoal_algorithms.monitor.timeline import MAX_ROWS, Log

@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep
 from shoal.api.routing import json_response, stream_router, to_json
-from shoal.engine.history import read_window
 from shoal.engine.offload import is_large, offload
-from shoal.engine.present import present_answers
+from shoal.engine.reading.history import read_window
+from shoal.engine.reading.present import present_answers
 from shoal.engine.span import WindowPart
 from shoal.limits import MAX_PAGE_ROWS, MAX_VALUES
 from shoal.store.window import Samples

@@ -204,7 +204,9 @@ class AsyncClient:
     async def episodes(self, stream: str, **span: Unpack[Span]) -> list[Json]:
         """The stays in each regime, oldest first. `last` counts episodes."""
         path = _path(stream, "episodes")
-        return await self._every_page(path, "episodes", "from_seq", limit=_REPORT_ROWS_A_PAGE, **span)
+        return await self._every_page(
+            path, "episodes", "from_seq", limit=_REPORT_ROWS_A_PAGE, **span
+        )
 
     async def usage(
         self, stream: str, every: str = "1d", timezone: str = "UTC", **times: Unpack[Times]

@@ -11,13 +11,13 @@ import msgspec
 import numpy as np
 
 from shoal import archive
-from shoal.engine import replay
-from shoal.engine.history import Span, scan_window
-from shoal.engine.stats import StreamStats
-from shoal.engine.stream import Definition, Stream, Transaction
-from shoal.engine.stream_settings import StreamSettings
-from shoal.engine.streams import Streams
-from shoal.engine.write_queue import Describe, no_such_stream
+from shoal.engine.reading.history import Span, scan_window
+from shoal.engine.state import replay
+from shoal.engine.state.stats import StreamStats
+from shoal.engine.state.stream import Definition, Stream, Transaction
+from shoal.engine.state.stream_settings import StreamSettings
+from shoal.engine.writing.streams import Streams
+from shoal.engine.writing.write_queue import Describe, no_such_stream
 from shoal.errors import Conflict
 from shoal.store import critiques, dump, events, job_queue, jobs, window
 from shoal.store.commits import Commits, new_token

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from shoal.engine import configure
-from shoal.engine.ingest import Push
-from shoal.engine.stream_settings import StreamSettings
-from shoal.engine.streams import Streams
+from shoal.engine.state.stream_settings import StreamSettings
+from shoal.engine.writing import configure
+from shoal.engine.writing.ingest import Push
+from shoal.engine.writing.streams import Streams
 from shoal.errors import NotFound, ShoalError
 from shoal.formats.table import Table
 from shoal.store.connection import RedisError

@@ -13,8 +13,8 @@ from typing import Any
 
 import orjson
 
-from shoal.engine.jobs import Work
-from shoal.engine.streams import Streams
+from shoal.engine.background.jobs import Work
+from shoal.engine.writing.streams import Streams
 from shoal.errors import NotFound, ShoalError
 from shoal.logs import log, start_logging
 from shoal.settings import ServerSettings

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from shoal.engine import adoption, projections, refits
-from shoal.engine.jobs import REFIT, Outcome, Work
-from shoal.engine.stream import Transaction
+from shoal.engine.background import adoption, projections, refits
+from shoal.engine.background.jobs import REFIT, Outcome, Work
+from shoal.engine.state.stream import Transaction
 from shoal.store.connection import Redis
 from shoal.store.jobs import Job
 

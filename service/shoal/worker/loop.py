@@ -9,8 +9,8 @@ from contextlib import suppress
 from pydantic import SecretStr
 
 from shoal import limits
-from shoal.engine import jobs
-from shoal.engine.streams import Streams
+from shoal.engine.background import jobs
+from shoal.engine.writing.streams import Streams
 from shoal.errors import NotFound, Unavailable
 from shoal.logs import log
 from shoal.settings import ServerSettings

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from shoal.engine.envelope import Envelope
+from shoal.engine.reading.envelope import Envelope
 
 START = 1_700_000_000
 

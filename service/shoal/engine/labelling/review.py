@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from shoal.engine.history import Span, pick_samples, read_window
-from shoal.engine.present import present_answers
-from shoal.engine.stream import Stream
+from shoal.engine.reading.history import Span, pick_samples, read_window
+from shoal.engine.reading.present import present_answers
+from shoal.engine.state.stream import Stream
 from shoal.errors import Overloaded
 from shoal.store import critiques, reviews
 from shoal.store.connection import Redis

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 import numpy as np
 
 from shoal.engine.span import Span
-from shoal.engine.stream import Stream
+from shoal.engine.state.stream import Stream
 from shoal.store import timeline
 from shoal.store.connection import Redis
 from shoal.store.keys import Part

@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from shoal.block import Block, FileMark, Tags
-from shoal.engine.stream import Stream
+from shoal.engine.state.stream import Stream
 from shoal.errors import Conflict, Invalid
 from shoal.formats import DEFAULT_OPTIONS, ReadOptions
 from shoal.formats.schema.fields import EARLY_SAMPLES, Schema

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from shoal.engine.stats import StreamStats
+from shoal.engine.state.stats import StreamStats
 from shoal.store import alarms, timeline
 from shoal.store.keys import Part
 from shoal.store.snapshot import Write

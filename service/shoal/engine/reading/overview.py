@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from shoal.engine.stats import StreamStats, decode_stats
-from shoal.engine.stream import decode_definition
+from shoal.engine.state.stats import StreamStats, decode_stats
+from shoal.engine.state.stream import decode_definition
 from shoal.errors import Invalid
 from shoal.store import catalogue
 from shoal.store.connection import Redis

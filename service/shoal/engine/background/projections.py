@@ -6,14 +6,15 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from shoal.engine import jobs, scene
-from shoal.engine.jobs import Outcome, Work
+from shoal.engine.background import jobs
+from shoal.engine.background.jobs import Outcome, Work
 from shoal.engine.offload import offload
-from shoal.engine.refit_request import RefitWindow
-from shoal.engine.scene import Scene
-from shoal.engine.sharing import MaxAge, shared
+from shoal.engine.reading import scene
+from shoal.engine.reading.scene import Scene
+from shoal.engine.reading.sharing import MaxAge, shared
 from shoal.engine.span import Span
-from shoal.engine.streams import Streams
+from shoal.engine.state.refit_request import RefitWindow
+from shoal.engine.writing.streams import Streams
 from shoal.limits import MAX_FEATURES
 from shoal.store.jobs import Job
 from shoal_algorithms.projections import METHODS, Axes, project

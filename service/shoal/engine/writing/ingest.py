@@ -8,9 +8,9 @@ import numpy as np
 import orjson
 
 from shoal.block import Block, Tags
-from shoal.engine import features
-from shoal.engine.features import Admitted
-from shoal.engine.stream import Stream, Transaction
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.writing import features
+from shoal.engine.writing.features import Admitted
 from shoal.errors import ShoalError
 from shoal.formats import DEFAULT_OPTIONS, ReadOptions
 from shoal.formats.table import Table

@@ -10,12 +10,12 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from shoal import limits
-from shoal.engine.features import block_for
-from shoal.engine.history import pick_samples, scan_window
 from shoal.engine.offload import offload
+from shoal.engine.reading.history import pick_samples, scan_window
 from shoal.engine.span import Span, WindowPart
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.stream_settings import Label
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.state.stream_settings import Label
+from shoal.engine.writing.features import block_for
 from shoal.errors import Conflict, Gone, Invalid, NotFound, ShoalError
 from shoal.formats.readers.records import table_from_samples
 from shoal.store import critiques as store

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from shoal.engine.history import scan_window
 from shoal.engine.offload import offload
-from shoal.engine.present import present_answers
+from shoal.engine.reading.history import scan_window
+from shoal.engine.reading.present import present_answers
 from shoal.engine.span import Span
-from shoal.engine.stream import Stream
+from shoal.engine.state.stream import Stream
 from shoal.errors import Conflict
 from shoal.store.connection import Redis
 from shoal.store.window import Samples

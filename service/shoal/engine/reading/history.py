@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 import numpy as np
 
 from shoal.engine.span import Span as Span
-from shoal.engine.stream import Stream
+from shoal.engine.state.stream import Stream
 from shoal.store import window
 from shoal.store.connection import Redis
 from shoal.store.window import Samples

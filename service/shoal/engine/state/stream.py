@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 import msgspec
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
-from shoal.engine import monitoring
 from shoal.engine.offload import Pace
-from shoal.engine.stats import StreamStats, decode_stats, encode_stats
-from shoal.engine.stream_settings import StreamSettings
+from shoal.engine.state import monitoring
+from shoal.engine.state.stats import StreamStats, decode_stats, encode_stats
+from shoal.engine.state.stream_settings import StreamSettings
 from shoal.errors import Conflict
 from shoal.formats.schema.fields import Schema, declared_in
 from shoal.store import alarms, events, window

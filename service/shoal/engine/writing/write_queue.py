@@ -11,11 +11,11 @@ from typing import Any
 
 import msgspec
 
-from shoal.engine import replay
-from shoal.engine.contention import Contention
-from shoal.engine.ingest import Push, learn
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.stream_settings import StreamSettings
+from shoal.engine.state import replay
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.state.stream_settings import StreamSettings
+from shoal.engine.writing.contention import Contention
+from shoal.engine.writing.ingest import Push, learn
 from shoal.errors import NotFound, Overloaded, ShoalError
 from shoal.limits import MAX_FEATURES
 from shoal.store import catalogue

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from shoal.engine.features import set_schema
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.stream_settings import LIVE_SETTINGS, READING_SETTINGS, StreamSettings
-from shoal.engine.streams import Streams
-from shoal.engine.write_queue import Describe
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.state.stream_settings import LIVE_SETTINGS, READING_SETTINGS, StreamSettings
+from shoal.engine.writing.features import set_schema
+from shoal.engine.writing.streams import Streams
+from shoal.engine.writing.write_queue import Describe
 from shoal.errors import Conflict
 from shoal.formats.schema.fields import declared_in
 from shoal.store import window

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from shoal.engine.envelope import Envelope
-from shoal.engine.history import scan_window
 from shoal.engine.offload import offload
+from shoal.engine.reading.envelope import Envelope
+from shoal.engine.reading.history import scan_window
+from shoal.engine.reading.timeline import read_episodes
 from shoal.engine.span import Span
-from shoal.engine.stream import Stream
-from shoal.engine.timeline import read_episodes
+from shoal.engine.state.stream import Stream
 from shoal.errors import Invalid
 from shoal.store.connection import Redis
 from shoal_algorithms.arrays import Ints

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 import orjson
 
-from shoal.engine.history import scan_window
-from shoal.engine.monitoring import Evidence, show_alarm
+from shoal.engine.reading.history import scan_window
 from shoal.engine.span import Span
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.streams import Streams
+from shoal.engine.state.monitoring import Evidence, show_alarm
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.writing.streams import Streams
 from shoal.errors import Conflict, NotFound
 from shoal.store import alarms
 from shoal.store.connection import Redis

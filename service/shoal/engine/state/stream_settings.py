@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from shoal.engine.refit_request import RefitRequest, parse_request
+from shoal.engine.state.refit_request import RefitRequest, parse_request
 from shoal.errors import Conflict, Invalid, first_fault
 from shoal.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_TAGS
 from shoal_algorithms.settings import LIVE_SETTINGS as LIVE_LEARNER_SETTINGS

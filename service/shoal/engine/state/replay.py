@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from shoal.engine.stream import Stream
+from shoal.engine.state.stream import Stream
 from shoal.errors import Conflict
 from shoal.logs import log
 from shoal.store import window

@@ -7,9 +7,9 @@ from typing import Any, BinaryIO, Literal, TypeVar
 
 import numpy as np
 
-from shoal.engine.history import Span, scan_window
-from shoal.engine.present import present_answers
-from shoal.engine.stream import Stream
+from shoal.engine.reading.history import Span, scan_window
+from shoal.engine.reading.present import present_answers
+from shoal.engine.state.stream import Stream
 from shoal.store import critiques
 from shoal.store.connection import Redis
 from shoal.store.critiques import Judged

@@ -8,11 +8,11 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from shoal.engine.overview import scan_heads
-from shoal.engine.stats import StreamStats
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.streams import Streams
-from shoal.engine.webhooks import Webhook
+from shoal.engine.alarming.webhooks import Webhook
+from shoal.engine.reading.overview import scan_heads
+from shoal.engine.state.stats import StreamStats
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.writing.streams import Streams
 from shoal.errors import ShoalError
 from shoal.logs import log
 from shoal.settings import ServerSettings

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar, cast
 
 from shoal import limits
-from shoal.engine.ingest import Push
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.stream_settings import StreamSettings
-from shoal.engine.write_queue import (
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.state.stream_settings import StreamSettings
+from shoal.engine.writing.ingest import Push
+from shoal.engine.writing.write_queue import (
     Describe,
     Operation,
     Request,

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from shoal.engine.stream import Stream
+from shoal.engine.state.stream import Stream
 from shoal_algorithms.monitor import traits
 
 

@@ -10,11 +10,11 @@ from operator import attrgetter
 import msgspec
 import numpy as np
 
-from shoal.engine.features import Admitted, read_for
-from shoal.engine.ingest import Push, learn
 from shoal.engine.offload import offload
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.streams import Streams
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.writing.features import Admitted, read_for
+from shoal.engine.writing.ingest import Push, learn
+from shoal.engine.writing.streams import Streams
 from shoal.errors import Invalid, TooLarge
 from shoal.formats import DEFAULT_OPTIONS
 from shoal.formats.bodies import SEND_LESS

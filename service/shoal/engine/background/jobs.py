@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from shoal import limits
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.streams import Streams
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.writing.streams import Streams
 from shoal.errors import Conflict, NotFound, Overloaded
 from shoal.store import job_queue, jobs
 from shoal.store.connection import Redis

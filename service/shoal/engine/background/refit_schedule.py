@@ -2,9 +2,9 @@
 
 import asyncio
 
-from shoal.engine import jobs
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.streams import Streams
+from shoal.engine.background import jobs
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.writing.streams import Streams
 from shoal.errors import Overloaded, ShoalError
 from shoal.logs import log
 from shoal.store import jobs as stored_jobs

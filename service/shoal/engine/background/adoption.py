@@ -10,11 +10,11 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, Field
 
-from shoal.engine import jobs
-from shoal.engine.history import read_window
+from shoal.engine.background import jobs
+from shoal.engine.reading.history import read_window
 from shoal.engine.span import Span
-from shoal.engine.stream import Stream, Transaction
-from shoal.engine.streams import Streams
+from shoal.engine.state.stream import Stream, Transaction
+from shoal.engine.writing.streams import Streams
 from shoal.errors import Conflict
 from shoal.store import jobs as stored_jobs
 from shoal.store import undo

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from shoal.engine import jobs
-from shoal.engine.adoption import Changes, Exemplars
-from shoal.engine.cluster_states import Trait, named_traits
-from shoal.engine.history import read_window, scan_window
-from shoal.engine.jobs import REFIT, Outcome, Work
-from shoal.engine.refit_request import RefitRequest, parse_request
-from shoal.engine.streams import Streams
+from shoal.engine.background import jobs
+from shoal.engine.background.adoption import Changes, Exemplars
+from shoal.engine.background.jobs import REFIT, Outcome, Work
+from shoal.engine.reading.cluster_states import Trait, named_traits
+from shoal.engine.reading.history import read_window, scan_window
+from shoal.engine.state.refit_request import RefitRequest, parse_request
+from shoal.engine.writing.streams import Streams
 from shoal.store import critiques
 from shoal.store.jobs import Job, Output, pack
 from shoal_algorithms.arrays import Floats, Ints

@@ -1,0 +1,1 @@
+"""Baselines and alarms, and telling the operator of them."""

@@ -1,0 +1,1 @@
+"""Critiques, and the samples that are most worth one."""

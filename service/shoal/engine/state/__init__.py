@@ -1,0 +1,1 @@
+"""A stream in memory: its settings, counters and model, and how it is loaded."""

@@ -1,0 +1,1 @@
+"""The way in to every stream: its write queue, and the pushes and settings that pass it."""

@@ -34,8 +34,14 @@ def adopt(
     sizes = counts if sizes is None else np.asarray(sizes, np.int64)[: len(counts)]
     if sizes.shape != counts.shape or (sizes < counts).any():
         raise Refused("sizes must give, for each label, at least its number of samples in x")
-    lineage, before = plan(learner, x, groups, set(since.tolist())), critic.names.places(learner)
+    lineage = plan(learner, x, groups, set(since.tolist()))
+    # The name of a small cluster that joins a large unnamed one is kept for its own part only.
+    joining = [old for heir, olds in lineage.merges if heir not in lineage.names for old in olds]
+    minor = {old: lineage.names[old] for old in joining if old in lineage.names}
+    before = critic.names.places(learner, minor)
     install(learner, x, groups, sizes, lineage)
+    for cluster in minor:
+        critic.name(cluster, None, refresh=False)
     drawn = prototypes.drawn(learner.table)
     drawn["count"] = drawn["weight"] = 0  # the new rows have counted these samples
     again = ~np.isin(since, lineage.kept)

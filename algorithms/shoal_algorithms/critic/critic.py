@@ -42,6 +42,7 @@ class Critic:
         self.labeller = Labeller(learner.n_features, learner.settings.metric)
         self.mixed: set[int] = set()  # clusters that hold samples of several labels
         self.closed = {-1}  # clusters that take no label from another
+        self.large: list[int] = []  # unnamed clusters that outnumber all the named together
         self.lending = False  # whether the rest do
 
     @property
@@ -118,7 +119,7 @@ class Critic:
 
     # Names
 
-    def name(self, cluster: int, label: str | None) -> None:
+    def name(self, cluster: int, label: str | None, refresh: bool = True) -> None:
         """Name a cluster by hand. The critiques that gave it its old name are renamed with it."""
         examples, old = self.examples, self.registry.names.get(cluster)
         for at in np.flatnonzero(examples.records["cluster"] == cluster).tolist():
@@ -128,7 +129,8 @@ class Critic:
                     label
                 )
         self.names.give(cluster, label)
-        self.refresh()
+        if refresh:
+            self.refresh()
 
     def refresh(self) -> None:
         """Work out all that follows from the names and critiques that stand."""
@@ -139,6 +141,11 @@ class Critic:
         self._move(examples.records["cluster"] < 0)
         self.name_clusters()
         prototypes.shape(self.learner.table, examples)
+        sizes: Counter[int] = Counter()
+        for cluster, count in living(self.learner.table)[["cluster", "count"]].tolist():
+            sizes[cluster] += count
+        named = sum(sizes[cluster] for cluster in self.registry.names)
+        self.large = [cluster for cluster, size in sizes.items() if size > named > 0]
         self._survey()
         if self.mixed or self.lending or len(self.names.parts):
             self.labeller.learn(self.learner, self._teaching_examples())
@@ -169,7 +176,7 @@ class Critic:
     def _survey(self) -> None:
         """Find where labels have to be weighed, and have kernels pause if anything hangs on ids."""
         examples, given, names = self.examples, self.names.given, self.registry.names
-        self.mixed, self.closed = set(), {-1, *given}
+        self.mixed, self.closed = set(), {-1, *given, *self.large}
         spread: set[tuple[str, int]] = set()
         facts = examples.records[["cluster", "judged", "verdict"]].tolist()
         for label, (cluster, judged, verdict) in zip(examples.labels, facts, strict=True):
@@ -296,7 +303,7 @@ class Critic:
     def save(self) -> tuple[list[Arrays], dict[str, Any]]:
         given = {cluster: tuple(name) for cluster, name in self.names.given.items()}
         notes = {"given": given, "labels": self.examples.labels, "parts": self.names.parts.labels}
-        fit = {"fit": self.labeller.labels, "trial": self.labeller.trial}
+        fit = {"fit": self.labeller.labels, "trial": self.labeller.trial, "large": self.large}
         return [
             self.names.parts.arrays,
             self.examples.arrays,
@@ -318,6 +325,7 @@ class Critic:
             int(notes["trial"]),
         )
         self.labeller.check()
+        self.large = list(map(int, notes["large"]))
         self._survey()
         if (self.mixed or self.lending) and not self.labeller.labels:
             raise Refused("its labels are inconsistent")

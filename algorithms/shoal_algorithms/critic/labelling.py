@@ -98,7 +98,8 @@ class Labeller:
         inverse_scale = table.inverse_scale / np.median(table.inverse_scale * spread)
         mass = weights(table) / max(weights(table).sum(), 1e-300)
         within = np.sqrt(mass @ table.variance[own_rows(table)])
-        radius = REACH * np.maximum(within, spread / 100) * inverse_scale
+        reach = REACH if len(self.labels) > 1 else REACH / 2  # a lone label has none to stop it
+        radius = reach * np.maximum(within, spread / 100) * inverse_scale
         standard = ((self._viewed(x) - center) * inverse_scale).clip(-FARTHEST, FARTHEST)
         for code in np.unique(codes[np.isnan(standard).any(axis=1)]).tolist():
             own = standard[codes == code]

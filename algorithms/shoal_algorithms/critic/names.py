@@ -66,14 +66,14 @@ class Names:
                 if label := self.parts.labels[part]:
                     yield row, label
 
-    def places(self, learner: Learner) -> Places:
-        """Take these before the rows are replaced, for `redraw`."""
+    def places(self, learner: Learner, also: dict[int, str] | None = None) -> Places:
+        """Take these before the rows are replaced, for `redraw`. `also` are further names."""
         table, parted = learner.table, self.parts.records["cluster"]
         index = all_rows(table)
         index = index[~np.isin(table.rows["cluster"][index], parted)]
         clusters = np.append(table.rows["cluster"][index], parted)
         labels = [None] * len(index) + self.parts.labels
-        own = {cluster: name.label for cluster, name in self.given.items()}
+        own = {cluster: name.label for cluster, name in self.given.items()} | (also or {})
         named = [
             label or own.get(id_) for id_, label in zip(clusters.tolist(), labels, strict=True)
         ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.critic.memory import NO_VERDICT, RIGHT, WRONG, Examples
+from shoal_algorithms.critic.memory import RIGHT, WRONG, Examples
 from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import distance
@@ -142,9 +142,7 @@ def move_samples(table: Table, source: int, target: int, count: int) -> None:
 def shape(table: Table, examples: Examples) -> None:
     """Set the centre and the radius of each row from the verdicts that stand."""
     records, rows = examples.records, drawn(table)
-    judged = (records["verdict"] != NO_VERDICT) & (
-        (records["verdict"] != WRONG) | (records["prototype"] > 0)
-    )
+    judged = (records["verdict"] != WRONG) | (records["prototype"] > 0)
     for row, (key, parent, cluster) in zip(
         places(table), rows[["key", "parent", "cluster"]].tolist(), strict=True
     ):

@@ -60,7 +60,12 @@ def assign(learner: Learner, x: Floats, *, run: bool = False, now: bool = False)
         return out
     (learner.locate_run if run else learner.locate)(x, out)
     if verdicts:
-        redirect_all(table, x, now, out)
+        # A verdict holds for the present stay, which ends where the run first leaves it.
+        drawn = table.rows[tables.verdict_rows(table)]
+        within = np.isin(table.rows["cluster"][out.cluster], drawn["parent"][drawn["holds"] & now])
+        end = int(np.append(within, False).argmin())
+        for part, present in ((slice(end), True), (slice(end, None), False)):
+            redirect_all(table, x[part], present, out.part(part))
     out.cluster[:] = table.rows["cluster"][out.cluster]
     head = table.head[0]
     out.stay[:] = np.where(out.cluster == head["stay_cluster"], head["stay_start"], head["seen"])

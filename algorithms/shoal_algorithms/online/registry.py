@@ -14,7 +14,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused, UnknownCluster
-from shoal_algorithms.online.lineage import Lineage, protect, trace
+from shoal_algorithms.online.lineage import KINSHIP, Lineage, protect, trace
 from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import (
     BIRTH,
@@ -173,7 +173,8 @@ class Registry:
         Parts with one number in `groups` (n,) are meant to be one cluster. An old id of -1 stands
         for members of no cluster, and a group of -1 for members of no part. `spared` clusters
         stay as they are. `forced` is for a refit that a person adopts: it may join any clusters,
-        names choose their group first, and the caller must check the cap. Nothing changes.
+        a named one claims a group that it is much of, and the caller must check the cap.
+        Nothing changes.
         """
         self.drain()
         rows = living(self.table)
@@ -193,10 +194,10 @@ class Registry:
         by_group = np.zeros((len(by_old), groups.max() + 2))
         np.add.at(by_group.T, groups, by_old.T)
         if forced:
-            shares = zip(olds.tolist(), by_group[:-1, :-1], strict=True)
-            claims = {
-                old: int(row.argmax()) for old, row in shares if old in self.names and row.any()
-            }
+            for old, row in zip(olds.tolist(), by_group[:-1, :-1], strict=True):
+                home = int(row.argmax())
+                if old in self.names and row[home] > KINSHIP * by_group[:, home].sum():
+                    claims[old] = home
         drawn = self.ids().difference(olds.tolist())  # clusters that only verdicts have rows of
         room = 2**62 if forced else int(self.table.rules["max_clusters"][0]) - len(drawn)
         next_id = int(self.table.head["next_id"][0])

@@ -286,6 +286,7 @@ def test_on_readings_in_time_order_wrong_holds_for_the_stay():
     model, x = Model(), machine(30, 0, 0, 30)
     arrived = model.partial_fit(x[:800]).cluster
     (outcome,) = model.critique([Critique(x[790], "wrong", seq=790, cluster=arrived[790])])
+    assert np.mean(model.predict(x[:800]).cluster == outcome.cluster) < 0.25  # a run of its own
     later = model.partial_fit(x[800:]).cluster
     assert np.mean(later[:400] == outcome.cluster) > 0.98
     assert (outcome.cluster not in arrived, later[-1]) == (True, arrived[300])

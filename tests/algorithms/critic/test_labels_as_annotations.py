@@ -257,3 +257,30 @@ def test_renaming_a_cluster_renames_the_labels_that_named_it(algorithm):
     model.name(ids[0], "z")
     model.name(ids[1], None)
     assert model.predict(CENTERS[:4]).label == ["z", None, "c", "d"]
+
+
+@every_learner
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_small_named_cluster_does_not_name_the_large_one_that_it_joins(algorithm, by_hand):
+    x = regimes(1200, k=3)[(np.arange(1200) % 3 != 1) | (np.arange(1200) % 30 == 1)]
+    model = model_for(algorithm)
+    model.partial_fit(x)
+    model.adopt(x, (x[:, 0] > 10) + 2 * (x[:, 1] > 10))
+    large, small = model.predict(CENTERS[:2]).cluster.tolist()
+    model.name(small, "rare") if by_hand else model.critique([Critique(CENTERS[1], label="rare")])
+    saved = model.to_bytes()
+    assert model.adopt(x, (x[:, 1] > 10).astype(int)).ids[0] == large
+    labels = model.predict(x).label
+    assert {label for label, row in zip(labels, x, strict=True) if row[0] < 10} == {None}
+    assert labels.count("rare") > 30
+    model.roll_back(saved)
+    assert model.predict(CENTERS[:2]).label == [None, "rare"]
+
+
+def test_a_label_is_not_lent_to_a_cluster_larger_than_all_the_named():
+    x = np.random.default_rng(0).normal(size=(900, 1)) + np.tile([0] * 7 + [5, 30], 100)[:, None]
+    model = Model(algorithm="leader_follower", threshold=3, scaling="none")
+    model.partial_fit(x)
+    model.adopt(x, np.tile([0] * 7 + [1, 2], 100))
+    model.critique([Critique([4.0], label="on"), Critique([30.0], label="on")])
+    assert model.predict([[1.0], [5.0]]).label == [None, "on"]

@@ -25,7 +25,7 @@ class Auto(Method):
 
     def fit(self, data: Data) -> Fit:
         if not self.k and (labels := self._regimes(data.during(0, 0.5))) is not None:
-            return Fit(labels, details={"regimes": True}, by_stay=True)
+            return Fit(labels, by_stay=True)
         x, reduction = data.sampled(max(SAMPLE, 20 * (self.k or 0)))
         owners = np.zeros(len(x), np.int64)
         for done in range(ROUNDS):
@@ -34,8 +34,7 @@ class Auto(Method):
             owners = mixture.shares.argmax(axis=0)
         chunks = np.array_split(data.x, -(-len(data.x) // CHUNK))
         clusters = mixture.groups[np.concatenate([mixture.owners(chunk) for chunk in chunks])]
-        details = {"regimes": False, "components": len(mixture.means)}
-        return Fit(clusters, reduction=reduction, details=details)
+        return Fit(clusters, reduction=reduction, details={"components": len(mixture.means)})
 
     def _regimes(self, data: Data) -> Ints | None:
         """Each row's regime, from where its stay began. None if the rows are in no time order."""

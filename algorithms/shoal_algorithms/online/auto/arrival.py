@@ -162,7 +162,7 @@ def _learn(
         measure(table, state, row)
     if moves and usual and not gated and not entry["tile"]:
         weight = max(weight_now(table, row) / run["parts"], 1.0)
-        pull(table, row, state.row, 1 / (min(weight, RECENT) if entry["adopted"] else weight))
+        pull(table, row, state.row, 1 / (min(weight, 2 * RECENT) if entry["adopted"] else weight))
         for j in range(0 if run["mixed"] else len(state.row)):  # and a wandering level with it
             gap = state.row[j] - table.center[row, j]
             if not math.isnan(gap):

@@ -7,6 +7,7 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto import arrival, regrouping
 from shoal_algorithms.online.auto.constants import SHORT_STAY
+from shoal_algorithms.online.auto.memory import Memory, store
 from shoal_algorithms.online.auto.state import (
     BLOCKS,
     MIXTURE_ARRAYS,
@@ -135,13 +136,11 @@ class Auto(Learner):
         # The fit starts from the clusters, since there are too many prototypes for components.
         ids, first = np.unique(rows["cluster"], return_index=True)
         own = np.isin(clusters, np.setdiff1d(ids, rows["cluster"][rows["adopted"]]))
-        memory = regrouping.Memory(
-            x[own], clusters[own], first[np.searchsorted(ids, clusters[own])]
-        )
+        memory = Memory(x[own], clusters[own], first[np.searchsorted(ids, clusters[own])])
         anchors = np.vstack([state.anchors[:1], table.center[own_rows(table)]])
         state = state._replace(anchors=anchors, profiles=state.profiles[:0])
         state.run["due"] = seen
-        self.state = regrouping.store(self, state, memory)
+        self.state = store(self, state, memory)
 
     def adopt(self, x: Floats, clusters: Ints, budget: int) -> None:
         """Clusters that stay become regimes, if those reproduce them. Any others are tiled."""

@@ -5,6 +5,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.online.auto.constants import LEAPING, RECENT, SHORT_STAY, SMOOTH
 from shoal_algorithms.online.auto.search import one_hot
+from shoal_algorithms.online.auto.state import State
 from shoal_algorithms.online.table import Records
 
 
@@ -13,6 +14,11 @@ def is_smooth(readings: Records) -> bool:
     correlation = 1 - readings["successive"] / (2 * readings["scatter"] + 1e-300)
     clear = correlation > SMOOTH + 1 / np.sqrt(readings["ups"] + readings["downs"] + 1e-9)
     return bool((clear & (readings["counter"] == 0)).any())
+
+
+def has_stayed(state: State) -> bool:
+    """Whether two regimes have each lasted for a window of the longest span."""
+    return bool(np.count_nonzero(state.profiles[:, -1, 0].any(axis=1)) >= 2)
 
 
 def interleaves(x: Floats, labels: Ints, smooth: bool) -> bool:
@@ -34,7 +40,7 @@ def interleaves(x: Floats, labels: Ints, smooth: bool) -> bool:
         return leap_share(x, labels) > LEAPING
     # Short stays count only from the start, where they leave regimes no time to be learned. A
     # switch at any sample would lead as far as a step does, so that share is taken off.
-    return n <= RECENT and leap_share(x, labels) > LEAPING + (1 - LEAPING) * switches / n
+    return bool(n <= RECENT and leap_share(x, labels) > LEAPING + (1 - LEAPING) * switches / n)
 
 
 def leap_share(x: Floats, labels: Ints) -> float:

@@ -59,8 +59,9 @@ def _note(state: State, j: int, value: float) -> None:
         size, moves = abs(change), reading["ups"] + reading["downs"]
         state.run[0]["repeats"] = 0
         # A first change is taken for rounding if it is small beside the reading itself.
-        soon = rows - reading["changed"] <= CONTEXT if moves else 4 * size < abs(value)
-        if soon:
+        slight = 4 * size < min(abs(value), abs(reading["last"]))
+        if rows - reading["changed"] <= CONTEXT if moves else slight:
+            reading["slight"] = slight if size <= (reading["least"] or size) else reading["slight"]
             least, typical = reading["least"] or size, reading["typical"] or size
             reading["least"] = min(least, size)
             reading["typical"] = min(max(size, typical / 1.25), typical * 1.25)
@@ -75,7 +76,9 @@ def _note(state: State, j: int, value: float) -> None:
         reading["change"] = change
     elif reading["seen"]:
         reading["tied"] = True
-    reading["step"] = reading["least"] * reading["tied"]
+    # What is both large and rare is a spike.
+    often = RECENT * (reading["ups"] + reading["downs"]) > PRIOR * rows
+    reading["step"] = reading["least"] if reading["tied"] and (often or reading["slight"]) else 0.0
     gap = value - reading["recent"] if reading["seen"] else 0.0
     reading["recent"] = value - gap * (1 - 1 / min(rows + 1, RECENT))
     reading["scatter"] += gap * gap
@@ -98,7 +101,7 @@ def variance(table: Table, state: State, row: int, j: int) -> float:
     reading, n = state.readings[j], max(table.rows[row]["count"] * table.coverage[row, j], 1.0)
     own = 0.0 if table.rules[0]["gated"] else n
     # A slow sensor holds its value for some rows, so that a short stay shows none of its noise.
-    held = reading["typical"] ** 2 * reading["tied"] * (not state.run[0]["mixed"])
+    held = reading["typical"] ** 2 if reading["step"] and not state.run[0]["mixed"] else 0.0
     spread = (own * table.variance[row, j] + PRIOR * max(reading["within"], held)) / (own + PRIOR)
     spread = spread * (1 + 2 / n) + ROUNDING * reading["step"] ** 2 + least_variance(state, j)
     if slot_of(table, row) == state.run[0]["current"]:

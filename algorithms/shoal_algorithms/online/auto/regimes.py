@@ -8,7 +8,7 @@ import math
 
 from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.online.auto.constants import CHANGE, CONTEXT, JUMP, MARGIN, UNUSUAL
-from shoal_algorithms.online.auto.readings import closest, excess, is_known, variance
+from shoal_algorithms.online.auto.readings import closest, excess, is_known, surplus, variance
 from shoal_algorithms.online.auto.state import BLOCKS, SPANS, State, row_of, slot_of
 from shoal_algorithms.online.auto.windows import (
     add,
@@ -45,11 +45,25 @@ def choose(table: Table, state: State) -> tuple[int, float]:
     # Until there are windows to show a lasting step, unusual rows add up to a jump.
     run["strain"] = run["strain"] + far * far if far > UNUSUAL and is_young(state) else 0.0
     far, away = max(far, math.sqrt(run["strain"])), run["current"] != run["home"]
-    if far > UNUSUAL or away:
+    free = away or _has_leapt(table, state, row)
+    if far > UNUSUAL or free:
         other, nearer = closest(table, state)
-        if nearer < UNUSUAL and (away or nearer < far - UNUSUAL / 2 or far > JUMP):
+        if nearer < UNUSUAL and (free or nearer < far - UNUSUAL / 2 or far > JUMP):
             return other, nearer
     return row, far
+
+
+@inline
+def _has_leapt(table: Table, state: State, row: int) -> bool:
+    """Whether some reading has just crossed much of a regime in which it otherwise creeps."""
+    profile = state.profiles[slot_of(table, row), 0]
+    for j in range(len(state.row) if len(state.filters) else 0):
+        reading = state.readings[j]
+        square = reading["change"] ** 2 if reading["changed"] == state.run[0]["rows"] else 0.0
+        large = square > max(table.variance[row, j], 25 * reading["jitter"]) and profile[0, j] > 1
+        if large and math.log(square) / 2 > profile[2, j] + 3 and not reading["counter"]:
+            return True
+    return False
 
 
 @helper
@@ -62,7 +76,8 @@ def enter(table: Table, state: State, row: int, learning: bool) -> None:
             reading = state.readings[j]
             if row != home:
                 gap = state.row[j] - table.center[home, j]
-                reading["leap"] = gap * gap if is_known(table, state, home, j) else 0.0
+                square = min(gap * gap, 4 * reading["change"] ** 2)
+                reading["leap"] = square if is_known(table, state, home, j) else 0.0
                 continue
             # What keeps coming straight back is the regime's own noise.
             run["current"] = 0
@@ -78,6 +93,8 @@ def enter(table: Table, state: State, row: int, learning: bool) -> None:
     if run["away"] > BLOCKS or home < 0:
         run["home"], run["away"] = slot, 0
         empty(state)
+        for j in range(len(state.row) if home >= 0 else 0):
+            state.readings[j]["leaps"] += state.readings[j]["leap"]
 
 
 @helper
@@ -162,12 +179,31 @@ def merge_alike(table: Table, state: State) -> None:
     if run["filled"] or run["away"] or run["blocks"][0] % BLOCKS or not run["blocks"][0]:
         return
     home, slot = row_of(table, run["home"]), run["home"]
+    longest = run["parts"] * run["block"] * BLOCKS ** (SPANS + 1)
     for row in range(table.head[0]["size"]):
         other = slot_of(table, row)
-        joinable = other and row != home and may_join(table, home, row)
-        if joinable and are_alike(state, slot, other, table.variance[home]):
+        # Two that have each lasted long stay apart, for their ids have come to mean something.
+        young = min(table.rows[row]["count"], table.rows[home]["count"]) < longest
+        joinable = young and other and row != home and may_join(table, home, row)
+        if joinable and (
+            are_alike(state, slot, other, table.variance[home])
+            or _is_noise(table, state, home, row)
+        ):
             join_rows(table, home, row)
             keep, gone = (slot, other) if row_of(table, slot) >= 0 else (other, slot)
             join_profiles(state, keep, gone)
             run["current"] = run["home"] = keep
             return
+
+
+@helper
+def _is_noise(table: Table, state: State, home: int, row: int) -> bool:
+    """Whether a row never lasted a window, and is no longer a jump from the regime."""
+    total, windows = 0.0, state.profiles[slot_of(table, row), 0, 0]
+    for j in range(len(state.row)):
+        if windows[j]:
+            return False
+        if table.coverage[row, j] and table.coverage[home, j] and not state.readings[j]["counter"]:
+            usual = variance(table, state, home, j) / state.readings[j]["doubt"]
+            total += surplus((table.center[row, j] - table.center[home, j]) ** 2, usual)
+    return total < UNUSUAL**2 * math.sqrt(math.sqrt(len(state.row)))

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.online.auto import variational
-from shoal_algorithms.online.auto.constants import BLUR, DIMENSIONS
+from shoal_algorithms.online.auto.constants import BLUR, DIMENSIONS, HABIT
 from shoal_algorithms.online.auto.valleys import group, nearest_pairs
 from shoal_algorithms.online.auto.variational import Moments, Prior
 
@@ -55,6 +55,7 @@ def search(
     k: int | None,
     most: int,
     scale: Floats | None = None,
+    habit: float = HABIT,
 ) -> Mixture:
     """Find the clusters of x (n, d), which is complete: `k` of them if given, and `most` at most.
 
@@ -84,7 +85,9 @@ def search(
         best = afresh(k, merging=False)
     whiteners, heights = variational.gaussians(best.parts, best.prior)
     before = None if clusters is None else (best.shares @ one_hot(clusters).T).argmax(axis=1)
-    groups = group(z, best.shares, best.parts, whiteners, heights, covariance, before, k, most)
+    groups = group(
+        z, best.shares, best.parts, whiteners, heights, covariance, before, habit, k, most
+    )
     lead = best.bound - _fit(z, np.ones((1, len(z))), cost).bound
     return Mixture(origin, basis, best.parts.mean, whiteners, heights, best.shares, groups, lead)
 

@@ -67,7 +67,8 @@ READING = np.dtype(
             "change",  # by how much
             "tied",  # whether it has ever been the same twice in a row, as rounded ones are
             "least",  # the least change that soon followed another
-            "step",  # that, if it is rounded
+            "slight",  # whether that was small beside the reading itself
+            "step",  # the same, if it is taken for rounding
             "typical",  # about the median of such changes
             "recent",  # its moving average
             "scatter",  # the sum of its squares about that
@@ -84,6 +85,7 @@ READING = np.dtype(
             "wander",  # from 0 for noise or an oscillation, to 1 if it never comes back
             "faint",  # the log of the least activity that counts
             "leap",  # the square of how far it moved when the current regime was entered
+            "leaps",  # the sum of those, for the regimes that lasted
             "doubt",  # what its variance is multiplied by for the present row
         )
     ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import helper, kernel
-from shoal_algorithms.online.auto.constants import END_TO_END, HABIT, VALLEY
+from shoal_algorithms.online.auto.constants import END_TO_END, VALLEY
 from shoal_algorithms.online.auto.variational import NEIGHBOURS, Moments
 
 APART = 0.005  # a fitted valley under which no count can join two components
@@ -35,10 +35,12 @@ def group(
     heights: Floats,
     covariance: Floats,
     before: Ints | None,
+    habit: float,
     k: int | None,
     most: int,
 ) -> Ints:
-    """Each component's cluster, from 0. `before` is the one that it has had, in any numbering.
+    """Each component's cluster, from 0. `before` is the one that it has had, in any numbering,
+    and `habit` the factor by which that is favoured.
 
     `covariance` is that of all samples. With `k`, joining goes on or stops until there are that
     many clusters of some size.
@@ -51,7 +53,7 @@ def group(
     a, b = np.nonzero(np.triu(linked | linked.T, 1))
     strength = _strengths(z, shares, parts, whiteners, covariance, a, b)
     if before is not None:
-        strength += np.where(before[a] == before[b], 1, -1) * math.log(HABIT)
+        strength += np.where(before[a] == before[b], 1, -1) * math.log(habit)
     density = heights * min(1, 2 / z.shape[1])
     saddle = np.minimum(density[a], density[b])
 
@@ -99,8 +101,8 @@ def _strengths(
     b: Ints,
 ) -> Floats:
     """For each pair, the log of the least density between them over the lower peak."""
-    own = np.linalg.inv(whiteners)
-    own = own @ own.transpose(0, 2, 1)
+    roots = np.linalg.inv(whiteners)
+    own = roots @ roots.transpose(0, 2, 1)
     gap = parts.mean[b] - parts.mean[a]
     fisher = np.linalg.solve(own[a] + own[b], gap[:, :, None])[:, :, 0]
     separation = np.einsum("ij,ij->i", fisher, gap) + 1e-12

@@ -96,7 +96,8 @@ def pool(state: State) -> None:
     """Bring up to date the variances that all regimes share, and how far each reading wanders.
 
     A span that has had few windows is taken to vary as much as the one below it. A reading
-    wanders as far as averaging it over the longest span leaves its variance.
+    wanders as far as averaging it over the longest span leaves its variance, unless it is one
+    that keeps leaping from regime to regime.
     """
     features = state.window.shape[1]
     for j in range(len(state.row)):
@@ -109,7 +110,8 @@ def pool(state: State) -> None:
                 below = (PRIOR / 2 * below + count * measured) / (PRIOR / 2 + count)
                 state.pooled[span, 1 + features + f, j] = below
         left = state.pooled[SPANS - 1, 1 + features, j] / (reading["within"] + TINY)
-        reading["wander"] = min(left, 1.0) ** 4
+        leaps = reading["leaps"] / (PRIOR * reading["variance"] + TINY)
+        reading["wander"] = min(left, 1.0) ** 4 / (1 + leaps * leaps)
 
 
 @inline

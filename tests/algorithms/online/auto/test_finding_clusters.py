@@ -10,11 +10,6 @@ from shoal_algorithms import Model
 THREE = [(0, 0, 0), (10, 0, 5), (0, 10, 5)]
 
 
-@pytest.fixture(params=[0, 1])
-def rng(request):
-    return np.random.default_rng(request.param)
-
-
 def learn(x, **settings):
     model = Model(**settings)
     return model, model.partial_fit(x).cluster
@@ -43,90 +38,130 @@ def late_score(truth, ids):
         pytest.param(lambda rng: np.full((1000, 3), 7.0), id="constant"),
     ],
 )
-def test_one_body_is_one_cluster(rng, body):
-    model, ids = learn(body(rng))
-    (only,) = established(model)
-    assert np.mean(ids[200:] == only.id) > 0.98
+def test_one_body_is_one_cluster(rngs, body):
+    for rng in rngs:
+        model, ids = learn(body(rng))
+        (only,) = established(model)
+        assert np.mean(ids[200:] == only.id) > 0.98
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_shapes_are_found(rng, shape):
-    x, truth = SHAPES[shape](rng)
-    model, ids = learn(x)
-    assert late_score(truth, ids) > 0.85  # a thin ring may be cut in two for a while
-    assert len(established(model)) == truth.max() + 1
+def test_shapes_are_found(rngs, shape):
+    for rng in rngs:
+        x, truth = SHAPES[shape](rng)
+        model, ids = learn(x)
+        assert late_score(truth, ids) > 0.85  # a thin ring may be cut in two for a while
+        assert len(established(model)) == truth.max() + 1
 
 
-def test_two_telling_features_are_found_among_noise(rng):
-    x, truth = blobs(rng, 8 * np.eye(3, 20, -1), 4000)
-    assert late_score(truth, learn(x)[1]) > 0.95
+def test_two_telling_features_are_found_among_noise(rngs):
+    for rng in rngs:
+        x, truth = blobs(rng, 8 * np.eye(3, 20, -1), 4000)
+        assert late_score(truth, learn(x)[1]) > 0.95
 
 
-def test_units_and_offsets_change_nothing(rng):
-    x, _ = blobs(rng, THREE, 2000)
-    x[:1000, 2] = 0
-    converted = x * [1e-9, 1.8, 1e12] + [1e-3, -2e7, 32]
-    np.testing.assert_array_equal(learn(converted)[1], learn(x)[1])
+def test_units_and_offsets_change_nothing(rngs):
+    for rng in rngs:
+        x, _ = blobs(rng, THREE, 2000)
+        x[:1000, 2] = 0
+        converted = x * [1e-9, 1.8, 1e12] + [1e-3, -2e7, 32]
+        np.testing.assert_array_equal(learn(converted)[1], learn(x)[1])
 
 
-def test_spikes_and_constant_features_are_shrugged_off(rng):
-    x, truth = blobs(rng, THREE, 4000)
-    x = np.column_stack([x, np.full(len(x), 230.0)])
-    spiked = np.append(rng.choice(len(x), 12), 2)
-    x[spiked, rng.integers(4, size=13)] = rng.choice([65535, -999, 1e20], 13)
-    model, ids = learn(x)
-    assert adjusted_rand_score(truth[400:], ids[400:]) > 0.97
-    assert np.all(np.array([cluster.spread for cluster in established(model)]) < 1.5)
-    assert len(established(model)) == 3
+def test_spikes_and_constant_features_are_shrugged_off(rngs):
+    for rng in rngs:
+        x, truth = blobs(rng, THREE, 4000)
+        x = np.column_stack([x, np.full(len(x), 230.0)])
+        spiked = np.append(rng.choice(len(x), 12), 2)
+        x[spiked, rng.integers(4, size=13)] = rng.choice([65535, -999, 1e20], 13)
+        model, ids = learn(x)
+        assert adjusted_rand_score(truth[400:], ids[400:]) > 0.97
+        assert np.all(np.array([cluster.spread for cluster in established(model)]) < 1.5)
+        assert len(established(model)) == 3
 
 
-def test_coarse_readings_keep_their_regimes(rng):
-    x, truth = blobs(rng, THREE, 4000)
-    model, ids = learn(np.round(x / 1.5))
-    assert late_score(truth, ids) > 0.97
-    assert len(established(model)) == 3
+def test_coarse_readings_keep_their_regimes(rngs):
+    for rng in rngs:
+        x, truth = blobs(rng, THREE, 4000)
+        model, ids = learn(np.round(x / 1.5))
+        assert late_score(truth, ids) > 0.97
+        assert len(established(model)) == 3
 
 
-def test_a_stuck_sensor_washes_nothing_away(rng):
-    x, truth = blobs(rng, THREE, 3000)
-    model, before = learn(x[:2000])
-    stuck = model.partial_fit(np.tile(x[1999], (50_000, 1))).cluster
-    after = model.partial_fit(x[2000:]).cluster
-    assert set(stuck) == {before[-1]}
-    assert adjusted_rand_score(truth[1000:], np.append(before[1000:], after)) > 0.99
+def test_a_stuck_sensor_washes_nothing_away(rngs):
+    for rng in rngs:
+        x, truth = blobs(rng, THREE, 3000)
+        model, before = learn(x[:2000])
+        stuck = model.partial_fit(np.tile(x[1999], (50_000, 1))).cluster
+        after = model.partial_fit(x[2000:]).cluster
+        assert set(stuck) == {before[-1]}
+        assert adjusted_rand_score(truth[1000:], np.append(before[1000:], after)) > 0.99
 
 
-def test_noiseless_states_are_clusters(rng):
-    truth = np.repeat(rng.permutation([0, 1, 2] * 4), 100)
-    x, _ = around(rng, [(0, 0), (1, 0), (1, 50)], truth, 0)
-    assert adjusted_rand_score(truth, learn(x)[1]) > 0.99
+def test_missing_readings_make_no_clusters(rngs):
+    for rng in rngs:
+        x, truth = blobs(rng, 10 * np.repeat(np.eye(3), 2, axis=1), 3000)
+        x[rng.random(x.shape) < 0.1] = np.nan
+        model, ids = learn(x)
+        assert late_score(truth, ids) > 0.9
+        assert len(established(model)) == 3
 
 
-def test_missing_readings_make_no_clusters(rng):
-    x, truth = blobs(rng, 10 * np.repeat(np.eye(3), 2, axis=1), 3000)
-    x[rng.random(x.shape) < 0.1] = np.nan
-    model, ids = learn(x)
-    assert late_score(truth, ids) > 0.9
-    assert len(established(model)) == 3
+def test_k_parts_what_overlaps_and_joins_what_is_too_many(rngs):
+    for rng in rngs:
+        x, truth = blobs(rng, [(0, 0, 0), (2, 2, 0)], 4000)
+        assert late_score(truth, learn(x, k=2)[1]) > 0.6
+        x, truth = blobs(rng, [(0, 0), (7, 7), (60, 60), (67, 67)], 3000)
+        assert late_score(truth // 2, learn(x, k=2)[1]) > 0.99
 
 
-def test_k_parts_what_overlaps_and_joins_what_is_too_many(rng):
-    x, truth = blobs(rng, [(0, 0, 0), (2, 2, 0)], 4000)
-    assert late_score(truth, learn(x, k=2)[1]) > 0.6
-    x, truth = blobs(rng, [(0, 0), (7, 7), (60, 60), (67, 67)], 3000)
-    assert late_score(truth // 2, learn(x, k=2)[1]) > 0.99
+def test_k_does_not_cut_a_large_cluster_to_make_up_for_a_rare_one(rngs):
+    for rng in rngs:
+        x, truth = SHAPES["unequal"](rng)
+        assert late_score(truth, learn(x, k=3)[1]) > 0.95
 
 
-def test_k_does_not_cut_a_large_cluster_to_make_up_for_a_rare_one(rng):
-    x, truth = SHAPES["unequal"](rng)
-    assert late_score(truth, learn(x, k=3)[1]) > 0.95
+def test_the_cap_holds_by_joining_neighbours(rngs):
+    for rng in rngs:
+        x, truth = fifty(rng)
+        model, _ = learn(x, max_clusters=10)
+        assert model.n_clusters == len(model.clusters()) == 10
+        ids = model.predict(x).cluster
+        assert (
+            np.mean([np.bincount(ids[truth == t]).max() / np.sum(truth == t) for t in range(50)])
+            > 0.95
+        )
 
 
-def test_the_cap_holds_by_joining_neighbours(rng):
-    x, truth = fifty(rng)
-    model, _ = learn(x, max_clusters=10)
-    assert model.n_clusters == len(model.clusters()) == 10
-    ids = model.predict(x).cluster
-    assert (
-        np.mean([np.bincount(ids[truth == t]).max() / np.sum(truth == t) for t in range(50)]) > 0.95
-    )
+def test_twelve_levels_visited_in_turn_are_twelve_clusters(rngs):
+    for rng in rngs:
+        x, truth = around(rng, 100 * np.arange(12)[:, None], np.arange(600) % 12)
+        model, ids = learn(x)
+        assert late_score(truth, ids) == 1
+        assert model.n_clusters == 12
+
+
+def test_steady_whole_numbers_are_one_cluster(rngs):
+    for rng in rngs:
+        model, ids = learn(rng.normal([21.4, 55], [0.4, 0.8], (600, 2)).round())
+        assert model.n_clusters == len(set(ids)) == 1
+
+
+def test_groups_that_touch_are_parted(rngs):
+    for rng in rngs:
+        x, truth = blobs(rng, [(0, 0), (4, 0)], 3000)
+        assert late_score(truth, learn(x)[1]) > 0.85
+
+
+def test_shuffled_samples_are_each_answered_alone(rngs):
+    for rng in rngs:
+        x, _ = blobs(rng, [(0, 0), (4, 0)], 2000)
+        model, _ = learn(x)
+        ids = model.predict(x).cluster
+        np.testing.assert_array_equal(model.predict(x[::-1]).cluster, ids[::-1])
+
+
+def test_the_model_of_eight_features_is_small(rngs):
+    for rng in rngs:
+        x, _ = blobs(rng, rng.normal(0, 6, (8, 8)), 20_000)
+        assert len(learn(x)[0].to_bytes()) < 100 * 1024

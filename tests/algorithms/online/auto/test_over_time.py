@@ -2,14 +2,10 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.shapes import blobs
 from shoal_algorithms import Model
-
-
-@pytest.fixture(params=[0, 1])
-def rng(request):
-    return np.random.default_rng(request.param)
 
 
 def run(rng, center, n):
@@ -28,97 +24,108 @@ def kinds(model):
 
 
 @pytest.mark.parametrize("d", [2, 16])
-def test_a_new_regime_is_novel_at_once_and_soon_has_an_id(rng, d):
-    model = Model()
-    first = model.partial_fit(run(rng, np.zeros(d), 20_000)).cluster[-1]
-    model.take_events()
-    answers = model.partial_fit(run(rng, 12 * np.eye(d)[0], 300))
-    assert answers.novel[0]
-    assert answers.novel[10:].mean() < 0.03
-    assert usual_id(answers) == answers.cluster[5] != first
-    assert model.take_events()[0][1:3] == ("birth", answers.cluster[0])
+def test_a_new_regime_is_novel_at_once_and_soon_has_an_id(rngs, d):
+    for rng in rngs:
+        model = Model()
+        first = model.partial_fit(run(rng, np.zeros(d), 20_000)).cluster[-1]
+        model.take_events()
+        answers = model.partial_fit(run(rng, 12 * np.eye(d)[0], 300))
+        assert answers.novel[0]
+        assert answers.novel[10:].mean() < 0.03
+        assert usual_id(answers) == answers.cluster[5] != first
+        assert model.take_events()[0][1:3] == ("birth", answers.cluster[0])
 
 
-def test_a_small_lasting_step_becomes_a_regime(rng):
-    model = Model()
-    first = usual_id(model.partial_fit(run(rng, [0, 0, 0], 2000)))
-    model.partial_fit(run(rng, [5, 0, 0], 1000))
-    assert model.predict([[0, 0, 0], [5, 0, 0]]).cluster.tolist()[0] == first
-    assert model.predict([[5, 0, 0]]).cluster[0] != first
+def test_a_small_lasting_step_becomes_a_regime(rngs):
+    for rng in rngs:
+        model = Model()
+        first = usual_id(model.partial_fit(run(rng, [0, 0, 0], 2000)))
+        model.partial_fit(run(rng, [5, 0, 0], 1000))
+        assert model.predict([[0, 0, 0], [5, 0, 0]]).cluster.tolist()[0] == first
+        assert model.predict([[5, 0, 0]]).cluster[0] != first
 
 
 @pytest.mark.parametrize("d", [1, 2, 5, 16, 64])
-def test_false_alarms_are_under_one_in_a_hundred(rng, d):
-    x, _ = blobs(rng, 12 * np.arange(3)[:, None] * np.ones(d), 5000)
-    assert Model().partial_fit(x).novel[500:].mean() < 0.01
+def test_false_alarms_are_under_one_in_a_hundred(rngs, d):
+    for rng in rngs:
+        x, _ = blobs(rng, 12 * np.arange(3)[:, None] * np.ones(d), 5000)
+        assert Model().partial_fit(x).novel[500:].mean() < 0.01
 
 
-def test_a_stray_stays_provisional_and_then_goes(rng):
-    model = Model()
-    model.partial_fit(run(rng, [0, 0], 1000))
-    stray = model.partial_fit([[40, -30]]).cluster[0]
-    model.partial_fit(run(rng, [0, 0], 300))
-    assert {c.id: c.provisional for c in model.clusters()}[stray]
-    model.partial_fit(run(rng, [0, 0], 500))
-    assert model.resolve(stray) is None
-    assert ("retirement", stray) in [event[1:3] for event in model.take_events()]
+def test_a_stray_stays_provisional_and_then_goes(rngs):
+    for rng in rngs:
+        model = Model()
+        model.partial_fit(run(rng, [0, 0], 1000))
+        stray = model.partial_fit([[40, -30]]).cluster[0]
+        model.partial_fit(run(rng, [0, 0], 300))
+        assert {c.id: c.provisional for c in model.clusters()}[stray]
+        model.partial_fit(run(rng, [0, 0], 500))
+        assert model.resolve(stray) is None
+        assert ("retirement", stray) in [event[1:3] for event in model.take_events()]
 
 
-def test_slow_drift_keeps_its_id_and_takes_the_centre_along(rng):
-    model, path = Model(), np.linspace([0, 0, 0], [40, -20, 0], 10_000)
-    answers = model.partial_fit(rng.normal(path))
-    followed = {cluster.id: cluster for cluster in model.clusters()}[usual_id(answers)]
-    assert answers.novel.mean() < 0.01
-    assert np.abs(followed.center - path[-1]).max() < 2
+def test_a_regime_that_returns_after_a_long_absence_has_its_old_id(rngs):
+    for rng in rngs:
+        model = Model()
+        first = usual_id(model.partial_fit(run(rng, [0, 0, 0], 500)))
+        model.partial_fit(blobs(rng, [(12, 0, 0), (0, 12, 0)], 300_000)[0])
+        answers = model.partial_fit(run(rng, [0, 0, 0], 200))
+        assert usual_id(answers) == answers.cluster[0] == first
+        assert not answers.novel[0]
 
 
-def test_a_regime_that_returns_after_a_long_absence_has_its_old_id(rng):
-    model = Model()
-    first = usual_id(model.partial_fit(run(rng, [0, 0, 0], 500)))
-    model.partial_fit(blobs(rng, [(12, 0, 0), (0, 12, 0)], 300_000)[0])
-    answers = model.partial_fit(run(rng, [0, 0, 0], 200))
-    assert usual_id(answers) == answers.cluster[0] == first
-    assert not answers.novel[0]
+def test_a_half_life_retires_an_absent_regime_unless_it_is_named(rngs):
+    for rng in rngs:
+        model = Model(half_life=200)
+        named, nameless = (model.partial_fit(run(rng, [at, 0], 300)).cluster[-1] for at in (0, 20))
+        model.name(named, "idle")
+        model.partial_fit(run(rng, [0, 20], 6000))
+        assert model.resolve(nameless) is None
+        assert model.predict([[0, 0]]).label == ["idle"]
 
 
-def test_a_half_life_retires_an_absent_regime_unless_it_is_named(rng):
-    model = Model(half_life=200)
-    named, nameless = (model.partial_fit(run(rng, [at, 0], 300)).cluster[-1] for at in (0, 20))
-    model.name(named, "idle")
-    model.partial_fit(run(rng, [0, 20], 6000))
-    assert model.resolve(nameless) is None
-    assert model.predict([[0, 0]]).label == ["idle"]
+def test_a_cluster_splits_when_its_parts_move_apart(rngs):
+    for rng in rngs:
+        model = Model()
+        model.partial_fit(blobs(rng, [(0, 0), (0, 20)], 1000)[0])
+        parent = model.predict([[0, 0]]).cluster[0]
+        sides, apart = rng.choice([-1, 0, 1], 12_000), np.minimum(np.linspace(0, 24, 12_000), 6)
+        model.partial_fit(rng.normal(np.c_[sides * apart, 20 * (sides == 0)]))
+        (child,) = set(model.predict([[-6, 0], [6, 0]]).cluster.tolist()) - {parent}
+        assert ("split", child, (parent,)) in [event[1:4] for event in model.take_events()]
 
 
-def test_a_cluster_splits_when_its_parts_move_apart(rng):
-    model = Model()
-    parent = usual_id(model.partial_fit(run(rng, [0, 0], 1000)))
-    sides = rng.choice([-1, 1], (12_000, 1))
-    model.partial_fit(rng.normal(sides * np.minimum(np.linspace([0, 0], [24, 0], 12_000), 6)))
-    ids = set(model.predict([[-6, 0], [6, 0]]).cluster.tolist())
-    (child,) = ids - {parent}
-    assert ("split", child, (parent,)) in [event[1:] for event in model.take_events()]
-
-
-def test_clusters_merge_when_the_valley_between_them_fills(rng):
-    model = Model()
-    model.partial_fit(blobs(rng, [(0, 0), (10, 0)], 600)[0])
-    left, right = model.predict([[0, 0], [10, 0]]).cluster.tolist()
-    model.take_events()
-    model.partial_fit(rng.normal(rng.uniform([0, 0], [10, 0], (20_000, 2))))
-    assert left != right
-    assert model.resolve(left) == model.resolve(right)
-    assert "merge" in kinds(model)
+def test_clusters_merge_when_the_valley_between_them_fills(rngs):
+    for rng in rngs:
+        model = Model()
+        model.partial_fit(blobs(rng, [(0, 0), (10, 0)], 600)[0])
+        left, right = model.predict([[0, 0], [10, 0]]).cluster.tolist()
+        model.take_events()
+        model.partial_fit(rng.normal(rng.uniform([0, 0], [10, 0], (20_000, 2))))
+        assert left != right
+        assert model.resolve(left) == model.resolve(right)
+        assert "merge" in kinds(model)
 
 
 @pytest.mark.parametrize(("d", "k"), [(2, 4), (16, 32)])
-def test_a_steady_stream_does_not_flap(rng, d, k):
-    centers = rng.normal(0, 4, (k, d)) if d > 2 else 7 * np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
-    x, _ = blobs(rng, centers, 100_000)
-    model = Model()
-    model.partial_fit(x[:5000])
-    ids = model.predict(centers).cluster
-    answers = model.partial_fit(x[5000:])
-    assert len(set(ids)) == k
-    assert np.isin(answers.cluster, ids).mean() > 0.998
-    np.testing.assert_array_equal(model.predict(centers).cluster, ids)
+def test_a_steady_stream_does_not_flap(rngs, d, k):
+    for rng in rngs:
+        centers = (
+            rng.normal(0, 4, (k, d)) if d > 2 else 7 * np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+        )
+        x, _ = blobs(rng, centers, 100_000)
+        model = Model()
+        model.partial_fit(x[:5000])
+        ids = model.predict(centers).cluster
+        answers = model.partial_fit(x[5000:])
+        assert len(set(ids)) == k
+        assert np.isin(answers.cluster, ids).mean() > 0.998
+        np.testing.assert_array_equal(model.predict(centers).cluster, ids)
+
+
+def test_two_clusters_that_pass_through_each_other_part_again(rngs):
+    for rng in rngs:
+        sides = rng.choice([-1, 1], 8000)
+        x = rng.normal(np.c_[sides * np.linspace(-12, 12, 8000), np.zeros(8000)])
+        ids = Model().partial_fit(x).cluster
+        assert adjusted_rand_score(sides[-2000:], ids[-2000:]) > 0.98

@@ -15,58 +15,59 @@ def two_clusters(rng):
     return model, model.predict(TWO).cluster.tolist()
 
 
-def test_named_clusters_never_merge():
-    rng = np.random.default_rng(0)
-    model, (left, right) = two_clusters(rng)
-    model.name(left, "low"), model.name(right, "high")
-    model.partial_fit(rng.normal(rng.uniform(*TWO, (8000, 2))))
-    assert model.predict(TWO).label == ["low", "high"]
+def test_named_clusters_never_merge(rngs):
+    for rng in rngs:
+        model, (left, right) = two_clusters(rng)
+        model.name(left, "low"), model.name(right, "high")
+        model.partial_fit(rng.normal(rng.uniform(*TWO, (8000, 2))))
+        assert model.predict(TWO).label == ["low", "high"]
 
 
-def test_the_named_cluster_outlives_a_merge_with_a_larger_one():
-    rng = np.random.default_rng(0)
-    model, (left, right) = two_clusters(rng)
-    model.name(left, "low")
-    model.partial_fit(rng.normal(rng.triangular(0, 10, 10, (8000, 1)) * [1, 0]))
-    assert model.resolve(right) == left
+def test_a_name_outlives_a_merge_with_a_larger_cluster(rngs):
+    for rng in rngs:
+        model, (left, right) = two_clusters(rng)
+        model.name(left, "low")
+        model.partial_fit(rng.normal(rng.triangular(0, 10, 10, (8000, 1)) * [1, 0]))
+        assert model.resolve(right) == model.resolve(left)
+        assert model.predict(TWO).label == ["low", "low"]
 
 
-def test_a_merge_by_hand_is_never_undone_even_by_k():
-    rng = np.random.default_rng(0)
-    model = Model(k=2)
-    model.partial_fit(blobs(rng, TWO, 600)[0])
-    survivor = model.merge(model.predict(TWO).cluster)
-    assert np.mean(model.partial_fit(blobs(rng, TWO, 5000)[0]).cluster == survivor) > 0.995
+def test_a_merge_by_hand_is_never_undone_even_by_k(rngs):
+    for rng in rngs:
+        model = Model(k=2)
+        model.partial_fit(blobs(rng, TWO, 600)[0])
+        survivor = model.merge(model.predict(TWO).cluster)
+        assert np.mean(model.partial_fit(blobs(rng, TWO, 5000)[0]).cluster == survivor) > 0.995
 
 
-def test_a_retired_cluster_does_not_come_back_from_memory():
-    rng = np.random.default_rng(0)
-    model, (left, right) = two_clusters(rng)
-    model.retire(right)
-    model.partial_fit(rng.normal(size=(3000, 2)))
-    assert [c.id for c in model.clusters() if not c.provisional] == [left]
-    assert model.predict(TWO).novel.tolist() == [False, True]
+def test_a_retired_cluster_does_not_come_back_from_memory(rngs):
+    for rng in rngs:
+        model, (left, right) = two_clusters(rng)
+        model.retire(right)
+        model.partial_fit(rng.normal(size=(3000, 2)))
+        assert [c.id for c in model.clusters() if not c.provisional] == [left]
+        assert model.predict(TWO).novel.tolist() == [False, True]
 
 
-def test_an_adopted_border_lasts_where_there_is_no_valley_and_new_regimes_still_appear():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(23_000, 2))
-    model = Model()
-    model.partial_fit(x[:3000])
-    model.adopt(x[:3000], (x[:3000, 0] > 0).astype(int))
-    ids = model.partial_fit(x[3000:]).cluster
-    assert adjusted_rand_score(x[-5000:, 0] > 0, ids[-5000:]) > 0.85
-    assert sum(cluster.count for cluster in model.clusters()) > 0.995 * len(x)
-    later = model.partial_fit(rng.normal(20, 1, (1000, 2))).cluster
-    assert np.mean(later == later[-1]) > 0.97
-    assert later[-1] not in ids
+def test_an_adopted_border_lasts_where_there_is_no_valley_and_new_regimes_still_appear(rngs):
+    for rng in rngs:
+        x = rng.normal(size=(23_000, 2))
+        model = Model()
+        model.partial_fit(x[:3000])
+        model.adopt(x[:3000], (x[:3000, 0] > 0).astype(int))
+        ids = model.partial_fit(x[3000:]).cluster
+        assert adjusted_rand_score(x[-5000:, 0] > 0, ids[-5000:]) > 0.85
+        assert sum(cluster.count for cluster in model.clusters()) > 0.995 * len(x)
+        later = model.partial_fit(rng.normal(20, 1, (1000, 2))).cluster
+        assert np.mean(later == later[-1]) > 0.97
+        assert later[-1] not in ids
 
 
-def test_adopted_clusters_follow_drift():
-    rng = np.random.default_rng(0)
-    x, truth = blobs(rng, TWO, 12_000)
-    x[2000:, 0] += np.linspace(0, 15, 10_000)
-    model = Model()
-    model.partial_fit(x[:2000])
-    model.adopt(x[:2000], truth[:2000])
-    assert adjusted_rand_score(truth[2000:], model.partial_fit(x[2000:]).cluster) > 0.95
+def test_adopted_clusters_follow_drift(rngs):
+    for rng in rngs:
+        x, truth = blobs(rng, TWO, 12_000)
+        x[2000:, 0] += np.linspace(0, 15, 10_000)
+        model = Model()
+        model.partial_fit(x[:2000])
+        model.adopt(x[:2000], truth[:2000])
+        assert adjusted_rand_score(truth[2000:], model.partial_fit(x[2000:]).cluster) > 0.95

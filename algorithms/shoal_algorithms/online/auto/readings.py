@@ -84,7 +84,9 @@ def _note(state: State, j: int, value: float) -> None:
     reading["scatter"] += gap * gap
     reading["successive"] += change * change
     gradual = change * change < 25 * reading["jitter"] and not state.run[0]["mixed"]
-    reading["doubt"] = 1 + WANDER * reading["wander"] * gradual
+    # A reading that creeps says little about one sample, unless it has leapt.
+    creep = max(1 - 2 * reading["jitter"] / (reading["within"] + TINY), reading["wander"])
+    reading["doubt"] = 1 + WANDER * creep * gradual
     reading["last"] = value
 
 

@@ -102,7 +102,9 @@ def topped_up(learner: Learner, memory: Memory, rng: Generator) -> Memory:
     x = table.center[absent, None] + np.sqrt(table.variance[absent, None]) * noise
     drawn = np.repeat(absent, PER_CLUSTER)
     x = np.vstack([x.reshape(len(drawn), -1), memory.x])
-    return Memory(x, np.append(rows["cluster"][drawn], memory.clusters), np.append(drawn, memory.rows))
+    return Memory(
+        x, np.append(rows["cluster"][drawn], memory.clusters), np.append(drawn, memory.rows)
+    )
 
 
 def completed(learner: Learner, state: State, memory: Memory, rng: Generator) -> Floats:

@@ -146,7 +146,7 @@ def _better(table: Table, state: State, home: int, span: int) -> int:
     noise = table.variance[home]
     far = window_excess(state, slot_of(table, home), span, noise)
     if not far > MARGIN:
-        return STAY
+        return _narrower(table, state, home) if span == 1 else STAY
     best, least = NEW if far > CHANGE else STAY, min(far - MARGIN, CHANGE)
     for row in range(table.head[0]["size"]):
         slot = slot_of(table, row)
@@ -155,6 +155,19 @@ def _better(table: Table, state: State, home: int, span: int) -> int:
             if nearer < least:
                 best, least = row, nearer
     return best
+
+
+@helper
+def _narrower(table: Table, state: State, home: int) -> int:
+    """A much narrower regime that fits the window too, so that a broad one does not keep all."""
+    for row in range(table.head[0]["size"]):
+        ratio = 1.0
+        for j in range(len(state.row)):
+            ratio = max(ratio, variance(table, state, home, j) / variance(table, state, row, j))
+        slot, noise = slot_of(table, row), table.variance[row]
+        if slot and ratio > 25 and window_excess(state, slot, 1, noise) == 0:
+            return row
+    return STAY
 
 
 @helper

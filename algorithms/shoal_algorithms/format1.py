@@ -84,6 +84,7 @@ def restore(critic: Critic, data: bytes, description: dict[str, Any]) -> None:
         if not derived or registry.names.get(cluster) != label:
             critic.names.given[cluster] = Name(label, cluster)
     registry.tidy()
+    critic.meet_clusters()
     critic.refresh()
     registry.events.clear()
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic import prototypes
-from shoal_algorithms.critic.labelling import Labeller, Samples
+from shoal_algorithms.critic.labelling import SEQ, Labeller, Samples
 from shoal_algorithms.critic.memory import (
     MAX_VOTES,
     NO_VERDICT,
@@ -27,9 +27,11 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.driving import assign, locate
 from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.reseeding import UnitLearner
 from shoal_algorithms.online.table import Arrays, Records, all_rows, living, pick
 
 MANY = 4  # critiques with a label, from which labels reach beyond their clusters
+ATTENDED = 250  # samples after a labelled one, for which labelling is taken to go on
 DEFENDERS = 8  # prototypes of a cluster that stand for its name against other labels
 
 
@@ -43,6 +45,7 @@ class Critic:
         self.mixed: set[int] = set()  # clusters that hold samples of several labels
         self.closed = {-1}  # clusters that take no label from another
         self.large: list[int] = []  # unnamed clusters that outnumber all the named together
+        self.known = 0  # the first id born since the latest label or refit
         self.lending = False  # whether the rest do
 
     @property
@@ -74,7 +77,7 @@ class Critic:
             samples = self.past_samples(x, out, seqs) if past else samples
             if len(rows) < len(x):
                 samples = Samples._make(column[rows] for column in samples)
-            lent = np.array([self.lending and ids[row] not in self.closed for row in rows])
+            lent = self._may_borrow(samples)
             for row, code in zip(
                 rows, self.labeller.answer(samples, lent)[0].tolist(), strict=True
             ):
@@ -84,6 +87,20 @@ class Critic:
             for row, at in enumerate(told.covering(seqs).tolist()):
                 labels[row] = told.labels[at] if at >= 0 else labels[row]
         return labels
+
+    def _may_borrow(self, samples: Samples) -> Bools:
+        """Which samples may get a label from another cluster.
+
+        Once labelling has stopped, a new cluster is a regime that nobody has seen, and may be a
+        fault. But a learner with k units also gives new ids when it divides old ground anew.
+        """
+        lent = np.array(
+            [self.lending and id_ not in self.closed for id_ in samples.clusters.tolist()]
+        )
+        if not isinstance(self.learner, UnitLearner):
+            latest = self.labeller.fit.facts[SEQ, -1]
+            lent &= (samples.clusters < self.known) | (samples.seqs <= latest + ATTENDED)
+        return lent
 
     @staticmethod
     def past_samples(x: Floats, out: Assignments, seqs: Ints) -> Samples:
@@ -131,6 +148,10 @@ class Critic:
         self.names.give(cluster, label)
         if refresh:
             self.refresh()
+
+    def meet_clusters(self) -> None:
+        """Let labels reach all of today's clusters for good."""
+        self.known = int(self.learner.table.head["next_id"][0])
 
     def refresh(self) -> None:
         """Work out all that follows from the names and critiques that stand."""
@@ -228,6 +249,7 @@ class Critic:
         self._move(np.ones(len(self.examples), np.bool_))
         self._follow_endings()
         self.names.redraw(self.learner, before)
+        self.meet_clusters()
         self.refresh()
 
     def forget(self, gone: Bools) -> None:
@@ -309,7 +331,7 @@ class Critic:
             self.examples.arrays,
             self.labeller.arrays,
             self.arrays,
-        ], notes | fit
+        ], notes | fit | {"known": self.known}
 
     def load(self, notes: dict[str, Any]) -> None:
         """Once the arrays of `save` were filled."""
@@ -325,7 +347,7 @@ class Critic:
             int(notes["trial"]),
         )
         self.labeller.check()
-        self.large = list(map(int, notes["large"]))
+        self.large, self.known = list(map(int, notes["large"])), int(notes["known"])
         self._survey()
         if (self.mixed or self.lending) and not self.labeller.labels:
             raise Refused("its labels are inconsistent")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic import teaching
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.memory import (
@@ -33,6 +33,7 @@ from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.checking import check_samples
 from shoal_algorithms.online.driving import assign
+from shoal_algorithms.online.table import living
 
 MAX_LABELS = 250
 
@@ -56,6 +57,8 @@ def hear(critic: Critic, critiques: Sequence[Critique | Span]) -> list[Outcome]:
         else:
             effects.append(_hear(critic, critique, x[row], int(answered[row]), labels[row]))
     if set(effects) != {"unchanged"}:
+        if any(each.label for each in tidied):
+            critic.meet_clusters()
         critic.follow()
     now = assign(critic.learner, x)
     homes = dict(critic.examples.records[["key", "cluster"]].tolist())
@@ -138,6 +141,7 @@ def _hear(critic: Critic, critique: Critique, x: Floats, answered: int, had: str
             label = examples.labels[at]
         if examples.records["verdict"][at] == WRONG:  # what it said has changed the answer
             answered = int(examples.records["judged"][at])
+    named = dict(registry.names)  # withdrawing the earlier critique may take one away
     if not _replace(critic, key, verdict, label):
         return "unchanged"
 
@@ -146,6 +150,8 @@ def _hear(critic: Critic, critique: Critique, x: Floats, answered: int, had: str
     known = critique.cluster is not None
     home = int(_homes(critic, alone, seq, np.array([answered if known else -1]))[0])
     effect, lesson = _effect(critic, home, label, had), Lesson(home)
+    if effect == "named" and named.get(home) == label:
+        effect = "reinforced"
     if verdict == WRONG and label is not None and label == had:
         verdict = NO_VERDICT  # the answer had the very label that it should have had
     if verdict == RIGHT and judged is not None:
@@ -180,6 +186,8 @@ def _hear_span(
         return "unchanged"
     homes = _homes(critic, assign(critic.learner, x), seqs, arrived)
     home = Counter(homes.tolist()).most_common(1)[0][0]
+    meant = (homes == home) | ~_overshot(critic, homes)
+    x, seqs, homes = x[meant], seqs[meant], homes[meant]
     labels: list[str | None] = [span.label] * len(x)
     records, who = critic.examples.records, fingerprint(span.labeller)
     critic.forget(
@@ -190,6 +198,16 @@ def _hear_span(
     critic.examples.add(x, labels, seq=seqs, cluster=homes, **said)
     _vote(critic, key, home, NO_VERDICT, span.label)
     return _effect(critic, home, span.label, had)
+
+
+def _overshot(critic: Critic, homes: Ints) -> Bools:
+    """Which of a span's samples are in a cluster that is far rarer there than in the stream.
+
+    A log's times are rough, and a few minutes too many must not name the normal state `leak`.
+    """
+    rows = living(critic.learner.table)
+    in_stream = (homes[:, None] == rows["cluster"]) @ rows["count"] / max(rows["count"].sum(), 1)
+    return np.asarray((homes[:, None] == homes).mean(axis=1) < in_stream / 2)
 
 
 def _effect(critic: Critic, home: int, label: str | None, had: str | None) -> Effect:

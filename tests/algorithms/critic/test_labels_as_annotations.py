@@ -95,7 +95,8 @@ def test_a_replaced_critique_is_as_if_never_sent(algorithm, verdict):
 def test_right_on_a_labelled_sample_keeps_the_label(algorithm):
     model, _ = fitted(algorithm)
     label_regimes(model)
-    model.critique([Critique(regimes(600)[596], "right", seq=596)])
+    (outcome,) = model.critique([Critique(regimes(600)[596], "right", seq=596)])
+    assert outcome.effect == "reinforced"
     assert model.predict(CENTERS[:4]).label == NAMES
 
 
@@ -284,3 +285,29 @@ def test_a_label_is_not_lent_to_a_cluster_larger_than_all_the_named():
     model.adopt(x, np.tile([0] * 7 + [1, 2], 100))
     model.critique([Critique([4.0], label="on"), Critique([30.0], label="on")])
     assert model.predict([[1.0], [5.0]]).label == [None, "on"]
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "leader_follower"])
+@pytest.mark.parametrize("labels", [NAMES, ["ok"] * 4])
+def test_a_near_regime_born_after_the_labels_borrows_none(algorithm, labels):
+    model, seqs = Model(algorithm=algorithm), range(675, 1200, 150)
+    x = regimes(1200, k=1) + CENTERS[np.arange(1200) // 150 % 4]
+    model.partial_fit(x)
+    model.critique([Critique(x[seq], label=labels[seq // 150 % 4], seq=seq) for seq in seqs])
+    model = Model.from_bytes(model.to_bytes())
+    model.partial_fit(x)
+    born = model.next_id
+    fault = model.partial_fit(regimes(300, 2, k=1) - [6, 0, 0])
+    assert np.mean(fault.cluster >= born) > 0.9
+    assert set(np.array(fault.label)[fault.cluster >= born]) == {None}
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "leader_follower", "kmeans", "mixture"])
+def test_a_span_that_overshoots_does_not_name_the_normal_state(algorithm):
+    x = regimes(1200, k=1) + CENTERS[1 * (np.arange(1200) // 100 == 2)]
+    model = model_for(algorithm, k=2)
+    arrived = model.partial_fit(x).cluster
+    model.critique([Span(x[180:320], range(180, 320), "leak")])
+    labels = model.revisit(x, range(1200), arrived).label
+    assert labels == [None] * 180 + ["leak"] * 140 + [None] * 880
+    assert model.predict(CENTERS[:2]).label == [None, "leak"]

@@ -11,9 +11,11 @@ from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.adoption import install, plan
+from shoal_algorithms.online.driving import assign
 from shoal_algorithms.online.lineage import Lineage
 from shoal_algorithms.settings import LIVE_SETTINGS
 
+OUTLINE = 24  # labelled samples that it takes to show where a cluster was
 _LINK = ["key", "verdict", "prototype"]
 
 
@@ -39,6 +41,7 @@ def adopt(
     joining = [old for heir, olds in lineage.merges if heir not in lineage.names for old in olds]
     minor = {old: lineage.names[old] for old in joining if old in lineage.names}
     before = critic.names.places(learner, minor)
+    _outline(critic, x, np.append(lineage.ids, -1)[groups], lineage, minor)
     install(learner, x, groups, sizes, lineage)
     for cluster in minor:
         critic.name(cluster, None, refresh=False)
@@ -58,6 +61,37 @@ def adopt(
         else:
             lineage.merges.append((heir, [cluster]))
     return lineage, again
+
+
+def _outline(critic: Critic, x: Floats, new: Ints, lineage: Lineage, minor: dict[int, str]) -> None:
+    """Before a cluster that a few critiques named is redrawn, label more of its samples.
+
+    `new` (n,) are the ids that x (n, d) will have. The samples are filed under one of those
+    critiques, so that they go when it is replaced.
+    """
+    examples, heirs = critic.examples, dict(lineage.merges)
+    named = lineage.names.keys() - minor.keys()
+    clusters = sorted(named - critic.names.given.keys() - critic.mixed)
+    if not clusters:
+        return
+    old, rng = assign(critic.learner, x), np.random.default_rng(0)
+    # A new cluster that is mostly of unnamed samples must not get a name from the rest.
+    ids, places = np.unique(new, return_inverse=True)
+    mostly_named = np.bincount(places, np.isin(old.cluster, list(named))) > np.bincount(places) / 2
+    eligible = (mostly_named & (ids >= 0))[places] & ~old.novel
+    size = min(OUTLINE, (examples.most - len(examples)) // len(clusters) - 1)
+    for cluster in clusters:
+        rows = np.flatnonzero(eligible & (old.cluster == cluster))
+        if cluster not in heirs and np.sum(new[rows] != cluster) < len(rows) / OUTLINE:
+            continue
+        told = examples.records[(examples.records["cluster"] == cluster) & examples.labelled]
+        # One more for an heir, whose name then stays the commonest label.
+        rows = rng.permutation(rows)[: max(size + (cluster in heirs) - len(told), 0)]
+        if len(told) and len(rows):
+            source = {name: told[name][0] for name in ("key", "seq", "stay", "labeller")}
+            labels: list[str | None] = [lineage.names[cluster]] * len(rows)
+            # As a span, but of seqs that no sample has.
+            examples.add(x[rows], labels, cluster=cluster, judged=-1, first=-3, last=-2, **source)
 
 
 def roll_back(critic: Critic, past: Critic, later: int) -> None:

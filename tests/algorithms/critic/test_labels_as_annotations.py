@@ -311,3 +311,16 @@ def test_a_span_that_overshoots_does_not_name_the_normal_state(algorithm):
     labels = model.revisit(x, range(1200), arrived).label
     assert labels == [None] * 180 + ["leak"] * 140 + [None] * 880
     assert model.predict(CENTERS[:2]).label == [None, "leak"]
+
+
+@every_learner
+def test_one_label_off_centre_keeps_its_whole_cluster_through_a_refit_that_joins_it(algorithm):
+    x = regimes(600, k=1) + CENTERS[np.arange(600) % 2] * 0.4
+    model = model_for(algorithm, k=2)
+    model.partial_fit(x)
+    model.adopt(x, np.arange(600) % 2)
+    model.critique([Critique([2.5, 2, 0], label="a"), Critique([8, -2, 0], label="b")])
+    model.adopt(x, np.zeros(600, int))
+    assert np.mean(np.equal(model.predict(x).label, ["a", "b"] * 300)) > 0.98
+    model.critique([Critique([8, -2, 0], label="c")])
+    assert "b" not in model.predict(x).label

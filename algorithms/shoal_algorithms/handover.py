@@ -16,6 +16,7 @@ from shoal_algorithms.online.lineage import Lineage
 from shoal_algorithms.settings import LIVE_SETTINGS
 
 OUTLINE = 24  # labelled samples that it takes to show where a cluster was
+_NO_SEQS = {"first": -3, "last": -2}  # marks such samples: a span that covers none
 _LINK = ["key", "verdict", "prototype"]
 
 
@@ -41,7 +42,7 @@ def adopt(
     joining = [old for heir, olds in lineage.merges if heir not in lineage.names for old in olds]
     minor = {old: lineage.names[old] for old in joining if old in lineage.names}
     before = critic.names.places(learner, minor)
-    _outline(critic, x, np.append(lineage.ids, -1)[groups], lineage, minor)
+    outlined = _outline(critic, x, np.append(lineage.ids, -1)[groups], lineage, minor)
     install(learner, x, groups, sizes, lineage)
     for cluster in minor:
         critic.name(cluster, None, refresh=False)
@@ -51,6 +52,9 @@ def adopt(
     seen = _rewind(critic, int(again.sum()))
     registry.apply(lineage)
     registry.redrawn |= dict.fromkeys(lineage.ids[lineage.ids >= 0].tolist(), seen)
+    if (added := critic.examples.records["last"] == _NO_SEQS["last"]).any():
+        homes = assign(learner, critic.examples.values).cluster
+        critic.examples.remove(added & ~np.isin(homes, outlined))
     critic.redraw(before, lineage.splits)
     alive = registry.ids()
     ended = [cluster for cluster in lineage.survivals if cluster not in alive]
@@ -63,35 +67,35 @@ def adopt(
     return lineage, again
 
 
-def _outline(critic: Critic, x: Floats, new: Ints, lineage: Lineage, minor: dict[int, str]) -> None:
+def _outline(critic: Critic, x: Floats, new: Ints, lineage: Lineage, minor: dict[int, str]) -> Ints:
     """Before a cluster that a few critiques named is redrawn, label more of its samples.
 
     `new` (n,) are the ids that x (n, d) will have. The samples are filed under one of those
-    critiques, so that they go when it is replaced.
+    critiques, so that they go when it is replaced. Returns the ids in which they may lie.
     """
     examples, heirs = critic.examples, dict(lineage.merges)
     named = lineage.names.keys() - minor.keys()
     clusters = sorted(named - critic.names.given.keys() - critic.mixed)
-    if not clusters:
-        return
+    if not named:
+        return np.empty(0, np.int64)
     old, rng = assign(critic.learner, x), np.random.default_rng(0)
     # A new cluster that is mostly of unnamed samples must not get a name from the rest.
     ids, places = np.unique(new, return_inverse=True)
     mostly_named = np.bincount(places, np.isin(old.cluster, list(named))) > np.bincount(places) / 2
     eligible = (mostly_named & (ids >= 0))[places] & ~old.novel
-    size = min(OUTLINE, (examples.most - len(examples)) // len(clusters) - 1)
+    size = min(OUTLINE, (examples.most - len(examples)) // max(2 * len(clusters), 1))
     for cluster in clusters:
         rows = np.flatnonzero(eligible & (old.cluster == cluster))
         if cluster not in heirs and np.sum(new[rows] != cluster) < len(rows) / OUTLINE:
             continue
         told = examples.records[(examples.records["cluster"] == cluster) & examples.labelled]
-        # One more for an heir, whose name then stays the commonest label.
-        rows = rng.permutation(rows)[: max(size + (cluster in heirs) - len(told), 0)]
+        # Twice as many for an heir, whose name then stays the commonest label.
+        rows = rng.permutation(rows)[: max(size * (1 + (cluster in heirs)) - len(told), 0)]
         if len(told) and len(rows):
             source = {name: told[name][0] for name in ("key", "seq", "stay", "labeller")}
             labels: list[str | None] = [lineage.names[cluster]] * len(rows)
-            # As a span, but of seqs that no sample has.
-            examples.add(x[rows], labels, cluster=cluster, judged=-1, first=-3, last=-2, **source)
+            examples.add(x[rows], labels, cluster=cluster, judged=-1, **_NO_SEQS, **source)
+    return np.asarray(ids[mostly_named])
 
 
 def roll_back(critic: Critic, past: Critic, later: int) -> None:

@@ -8,7 +8,7 @@ from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto.components import choose as choose_component
 from shoal_algorithms.online.auto.components import track
 from shoal_algorithms.online.auto.constants import JUMP, RECENT, SHORT_STAY, STRAY, UNUSUAL
-from shoal_algorithms.online.auto.readings import assemble, closest, measure
+from shoal_algorithms.online.auto.readings import TINY, assemble, closest, measure
 from shoal_algorithms.online.auto.regimes import (
     NEW,
     choose,
@@ -66,13 +66,13 @@ def arrive(
         # A stuck sensor says nothing of how the readings vary.
         complete &= run["repeats"] < (BLOCKS if run["mixed"] else BLOCKS**2 * run["block"])
         row, far = _tile(table, state)
-        pupil, lag, timed = row, 0, row < 0 and not run["mixed"] and task != ALONE
+        member, lag, in_regimes = row, 0, row < 0 and not run["mixed"] and task != ALONE
         if len(taught):
             row, far = taught[i], 0.0
-        elif timed:
+        elif in_regimes:
             row, far = choose(table, state)
         elif row < 0 and run["mixed"]:
-            row, far, pupil = choose_component(table, state, _chance(run["rows"], 0.6180339887))
+            row, far, member = choose_component(table, state, _chance(run["rows"], 0.6180339887))
         elif row < 0:
             row, far = closest(table, state)
         if row < 0 and table.head[0]["size"] and not learning:
@@ -81,9 +81,9 @@ def arrive(
         novel, born = far > UNUSUAL, -1
         if learning and far > JUMP and (complete or row < 0):
             born = _create(table, state, state.row)
-            row = pupil = born if born >= 0 else row
+            row = member = born if born >= 0 else row
         row = max(row, 0)  # there is none if all are tiles, and at the cap
-        if timed and complete and slot_of(table, row):
+        if in_regimes and complete and slot_of(table, row):
             enter(table, state, row, learning)
             time = times[i] if learning else math.nan
             better, span = observe(table, state, time, learning or len(taught) > 0)
@@ -92,7 +92,7 @@ def arrive(
                 better = born = _split_off(table, state) if learning and born < 0 else -1
             if better >= 0 and not len(taught):
                 row, lag = better, move(table, state, better, span, learning)
-            pupil = row
+            member = row
         if not learning:
             if len(taught) and complete:
                 measure(table, state, row)
@@ -107,7 +107,7 @@ def arrive(
         if lag:
             backdate(table, out, i, lag * run["parts"])
         if complete:
-            _learn(table, state, row, max(pupil, 0), distance, born < 0 and taker == row, far)
+            _learn(table, state, row, max(member, 0), distance, born < 0 and taker == row, far)
         if must_pause(table) or run["rows"] >= run["due"] or run["slots"] == len(state.anchors):
             return i + 1
     return stop
@@ -138,6 +138,9 @@ def _create(table: Table, state: State, center: Floats) -> int:
         for j in range(len(center)):
             state.anchors[run["slots"], j] = table.center[row, j]
         run["slots"] += 1
+        if run["rows"] > RECENT and not run["mixed"]:  # what follows may be a mix of clusters
+            run["age"] = 2 * SHORT_STAY
+            run["due"] = min(run["due"], run["rows"] + 2 * SHORT_STAY)
     return row
 
 
@@ -153,14 +156,14 @@ def _split_off(table: Table, state: State) -> int:
 
 @helper
 def _learn(
-    table: Table, state: State, row: int, pupil: int, distance: float, moves: bool, far: float
+    table: Table, state: State, row: int, member: int, distance: float, moves: bool, far: float
 ) -> None:
     """Learn a complete row, which was answered by `row`."""
     run, entry, gated = state.run[0], table.rows[row], table.rules[0]["gated"]
     usual = far <= (UNUSUAL if is_young(state) else JUMP)
     if moves and usual and not run["away"]:
         measure(table, state, row)
-    if moves and usual and not gated and not entry["tile"]:
+    if moves and usual and not gated and not (entry["adopted"] and _borders(table, row)):
         weight = max(weight_now(table, row) / run["parts"], 1.0)
         pull(table, row, state.row, 1 / (min(weight, 2 * RECENT) if entry["adopted"] else weight))
         for j in range(0 if run["mixed"] else len(state.row)):  # and a wandering level with it
@@ -169,12 +172,12 @@ def _learn(
                 table.center[row, j] += gap * state.readings[j]["wander"] / RECENT
     if moves:
         note_distance(table, row, distance)
-    if slot_of(table, row) and not gated:
+    if slot_of(table, row) and not (gated and run["mixed"]):
         young = entry["count"] <= ESTABLISHED
         if run["mixed"]:
-            track(table, state, pupil)
+            track(table, state, member)
         if young or _chance(run["rows"], 0.7548776662) * run["stride"] < 1:
-            remember(table, state, state.row, pupil)
+            remember(table, state, state.row, member)
     switched = entry["cluster"] != run["cluster"]
     run["switching"] += (switched - run["switching"]) / RECENT
     run["cluster"] = entry["cluster"]
@@ -187,6 +190,19 @@ def _learn(
         _expire(table)
 
 
+@inline
+def _borders(table: Table, row: int) -> bool:
+    """Whether an adopted row is so near another that moving it would move the refit's border."""
+    if table.rows[row]["tile"]:
+        return True
+    other, squares = nearest_among(table, table.center[row], row, ADOPTED)[0], 0.0
+    for j in range(table.center.shape[1] if other >= 0 else 0):
+        squares += (table.center[row, j] - table.center[other, j]) ** 2 / (
+            table.variance[row, j] + TINY
+        )
+    return other >= 0 and squares < JUMP**2 / 2
+
+
 @kernel
 def remember(table: Table, state: State, x: Floats, row: int) -> None:
     """Put a sample x (d,) of a row into the memory."""
@@ -195,6 +211,9 @@ def remember(table: Table, state: State, x: Floats, row: int) -> None:
     run["stored"] += 1
     state.members[place] = slot
     for j in range(len(x)):
+        if run["rows"] == place == 1 and abs(x[j]) < abs(state.anchors[slot, j]):
+            # The stream's first sample may be a spike, which would leave the others no precision.
+            state.samples[0, j], state.anchors[slot, j] = state.anchors[slot, j] - x[j], x[j]
         state.samples[place, j] = x[j] - state.anchors[slot, j]
 
 

@@ -42,7 +42,8 @@ class Auto(Learner):
 
     @property
     def context(self) -> int | None:
-        return BLOCKS * int(self.arrays["run"]["block"][0]) if self.settings.context else None
+        samples = min(BLOCKS * int(self.arrays["run"]["block"][0]), 2**20)
+        return samples if self.settings.context else None
 
     @property
     def uses_context(self) -> bool:
@@ -51,7 +52,7 @@ class Auto(Learner):
     def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
         state = self.state
         run = state.run[0]
-        # Not straight after the sample that made it due, whose id must outlast its answer.
+        # A fit comes before the next sample, so that the ids just answered still exist.
         if run["rows"] >= run["due"] or run["slots"] == len(state.anchors):
             self.registry.drain()
             self.state = regrouping.regroup(self, state)
@@ -74,7 +75,7 @@ class Auto(Learner):
         # A run starts in the regime that its first sample is most like, unless that is a fragment.
         if task == arrival.ALONE or 2 * np.isnan(x[:1]).sum() < self.n_features:
             state.run[["current", "home"]] = 0
-            state.readings["seen"] *= -1e-9
+            state.readings["pending"] = 0
         arrival.arrive(self.table, state, x, NO_TIMES, 0, len(x), out, task, taught)
 
     def blank_arrays(self) -> Arrays:
@@ -107,6 +108,8 @@ class Auto(Learner):
             state = state._replace(
                 **{each: pick(getattr(was, each), columns, 0.0) for each in names}
             )
+        else:  # windows hold other features now, so each regime is found anew by its levels
+            state.run[["current", "home"]] = 0
         if was.run["mixed"][0]:
             state.run[["due", "calm"]] = 0
         self.state = state
@@ -193,7 +196,9 @@ class Auto(Learner):
         state.readings["seen"] = np.minimum(state.readings["seen"], self.table.head["seen"])
         self.state = state
         self.locate_run(x, out)
-        return bool(np.mean(out.cluster == taught) >= FAITHFUL)
+        return bool(
+            np.mean(out.cluster == taught) >= FAITHFUL and out.novel.mean() < 1 / SHORT_STAY
+        )
 
     def shift(self, x: Floats, row: int, share: float) -> None:
         super().shift(x, row, share)

@@ -83,7 +83,7 @@ def budget(learner: Learner) -> int:
     return min(wanted, 3 * MEMORY, MOST_READINGS // learner.n_features)
 
 
-def pooled(learner: Learner, memory: Memory) -> Memory:
+def one_row_each(learner: Learner, memory: Memory) -> Memory:
     """The memory once each cluster has one row."""
     ids = living(learner.table)["cluster"]
     order = np.argsort(ids, kind="stable")

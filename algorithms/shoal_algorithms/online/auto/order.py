@@ -3,7 +3,7 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.auto.constants import LEAPING, RECENT, SHORT_STAY, SMOOTH
+from shoal_algorithms.online.auto.constants import LEAPING, SHORT_STAY, SMOOTH
 from shoal_algorithms.online.auto.search import one_hot
 from shoal_algorithms.online.auto.state import State
 from shoal_algorithms.online.table import Records
@@ -11,9 +11,21 @@ from shoal_algorithms.online.table import Records
 
 def is_smooth(readings: Records) -> bool:
     """Whether some reading is clearly like the one before it, by von Neumann's ratio (1941)."""
-    correlation = 1 - readings["successive"] / (2 * readings["scatter"] + 1e-300)
-    clear = correlation > SMOOTH + 1 / np.sqrt(readings["ups"] + readings["downs"] + 1e-9)
-    return bool((clear & (readings["counter"] == 0)).any())
+    readings = readings[readings["counter"] == 0]
+    changes = readings["ups"] + readings["downs"]
+    return _correlates(readings["successive"], readings["scatter"], changes)
+
+
+def is_smooth_now(x: Floats) -> bool:
+    """The same, of the consecutive samples x (n, d) alone."""
+    steps = np.diff(x, axis=0)
+    changes = np.count_nonzero(steps, axis=0)
+    return _correlates((steps**2).sum(axis=0), len(x) * x.var(axis=0), changes)
+
+
+def _correlates(successive: Floats, scatter: Floats, changes: Floats) -> bool:
+    correlation = 1 - successive / (2 * scatter + 1e-300)
+    return bool((correlation > SMOOTH + 1 / np.sqrt(changes + 1e-9)).any())
 
 
 def has_stayed(state: State) -> bool:
@@ -21,7 +33,7 @@ def has_stayed(state: State) -> bool:
     return bool(np.count_nonzero(state.profiles[:, -1, 0].any(axis=1)) >= 2)
 
 
-def interleaves(x: Floats, labels: Ints, smooth: bool) -> bool:
+def interleaves(x: Floats, labels: Ints, smooth: bool, young: bool) -> bool:
     """Whether the stream x (n, d) goes often from one of its clusters `labels` (n,) to another.
 
     It is enough that they come about as if shuffled. But a machine's noise may have modes too, and
@@ -40,7 +52,7 @@ def interleaves(x: Floats, labels: Ints, smooth: bool) -> bool:
         return leap_share(x, labels) > LEAPING
     # Short stays count only from the start, where they leave regimes no time to be learned. A
     # switch at any sample would lead as far as a step does, so that share is taken off.
-    return bool(n <= RECENT and leap_share(x, labels) > LEAPING + (1 - LEAPING) * switches / n)
+    return bool(young and leap_share(x, labels) > LEAPING + (1 - LEAPING) * switches / n)
 
 
 def leap_share(x: Floats, labels: Ints) -> float:

@@ -41,7 +41,7 @@ def assemble(state: State, x: Floats, seq: int) -> bool:
         reading, here = state.readings[j], not math.isnan(x[j])
         state.row[j] = x[j] if here or whole or not reading["pending"] else reading["last"]
         if here:
-            _note(state, j, x[j])
+            _note(state, j, x[j], seq)
             reading["seen"] = seq
         reading["pending"] = (here or reading["pending"] > 0) and not complete
     run["repeats"] += complete
@@ -51,24 +51,29 @@ def assemble(state: State, x: Floats, seq: int) -> bool:
 
 
 @inline
-def _note(state: State, j: int, value: float) -> None:
+def _note(state: State, j: int, value: float, seq: int) -> None:
     """Follow how a reading changes: its rounding, whether it counts, and whether it leaps now."""
     reading, rows = state.readings[j], state.run[0]["rows"]
     change = value - reading["last"] if reading["seen"] else 0.0
     if change:
         size, moves = abs(change), reading["ups"] + reading["downs"]
         state.run[0]["repeats"] = 0
-        # A first change is taken for rounding if it is small beside the reading itself.
+        # An early first change is taken for rounding if it is small beside the reading itself.
         slight = 4 * size < min(abs(value), abs(reading["last"]))
-        if rows - reading["changed"] <= CONTEXT if moves else slight:
+        if rows - reading["changed"] <= CONTEXT if moves else slight and rows <= 2 * CONTEXT:
             reading["slight"] = slight if size <= (reading["least"] or size) else reading["slight"]
             least, typical = reading["least"] or size, reading["typical"] or size
             reading["least"] = min(least, size)
-            reading["typical"] = min(max(size, typical / 1.25), typical * 1.25)
+            most = 1.25 + 32 / (moves + 1) ** 2
+            reading["typical"] = min(max(size, typical / most), typical * most)
         # A total only rises. A clock also starts over, but it moves in equal steps.
         back = min(reading["ups"], reading["downs"])
         regular = 5 * back <= moves and 3 * reading["repeats"] > 2 * moves
-        reading["counter"] = moves >= ESTABLISHED and (200 * back <= moves or regular)
+        # Rare steps of any size but 1 are a setpoint's.
+        busy = moves >= ESTABLISHED and (
+            100 * moves > seq or (regular and abs(reading["change"]) == 1)
+        )
+        reading["counter"] = busy and (200 * back <= moves or regular)
         reading["ups"] += change > 0
         reading["downs"] += change < 0
         reading["repeats"] += abs(change - reading["change"]) < 1e-6 * size
@@ -134,7 +139,8 @@ def measure(table: Table, state: State, row: int) -> None:
         reading["variance"] = (1 - share) * (reading["variance"] + share * whole * whole)
         reading["within"] += share * (gap * gap * n / (n + 1) - reading["within"])
         change = reading["change"] if reading["changed"] == state.run[0]["rows"] else 0.0
-        change = min(change * change, 4 * (gap * gap + reading["within"]))  # not the way back
+        # The return from a spike is a large change, but no noise.
+        change = min(change * change, 4 * (gap * gap + reading["within"]))
         reading["jitter"] += share * (change - reading["jitter"])
 
 

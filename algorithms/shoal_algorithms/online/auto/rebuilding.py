@@ -57,7 +57,7 @@ def install(
     components = np.zeros(size, COMPONENT)
     components["count"], components["share"] = counts, weight / weight.sum()
     if 2 * run["switching"] < 1 - ((one_hot(lineage.ids[placed]) @ components["share"]) ** 2).sum():
-        components["count"] = 1e-9  # a stay would pass for drift
+        components["count"] = 1e-9  # samples within a stay are alike, which is no drift
     components["sharpness"] = np.linalg.svd(mixture.whiteners[placed], compute_uv=False)[:, -1] ** 2
     components["height"] = mixture.heights[placed]
     readings = state.readings
@@ -144,17 +144,19 @@ def start_regimes(learner: Learner, state: State, memory: Memory) -> State:
     """Pool each cluster into one regime with no windows yet."""
     table, run = learner.table, state.run[0]
     old, weight = take_rows(table, own_rows(table)), weights(table) + 1e-300
-    tiles, ids = old["rows"]["adopted"], old["rows"]["cluster"]
-    keep = tiles.copy()
-    for cluster in np.unique(ids[~tiles]).tolist():
-        rows = np.flatnonzero((ids == cluster) & ~tiles)
+    # What a person or a refit put together may lie far apart, so its rows stay as they are.
+    fixed, ids = old["rows"]["pinned"] | old["rows"]["adopted"], old["rows"]["cluster"]
+    keep = fixed.copy()
+    for cluster in np.unique(ids[~fixed]).tolist():
+        rows = np.flatnonzero((ids == cluster) & ~fixed)
         first, entries = rows[old["rows"]["last_seq"][rows].argmax()], old["rows"]
         share = weight[rows] / weight[rows].sum()
         center = share @ old["center"][rows]
         variance = share @ (old["variance"][rows] + (old["center"][rows] - center) ** 2)
         if not run["mixed"] and len(members := memory.x[memory.clusters == cluster]) > 4:
             center, spread = robust_moments(members)
-            variance = np.minimum(variance, spread**2)
+            constant = np.fmax.reduce(members) == np.fmin.reduce(members)
+            variance = np.where(constant, 0, spread**2)
         old["center"][first], old["variance"][first] = center, variance
         old["coverage"][first], keep[first] = old["coverage"][rows].max(axis=0), True
         entries["count"][first] = entries["count"][rows].sum()

@@ -25,6 +25,7 @@ from shoal_algorithms.online.rows import weight_now
 from shoal_algorithms.online.table import Table
 
 STAY, NEW = -1, -2  # in place of a row
+FASTEST = 2  # where a profile has the mean log size of a reading's changes
 
 
 @inline
@@ -61,7 +62,11 @@ def _has_leapt(table: Table, state: State, row: int) -> bool:
         reading = state.readings[j]
         square = reading["change"] ** 2 if reading["changed"] == state.run[0]["rows"] else 0.0
         large = square > max(table.variance[row, j], 25 * reading["jitter"]) and profile[0, j] > 1
-        if large and math.log(square) / 2 > profile[2, j] + 3 and not reading["counter"]:
+        if (
+            large
+            and math.log(square) / 2 > profile[FASTEST, j] + math.log(20)
+            and not reading["counter"]
+        ):
             return True
     return False
 
@@ -71,7 +76,11 @@ def enter(table: Table, state: State, row: int, learning: bool) -> None:
     """Make `row` the one that answers. It becomes the home once it has done so for a few rows."""
     run, slot = state.run[0], slot_of(table, row)
     home = row_of(table, run["home"])
-    if slot != run["current"] and home >= 0:
+    # Windows that mix two known regimes show nothing, and neither is the other's noise.
+    known = run["current"] != run["home"] and state.profiles[run["current"], 0, 0, 0] > 1
+    if slot != run["current"] and row == home and known:
+        empty(state)
+    elif slot != run["current"] and home >= 0:
         for j in range(len(state.row)):
             reading = state.readings[j]
             if row != home:
@@ -192,6 +201,8 @@ def merge_alike(table: Table, state: State) -> None:
     if run["filled"] or run["away"] or run["blocks"][0] % BLOCKS or not run["blocks"][0]:
         return
     home, slot = row_of(table, run["home"]), run["home"]
+    if home < 0:
+        return
     longest = run["parts"] * run["block"] * BLOCKS ** (SPANS + 1)
     for row in range(table.head[0]["size"]):
         other = slot_of(table, row)

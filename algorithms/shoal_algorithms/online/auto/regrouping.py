@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.online.auto.constants import (
     DRIFT_HALF_LIFE,
     EVIDENCE,
@@ -14,9 +14,22 @@ from shoal_algorithms.online.auto.constants import (
     RECENT,
     SHORT_STAY,
 )
-from shoal_algorithms.online.auto.memory import Memory, completed, pooled, recall, store, topped_up
-from shoal_algorithms.online.auto.order import has_stayed, interleaves, is_smooth, leap_share
-from shoal_algorithms.online.auto.rebuilding import install, start_regimes, wait
+from shoal_algorithms.online.auto.memory import (
+    Memory,
+    completed,
+    one_row_each,
+    recall,
+    store,
+    topped_up,
+)
+from shoal_algorithms.online.auto.order import (
+    has_stayed,
+    interleaves,
+    is_smooth,
+    is_smooth_now,
+    leap_share,
+)
+from shoal_algorithms.online.auto.rebuilding import LONGEST_WAIT, install, start_regimes, wait
 from shoal_algorithms.online.auto.search import Mixture, search
 from shoal_algorithms.online.auto.state import FIRST_FIT, State
 from shoal_algorithms.online.clusters import ESTABLISHED
@@ -41,21 +54,26 @@ def _try_mixing(
 ) -> tuple[State, Memory]:
     """While regimes answer: hand over to the mixture if its clusters interleave."""
     run, n = state.run[0], len(memory.x)
-    if run["rows"] == FIRST_FIT and n and _has_spike(state, memory.x):
-        state = start_regimes(learner, state, memory)  # it came before anything could be a jump
-        memory = pooled(learner, memory)
-    smooth = is_smooth(state.readings)
-    # Once a stream has shown time order, no noisy stretch takes its regimes away.
-    ordered = learner.settings.context or has_stayed(state) or (smooth and run["age"] > MEMORY)
-    if ordered or n < FIRST_FIT:
-        wait(state, run["age"] if ordered else FIRST_FIT)
+    if run["rows"] == FIRST_FIT and n and (wild := _spikes(memory.x)).any():
+        # They came before anything could be a jump.
+        memory = memory.take(np.flatnonzero(~wild))
+        state = start_regimes(learner, state, memory)
+        memory, n = one_row_each(learner, memory), len(memory.x)
+    if learner.settings.context or n < FIRST_FIT:
+        wait(state, LONGEST_WAIT if learner.settings.context else FIRST_FIT)
         return state, memory
-    whole = topped_up(learner, memory, rng)
-    x = completed(learner, state, whole, rng)
+    whole, n = topped_up(learner, memory, rng), min(n, int(run["age"]))
+    x, smooth = completed(learner, state, whole, rng), is_smooth(state.readings)
+    # Once a stream has shown time order, it takes a stretch with none to end its regimes.
+    ordered = has_stayed(state) or (smooth and run["rows"] > MEMORY)
+    if ordered and is_smooth_now(x[-n:]):
+        wait(state, run["age"])
+        return state, memory
+    smooth |= ordered or n < len(memory.x) / 2  # a regime has just begun
     mixture = _search(learner, x, whole, None if smooth else learner.settings.k, rng)
     sure = mixture.lead > EVIDENCE or (learner.settings.k and not smooth and n > RECENT)
-    if sure and interleaves(x[-n:], mixture.labels[-n:], smooth):
-        run["age"], run["switching"] = n, np.mean(np.diff(mixture.labels[-n:]) != 0)
+    if sure and interleaves(x[-n:], mixture.labels[-n:], smooth, young=run["rows"] <= RECENT):
+        run["age"], run["switching"] = len(memory.x), np.mean(np.diff(mixture.labels[-n:]) != 0)
         return install(learner, state, whole, mixture, rng)
     calm = smooth and run["switching"] < 1 / SHORT_STAY
     wait(state, run["age"] * (3 if calm else GROWTH))
@@ -79,9 +97,11 @@ def _go_on_mixing(
     x = completed(learner, state, memory, rng)
     mixture = _search(learner, x, memory, learner.settings.k, rng)
     # While the memory still has most samples, a choice made on the first few can be checked.
-    checkable = FIRST_FIT <= n > run["rows"] / 2
-    x, labels, smooth = x[-n:], mixture.labels[-n:], is_smooth(state.readings)
-    if not checkable or interleaves(x, labels, smooth):
+    checkable = n >= max(FIRST_FIT, run["rows"] / 2)
+    x, labels = x[-n:], mixture.labels[-n:]
+    smooth = is_smooth(state.readings)
+    checkable &= not smooth or is_smooth_now(x[-SHORT_STAY * 4 :]) or n <= RECENT
+    if not checkable or interleaves(x, labels, smooth, young=n <= RECENT):
         return install(learner, state, memory, mixture, rng)
     share = leap_share(x, labels)
     if share > LEAPING * 0.7:
@@ -99,7 +119,7 @@ def _stop_mixing(learner: Learner, state: State, memory: Memory) -> tuple[State,
     wait(state, state.run["age"][0] * GROWTH)
     whole = len(memory.x) >= state.run["rows"][0] - ESTABLISHED
     state = start_regimes(learner, state, memory)
-    return state, pooled(learner, memory if whole else memory.take(slice(0)))
+    return state, one_row_each(learner, memory if whole else memory.take(slice(0)))
 
 
 def _search(learner: Learner, x: Floats, memory: Memory, k: int | None, rng: Generator) -> Mixture:
@@ -110,5 +130,7 @@ def _search(learner: Learner, x: Floats, memory: Memory, k: int | None, rng: Gen
     return search(x, memory.rows, memory.clusters, rng, k, most, scale, habit)
 
 
-def _has_spike(state: State, x: Floats) -> bool:
-    return bool((state.readings["variance"] > (10 * robust_moments(x)[1]) ** 2).any())
+def _spikes(x: Floats) -> Bools:
+    """Which samples have a reading that is far outside the range of the others."""
+    mean, spread = robust_moments(x)
+    return np.asarray((np.abs(x - mean) > 10 * spread).any(axis=1))

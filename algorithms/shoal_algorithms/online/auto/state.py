@@ -10,7 +10,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import inline
-from shoal_algorithms.online.auto.constants import CONTEXT
+from shoal_algorithms.online.auto.constants import CONTEXT, RECENT
 from shoal_algorithms.online.table import Records, Table
 from shoal_algorithms.settings import LearnerSettings
 
@@ -141,7 +141,7 @@ def blank_state(settings: LearnerSettings, d: int) -> State:
     run = np.zeros(1, RUN)
     run[["due", "age", "slots", "cluster", "stride"]] = FIRST_FIT, FIRST_FIT, 1, -1, 1
     run[["block", "seconds"]] = max(samples // BLOCKS, 1), (seconds or 0) / BLOCKS
-    run["settled"] = samples if settings.context else 0
+    run["settled"] = min(samples, RECENT) if settings.context else 0
     return State(
         run=run,
         readings=np.zeros(d, READING),

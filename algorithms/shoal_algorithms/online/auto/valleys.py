@@ -12,7 +12,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import helper, kernel
-from shoal_algorithms.online.auto.constants import END_TO_END, VALLEY
+from shoal_algorithms.online.auto.constants import END_TO_END, PRIOR, RECENT, VALLEY
 from shoal_algorithms.online.auto.variational import NEIGHBOURS, Moments
 
 APART = 0.005  # a fitted valley under which no count can join two components
@@ -54,6 +54,9 @@ def group(
     strength = _strengths(z, shares, parts, whiteners, covariance, a, b)
     if before is not None:
         strength += np.where(before[a] == before[b], 1, -1) * math.log(habit)
+        # It takes more than a few samples to part a cluster.
+        few = PRIOR * (len(z) > RECENT) / np.minimum(parts.count[a], parts.count[b])
+        strength += np.where(before[a] == before[b], few, 0)
     density = heights * min(1, 2 / z.shape[1])
     saddle = np.minimum(density[a], density[b])
 
@@ -83,8 +86,11 @@ def group(
     # As in Ward's method, small clusters go first, or all would end in the largest.
     while is_crowded():
         apart = np.flatnonzero(groups[a] != groups[b])
-        if not len(apart):
-            break
+        if not len(apart):  # no two of them are neighbours
+            gaps = ((parts.mean[:, None] - parts.mean) ** 2).sum(axis=2)
+            nearest = np.where(groups[:, None] == groups, np.inf, gaps).argmin()
+            join(groups[nearest // size], groups[nearest % size])
+            continue
         left, right = groups[a[apart]], groups[b[apart]]
         cost = np.maximum(-strength[apart], 0.1) / (1 / counts[left] + 1 / counts[right])
         join(left[cost.argmin()], right[cost.argmin()])

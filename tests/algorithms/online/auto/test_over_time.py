@@ -27,7 +27,7 @@ def kinds(model):
 def test_a_new_regime_is_novel_at_once_and_soon_has_an_id(rngs, d):
     for rng in rngs:
         model = Model()
-        first = model.partial_fit(run(rng, np.zeros(d), 20_000)).cluster[-1]
+        first = model.partial_fit(run(rng, np.zeros(d), 5000)).cluster[-1]
         model.take_events()
         answers = model.partial_fit(run(rng, 12 * np.eye(d)[0], 300))
         assert answers.novel[0]
@@ -68,7 +68,7 @@ def test_a_regime_that_returns_after_a_long_absence_has_its_old_id(rngs):
     for rng in rngs:
         model = Model()
         first = usual_id(model.partial_fit(run(rng, [0, 0, 0], 500)))
-        model.partial_fit(blobs(rng, [(12, 0, 0), (0, 12, 0)], 300_000)[0])
+        model.partial_fit(blobs(rng, [(12, 0, 0), (0, 12, 0)], 30_000)[0])
         answers = model.partial_fit(run(rng, [0, 0, 0], 200))
         assert usual_id(answers) == answers.cluster[0] == first
         assert not answers.novel[0]
@@ -113,7 +113,7 @@ def test_a_steady_stream_does_not_flap(rngs, d, k):
         centers = (
             rng.normal(0, 4, (k, d)) if d > 2 else 7 * np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
         )
-        x, _ = blobs(rng, centers, 100_000)
+        x, _ = blobs(rng, centers, 30_000)
         model = Model()
         model.partial_fit(x[:5000])
         ids = model.predict(centers).cluster

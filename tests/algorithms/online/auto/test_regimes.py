@@ -167,3 +167,30 @@ def test_assign_takes_its_rows_as_a_run_and_changes_nothing(rngs):
         assert set(run[50:200]) == {loud}
         assert set(run[250:]) == {quiet} != {loud}
         assert model.to_bytes() == saved
+
+
+def test_the_steps_of_a_setpoint_are_no_counter():
+    truth = stays(list(range(10)) * 2, 200)
+    assert adjusted_rand_score(truth, learn(100 + 10.0 * truth[:, None])[1]) == 1
+
+
+def test_a_spike_in_the_first_sample_does_no_harm(rngs):
+    for rng in rngs:
+        x, truth = around(rng, FOUR, stays([0, 1, 2, 0], 150))
+        x[0] = 1e30
+        assert adjusted_rand_score(truth[20:], learn(x)[1][20:]) > 0.99
+
+
+def test_a_stray_after_the_present_regime_was_retired_harms_no_other(rngs):
+    for waited, rng in enumerate(rngs):
+        model, ids = learn(around(rng, FOUR, stays([0, 1], [160, 160 + waited]))[0])
+        model.name(ids[0], "idle")
+        model.retire(ids[-1])
+        model.partial_fit(around(rng, FOUR, stays([2, 0], 40))[0])
+        assert Model.from_bytes(model.to_bytes()).predict([FOUR[0]]).label == ["idle"]
+
+
+def test_regimes_that_begin_to_interleave_keep_their_ids(rngs):
+    for rng in rngs:
+        truth = np.r_[stays([0, 1, 2], 300), rng.integers(3, size=1500)]
+        assert adjusted_rand_score(truth, learn(around(rng, FOUR, truth)[0])[1]) > 0.99

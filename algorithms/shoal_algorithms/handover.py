@@ -55,7 +55,8 @@ def adopt(
     if (added := critic.examples.records["last"] == _NO_SEQS["last"]).any():
         homes = assign(learner, critic.examples.values).cluster
         critic.examples.remove(added & ~np.isin(homes, outlined))
-    critic.redraw(before, lineage.splits)
+    unnamed = set(lineage.survivals) - lineage.names.keys() - dict(lineage.merges).keys()
+    critic.redraw(before, lineage.splits, barred=unnamed)
     alive = registry.ids()
     ended = [cluster for cluster in lineage.survivals if cluster not in alive]
     for cluster in ended:  # drawn by verdicts, and made needless by the refit

@@ -5,7 +5,7 @@ which clusters are protected; only a verdict teaches it.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -233,10 +233,16 @@ class Critic:
         self._follow_endings()
         self.refresh()
 
-    def redraw(self, before: Places, inheriting: Sequence[tuple[int, list[int]]] = ()) -> None:
+    def redraw(
+        self,
+        before: Places,
+        inheriting: Sequence[tuple[int, list[int]]] = (),
+        barred: Collection[int] = (),
+    ) -> None:
         """Find everything's place again after a refit or a rollback has replaced all the rows.
 
         `inheriting` are split clusters, whose parts all keep the name that a person gave.
+        A labelled sample does not move into a `barred` cluster, all of which it would name.
         """
         given, records = self.names.given, self.examples.records
         for parent, children in inheriting:
@@ -246,7 +252,9 @@ class Critic:
         records["share"] = 0
         records["judged"] = self.registry.resolve_all(records["judged"])
         self._recheck(None)
-        self._move(np.ones(len(self.examples), np.bool_))
+        homes = assign(self.learner, self.examples.values).cluster
+        alive = self.registry.resolve_all(self.examples.records["cluster"]) >= 0
+        self._move(~(self.examples.labelled & alive & np.isin(homes, list(barred))))
         self._follow_endings()
         self.names.redraw(self.learner, before)
         self.meet_clusters()

@@ -324,3 +324,13 @@ def test_one_label_off_centre_keeps_its_whole_cluster_through_a_refit_that_joins
     assert np.mean(np.equal(model.predict(x).label, ["a", "b"] * 300)) > 0.98
     model.critique([Critique([8, -2, 0], label="c")])
     assert "b" not in model.predict(x).label
+
+
+@every_learner
+def test_a_refit_that_moves_a_border_past_a_labelled_sample_names_no_other_cluster(algorithm):
+    x, model = regimes(600, k=1) + CENTERS[np.arange(600) % 2] * 0.3, model_for(algorithm, k=2)
+    model.partial_fit(x)
+    model.adopt(x, (x[:, 0] > 2).astype(int))
+    model.critique([Critique([3.7, 0, 0], label="on")])
+    model.adopt(x, (x[:, 0] > 4.6).astype(int))
+    assert model.predict([[0, 0, 0], [6, 0, 0]]).label == [None, "on"]

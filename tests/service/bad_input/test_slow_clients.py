@@ -3,10 +3,13 @@
 import gzip
 import io
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import numpy as np
+import psutil
 import pytest
 
 from shoal.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
@@ -66,6 +69,24 @@ def test_bodies_count_as_what_they_inflate_to(capped, wide):
 
     with ThreadPoolExecutor(30) as pool:
         assert {200} <= set(pool.map(assign, range(30))) <= {200, 429}
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux enforces the cap")
+def test_json_that_finds_no_memory_is_to_be_sent_again_and_not_called_invalid():
+    code = """
+import psutil
+from shoal.errors import Overloaded
+from shoal.formats.readers.json import read_json, read_ndjson
+
+body, process = b"[[0]" + b" " * 2**24 + b"]", psutil.Process()
+process.rlimit(psutil.RLIMIT_DATA, [process.memory_info().data + 2**27] * 2)
+for read in read_json, read_ndjson:
+    try:
+        read(body)
+    except Overloaded as error:
+        print(error.status)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"429", b"429"]
 
 
 def test_uploads_that_stall_under_one_key_leave_room_for_another(capped, send, stream):

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from shoal.errors import Malformed, ShoalError, TooLarge
+from shoal.errors import Malformed, Overloaded, ShoalError, TooLarge
 from shoal.formats.bodies import (
     SEND_LESS,
     as_text,
@@ -62,6 +62,7 @@ def ndjson_tables(body: bytes, start: int, in_pieces: bool) -> Iterator[Table]:
                 )
             found = [document] if is_row else samples_in(document)
         except orjson.JSONDecodeError as cause:
+            _check_memory(cause)
             error = _explained(f"[{text}]", cause, f"column {cause.colno}")
             error.row = len(samples)
             raise on_line(error, number) from None
@@ -102,8 +103,18 @@ def parse_json(body: bytes) -> Any:
     try:
         return orjson.loads(without_bom(body))
     except orjson.JSONDecodeError as error:
+        _check_memory(error)
         place = f"line {error.lineno}, column {error.colno}"
         raise _explained(as_text(body), error, place) from None
+
+
+def _check_memory(error: orjson.JSONDecodeError) -> None:
+    """orjson reserves twelve times the text's size, and calls the text invalid if it cannot."""
+    if error.msg.startswith("Not enough memory"):
+        raise Overloaded(
+            "There is not enough memory free to read the JSON.",
+            "Send it again in a moment, or send less.",
+        ) from None
 
 
 def _explained(text: str, error: orjson.JSONDecodeError, place: str) -> ShoalError:

@@ -76,7 +76,7 @@ def test_windows_leave_out_samples_with_no_reading(http, stream, window, seq):
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ({"method": "wart"}, "must be one of em, ward"),
+        ({"method": "wart"}, "must be one of auto, em, ward"),
         ({"method": "ward", "eps": 1}, "eps: there is no such field"),
         ({"window": {"latest": 5}}, "latest: there is no such field"),
         ({"k": 0}, "k: "),
@@ -131,7 +131,7 @@ def test_a_schedule_that_could_never_run_is_refused(http, stream):
     settings = {"algorithm": "kmeans", "metric": "manhattan", "refit_every": 100}
     response = http.put(f"/v1/streams/{stream}", json=settings)
     assert response.status_code == 422
-    assert "ward cannot use the manhattan metric" in response.json()["detail"]
+    assert "auto cannot use the manhattan metric" in response.json()["detail"]
 
 
 def test_the_command_reports_adopts_and_rolls_back(pump, service):

@@ -8,7 +8,7 @@ from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto.components import choose as choose_component
 from shoal_algorithms.online.auto.components import track
 from shoal_algorithms.online.auto.constants import JUMP, RECENT, SHORT_STAY, STRAY, UNUSUAL
-from shoal_algorithms.online.auto.readings import TINY, assemble, closest, measure
+from shoal_algorithms.online.auto.readings import assemble, closest, measure
 from shoal_algorithms.online.auto.regimes import (
     NEW,
     choose,
@@ -163,7 +163,7 @@ def _learn(
     usual = far <= (UNUSUAL if is_young(state) else JUMP)
     if moves and usual and not run["away"]:
         measure(table, state, row)
-    if moves and usual and not gated and not (entry["adopted"] and _borders(table, row)):
+    if moves and usual and not gated and not entry["tile"]:
         weight = max(weight_now(table, row) / run["parts"], 1.0)
         pull(table, row, state.row, 1 / (min(weight, 2 * RECENT) if entry["adopted"] else weight))
         for j in range(0 if run["mixed"] else len(state.row)):  # and a wandering level with it
@@ -174,7 +174,7 @@ def _learn(
         note_distance(table, row, distance)
     if slot_of(table, row) and not (gated and run["mixed"]):
         young = entry["count"] <= ESTABLISHED
-        if run["mixed"]:
+        if run["mixed"] and far <= UNUSUAL:  # or a component would drift to a fault
             track(table, state, member)
         if young or _chance(run["rows"], 0.7548776662) * run["stride"] < 1:
             remember(table, state, state.row, member)
@@ -188,19 +188,6 @@ def _learn(
         run["due"] = run["rows"]
     if not run["rows"] % SHORT_STAY:
         _expire(table)
-
-
-@inline
-def _borders(table: Table, row: int) -> bool:
-    """Whether an adopted row is so near another that moving it would move the refit's border."""
-    if table.rows[row]["tile"]:
-        return True
-    other, squares = nearest_among(table, table.center[row], row, ADOPTED)[0], 0.0
-    for j in range(table.center.shape[1] if other >= 0 else 0):
-        squares += (table.center[row, j] - table.center[other, j]) ** 2 / (
-            table.variance[row, j] + TINY
-        )
-    return other >= 0 and squares < JUMP**2 / 2
 
 
 @kernel

@@ -6,8 +6,9 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto import arrival, regrouping
-from shoal_algorithms.online.auto.constants import SHORT_STAY
+from shoal_algorithms.online.auto.constants import JUMP, SHORT_STAY
 from shoal_algorithms.online.auto.memory import Memory, store
+from shoal_algorithms.online.auto.readings import TINY
 from shoal_algorithms.online.auto.state import (
     BLOCKS,
     MIXTURE_ARRAYS,
@@ -153,6 +154,15 @@ class Auto(Learner):
         if not (stays and self._adopt_regimes(x, clusters)):
             self.state = state
             super().adopt(x, clusters, budget)
+            self._hold_borders()
+
+    def _hold_borders(self) -> None:
+        """Keep still, as tiles are, the prototypes that touch. The others follow drift."""
+        rows, own = living(self.table), own_rows(self.table)
+        center, variance = self.table.center[own], self.table.variance[own] + TINY
+        for row in np.flatnonzero(~rows["tile"]).tolist():
+            squares = ((center - center[row]) ** 2 / variance[row]).sum(axis=1)
+            rows["tile"][row] = np.count_nonzero(squares < JUMP**2 / 2) > 1
 
     def _adopt_regimes(self, x: Floats, clusters: Ints) -> bool:
         ids, taught = np.unique(clusters, return_inverse=True)

@@ -29,8 +29,8 @@ def _correlates(successive: Floats, scatter: Floats, changes: Floats) -> bool:
 
 
 def has_stayed(state: State) -> bool:
-    """Whether two regimes have each lasted for a window of the longest span."""
-    return bool(np.count_nonzero(state.profiles[:, -1, 0].any(axis=1)) >= 2)
+    """Whether two regimes have each lasted for a window of the middle span."""
+    return bool(np.count_nonzero(state.profiles[:, 1, 0].any(axis=1)) >= 2)
 
 
 def interleaves(x: Floats, labels: Ints, smooth: bool, young: bool) -> bool:

@@ -69,7 +69,7 @@ def _try_mixing(
     if ordered and is_smooth_now(x[-n:]):
         wait(state, run["age"])
         return state, memory
-    smooth |= ordered or n < len(memory.x) / 2  # a regime has just begun
+    smooth |= ordered or n < min(len(memory.x), RECENT)  # a regime has just begun
     mixture = _search(learner, x, whole, None if smooth else learner.settings.k, rng)
     sure = mixture.lead > EVIDENCE or (learner.settings.k and not smooth and n > RECENT)
     if sure and interleaves(x[-n:], mixture.labels[-n:], smooth, young=run["rows"] <= RECENT):

@@ -77,7 +77,7 @@ def enter(table: Table, state: State, row: int, learning: bool) -> None:
     run, slot = state.run[0], slot_of(table, row)
     home = row_of(table, run["home"])
     # Windows that mix two known regimes show nothing, and neither is the other's noise.
-    known = run["current"] != run["home"] and state.profiles[run["current"], 0, 0, 0] > 1
+    known = run["current"] != run["home"] and state.profiles[run["current"], 1, 0, 0] > 2
     if slot != run["current"] and row == home and known:
         empty(state)
     elif slot != run["current"] and home >= 0:

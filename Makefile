@@ -7,7 +7,9 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints
 run: .venv/installed redis
 	$(BIN)/shoal serve --demo
 
+# With PYTHONDONTWRITEBYTECODE, each server of the tests would compile every edited file anew.
 test: .venv/installed-test redis
+	@$(BIN)/python -m compileall -q algorithms service
 	(sh scripts/install-program.sh chromium && sh scripts/install-program.sh mosquitto) & \
 	  $(BIN)/python -m tests.warm_up && wait $$!
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder

@@ -61,7 +61,8 @@ class Service:
         self.process.wait(60)
 
     def client(self, **options):
-        return httpx.Client(base_url=self.url, timeout=60, trust_env=False, **options)
+        # Plain HTTP, so the certificates need not be loaded.
+        return httpx.Client(base_url=self.url, timeout=60, trust_env=False, verify=False, **options)
 
     def store(self, stream):
         """A client of the Redis server that holds the stream."""

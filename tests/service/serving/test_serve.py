@@ -18,7 +18,7 @@ def two_workers(tmp_path_factory):
 
 def at_once(service, path, bodies):
     def send(body):
-        with service.client(verify=False) as http:  # a connection each, so both workers get some
+        with service.client() as http:  # a connection each, so both workers get some
             return http.post(path, json=body).raise_for_status().json()
 
     with ThreadPoolExecutor(8) as pool:

@@ -154,7 +154,7 @@ def _split_off(table: Table, state: State) -> int:
     return row
 
 
-@helper
+@inline
 def _learn(
     table: Table, state: State, row: int, member: int, distance: float, moves: bool, far: float
 ) -> None:

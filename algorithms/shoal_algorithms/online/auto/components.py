@@ -2,7 +2,7 @@
 
 import math
 
-from shoal_algorithms.compiling import helper, inline
+from shoal_algorithms.compiling import inline
 from shoal_algorithms.online.auto.constants import TRACKING, UNUSUAL
 from shoal_algorithms.online.auto.readings import closest, excess
 from shoal_algorithms.online.auto.state import State, slot_of
@@ -11,7 +11,7 @@ from shoal_algorithms.online.table import Table
 NEGLIGIBLE = 4.0  # in log likelihood
 
 
-@helper(fastmath=True)
+@inline(fastmath=True)
 def choose(table: Table, state: State, chance: float) -> tuple[int, float, int]:
     """The likeliest row for `state.row`, its excess there, and the row that is to learn from it.
 
@@ -69,7 +69,7 @@ def _score(state: State, k: int) -> float:
     return float(state.components[k]["height"] - total / 2)
 
 
-@helper(fastmath=True)
+@inline(fastmath=True)
 def track(table: Table, state: State, row: int) -> None:
     """Move a component by as much of its recent mean residual as chance cannot explain."""
     slot, p = slot_of(table, row), state.point.shape[1]

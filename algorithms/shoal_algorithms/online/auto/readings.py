@@ -20,7 +20,7 @@ def surplus(square: float, variance: float) -> float:
     return max(square / variance - 4, 0.0) - CHANCE
 
 
-@helper
+@inline
 def assemble(state: State, x: Floats, seq: int) -> bool:
     """Put sample x (d,) into `state.row`, and say whether that is complete.
 
@@ -124,7 +124,7 @@ def is_known(table: Table, state: State, row: int, j: int) -> bool:
     return bool(present and measured and not reading["counter"])
 
 
-@helper
+@inline
 def measure(table: Table, state: State, row: int) -> None:
     """Learn how the readings vary from `state.row`, which is of that prototype and no jump."""
     for j in range(len(state.row)):
@@ -144,7 +144,7 @@ def measure(table: Table, state: State, row: int) -> None:
         reading["jitter"] += share * (change - reading["jitter"])
 
 
-@helper
+@inline
 def excess(table: Table, state: State, row: int) -> float:
     """How far `state.row` is from a prototype: near 0 for its own, and z for one reading off by z.
 

@@ -33,7 +33,7 @@ def is_young(state: State) -> bool:
     return bool(state.run[0]["rows"] < BLOCKS * CONTEXT and not state.run[0]["mixed"])
 
 
-@helper
+@inline
 def choose(table: Table, state: State) -> tuple[int, float]:
     """The row for `state.row` taken by itself, and its excess there: past `JUMP` it is new."""
     run = state.run[0]
@@ -71,7 +71,7 @@ def _has_leapt(table: Table, state: State, row: int) -> bool:
     return False
 
 
-@helper
+@inline
 def enter(table: Table, state: State, row: int, learning: bool) -> None:
     """Make `row` the one that answers. It becomes the home once it has done so for a few rows."""
     run, slot = state.run[0], slot_of(table, row)
@@ -106,7 +106,7 @@ def enter(table: Table, state: State, row: int, learning: bool) -> None:
             state.readings[j]["leaps"] += state.readings[j]["leap"]
 
 
-@helper
+@inline
 def observe(table: Table, state: State, time: float, learning: bool) -> tuple[int, int]:
     """Add `state.row` to the windows. Returns a row to go to, `STAY` or `NEW`, and the span."""
     run = state.run[0]
@@ -129,6 +129,13 @@ def observe(table: Table, state: State, time: float, learning: bool) -> tuple[in
     elif run["filled"] < run["block"]:
         return STAY, 0
     run["filled"] = 0
+    return _review(table, state, home, learning)
+
+
+@helper
+def _review(table: Table, state: State, home: int, learning: bool) -> tuple[int, int]:
+    """Judge each window that the latest block completes, and learn those that are the regime's."""
+    run = state.run[0]
     for span in range(SPANS):
         if not close_block(state, span):
             break
@@ -150,7 +157,7 @@ def observe(table: Table, state: State, time: float, learning: bool) -> tuple[in
     return STAY, 0
 
 
-@helper
+@inline
 def _better(table: Table, state: State, home: int, span: int) -> int:
     noise = table.variance[home]
     far = window_excess(state, slot_of(table, home), span, noise)
@@ -166,7 +173,7 @@ def _better(table: Table, state: State, home: int, span: int) -> int:
     return best
 
 
-@helper
+@inline
 def _narrower(table: Table, state: State, home: int) -> int:
     """A much narrower regime that fits the window too, so that a broad one does not keep all."""
     for row in range(table.head[0]["size"]):
@@ -194,12 +201,17 @@ def move(table: Table, state: State, row: int, span: int, learning: bool) -> int
     return int(blocks * run["block"] * BLOCKS**span - 1)
 
 
-@helper
+@inline
 def merge_alike(table: Table, state: State) -> None:
     """After a whole window, merge the regime with one that has proved to be the same."""
     run = state.run[0]
-    if run["filled"] or run["away"] or run["blocks"][0] % BLOCKS or not run["blocks"][0]:
-        return
+    if not (run["filled"] or run["away"] or run["blocks"][0] % BLOCKS) and run["blocks"][0]:
+        _merge_first_alike(table, state)
+
+
+@helper
+def _merge_first_alike(table: Table, state: State) -> None:
+    run = state.run[0]
     home, slot = row_of(table, run["home"]), run["home"]
     if home < 0:
         return

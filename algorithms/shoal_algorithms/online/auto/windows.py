@@ -52,7 +52,7 @@ def add(state: State, j: int, value: float) -> None:
             block[2 + bands + band, j] += detail * detail
 
 
-@helper
+@inline
 def close_block(state: State, span: int) -> bool:
     """File the open block of a span, and say whether it has a whole window.
 
@@ -91,7 +91,7 @@ def close_block(state: State, span: int) -> bool:
     return True
 
 
-@helper
+@inline
 def pool(state: State) -> None:
     """Bring up to date the variances that all regimes share, and how far each reading wanders.
 
@@ -130,7 +130,7 @@ def _widened(state: State, f: int, j: int, variance: float, noise: float) -> flo
     )
 
 
-@helper
+@inline
 def window_excess(state: State, slot: int, span: int, noise: Floats) -> float:
     """How far the latest window is from those of a regime, or NaN if that has had none."""
     profile, pooled, features = state.profiles[slot, span], state.pooled[span], len(state.window[0])
@@ -147,7 +147,7 @@ def window_excess(state: State, slot: int, span: int, noise: Floats) -> float:
     return math.sqrt(max(total, 0.0) / math.sqrt(used)) if used else math.nan
 
 
-@helper
+@inline
 def learn_window(state: State, slot: int, span: int, most: float) -> None:
     """Average the latest window into a regime's, of which at most `most` count."""
     profile, pooled, features = state.profiles[slot, span], state.pooled[span], len(state.window[0])

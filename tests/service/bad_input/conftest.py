@@ -7,7 +7,7 @@ from tests.servers import Service
 HEADROOM = 768 * 2**20
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def capped(tmp_path_factory):
     """A client of a server whose web worker fails if it asks for much more memory."""
     variables = {"SHOAL_ADMIN_KEY": "key-of-the-capped-server", "SHOAL_REFIT_WORKERS": "0"}

@@ -8,7 +8,7 @@ from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.auto.components import choose as choose_component
 from shoal_algorithms.online.auto.components import track
 from shoal_algorithms.online.auto.constants import JUMP, RECENT, SHORT_STAY, STRAY, UNUSUAL
-from shoal_algorithms.online.auto.readings import assemble, closest, measure
+from shoal_algorithms.online.auto.readings import assemble, closest, measure, strained
 from shoal_algorithms.online.auto.regimes import (
     NEW,
     choose,
@@ -73,6 +73,7 @@ def arrive(
             row, far = choose(table, state)
         elif row < 0 and run["mixed"]:
             row, far, member = choose_component(table, state, _chance(run["rows"], 0.6180339887))
+            far = strained(state, far)
         elif row < 0:
             row, far = closest(table, state)
         if row < 0 and table.head[0]["size"] and not learning:
@@ -174,7 +175,7 @@ def _learn(
         note_distance(table, row, distance)
     if slot_of(table, row) and not (gated and run["mixed"]):
         young = entry["count"] <= ESTABLISHED
-        if run["mixed"] and far <= UNUSUAL:  # or a component would drift to a fault
+        if run["mixed"]:
             track(table, state, member)
         if young or _chance(run["rows"], 0.7548776662) * run["stride"] < 1:
             remember(table, state, state.row, member)

@@ -4,7 +4,14 @@ import math
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline
-from shoal_algorithms.online.auto.constants import CONTEXT, PRIOR, RECENT, WANDER, WANDER_SPREAD
+from shoal_algorithms.online.auto.constants import (
+    CONTEXT,
+    PRIOR,
+    RECENT,
+    UNUSUAL,
+    WANDER,
+    WANDER_SPREAD,
+)
 from shoal_algorithms.online.auto.state import State, slot_of
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.table import Table
@@ -157,6 +164,17 @@ def excess(table: Table, state: State, row: int) -> float:
             total += surplus(gap * gap, variance(table, state, row, j))
             used += 1
     return math.sqrt(total / math.sqrt(math.sqrt(used))) if total > 0 else 0.0
+
+
+@inline
+def strained(state: State, far: float) -> float:
+    """An excess, with those of the unusual rows just before it.
+
+    Where no windows can show a lasting step, such rows add up to a jump.
+    """
+    run = state.run[0]
+    run["strain"] = run["strain"] + far * far if far > UNUSUAL else 0.0
+    return max(far, math.sqrt(run["strain"]))
 
 
 @helper

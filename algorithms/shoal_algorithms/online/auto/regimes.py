@@ -8,7 +8,14 @@ import math
 
 from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.online.auto.constants import CHANGE, CONTEXT, JUMP, MARGIN, UNUSUAL
-from shoal_algorithms.online.auto.readings import closest, excess, is_known, surplus, variance
+from shoal_algorithms.online.auto.readings import (
+    closest,
+    excess,
+    is_known,
+    strained,
+    surplus,
+    variance,
+)
 from shoal_algorithms.online.auto.state import BLOCKS, SPANS, State, row_of, slot_of
 from shoal_algorithms.online.auto.windows import (
     add,
@@ -43,9 +50,7 @@ def choose(table: Table, state: State) -> tuple[int, float]:
     if run["rows"] < run["settled"]:
         return row, 0.0
     far = excess(table, state, row)
-    # Until there are windows to show a lasting step, unusual rows add up to a jump.
-    run["strain"] = run["strain"] + far * far if far > UNUSUAL and is_young(state) else 0.0
-    far, away = max(far, math.sqrt(run["strain"])), run["current"] != run["home"]
+    far, away = strained(state, far) if is_young(state) else far, run["current"] != run["home"]
     free = away or _has_leapt(table, state, row)
     if far > UNUSUAL or free:
         other, nearer = closest(table, state)

@@ -44,7 +44,7 @@ RUN = np.dtype(
         (
             "strain",
             "f8",
-        ),  # the squared excesses of unusual rows in a row, while the stream is young
+        ),  # the squared excesses of the latest rows, while each was unusual
         ("returned", "i8"),  # the row at which the last one ended
         ("block", "i8"),  # rows in a block of the shortest span
         ("seconds", "f8"),  # its length in time, or 0

@@ -129,3 +129,10 @@ def test_two_clusters_that_pass_through_each_other_part_again(rngs):
         x = rng.normal(np.c_[sides * np.linspace(-12, 12, 8000), np.zeros(8000)])
         ids = Model().partial_fit(x).cluster
         assert adjusted_rand_score(sides[-2000:], ids[-2000:]) > 0.98
+
+
+def test_a_lasting_fault_near_interleaved_clusters_gets_its_own_id(rngs):
+    for rng in rngs:
+        model = Model()
+        known = model.partial_fit(blobs(rng, [(0, 0, 0), (20, 0, 0), (0, 20, 0)], 2000)[0]).cluster
+        assert usual_id(model.partial_fit(run(rng, [0, 0, 8], 1000))) not in known

@@ -25,10 +25,11 @@ def test_the_services_own_page_can(service, http, url):
     assert http.get(url, headers={"Host": "[::1]:8000"}).status_code == 200
 
 
-def test_a_refusal_is_logged_under_its_request_id(service, http, stream, url):
+def test_a_refusal_is_logged_under_its_request_id(instances, http, stream, url):
     response = http.get(url, headers={"X-Request-ID": stream})
     assert response.headers["x-request-id"] == response.json()["request_id"] == stream
-    lines = wait_for(lambda: [x for x in service.log.read_text().splitlines() if stream in x])
+    logs = [instance.log for instance in instances]  # requests go to each in turn
+    lines = wait_for(lambda: [x for f in logs for x in f.read_text().splitlines() if stream in x])
     assert json.loads(lines[0])["status"] == 404
 
 

@@ -162,16 +162,6 @@ def count_less(builder: Any, a: Any, b: Any) -> Any:
     return _call(builder, "llvm.ctpop.i64", mask_less(builder, a, b))
 
 
-@_operation(_VectorType, gives=types.float64)
-def sum_lanes(builder: Any, vector: Any) -> Any:
-    """Added in pairs, always in the same order."""
-    order = ir.VectorType(ir.IntType(32), WIDTH)
-    for bit in range(WIDTH.bit_length() - 1):
-        partners = order([lane ^ (1 << bit) for lane in range(WIDTH)])
-        vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
-    return builder.fpext(builder.extract_element(vector, ir.IntType(32)(0)), ir.DoubleType())
-
-
 @_operation(types.Integer, gives=types.int64)
 def first_lane(builder: Any, mask: Any) -> Any:
     """The lowest bit that is set in a mask."""

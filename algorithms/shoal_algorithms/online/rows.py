@@ -87,13 +87,6 @@ def add_row(table: Table, x: Floats, cluster: int) -> int:
 
 
 @inline
-def inherit(table: Table, new: int, row: int) -> None:
-    """Give a new row of a cluster the protection that another of its rows has."""
-    table.rows[new]["name"] = table.rows[row]["name"]
-    table.rows[new]["pinned"] = table.rows[row]["pinned"]
-
-
-@inline
 def weight_now(table: Table, row: int) -> float:
     entry = table.rows[row]
     age = table.head[0]["clock"] - entry["stamp"]

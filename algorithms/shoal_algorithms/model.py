@@ -16,13 +16,10 @@ from shoal_algorithms.critic.spans import LabelledSpans
 from shoal_algorithms.critic.verdicts import Critique, Outcome, Question, Span, tidy_label
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.handover import Adoption
-from shoal_algorithms.inputs import Names, by_name, sample_by_name, times_of
-from shoal_algorithms.monitor.alarms import Alarm, known
-from shoal_algorithms.monitor.calendar import Calendar
-from shoal_algorithms.monitor.episodes import Stays
-from shoal_algorithms.monitor.logs import Records
-from shoal_algorithms.monitor.monitor import Monitor, MonitorEvent
-from shoal_algorithms.monitor.reports import (
+from shoal_algorithms.history.calendar import Calendar
+from shoal_algorithms.history.episodes import Stays
+from shoal_algorithms.history.logs import Records
+from shoal_algorithms.history.reports import (
     Episode,
     Silence,
     Usage,
@@ -30,14 +27,16 @@ from shoal_algorithms.monitor.reports import (
     as_silences,
     as_usage,
 )
+from shoal_algorithms.history.stays import MARK
+from shoal_algorithms.history.story import Today
+from shoal_algorithms.history.timeline import Timeline, own_labels
+from shoal_algorithms.history.totals import named_totals
+from shoal_algorithms.history.usage import Asked, By, Report, report
+from shoal_algorithms.inputs import Names, by_name, sample_by_name, times_of
+from shoal_algorithms.monitor.alarms import Alarm
+from shoal_algorithms.monitor.monitor import Monitor, MonitorEvent
 from shoal_algorithms.monitor.rules import check_rules
-from shoal_algorithms.monitor.stays import MARK
-from shoal_algorithms.monitor.story import Today
-from shoal_algorithms.monitor.timeline import Timeline, own_labels
-from shoal_algorithms.monitor.totals import named_totals
-from shoal_algorithms.monitor.traits import Trait, cluster_traits
 from shoal_algorithms.monitor.trial import Trial
-from shoal_algorithms.monitor.usage import Asked, By, Report, report
 from shoal_algorithms.online import auto, driving
 from shoal_algorithms.online.adoption import check_labels, plan
 from shoal_algorithms.online.answers import Answers, Assignments
@@ -47,8 +46,9 @@ from shoal_algorithms.online.learners import new_learner
 from shoal_algorithms.online.lineage import Lineage
 from shoal_algorithms.online.registry import Event, Registry
 from shoal_algorithms.online.table import all_rows, living, weights
+from shoal_algorithms.online.traits import Trait, cluster_traits
 from shoal_algorithms.settings import FINDING_K, LIVE_SETTINGS, LearnerSettings, stay_seconds
-from shoal_algorithms.signal.clock import Clock, Ticks
+from shoal_algorithms.signal.clock import Clock, Ticks, known
 
 __all__ = ["Adoption", "Answers", "Cluster", "Critique", "Event", "Model", "Span"]
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic.critic import Critic
-from shoal_algorithms.monitor import story
-from shoal_algorithms.monitor.story import Past
-from shoal_algorithms.monitor.timeline import Timeline, own_labels
+from shoal_algorithms.history import story
+from shoal_algorithms.history.story import Past
+from shoal_algorithms.history.timeline import Timeline, own_labels
 from shoal_algorithms.online import driving
 from shoal_algorithms.online.checking import check_samples
 from shoal_algorithms.online.density.learner import Density

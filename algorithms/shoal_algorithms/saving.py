@@ -9,9 +9,9 @@ import orjson
 from shoal_algorithms import snapshot, upgrade
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.inputs import Names
 from shoal_algorithms.monitor.monitor import Monitor
-from shoal_algorithms.monitor.timeline import Timeline
 from shoal_algorithms.online.checking import check_table
 from shoal_algorithms.online.density.learner import Density
 from shoal_algorithms.online.learners import new_learner

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.history.timeline import Timeline
+from shoal_algorithms.history.totals import Total
 from shoal_algorithms.model import Critique, Model
 from shoal_algorithms.monitor.monitor import Monitor
-from shoal_algorithms.monitor.timeline import Timeline
-from shoal_algorithms.monitor.totals import Total
 from shoal_algorithms.online.learners import LEARNERS
 from shoal_algorithms.settings import Rule
 from shoal_algorithms.signal.clock import Clock, in_hindsight

@@ -1,1 +1,1 @@
-"""What happened to the machine: episodes, time in each regime, the baseline and alarms."""
+"""What is abnormal: the baseline, the rules and their alarms."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from shoal_algorithms.arrays import Ints
 from shoal_algorithms.monitor.baseline import pick
-from shoal_algorithms.signal.clock import NO_TIME
 
 Kind = Literal["rule", "abnormal", "stuck", "missing", "stay", "silent"]  # the most urgent first
 
@@ -89,7 +88,3 @@ class Change(NamedTuple):
 
     seq: int
     alarm: Alarm
-
-
-def known(time: float) -> float | None:
-    return None if time == NO_TIME else float(time)

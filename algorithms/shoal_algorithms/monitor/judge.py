@@ -8,11 +8,11 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.monitor import scoring
-from shoal_algorithms.monitor.alarms import Alarm, Change, Kind, known
+from shoal_algorithms.monitor.alarms import Alarm, Change, Kind
 from shoal_algorithms.monitor.baseline import Baseline, Source, pick
 from shoal_algorithms.monitor.charts import Charts
 from shoal_algorithms.monitor.timers import KINDS, Timers
-from shoal_algorithms.signal.clock import Ticks
+from shoal_algorithms.signal.clock import Ticks, known
 from shoal_algorithms.signal.readings import clean
 
 

@@ -13,14 +13,14 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.inputs import Names
-from shoal_algorithms.monitor.alarms import Alarm, Change, Kind, known
+from shoal_algorithms.monitor.alarms import Alarm, Change, Kind
 from shoal_algorithms.monitor.baseline import Baseline, Source
 from shoal_algorithms.monitor.judge import Judge, SavedJudge
 from shoal_algorithms.monitor.rules import Watch, column_of
 from shoal_algorithms.monitor.sampler import Sampler
 from shoal_algorithms.online.answers import Answers
 from shoal_algorithms.settings import Rule
-from shoal_algorithms.signal.clock import NO_TIME, Clock, Ticks
+from shoal_algorithms.signal.clock import NO_TIME, Clock, Ticks, known
 
 MAX_ALARMS = 1000  # the latest are kept, and those that are on
 MAX_ACCEPTED = 200  # each is saved with the model

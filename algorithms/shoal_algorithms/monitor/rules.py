@@ -10,11 +10,11 @@ from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.inputs import Names
-from shoal_algorithms.monitor.alarms import Alarm, Change, Reading, known
+from shoal_algorithms.monitor.alarms import Alarm, Change, Reading
 from shoal_algorithms.monitor.scoring import Records
 from shoal_algorithms.online.answers import Answers
 from shoal_algorithms.settings import Rule
-from shoal_algorithms.signal.clock import NO_TIME, Ticks
+from shoal_algorithms.signal.clock import NO_TIME, Ticks, known
 
 _STATE = np.dtype(
     [

@@ -8,10 +8,9 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.monitor.alarms import known
 from shoal_algorithms.monitor.baseline import MIN_SAMPLES, Baseline, Source, pick
 from shoal_algorithms.monitor.fitting import fit_baseline
-from shoal_algorithms.signal.clock import NO_TIME, Ticks
+from shoal_algorithms.signal.clock import NO_TIME, Ticks, known
 
 MOST_VALUES = 2**22
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.monitor import timing
-from shoal_algorithms.monitor.alarms import Alarm, Cover, Kind, Reading, Stay, known
+from shoal_algorithms.monitor.alarms import Alarm, Cover, Kind, Reading, Stay
 from shoal_algorithms.monitor.baseline import ALONE, Baseline, pick
 from shoal_algorithms.monitor.scoring import Records
 from shoal_algorithms.monitor.timing import (
@@ -24,7 +24,7 @@ from shoal_algorithms.monitor.timing import (
     TURN,
     VALUE,
 )
-from shoal_algorithms.signal.clock import NO_TIME, Ticks
+from shoal_algorithms.signal.clock import NO_TIME, Ticks, known
 
 KINDS: dict[Kind, list[int]] = {
     "stuck": [FROZEN],

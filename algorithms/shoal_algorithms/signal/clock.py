@@ -112,6 +112,10 @@ class Clock:
             raise Refused("its clock is damaged")
 
 
+def known(time: float) -> float | None:
+    return None if time == NO_TIME else float(time)
+
+
 def in_hindsight(times: Floats, hold: float | None = None) -> tuple[Floats, Floats]:
     """Each sample's time and until when it stood, had these (n,) come in the order of time.
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from shoal_algorithms import snapshot
 from shoal_algorithms.critic.critic import Critic
+from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.monitor.monitor import Monitor
-from shoal_algorithms.monitor.timeline import Timeline
 from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.checking import check_table
 from shoal_algorithms.online.search import reindex

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from shoal_algorithms.monitor import stays
-from shoal_algorithms.monitor.logs import QUARTER, Records
-from shoal_algorithms.monitor.timeline import Part, Timeline, concatenated, with_totals
+from shoal_algorithms.history import stays
+from shoal_algorithms.history.logs import QUARTER, Records
+from shoal_algorithms.history.timeline import Part, Timeline, concatenated, with_totals
 from shoal_algorithms.online.registry import Registry
 from shoal_algorithms.online.table import all_rows
 from shoal_algorithms.signal.clock import LEAP_GAPS, LEAP_SECONDS, NO_TIME, Clock

@@ -20,9 +20,9 @@ from shoal.engine.span import Seq, WindowPart, epoch
 from shoal.engine.state.stream import Stream
 from shoal.engine.writing.streams import Streams
 from shoal.limits import MAX_PAGE_ROWS
-from shoal_algorithms.monitor.calendar import Calendar
-from shoal_algorithms.monitor.logs import Records
-from shoal_algorithms.monitor.reports import (
+from shoal_algorithms.history.calendar import Calendar
+from shoal_algorithms.history.logs import Records
+from shoal_algorithms.history.reports import (
     Episode,
     Silence,
     Usage,
@@ -30,8 +30,8 @@ from shoal_algorithms.monitor.reports import (
     as_silences,
     as_usage,
 )
-from shoal_algorithms.monitor.timeline import MAX_ROWS
-from shoal_algorithms.monitor.usage import Asked, By, Report
+from shoal_algorithms.history.timeline import MAX_ROWS
+from shoal_algorithms.history.usage import Asked, By, Report
 from shoal_algorithms.settings import stay_seconds
 
 router = stream_router("monitor")

@@ -17,8 +17,8 @@ from shoal.engine.span import WindowPart
 from shoal.limits import MAX_PAGE_ROWS, MAX_VALUES
 from shoal.store.window import Samples
 from shoal_algorithms.arrays import Ints
+from shoal_algorithms.history.logs import Records
 from shoal_algorithms.model import Model
-from shoal_algorithms.monitor.logs import Records
 
 router = stream_router("samples")
 

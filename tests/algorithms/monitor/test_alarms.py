@@ -5,7 +5,7 @@ from shoal_algorithms import Model
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.monitor.fitting import fit_baseline
 from shoal_algorithms.monitor.sampler import Sampler
-from shoal_algorithms.monitor.traits import find_traits
+from shoal_algorithms.online.traits import find_traits
 from shoal_algorithms.signal.clock import Clock
 
 N, FAULT = 3000, slice(1500, 2200)

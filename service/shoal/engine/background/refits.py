@@ -19,7 +19,7 @@ from shoal.store.jobs import Job, Output, pack
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.batch.refit import Refit, refit
 from shoal_algorithms.batch.report import Report
-from shoal_algorithms.monitor.traits import find_traits
+from shoal_algorithms.online.traits import find_traits
 from shoal_algorithms.validity.agreement import Verdict
 
 _READING = 0.05  # the share of the progress bar

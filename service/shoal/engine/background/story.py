@@ -26,10 +26,10 @@ from shoal.errors import Overloaded, ShoalError, Unavailable
 from shoal.store import keys, timeline
 from shoal.store.connection import Redis, RedisError
 from shoal.store.window import Samples
+from shoal_algorithms.history.logs import Records
+from shoal_algorithms.history.story import Past, look_up, mark_told, recount
+from shoal_algorithms.history.timeline import MAX_ROWS
 from shoal_algorithms.model import Model
-from shoal_algorithms.monitor.logs import Records
-from shoal_algorithms.monitor.story import Past, look_up, mark_told, recount
-from shoal_algorithms.monitor.timeline import MAX_ROWS
 from shoal_algorithms.retelling import answer_again
 
 Result = TypeVar("Result")

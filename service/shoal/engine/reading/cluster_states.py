@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from shoal.engine.state.stream import Stream
-from shoal_algorithms.monitor import traits
+from shoal_algorithms.online import traits
 
 
 class Trait(BaseModel):

@@ -4,9 +4,9 @@ import numpy as np
 
 from shoal.store.window import Samples
 from shoal_algorithms.arrays import Ints
+from shoal_algorithms.history.logs import Records
+from shoal_algorithms.history.story import look_up
 from shoal_algorithms.model import Answers, Model
-from shoal_algorithms.monitor.logs import Records
-from shoal_algorithms.monitor.story import look_up
 
 
 def present_answers(model: Model, samples: Samples) -> Answers:

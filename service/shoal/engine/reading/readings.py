@@ -15,8 +15,8 @@ from shoal.engine.state.stream import Stream
 from shoal.errors import Invalid
 from shoal.store.connection import Redis
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.history.logs import Records
 from shoal_algorithms.model import Model
-from shoal_algorithms.monitor.logs import Records
 from shoal_algorithms.signal.clock import NO_TIME
 
 MAX_FEATURES = 16

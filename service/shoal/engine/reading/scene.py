@@ -15,8 +15,8 @@ from shoal.errors import Conflict
 from shoal.store.connection import Redis
 from shoal.store.window import Samples
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.history.logs import Records
 from shoal_algorithms.model import Model
-from shoal_algorithms.monitor.logs import Records
 from shoal_algorithms.projections import Projection
 
 MAX_PROTOTYPES = 400

@@ -15,7 +15,7 @@ from shoal.store import critiques
 from shoal.store.connection import Redis
 from shoal.store.critiques import Judged
 from shoal.store.window import Samples
-from shoal_algorithms.monitor.logs import Records
+from shoal_algorithms.history.logs import Records
 
 Page = TypeVar("Page")
 Format = Literal["csv", "parquet"]

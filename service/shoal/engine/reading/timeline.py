@@ -11,11 +11,11 @@ from shoal.engine.state.stream import Stream
 from shoal.store import keys, timeline
 from shoal.store.connection import Redis
 from shoal.store.timeline import Page
+from shoal_algorithms.history.episodes import JOINED, Stays
+from shoal_algorithms.history.logs import EPISODE, Records
+from shoal_algorithms.history.timeline import PAGE_ROWS, Part, concatenated, with_totals
+from shoal_algorithms.history.usage import Asked, Report, report
 from shoal_algorithms.model import Model
-from shoal_algorithms.monitor.episodes import JOINED, Stays
-from shoal_algorithms.monitor.logs import EPISODE, Records
-from shoal_algorithms.monitor.timeline import PAGE_ROWS, Part, concatenated, with_totals
-from shoal_algorithms.monitor.usage import Asked, Report, report
 from shoal_algorithms.upgrade.timeline import closed_rows
 
 

@@ -10,12 +10,12 @@ from shoal.engine.state.stats import StreamStats
 from shoal.store import alarms, timeline
 from shoal.store.keys import Part
 from shoal.store.snapshot import Write
+from shoal_algorithms.history.story import is_outdated
+from shoal_algorithms.history.timeline import MAX_ROWS, PAGE_ROWS, reach
 from shoal_algorithms.model import Model
 from shoal_algorithms.monitor.alarms import Alarm
 from shoal_algorithms.monitor.baseline import UNKNOWN_PACE_SECONDS
 from shoal_algorithms.monitor.monitor import MAX_ALARMS, MonitorEvent
-from shoal_algorithms.monitor.story import is_outdated
-from shoal_algorithms.monitor.timeline import MAX_ROWS, PAGE_ROWS, reach
 
 _LIVE_SECONDS = 86_400  # by which a live sensor's clock may be off; older samples are history
 

@@ -5,7 +5,7 @@ from typing import Literal
 from shoal.engine.state.stream import Stream
 from shoal.errors import Invalid
 from shoal.formats.schema.totals import untimed
-from shoal_algorithms.monitor.totals import Total
+from shoal_algorithms.history.totals import Total
 
 
 def follow_settings(stream: Stream) -> bool:

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.monitor import stays
-from shoal_algorithms.monitor.logs import OWN_NAME, QUARTER, Records
-from shoal_algorithms.monitor.timeline import Resolve, Timeline
+from shoal_algorithms.history import stays
+from shoal_algorithms.history.logs import OWN_NAME, QUARTER, Records
+from shoal_algorithms.history.timeline import Resolve, Timeline
 from shoal_algorithms.online.registry import Registry
 from shoal_algorithms.signal.clock import NO_TIME, TICK, Clock, in_hindsight
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shoal_algorithms.monitor.alarms import known
-from shoal_algorithms.monitor.logs import Records
-from shoal_algorithms.monitor.usage import Report
+from shoal_algorithms.history.logs import Records
+from shoal_algorithms.history.usage import Report
+from shoal_algorithms.signal.clock import known
 
 
 @dataclass

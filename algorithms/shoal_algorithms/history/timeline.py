@@ -14,8 +14,8 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.monitor import stays
-from shoal_algorithms.monitor.logs import (
+from shoal_algorithms.history import stays
+from shoal_algorithms.history.logs import (
     EPISODE,
     OWN_NAME,
     QUARTER,
@@ -24,7 +24,7 @@ from shoal_algorithms.monitor.logs import (
     Log,
     Records,
 )
-from shoal_algorithms.monitor.totals import Total, Totals
+from shoal_algorithms.history.totals import Total, Totals
 from shoal_algorithms.signal.clock import NO_TIME, Ticks
 
 Part = Literal["recent", "episodes", "usage"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.monitor.logs import QUARTER
+from shoal_algorithms.history.logs import QUARTER
 
 _DAY = 86_400
 _UNITS = {"m": 60, "min": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY}

@@ -8,8 +8,8 @@ import pytest
 
 from shoal_algorithms import Model
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.monitor import timeline
-from shoal_algorithms.monitor.timeline import Timeline
+from shoal_algorithms.history import timeline
+from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.signal.clock import Clock
 
 T0 = 1_767_225_600.0  # 2026-01-01, 00:00 UTC

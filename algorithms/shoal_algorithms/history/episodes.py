@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Ints
-from shoal_algorithms.monitor.logs import Records
-from shoal_algorithms.monitor.story import Today, resolved
+from shoal_algorithms.history.logs import Records
+from shoal_algorithms.history.story import Today, resolved
 from shoal_algorithms.signal.clock import NO_TIME
 
 JOINED = np.dtype(

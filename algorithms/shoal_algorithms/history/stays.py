@@ -10,7 +10,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.compiling import helper, inline, kernel
-from shoal_algorithms.monitor.logs import (
+from shoal_algorithms.history.logs import (
     OWN_NAME,
     QUARTER,
     ROWS_A_PIECE,

@@ -8,10 +8,10 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.monitor.calendar import Calendar
-from shoal_algorithms.monitor.episodes import Stays, regime_keys
-from shoal_algorithms.monitor.logs import QUARTER, Records
-from shoal_algorithms.monitor.story import Today, distinct, resolved
+from shoal_algorithms.history.calendar import Calendar
+from shoal_algorithms.history.episodes import Stays, regime_keys
+from shoal_algorithms.history.logs import QUARTER, Records
+from shoal_algorithms.history.story import Today, distinct, resolved
 from shoal_algorithms.signal.clock import NO_TIME
 
 By = Literal["cluster", "label"]

@@ -1,0 +1,1 @@
+"""What happened: which cluster and label each past sample has, as episodes and usage."""

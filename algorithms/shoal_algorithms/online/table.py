@@ -1,14 +1,13 @@
 """The prototype table that every learner shares: a named tuple of arrays, in raw units."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
-from shoal_algorithms.simd import (
-    WIDTH,
-)
+from shoal_algorithms.native import Native
+from shoal_algorithms.simd import WIDTH
 
 Records = NDArray[Any]
 Arrays = dict[str, NDArray[Any]]
@@ -86,7 +85,7 @@ ENTRY = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class Table(Native):
     """Prototypes by row, with d features each. A cluster is the rows that share an id."""
 
     head: Records  # (1,) of HEAD
@@ -100,13 +99,13 @@ class Table(NamedTuple):
     whitening: Floats  # (d, d) for the Mahalanobis metric, else empty
     rules: Records  # (1,) of RULES
     # (blocks, width, WIDTH), the centres as the search wants them
-    index: Singles  # type: ignore[assignment]
+    index: Singles
     point: Singles  # (width,), scratch for the search
     scores: Singles  # (blocks * WIDTH,), likewise
     journal: Records  # (capacity + 2 * JOURNAL_SLACK,) of ENTRY
 
 
-SAVED = Table._fields[: Table._fields.index("rules")]
+SAVED = Table.__struct_fields__[: Table.__struct_fields__.index("rules")]
 BY_ROW = ("rows", "center", "variance", "coverage", "extra")
 
 

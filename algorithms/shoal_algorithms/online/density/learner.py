@@ -28,13 +28,13 @@ class Density(Learner):
     @property
     def state(self) -> State:
         if self._state is None:
-            self._state = State._make(self.arrays[name] for name in State._fields)
+            self._state = State._make(self.arrays[name] for name in State.__struct_fields__)
         return self._state
 
     @state.setter
     def state(self, state: State) -> None:
         self._state = state
-        self.arrays.update(zip(State._fields, state, strict=True))
+        self.arrays.update(zip(State.__struct_fields__, state, strict=True))
 
     def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
         state = self.state

@@ -4,12 +4,11 @@ Rows of the table move, so each names a slot in its `extra`, and the arrays here
 1 to k are the components of the latest search.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import inline
+from shoal_algorithms.native import Native
 from shoal_algorithms.online.density.constants import FIRST_SEARCH, NOTICE
 from shoal_algorithms.online.table import Records, Table, own_rows
 from shoal_algorithms.signal.fragments import blank_fields
@@ -51,7 +50,7 @@ COMPONENT = np.dtype(
 )
 
 
-class State(NamedTuple):
+class State(Native):
     """With d features, m samples in memory, k components and p dimensions."""
 
     progress: Records  # (1,) of PROGRESS

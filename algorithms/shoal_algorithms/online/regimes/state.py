@@ -5,11 +5,12 @@ relative to each reading's origin, so that single precision is enough for the me
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Singles
+from shoal_algorithms.native import Native
 from shoal_algorithms.online.regimes.constants import HOPS, LENGTHS, MEMORY, RUN
 from shoal_algorithms.online.regimes.windows import activity_floor, count_features
 from shoal_algorithms.online.table import Arrays, Records
@@ -64,7 +65,7 @@ MARK = np.dtype([("slot", "i2"), ("follows", "i2")])  # whether the row before i
 MOMENTS = np.dtype([("count", "f8"), ("mean", "f8"), ("variance", "f8")])
 
 
-class State(NamedTuple):
+class State(Native):
     """With d readings, f features over all scales, k slots and room for m rows."""
 
     progress: Records  # (1,) of PROGRESS
@@ -81,7 +82,7 @@ class State(NamedTuple):
     rows: Floats  # (2, d): the present row as it came, and clean
 
 
-SAVED = State._fields[: State._fields.index("features")]
+SAVED = State.__struct_fields__[: State.__struct_fields__.index("features")]
 
 
 def blank_arrays(d: int) -> Arrays:

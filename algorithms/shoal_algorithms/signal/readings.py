@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Bools, Floats
+from shoal_algorithms.arrays import Bools, Floats, Singles
 from shoal_algorithms.compiling import helper, inline, kernel
 
 SPIKES = 400  # at each end of a reading's range, one value in so many may be a spike
@@ -94,10 +94,16 @@ def without_spikes(x: Floats, span: Floats) -> Floats:
 def typical_row(x: Floats) -> Floats:
     """The median (d,) of some of the rows x (n, d), with 0 for a reading that they lack."""
     some = x[:: len(x) // SPIKES + 1]
-    ordered = np.sort(x if np.isnan(some).any() else some, axis=0)  # fields may take turns
-    middles = np.isfinite(ordered).sum(axis=0) // 2
-    typical: Floats = np.nan_to_num(ordered[middles, np.arange(x.shape[1])])
-    return typical
+    return medians(np.sort((x if np.isnan(some).any() else some).T))  # fields may take turns
+
+
+def medians(ordered: Floats | Singles) -> Floats:
+    """Of each row of sorted values, or 0 where all are missing."""
+    middles = ordered[:, ordered.shape[1] // 2].astype(np.float64)
+    for row in np.isnan(ordered[:, -1]).nonzero()[0].tolist():  # NaN is sorted last
+        present = ordered[row].searchsorted(np.nan)
+        middles[row] = ordered[row, present // 2] if present else 0.0
+    return middles
 
 
 @inline
@@ -165,16 +171,25 @@ def _measure(columns: Floats, ordered: Floats, total: Bools, step: Floats, span:
 @helper
 def _held_change(values: Floats, ordered: Floats) -> float:
     """The typical change of a slow sensor that repeats each value until it has a new one, or 0."""
+    changes, distinct, last = 0, 1, math.nan
+    for value in values:
+        changes += abs(value - last) > 0
+        last = last if math.isnan(value) else value
+    for i in range(1, len(ordered)):
+        distinct += ordered[i] > ordered[i - 1]
+    slow = SHORTEST_HOLD * changes < len(ordered) < LONGEST_HOLD * changes
+    return _typical_change(values) if slow and distinct > changes > 1 else 0.0
+
+
+@inline
+def _typical_change(values: Floats) -> float:
+    """The geometric mean."""
     changes, logs, last = 0, 0.0, math.nan
     for value in values:
         if abs(value - last) > 0:
             changes, logs = changes + 1, logs + math.log(abs(value - last))
         last = last if math.isnan(value) else value
-    distinct = 1
-    for i in range(1, len(ordered)):
-        distinct += ordered[i] > ordered[i - 1]
-    slow = SHORTEST_HOLD * changes < len(ordered) < LONGEST_HOLD * changes
-    return math.exp(logs / changes) if slow and distinct > changes > 1 else 0.0
+    return math.exp(logs / changes)
 
 
 @helper
@@ -185,17 +200,18 @@ def _is_rounded(values: Floats, step: float, low: float, high: float) -> bool:
     """
     if low == 0 and high == step >= 1:  # off and on
         return False
+    if FINE * step <= max(low, -high):
+        return True
     changes = blips = rises = leaps = 0
     last, stood = math.nan, 0
     for value in values:
         if abs(value - last) > 0:
             changes, blips, rises = changes + 1, blips + (stood <= BLIP), rises + (value > last)
-            leaps, stood = leaps + (round(abs(value - last) / step) > 1), 0
+            leaps, stood = leaps + (2 * abs(value - last) >= 3 * step), 0
         if not math.isnan(value):
             last, stood = value, stood + 1
-    fine = FINE * step <= max(low, -high)
     creeps = not leaps and 0 < rises < changes and high - low > FEW_STEPS * step
-    return fine or creeps or blips > FLICKER * changes + 1
+    return creeps or blips > FLICKER * changes + 1
 
 
 @inline

@@ -1,32 +1,36 @@
 """The ways to cut a set of rows in two: at a valley, or else through the middle."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
 from shoal_algorithms.online.regimes.constants import FEWEST, FEWEST_CUT, RAW_BONUS
-from shoal_algorithms.online.regimes.valleys import Features, find_valleys
+from shoal_algorithms.online.regimes.valleys import Features, most_strength, strongest_valley
 from shoal_algorithms.online.regimes.windows import (
-    count_features,
     describe_windows,
     hop_of,
     noise_floors,
 )
-from shoal_algorithms.signal.readings import FINE
+from shoal_algorithms.signal.readings import FINE, medians, typical_row
 
 
 class Rows(NamedTuple):
     """n rows of d readings, in time order."""
 
-    x: Singles  # (n, d), less a typical row
+    columns: Singles  # (d, n), less a typical row
     seqs: Ints  # (n,), consecutive where no row between was left out
     span: Floats  # (d,), the range against which a difference counts
-    level: Floats  # (d,), the typical row
+    flicker: Floats  # (d,), the greatest difference that a gauge may flicker by
+
+    @classmethod
+    def of(cls, x: Floats, seqs: Ints, span: Floats) -> Self:
+        level = typical_row(x)
+        return cls(np.ascontiguousarray((x - level).T, np.float32), seqs, span, abs(level) / FINE)
 
     def part(self, where: Ints) -> "Rows":
-        return self._replace(x=self.x[where], seqs=self.seqs[where])
+        return Rows(self.columns.take(where, axis=1), self.seqs[where], self.span, self.flicker)
 
 
 class Cut(NamedTuple):
@@ -40,30 +44,31 @@ class Cut(NamedTuple):
     below: Bools = np.zeros(0, np.bool_)  # (n,), the side of each row
 
 
-def cut_at_valley(rows: Rows, lengths: Sequence[int]) -> Cut:
-    """At the strongest valley of any feature, for windows of any of these lengths."""
-    best = Cut()
+def cut_at_valley(rows: Rows, lengths: Sequence[int], least: float = 0.0) -> Cut:
+    """At the strongest valley of any feature, for windows of any of these lengths.
+
+    Windows count only if their cut is stronger than `least`.
+    """
+    best, n = Cut(), len(rows.seqs)
     for length in lengths:
-        if _too_few(rows, length):
+        weight, bar = (n * RAW_BONUS, 0.0) if length == 1 else (n, max(least, best.strength))
+        if _too_few(rows, length) or weight * most_strength(n / length) <= bar:
             break
         features = _features(rows, length)
-        found = find_valleys(features)
-        index = int(found[:, 0].argmax())
-        strength, depth, threshold = found[index]
-        strength *= len(rows.x) * (RAW_BONUS if length == 1 else 1)
-        if strength > best.strength:
-            below = _sides(features.values[index], threshold, length, len(rows.x))
-            best = Cut(strength, depth, length, *divmod(index, len(rows.span)), below)
+        strength, depth, threshold, index = strongest_valley(features, bar / weight)
+        if index >= 0:
+            below = _sides(features.values[index], threshold, length, n)
+            best = Cut(strength * weight, depth, length, *divmod(index, len(rows.span)), below)
     return best
 
 
 def cut_through_middle(rows: Rows, length: int) -> Cut:
     """At the threshold that explains the most variance (Otsu, 1979), in units of noise."""
     length = 1 if _too_few(rows, length) else length
-    if len(rows.x) <= 1:
+    if len(rows.seqs) <= 1:
         return Cut()
     features = _features(rows, length)
-    ordered, count = features.ordered, features.ordered.shape[1]
+    ordered, count = features.ordered.astype(np.float64), features.ordered.shape[1]
     spikes = min(FEWEST - 1, count // (2 * FEWEST))  # at each end, which must not be a side
     highest = np.fmax.reduce(ordered[:, : count - spikes], axis=1, keepdims=True)
     ordered = ordered.clip(ordered[:, [spikes]], highest)
@@ -76,29 +81,33 @@ def cut_through_middle(rows: Rows, length: int) -> Cut:
         gaps**2, lower * (present - lower) * noise**2, np.zeros_like(gaps), where=between
     )
     index, place = divmod(int(explained.argmax()), count - 1)
-    below = _sides(features.values[index], ordered[index, place + 1], length, len(rows.x))
-    strength = explained[index, place] * len(rows.x)
+    below = _sides(features.values[index], ordered[index, place + 1], length, len(rows.seqs))
+    strength = explained[index, place] * len(rows.seqs)
     feature, reading = divmod(index, len(rows.span))
     return Cut(strength, 0.0, length, feature, reading, below)
 
 
 def _too_few(rows: Rows, length: int) -> bool:
-    return len(rows.x) < length + FEWEST_CUT * hop_of(length)
+    return len(rows.seqs) < length + FEWEST_CUT * hop_of(length)
 
 
 def _features(rows: Rows, length: int) -> Features:
-    hop, count = hop_of(length), count_features(length, len(rows.span))
-    values, hops = describe_windows(rows.x, length, count, rows.span), length // hop
-    steps = np.sort(np.abs(values[:, hops:] - values[:, :-hops]))
-    medians = np.nan_to_num(steps[np.arange(len(steps)), np.isfinite(steps).sum(axis=1) // 2])
-    stretches = (rows.seqs - np.arange(len(rows.seqs)))[length // 2 :: hop][: values.shape[1]]
-    floors = noise_floors(length, rows.span).ravel()
-    flicker = np.abs(rows.level) / FINE if length == 1 else np.zeros(len(values))
-    return Features(values, np.sort(values), medians, floors, flicker, stretches.copy(), hops)
+    (d, n), hop, floors = rows.columns.shape, hop_of(length), noise_floors(length, rows.span)
+    values, hops = rows.columns, length // hop
+    if length > 1:
+        values = np.empty((floors.size, (n - length) // hop + 1), np.float32)
+        describe_windows(rows.columns, length, rows.span, values.reshape(len(floors), d, -1))
+    steps = np.abs(values[:, hops:] - values[:, :-hops])
+    steps.sort()
+    stretches = (rows.seqs - np.arange(n))[length // 2 :: hop].copy()
+    return Features(
+        values, np.sort(values), medians(steps), floors.ravel(), rows.flicker, stretches, hops
+    )
 
 
-def _sides(values: Floats, threshold: float, length: int, n: int) -> Bools:
+def _sides(values: Singles, threshold: float, length: int, n: int) -> Bools:
     """Each of n rows goes with the window around it, or with the last that had the feature."""
-    known, hop = np.flatnonzero(~np.isnan(values)), hop_of(length)
-    starts = known[1:] * hop + (length - hop) // 2
-    return np.repeat(values[known] < threshold, np.diff(starts, prepend=0, append=n))
+    known, hop = np.isfinite(values).nonzero()[0], hop_of(length)
+    edges = np.append(known * hop + (length - hop) // 2, n)
+    edges[0] = 0
+    return (values[known] < threshold).repeat(edges[1:] - edges[:-1])

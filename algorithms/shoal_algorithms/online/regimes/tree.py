@@ -21,7 +21,7 @@ from shoal_algorithms.online.regimes.constants import (
     WAVE,
 )
 from shoal_algorithms.online.regimes.cuts import Cut, Rows, cut_at_valley, cut_through_middle
-from shoal_algorithms.signal.readings import measure, typical_row
+from shoal_algorithms.signal.readings import measure
 
 
 class Tree(NamedTuple):
@@ -56,19 +56,22 @@ def find_regimes(
     far: a cut between two of them is kept even if it has become minor. `span` (d,) is that of
     `signal.readings`, if it has been measured.
     """
-    level, tree = typical_row(x), Tree(np.zeros(len(x), np.int64), [], [])
-    seqs = np.arange(len(x)) if seqs is None else seqs
-    span = measure(x)[1] if span is None else span
-    rows = Rows((x - level).astype(np.float32), seqs, span, level)
+    tree, seqs = (
+        Tree(np.zeros(len(x), np.int64), [], []),
+        np.arange(len(x)) if seqs is None else seqs,
+    )
+    rows = Rows.of(x, seqs, measure(x)[1] if span is None else span)
 
     def major(where: Ints) -> Cut:
-        cut = cut_at_valley(rows.part(where), lengths)
-        first = tree.cuts[0] if tree.cuts else cut
+        strongest = tree.cuts[0].strength if tree.cuts else 0.0
+        cut = cut_at_valley(
+            rows.part(where), lengths, strongest * (MINOR if standing is None else STAND)
+        )
         if standing is None or not cut.strength:
-            return cut if _is_major(cut, first) else Cut()
+            return cut if _is_major(cut, MINOR * strongest) else Cut()
         if _parts(cut, standing[where], np.bincount(standing)):
-            return cut if _is_major(cut, first, STAND) else Cut()
-        return cut if _is_major(cut, first) and not _may_be_chance(cut) else Cut()
+            return cut if _is_major(cut, STAND * strongest) else Cut()
+        return cut if _is_major(cut, MINOR * strongest) and not _may_be_chance(cut) else Cut()
 
     def fine(where: Ints) -> Cut:
         part = rows.part(where)._replace(span=measure(x[where])[1])
@@ -87,20 +90,20 @@ def _grow(tree: Tree, cutter: Callable[[Ints], Cut], most: int) -> None:
     offers: dict[int, Cut] = {}
     while (count := len(tree.cuts) + 1) < most:
         for regime in set(range(count)) - offers.keys():
-            offers[regime] = cutter(np.flatnonzero(tree.labels == regime))
+            offers[regime] = cutter((tree.labels == regime).nonzero()[0])
         regime = max(range(count), key=lambda each: offers[each].strength)
         cut = offers.pop(regime)
         if not cut.strength:
             return
-        tree.labels[np.flatnonzero(tree.labels == regime)[cut.below]] = count
+        tree.labels[(tree.labels == regime).nonzero()[0][cut.below]] = count
         tree.cuts.append(cut)
         tree.parents.append(regime)
 
 
-def _is_major(cut: Cut, first: Cut, share: float = MINOR) -> bool:
+def _is_major(cut: Cut, least: float) -> bool:
     """A distinction counts against the strongest, as it does for a person who sees the plot."""
     plain = cut.length == 1 and cut.depth > PLAIN
-    return plain or cut.strength >= share * first.strength
+    return plain or cut.strength >= least
 
 
 def _may_be_chance(cut: Cut) -> bool:

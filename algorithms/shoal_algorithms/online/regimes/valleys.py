@@ -1,4 +1,4 @@
-"""The strongest valley in the density of each feature, among those that are crossed abruptly.
+"""The strongest valley in the density of any feature, among those that are crossed abruptly.
 
 The density is a histogram smoothed by a Gaussian kernel. A reading that only wanders has valleys
 too, where it happened to move faster, but it does not leap across them.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.regimes.constants import (
     ABRUPT,
@@ -27,34 +27,40 @@ from shoal_algorithms.signal.readings import SPIKES, count_present
 
 BINS = 120  # over a feature's range, at most
 REACH = 6  # bins that the kernel covers on each side, which is three of its deviations
+KERNEL = np.exp(-((3 * np.arange(-REACH, REACH + 1) / REACH) ** 2) / 2)
 
 
 class Features(NamedTuple):
     """f features of w windows, one hop apart."""
 
-    values: Floats  # (f, w), in time order
-    ordered: Floats  # (f, w), the same sorted, with NaN last
+    values: Singles  # (f, w), in time order
+    ordered: Singles  # (f, w), the same sorted, with NaN last
     widths: Floats  # (f,), the typical step from one window to the next that does not overlap it
     floors: Floats  # (f,), the least difference that counts
-    flicker: Floats  # (f,), the greatest difference that a gauge may flicker by
+    flicker: Floats  # for single samples (f,), the greatest difference that a gauge may flicker by
     stretches: Ints  # (w,), equal for windows between which no sample was left out
     hops: int  # in a window
 
 
+def most_strength(windows: float) -> float:
+    """That any valley can have among so many windows which do not overlap."""
+    return math.log(2) * math.log(windows / 2 / EVIDENCE)
+
+
 @kernel(allocates=True)
-def find_valleys(features: Features) -> Floats:
-    """The strength, the depth and the threshold (f, 3) of each feature's strongest valley.
+def strongest_valley(features: Features, least: float) -> tuple[float, float, float, int]:
+    """Its strength, depth, threshold and feature. The feature is -1 if none is above `least`.
 
     Depth is the log of the lower peak over the valley. Strength is that times the entropy of the
-    two sides' shares. It is 0 where there is no valley.
+    two sides' shares.
     """
-    found = np.zeros((len(features.values), 3))
-    for feature in range(len(found)):
+    best, scratch = (least, 0.0, 0.0, -1), np.empty((2, BINS + 4 * REACH))
+    for feature in range(len(features.values)):
         ordered = features.ordered[feature, : count_present(features.ordered[feature])]
         fewest = max(FEWEST, len(ordered) // SPIKES)
         if len(ordered) < 4 * fewest:
             continue
-        low, high = ordered[fewest - 1], ordered[len(ordered) - fewest]
+        low, high = np.float64(ordered[fewest - 1]), np.float64(ordered[len(ordered) - fewest])
         width = BANDWIDTH * features.widths[feature]
         if features.hops == 1:  # where stays are short, the typical step is between regimes
             width = min(width, WIDEST * (high - low))
@@ -62,31 +68,36 @@ def find_valleys(features: Features) -> Floats:
         if high - low <= 4 * width:
             continue
         size = max(width / 2, (high - low) / BINS)
-        density = _density(ordered, low - REACH * size, size, int((high - low) / size) + 2 * REACH)
+        density = scratch[0, : int((high - low) / size) + 2 * REACH]
+        _estimate(ordered, low - REACH * size, size, scratch[1], density)
         for at in range(1, len(density) - 1):
             depth, middle = _valley(density, at, EVIDENCE * features.hops)
+            if depth < -math.log(VALLEY) or depth * math.log(2) <= best[0]:
+                continue
             threshold = low + (middle - REACH) * size
-            below = _count_below(ordered, threshold) if depth >= -math.log(VALLEY) else 0
+            below = _count_below(ordered, threshold)
             if not fewest <= below <= len(ordered) - fewest:
                 continue
             strength = depth * _entropy(below / len(ordered))
-            if strength > found[feature, 0] and _parts(features, feature, ordered, below, depth):
-                found[feature, 0], found[feature, 1], found[feature, 2] = strength, depth, threshold
-    return found
+            if strength > best[0] and _parts(features, feature, ordered, below, depth):
+                best = strength, depth, threshold, feature
+    return best
 
 
-@helper(allocates=True)
-def _density(values: Floats, start: float, size: float, bins: int) -> Floats:
-    """In values for each kernel's width, over bins of this size."""
-    counts, density = np.zeros(bins), np.zeros(bins)
-    for value in values:
-        if 0 <= (value - start) / size < bins:
-            counts[int((value - start) / size)] += 1
-    for shift in range(-REACH, REACH + 1):
-        weight = math.exp(-((3 * shift / REACH) ** 2) / 2)
-        for at in range(max(0, -shift), min(bins, bins - shift)):
-            density[at] += weight * counts[at + shift]
-    return density
+@helper
+def _estimate(ordered: Singles, start: float, size: float, counts: Floats, density: Floats) -> None:
+    """Write the `density`, in values for each kernel's width, over bins of this size."""
+    for at in range(len(density) + 2 * REACH):
+        counts[at] = 0
+    for value in ordered:
+        place = (value - start) / size
+        if 0 <= place < len(density):
+            counts[REACH + int(place)] += 1
+    for at in range(len(density)):
+        height = 0.0
+        for shift in range(len(KERNEL)):
+            height += KERNEL[shift] * counts[at + shift]
+        density[at] = height
 
 
 @inline
@@ -105,7 +116,7 @@ def _valley(density: Floats, at: int, added: float) -> tuple[float, float]:
 
 
 @inline
-def _count_below(ordered: Floats, threshold: float) -> int:
+def _count_below(ordered: Singles, threshold: float) -> int:
     count = 0
     while count < len(ordered) and ordered[count] < threshold:
         count += 1
@@ -118,7 +129,7 @@ def _entropy(share: float) -> float:
 
 
 @helper
-def _parts(features: Features, feature: int, ordered: Floats, below: int, depth: float) -> bool:
+def _parts(features: Features, feature: int, ordered: Singles, below: int, depth: float) -> bool:
     """Whether the stream leaps between the lowest `below` values and the rest, and then stays.
 
     A plain valley in the readings needs no such proof, unless it is a gauge's flicker.
@@ -141,13 +152,13 @@ def _parts(features: Features, feature: int, ordered: Floats, below: int, depth:
 
 
 @helper
-def _middle_and_width(ordered: Floats) -> tuple[float, float]:
+def _middle_and_width(ordered: Singles) -> tuple[float, float]:
     tenth = len(ordered) // 10
     return ordered[len(ordered) // 2], ordered[len(ordered) - 1 - tenth] - ordered[tenth]
 
 
 @inline
-def _leaps(features: Features, values: Floats, threshold: float, apart: bool) -> tuple[int, float]:
+def _leaps(features: Features, values: Singles, threshold: float, apart: bool) -> tuple[int, float]:
     """How often the threshold is crossed, and the mean step from a window before to one after.
 
     Where samples were left out nobody saw how it was crossed, so that counts only if the sides
@@ -166,7 +177,7 @@ def _leaps(features: Features, values: Floats, threshold: float, apart: bool) ->
 
 
 @helper
-def _glides(values: Floats, threshold: float) -> bool:
+def _glides(values: Singles, threshold: float) -> bool:
     """Whether the steps on both sides of a crossing are as large as it is, as in a vibration."""
     across = beside = 0.0
     for at in range(1, len(values) - 2):
@@ -179,7 +190,7 @@ def _glides(values: Floats, threshold: float) -> bool:
 
 
 @inline
-def _usual_step(features: Features, values: Floats, threshold: float) -> float:
+def _usual_step(features: Features, values: Singles, threshold: float) -> float:
     """The root mean square of such steps where they cross nothing: the mean of the two sides'."""
     lag, lows, highs, low_squares, high_squares = 1 + features.hops // 2 * 2, 0, 0, 0.0, 0.0
     for at in range(len(values) - lag):

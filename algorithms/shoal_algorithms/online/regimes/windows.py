@@ -18,6 +18,8 @@ from shoal_algorithms.online.regimes.constants import (
     MANY_READINGS,
 )
 
+WILDEST = 1e6  # ranges from the typical value; one beyond would drown the others in a long sum
+
 
 def count_features(length: int, d: int) -> int:
     """For each of d readings: its level, and the octaves that fit a few times into the window."""
@@ -45,18 +47,43 @@ def hop_of(length: int) -> int:
 def describe_window(rows: Singles, span: Floats, sums: Floats, features: Floats) -> None:
     """Write the `features` (any, d) of `rows` (n, d). `sums` is scratch, longer than n."""
     for j in range(rows.shape[1]):
-        n = sums[0] = 0
+        n, total, sums[0] = 0, 0.0, 0.0
         for i in range(len(rows)):
             if not math.isnan(rows[i, j]):
-                sums[n + 1] = sums[n] + rows[i, j]
-                n += 1
-        enough = 2 * n > len(rows)
-        features[0, j] = sums[n] / n if enough else math.nan
-        for octave in range(len(features) - 1):
-            size = 0.0
-            if enough:
-                size = _mean_detail(sums[: n + 1], 1 << octave) + LEVEL_FLOOR * span[j]
-            features[1 + octave, j] = math.log(size) if size > 0 else math.nan
+                n, total = n + 1, total + rows[i, j]
+                sums[n] = total
+        for feature in range(len(features)):
+            features[feature, j] = _feature(sums[: n + 1], len(rows), feature, span[j])
+
+
+@kernel(allocates=True)
+def describe_windows(columns: Singles, length: int, span: Floats, out: Singles) -> None:
+    """Write the features (any, d, windows) of the windows of d readings (d, n), one hop apart."""
+    hop, n = hop_of(length), columns.shape[1]
+    sums, present = np.zeros(n + 1), np.zeros(n + 1, np.int64)
+    for j in range(len(columns)):
+        count, total, most = 0, 0.0, WILDEST * span[j]
+        for i in range(n):
+            if not math.isnan(columns[j, i]):
+                count, total = count + 1, total + min(max(columns[j, i], -most), most)
+                sums[count] = total
+            present[i + 1] = count
+        for feature in range(len(out)):
+            for window in range(out.shape[2]):
+                own = sums[present[window * hop] : present[window * hop + length] + 1]
+                out[feature, j, window] = _feature(own, length, feature, span[j])
+
+
+@inline
+def _feature(sums: Floats, length: int, feature: int, span: float) -> float:
+    """From the cumulative sums of a window's values. It is NaN unless most of them are present."""
+    n = len(sums) - 1
+    if 2 * n <= length:
+        return math.nan
+    if not feature:
+        return float((sums[n] - sums[0]) / n)
+    size = _mean_detail(sums, 1 << (feature - 1)) + LEVEL_FLOOR * span
+    return math.log(size) if size > 0 else math.nan
 
 
 @inline(fastmath=True)
@@ -67,17 +94,3 @@ def _mean_detail(sums: Floats, lag: int) -> float:
     for i in range(count):
         total += abs(late[i] - 2 * middle[i] + early[i])
     return total / (count * lag)
-
-
-@kernel(allocates=True)
-def describe_windows(x: Singles, length: int, count: int, span: Floats) -> Floats:
-    """The `count` features (count * d, windows) of the windows of x (n, d), one hop apart."""
-    hop, d = hop_of(length), x.shape[1]
-    table = np.empty((count * d, (len(x) - length) // hop + 1))
-    sums, features = np.empty(length + 1), np.empty((count, d))
-    for window in range(table.shape[1]):
-        describe_window(x[window * hop : window * hop + length], span, sums, features)
-        for feature in range(count):
-            for j in range(d):
-                table[feature * d + j, window] = features[feature, j]
-    return table

@@ -21,6 +21,8 @@ from typing import Any, TypeVar, overload
 
 import numba
 
+from shoal_algorithms.linking import WholeProgram
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _REORDER_SUMS = {"reassoc", "contract", "nsz"}
@@ -47,6 +49,7 @@ class _Decorator:
         # Every option is given, since a function takes those left out from its first caller.
         compile_lazily = partial(
             numba.njit,
+            pipeline_class=WholeProgram,
             nogil=True,
             error_model="numpy",
             fastmath=_REORDER_SUMS if fastmath else False,

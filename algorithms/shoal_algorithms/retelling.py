@@ -5,7 +5,7 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.history import story
-from shoal_algorithms.history.story import Past
+from shoal_algorithms.history.rewriting import Past, recount
 from shoal_algorithms.history.timeline import Timeline, own_labels
 from shoal_algorithms.online import driving
 from shoal_algorithms.online.checking import check_samples
@@ -23,7 +23,7 @@ def is_due(critic: Critic, history: Timeline) -> bool:
     grown = history.seq - told > min(told // _GROWTH, _MOST_UNTOLD)
     # A learner of regimes says when it redraws them. The others' borders move with every sample.
     drifts = not critic.learner.uses_context or told < _SETTLING
-    return (grown and drifts) or story.is_outdated(history, critic.registry.redrawn)
+    return (grown and drifts) or history.is_outdated(critic.registry.redrawn)
 
 
 def retell(critic: Critic, history: Timeline, x: Floats, times: Floats, hold: float | None) -> None:
@@ -33,8 +33,8 @@ def retell(critic: Critic, history: Timeline, x: Floats, times: Floats, hold: fl
     if known.any():
         part = slice(known.argmax(), None)
         past = answer_again(critic, history, x[part], times[part], seqs[part], told[part])
-        story.recount(history, past, hold, critic.registry.names)
-    story.mark_told(history, critic.registry.redrawn)
+        recount(history, past, hold, critic.registry.names)
+    history.mark_told(critic.registry.redrawn)
 
 
 def answer_again(

@@ -61,7 +61,7 @@ def _monitored(x: Floats) -> None:
     monitor.update(with_total, clock.read(np.zeros(len(x))))
     timeline.add_up([Total("", 0)])
     timeline.update(x, clock.read(np.zeros(len(x))), zeros, zeros)
-    timeline.rows("usage"), timeline.stay_at(0.0, int), clock.beat, clock.patience
+    timeline.rows("usage"), timeline.present(int, 0.0), clock.beat, clock.patience
     in_hindsight(np.zeros(2))
 
 

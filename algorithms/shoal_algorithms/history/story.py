@@ -1,24 +1,20 @@
-"""Which cluster and label each past sample has today, and how the history is brought up to that.
+"""Which cluster and label each past sample has today.
 
 The log of episodes is the one record of it. Usage, the clusters' sizes and a sample's current
-cluster all follow from there, so they agree. When the model has redrawn its past, the samples that
-are still at hand are answered again and the logs are rewritten from the first of them on.
+cluster all follow from there, so they agree.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.history import stays
-from shoal_algorithms.history.logs import OWN_NAME, QUARTER, Records
+from shoal_algorithms.arrays import Bools, Ints
+from shoal_algorithms.history.logs import OWN_NAME, Records
 from shoal_algorithms.history.timeline import Resolve, Timeline
 from shoal_algorithms.online.registry import Registry
-from shoal_algorithms.signal.clock import NO_TIME, TICK, Clock, in_hindsight
+from shoal_algorithms.signal.clock import Clock
 
-_HOUR = 3600.0
 _SPARSE = 4  # times their count: numbers with a wider range are quicker to sort
 
 
@@ -50,26 +46,6 @@ class Today(NamedTuple):
         return np.where(codes == OWN_NAME, named, coded.take(codes, mode="clip"))
 
 
-class Past(NamedTuple):
-    """Samples as they are answered today, with an entry for each in every column."""
-
-    seqs: Ints
-    times: Floats
-    values: Floats  # (n, totals), the readings that are added up
-    clusters: Ints  # -1 for a sample without readings
-    labels: NDArray[np.object_]  # None where it goes by its cluster's name
-    firm: Bools  # it is not to be taken for a blip
-
-    @classmethod
-    def join(cls, pages: Sequence["Past"], stop: int) -> "Past | None":
-        """Those that follow one another up to the one before seq `stop`, if any."""
-        if not pages:
-            return None
-        past = cls._make(map(np.concatenate, zip(*pages, strict=True)))
-        linked = np.flatnonzero(past.seqs == np.arange(stop - len(past.seqs), stop))
-        return cls._make(column[linked[0] :] for column in past) if len(linked) else None
-
-
 def distinct(numbers: Ints) -> tuple[Ints, Ints]:
     """As `np.unique` with its inverse, but by counting where that is quicker than sorting."""
     numbers = numbers.astype(np.int64)
@@ -94,89 +70,3 @@ def look_up(episodes: Records, seqs: Ints) -> tuple[Ints, Ints, Bools]:
     known = (at >= 0) & (seqs <= episodes["last_seq"][at])
     clusters, codes = (episodes[name].astype(np.int64)[at] for name in ("cluster", "label"))
     return np.where(known, clusters, -1), codes * known, known
-
-
-def is_outdated(history: Timeline, redrawn: Mapping[int, int]) -> bool:
-    """Whether something has happened that changes the past."""
-    notes = history.notes
-    changed = notes.edits != notes.told_edits or redrawn != notes.told_redrawn
-    return not notes.dormant and (changed or bool(history.state["unsettled"]))
-
-
-def mark_told(history: Timeline, redrawn: Mapping[int, int]) -> None:
-    history.state["unsettled"] = False
-    notes = history.notes
-    notes.told_seq, notes.told_edits, notes.told_redrawn = history.seq, notes.edits, dict(redrawn)
-    notes.rewrites += 1
-
-
-def recount(history: Timeline, past: Past, hold: float | None, names: Mapping[int, str]) -> None:
-    """Count the latest samples anew. The history must hold all rows that they are in."""
-    count, notes, state = len(past.seqs), history.notes, history.state
-    # A sample without readings takes no part: the one before it stands on.
-    if not len(rows := np.flatnonzero(past.clusters >= 0)):
-        return
-    times, until = in_hindsight(past.times[rows], hold)
-    readings = np.zeros(past.values.shape)
-    readings[rows] = history.totals.read_anew(past.values[rows], times)
-    _cut(history, past.seqs[rows], times, until, readings[rows])
-    if not past.seqs[0]:
-        notes.sizes = {}
-    notes.brief = _brief(past.clusters[rows], names)
-    # One more tick, of no sample, says how long the last one stood.
-    clusters, ticks = np.append(past.clusters, -1), np.zeros(count + 1, TICK)
-    ticks["until"] = NO_TIME
-    ticks["time"][rows], ticks["until"][np.append(rows[1:], count)] = times, until
-    marks = history.marks(past.clusters, past.labels.tolist())
-    marks["firm"] |= past.firm
-    state["seq"], state["switches"], state["announced"] = past.seqs[0], 0, -1
-    history.follow(readings, ticks, clusters, np.zeros(count + 1, np.int64), marks)
-    state["seq"] -= 1
-
-
-def _brief(clusters: Ints, names: Mapping[int, str]) -> list[int]:
-    """Someone who names a cluster of spikes wants to see them."""
-    firsts = np.flatnonzero(np.diff(clusters, prepend=-1))
-    lasting = clusters[firsts[np.diff(firsts, append=len(clusters)) >= stays.STEADY]]
-    return sorted(names.keys() & set(np.setdiff1d(clusters[firsts], lasting).tolist()))
-
-
-def _cut(history: Timeline, seqs: Ints, times: Floats, until: Floats, readings: Floats) -> None:
-    """Take these samples, which are the latest that had readings, out of the logs."""
-    history.count_recent()
-    episodes, usage = history.held("episodes"), history.held("usage")
-    clusters, codes, _ = look_up(episodes, seqs)
-    seconds = np.subtract(until, times, out=np.zeros(len(times)), where=until > times)
-    amounts = readings * np.where(history.totals.hourly, seconds[:, None] / _HOUR, 1.0)
-    # Rows that began with these samples go. One that began earlier loses its share of them.
-    episodes = episodes[: np.searchsorted(episodes["seq"], seqs[0])]
-    usage = usage[: np.searchsorted(usage["seq"], seqs[0])]
-    if len(episodes) and episodes[-1]["last_seq"] >= seqs[0]:
-        row = episodes[-1]
-        own = np.searchsorted(seqs, row["last_seq"], "right")
-        row["samples"] -= own
-        row["totals"] -= amounts[:own].sum(axis=0)
-        row["until"] = np.clip(times[0], row["start"], row["until"])
-        row["end"] = max(row["until"] - seconds[0], row["start"])
-        row["last_seq"] = seqs[0] - 1
-    for at in np.flatnonzero(usage["last_seq"] >= seqs[0]).tolist():
-        row = usage[at]
-        part = slice(np.searchsorted(seqs, row["last_seq"], "right"))
-        its = np.flatnonzero((clusters[part] == row["cluster"]) & (codes[part] == row["label"]))
-        _take_out(row, times[its], until[its], amounts[its])
-        row["last_seq"] = seqs[0] - 1
-    history.hold("episodes", episodes)
-    history.hold("usage", usage)
-
-
-def _take_out(row: np.void, times: Floats, until: Floats, amounts: Floats) -> None:
-    """Subtract from a row of usage what these samples had of its quarters of an hour."""
-    start, end = row["start"], row["start"] + QUARTER * row["quarters"]
-    inside = (times == start) | ((start < times) & (times < end))
-    row["samples"] = max(row["samples"] - np.count_nonzero(inside), 0)
-    share = inside.astype(np.float64)
-    if (stood := until > times).any():
-        seconds = np.clip(until[stood], start, end) - np.clip(times[stood], start, end)
-        share[stood] = seconds / (until[stood] - times[stood])
-        row["seconds"] = max(row["seconds"] - seconds.sum(), 0)
-    row["totals"] -= share @ amounts

@@ -1,4 +1,4 @@
-"""A model's history: its recent samples, and its logs of episodes and usage.
+"""A model's history: its logs of episodes and usage, and what it knows of the rows that have left.
 
 A service moves the closed rows to its own store with `take_closed`. Otherwise the newest stay here.
 """
@@ -6,44 +6,35 @@ A service moves the closed rows to its own store with `take_closed`. Otherwise t
 import copy
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, Literal, Self
+from typing import Self
 
 import msgspec
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.history import stays
-from shoal_algorithms.history.logs import (
-    EPISODE,
-    OWN_NAME,
-    QUARTER,
-    ROWS_A_PIECE,
-    USAGE,
-    Log,
-    Records,
-)
+from shoal_algorithms.history import logs, stays
+from shoal_algorithms.history.logs import OWN_NAME, Part, Records, cells, concatenated, reach
 from shoal_algorithms.history.totals import Total, Totals
 from shoal_algorithms.signal.clock import NO_TIME, Ticks
 
-Part = Literal["recent", "episodes", "usage"]
 Resolve = Callable[[int], int]  # an old id to today's
-Change = tuple[int, float, int, int, int]  # a row of `stays.CHANGE`
+# The seq at which it was announced, its time, the new and the former cluster, and its first seq.
+Change = tuple[int, float, int, int, int]
 
-ROW_TYPES: dict[Part, np.dtype[np.void]] = {"recent": EPISODE, "episodes": EPISODE, "usage": USAGE}
 # A row of usage is one regime in one quarter of an hour: a year of 64 regimes in every quarter.
 MAX_ROWS: dict[Part, int] = {"episodes": 200_000, "usage": 2_250_000}
 PAGE_ROWS = 128  # rows are taken in multiples of this
 
-_SPARE_ROWS = 32
+_SPARE_ROWS = 64
+_MOST_UNCOUNTED = 1024  # samples that a large push appends at a time
 _BRIEF_STAYS = 10  # samples, on average, under which a stream has no regimes in time
-_BRIEF_KEPT = 16  # of its episodes that are saved, beside the recent samples
+_BRIEF_KEPT = 16  # of its counted episodes that are saved
 _MOST_LABELS = 2**16
 _NO_MARKS = np.zeros(0, stays.MARK)
 
 
-class Notes(msgspec.Struct):
+class Notes(msgspec.Struct, array_like=True):
     """What a history keeps beside its rows."""
 
     labels: list[str | None] = msgspec.field(default_factory=lambda: [None])
@@ -67,33 +58,26 @@ class Notes(msgspec.Struct):
     told_redrawn: dict[int, int] = {}
 
 
-class Saved(msgspec.Struct):
-    state: bytes
-    rows: dict[Part, bytes]
+class _Saved(msgspec.Struct, array_like=True):
+    state: bytearray
     totals: tuple[Total, ...]
     latest: list[float]
     notes: Notes
+    rows: dict[Part, memoryview]
 
 
 class Timeline:
     def __init__(self, seq: int = 0) -> None:
-        self._states = np.zeros(1, stays.STATE)
+        self._states = np.zeros(1, logs.STATE)
         self.state = self._states[0]
         self.state["seq"], self.state["announced"] = seq, -1
         self.totals, self.notes = Totals(), Notes()
-        self._changes = np.zeros(_SPARE_ROWS, stays.CHANGE)
-        self._logs: dict[Part, Log] = {}
-        for part in ROW_TYPES:
-            self.hold(part, np.zeros(0, self.row_type(part)))
+        self._logs = {part: cells(np.zeros(0, self.row_type(part))) for part in MAX_ROWS}
 
     @property
     def seq(self) -> int:
         """Of the next sample."""
         return int(self.state["seq"])
-
-    def row_type(self, part: Part) -> np.dtype[np.void]:
-        """That of the log, with a last field `totals`."""
-        return with_totals(part, len(self.totals.names))
 
     # Samples
 
@@ -107,18 +91,21 @@ class Timeline:
     def follow(
         self, readings: Floats, ticks: Ticks, clusters: Ints, lags: Ints, marks: Records
     ) -> list[Change]:
-        changes: list[Change] = []
-        done, given = 0, (self.totals.hourly, self._changes, ticks, clusters, lags, marks, readings)
-        while True:
-            (_, *recent), (_, *episodes), (_, *usage) = self._logs.values()
-            arguments: tuple[Any, ...] = self._states, *recent, *episodes, *usage, *given, done
-            done = stays.follow(*arguments)
-            if count := self.state["changes"]:
-                changes += self._changes[:count].tolist()
-                self.state["changes"] = 0
-            if done == len(ticks):
-                return changes
-            self._make_room()
+        """The same, given only the readings that are added up."""
+        changes, done, hourly = [], 0, self.totals.hourly
+        while done < len(ticks):
+            log = self._logs["episodes"]
+            done, former, first = stays.follow(
+                self._states, log, hourly, ticks, clusters, lags, marks, readings, done
+            )
+            if former >= 0:
+                row = self.held("episodes")[first]
+                start, cluster, seq = float(row["start"]), int(row["cluster"]), int(row["seq"])
+                changes.append((self.seq - 1, start, cluster, former, seq))
+            elif done < len(ticks):
+                self.count()
+                self._make_room("episodes", min(len(ticks) - done, _MOST_UNCOUNTED))
+        return changes
 
     def marks(self, clusters: Ints, own: Sequence[str | None]) -> Records:
         """Rows of `stays.MARK` for samples with these clusters and `own_labels`."""
@@ -137,94 +124,101 @@ class Timeline:
         """Keep these totals from now on. Until a rewrite, the past of a new one is not known."""
         if tuple(totals) == self.totals.totals:
             return
-        held, names = {part: self.held(part) for part in ROW_TYPES}, self.totals.names
+        self.count()
+        held, names = {part: self.held(part) for part in MAX_ROWS}, self.totals.names
         self.totals = Totals(totals)
         for part, rows in held.items():
             self.hold(part, self.aligned(part, rows, names))
         self.outdate()
+
+    # Whether it needs a rewrite
 
     def outdate(self) -> None:
         """Note that past samples may now have other answers."""
         self.notes.edits += 1
         self.notes.dormant = False
 
+    def is_outdated(self, redrawn: Mapping[int, int]) -> bool:
+        """Whether something has happened that changes the past. `redrawn` is the registry's."""
+        notes = self.notes
+        changed = notes.edits != notes.told_edits or redrawn != notes.told_redrawn
+        return not notes.dormant and (changed or bool(self.state["unsettled"]))
+
+    def mark_told(self, redrawn: Mapping[int, int]) -> None:
+        notes, self.state["unsettled"] = self.notes, False
+        notes.told_seq, notes.told_edits, notes.told_redrawn = self.seq, notes.edits, dict(redrawn)
+        notes.rewrites += 1
+
     # Reading
 
-    def present(self, resolve: Resolve) -> tuple[int, float] | tuple[None, None]:
-        """The regime of the sample that came last, and when that stay began."""
-        last = self._logs["episodes"].size.item(0) + self._logs["recent"].size.item(0) - 1
-        return self._stay_up_to(last, resolve) or (None, None)
+    def present(self, resolve: Resolve, time: float | None = None) -> tuple[int, float] | None:
+        """The regime of the sample that came last, or of that of this time, and when it began.
 
-    def stay_at(self, time: float, resolve: Resolve) -> tuple[int, float] | None:
-        """The same for the sample of this time, in whatever order they came, if its row is here."""
-        episodes, recent = self._logs["episodes"].rows, self._logs["recent"].rows
-        return self._stay_up_to(stays.row_at(self._states, episodes, recent, time), resolve)
-
-    def _stay_up_to(self, at: int, resolve: Resolve) -> tuple[int, float] | None:
-        episodes, recent = self._logs["episodes"].rows, self._logs["recent"].rows
+        None if that sample's row is not here.
+        """
+        log, size = self._logs["episodes"], int(self.state["episodes"])
+        at = size - 1 if time is None else stays.row_at(log, size, time)
         while at >= 0:
-            cluster, since, at, former = stays.stay_up_to(self._states, episodes, recent, at)
+            cluster, since, at, former = stays.stay_up_to(log, size, at)
             cluster = resolve(cluster)
             if at < 0 or resolve(former) != cluster:  # or the two have since been merged
                 return cluster, since
         return None
 
     def rows(self, part: Part) -> Records:
-        """A log's rows after the taken ones, up to the latest sample."""
+        """A log's rows after the taken ones, with even the latest sample counted."""
         final = copy.copy(self)
         final._states, final._logs = self._states.copy(), {}
-        for each in ROW_TYPES:
+        final.state, final.notes = final._states[0], Notes()
+        for each in MAX_ROWS:
             final.hold(each, self.held(each))
-        final.count_recent()
+        final.count(0, 0)
         return final.held(part)
 
     def sizes(self, resolve: Resolve) -> Counter[int]:
         """How many samples each cluster has had."""
         sizes: Counter[int] = Counter()
-        for found in self.notes.sizes, _sizes(self.held("usage")), _sizes(self.held("recent")):
+        uncounted = self.held("episodes")[self._counted() :]
+        for found in self.notes.sizes, _sizes(self.held("usage")), _sizes(uncounted):
             for cluster, samples in found.items():
                 sizes[resolve(cluster)] += samples
         return sizes
 
     # Rows
 
+    def row_type(self, part: Part) -> np.dtype[np.void]:
+        return logs.row_type(part, len(self.totals.names))
+
     def held(self, part: Part) -> Records:
-        """A copy of the rows that are here, of `row_type`."""
-        size, rows, totals = self._logs[part]
-        return _joined(rows[: size[0]], totals[: size[0]], self.row_type(part))
+        """The rows that are here, as they are. They change with the next sample."""
+        return np.ndarray(self.state[part], self.row_type(part), self._logs[part])
 
     def hold(self, part: Part, rows: Records, spare: int = _SPARE_ROWS) -> None:
         """Put these in the place of those."""
-        size, dtype = self._states["sizes"][0][list(ROW_TYPES).index(part) :], ROW_TYPES[part]
-        size[0] = count = len(rows)
-        room = stays.RECENT if part == "recent" else count + spare
-        log = Log(size, np.zeros(room, dtype), np.zeros((room, len(self.totals.names))))
-        if count:
-            _bytes(log.rows)[:count] = _bytes(rows)[:, : dtype.itemsize]
-            log.totals[:count] = rows["totals"]
-        self._logs[part] = log
+        self._logs[part] = log = np.empty((len(rows) + spare, rows.itemsize // 8))
+        self.state[part], log[: len(rows)] = len(rows), cells(rows)
 
     def aligned(self, part: Part, rows: Records, names: Sequence[str]) -> Records:
         """Rows whose totals had these names, with today's."""
         if tuple(names) == self.totals.names:
             return rows
-        own = _bytes(rows)[:, : ROW_TYPES[part].itemsize]
-        return _joined(own, self.totals.aligned(rows["totals"], names), self.row_type(part))
+        own = cells(rows)[:, : logs.row_type(part, 0).itemsize // 8]
+        table = np.hstack([own, self.totals.aligned(rows["totals"], names)])
+        return np.ndarray(len(rows), self.row_type(part), np.ascontiguousarray(table))
 
-    def count_recent(self) -> None:
-        """Move the recent samples into the logs."""
-        for part in MAX_ROWS:
-            self.hold(part, self.held(part), ROWS_A_PIECE * int(self._logs["recent"].size[0]))
-        recent, episodes, usage = self._logs.values()
-        stays.count_recent(self._states, recent, episodes, usage, self.totals.hourly)
+    def count(self, singles: int = logs.SINGLES, pieces: int = logs.PIECES) -> None:
+        """Count all but the newest samples into usage. When that is done changes no outcome."""
+        log, hourly = self._logs["episodes"], self.totals.hourly
+        while not logs.count(self._states, log, self._logs["usage"], hourly, singles, pieces):
+            self._make_room("usage", 0)
 
     def take_closed(self, part: Part) -> Records:
         """Remove and return whole pages of the rows to which no later sample will add."""
-        size, rows, _ = self._logs[part]
-        closed = max(int(size[0]) - 1, 0)
-        if part == "usage" and closed >= PAGE_ROWS:
-            other = np.flatnonzero(rows["start"][:closed] != rows["start"][closed])
-            closed = int(other[-1]) + 1 if len(other) else 0
+        self.count()
+        closed = max((self._counted() if part == "episodes" else int(self.state[part])) - 1, 0)
+        if part == "usage" and closed >= PAGE_ROWS:  # the last quarter's rows are all open
+            starts = self.held(part)["start"]
+            closed = int(np.flatnonzero(starts != starts[-1]).max(initial=-1)) + 1
         return self._take(part, closed - closed % PAGE_ROWS)
 
     def reopen(self, part: Part, rows: Records) -> None:
@@ -233,63 +227,62 @@ class Timeline:
         if part == "usage":
             self.notes.sizes = Counter(self.notes.sizes) - _sizes(rows)
 
-    def _take(self, part: Part, count: int, spare: int = _SPARE_ROWS) -> Records:
-        if not count:
-            return np.zeros(0, self.row_type(part))
+    def _counted(self) -> int:
+        """The rows of episodes that usage has."""
+        return int(self.state["episodes"] - self.state["pieces"] - self.state["singles"])
+
+    def _take(self, part: Part, count: int) -> Records:
         rows, notes = self.held(part), self.notes
-        self.hold(part, rows[count:], spare)
-        notes.taken[part] += count
-        notes.reached = max(notes.reached, float(reach(rows[:count]).max()))
-        if part == "usage":
-            notes.sizes = Counter(notes.sizes) + _sizes(rows[:count])
+        if count:
+            self.hold(part, rows[count:])
+            notes.taken[part] += count
+            notes.reached = max(notes.reached, float(reach(rows[:count]).max()))
+            if part == "usage":
+                notes.sizes = Counter(notes.sizes) + _sizes(rows[:count])
         return rows[:count]
 
-    def _make_room(self) -> None:
-        for part, most in MAX_ROWS.items():
-            size = int(self._logs[part].size[0])
-            if size + ROWS_A_PIECE > len(self._logs[part].rows):
-                self._take(part, max(size - most, 0))
-                self.hold(part, self.held(part), min(size, most) + _SPARE_ROWS)
+    def _make_room(self, part: Part, rows: int) -> None:
+        size = int(self.state[part])
+        if size + rows + _SPARE_ROWS // 2 > len(self._logs[part]):
+            closed = self._counted() if part == "episodes" else size
+            self._take(part, max(closed - MAX_ROWS[part], 0))
+            self.hold(part, self.held(part), rows + size // 2 + _SPARE_ROWS)
 
     # Saving
 
     def to_bytes(self, whole: bool) -> bytes:
         """Unless `whole`, a stream that switches all the time saves only its newest episodes."""
-        rows = {part: self.held(part) for part in ROW_TYPES}
-        notes, states = self.notes, self._states.copy()
-        ever = notes.taken["episodes"] + len(rows["episodes"])
-        most = MAX_ROWS["episodes"] if whole or self.seq >= _BRIEF_STAYS * ever else _BRIEF_KEPT
-        rows["episodes"], states["sizes"] = rows["episodes"][-most:], 0
-        taken = notes.taken | {"episodes": ever - len(rows["episodes"])}
-        packed = {part: each.tobytes() for part, each in rows.items()}
-        totals, notes = self.totals, msgspec.structs.replace(notes, taken=taken)
-        return _encode(
-            Saved(states.tobytes(), packed, totals.totals, totals.latest.tolist(), notes)
-        )
+        self.count()
+        notes, counted, totals = self.notes, self._counted(), self.totals
+        is_restless = self.seq < _BRIEF_STAYS * (notes.taken["episodes"] + counted)
+        most = _BRIEF_KEPT if is_restless and not whole else MAX_ROWS["episodes"]
+        states, rows = self._states, {p: self._logs[p][: self.state[p]] for p in MAX_ROWS}
+        if (dropped := counted - most) > 0:
+            states, rows["episodes"] = states.copy(), rows["episodes"][dropped:]
+            states["episodes"] -= dropped
+            taken = notes.taken | {"episodes": notes.taken["episodes"] + dropped}
+            notes = msgspec.structs.replace(notes, taken=taken)
+        state, packed = bytearray(states.tobytes()), {p: each.data for p, each in rows.items()}
+        return _encode(_Saved(state, totals.totals, totals.latest.tolist(), notes, packed))
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview, n_features: int) -> Self:
         saved, timeline = _decode(data), cls.__new__(cls)
-        timeline._states = np.frombuffer(bytearray(saved.state), stays.STATE)
+        timeline._states = np.frombuffer(saved.state, logs.STATE)
         timeline.state = state = timeline._states[0]
-        timeline.totals, timeline.notes = Totals(saved.totals), saved.notes
+        timeline.totals, timeline.notes, timeline._logs = Totals(saved.totals), saved.notes, {}
         timeline.totals.latest[:] = saved.latest
-        timeline._changes, timeline._logs = np.zeros(_SPARE_ROWS, stays.CHANGE), {}
-        for part in ROW_TYPES:
+        for part in MAX_ROWS:
             timeline.hold(part, np.frombuffer(saved.rows[part], timeline.row_type(part)))
-        fits = 0 <= state["pooled"] <= min(state["sizes"][0], stays.PIECES + 1)
-        if not fits or state["changes"] or any(t.column >= n_features for t in saved.totals):
+        size, pieces, singles = int(state["episodes"]), int(state["pieces"]), int(state["singles"])
+        fits = 0 <= pieces <= pieces + singles <= size
+        if not fits or any(total.column >= n_features for total in saved.totals):
             raise Refused("its timeline is damaged")
         return timeline
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Saved).decode
-
-
-@lru_cache(maxsize=64)
-def with_totals(part: Part, count: int) -> np.dtype[np.void]:
-    return np.dtype([*ROW_TYPES[part].descr, ("totals", "<f8", (count,))])
+_decode = msgspec.msgpack.Decoder(_Saved).decode
 
 
 def own_labels(
@@ -300,28 +293,6 @@ def own_labels(
     if named == labels:  # the usual case, and quicker
         return [None] * len(labels)
     return [None if label == name else label for name, label in zip(named, labels, strict=True)]
-
-
-def reach(rows: Records) -> Floats:
-    """The time up to which each row of either log reaches."""
-    if "until" in (rows.dtype.names or ()):
-        return rows["until"]
-    return np.asarray(rows["start"] + rows["quarters"] * QUARTER)
-
-
-def concatenated(pieces: Sequence[Records]) -> Records:
-    return np.concatenate([_bytes(piece) for piece in pieces]).view(pieces[0].dtype)[:, 0]
-
-
-def _bytes(rows: Records) -> Records:
-    """NumPy copies packed records field by field, and bytes at once."""
-    width = rows.itemsize * (rows.shape[1] if rows.ndim > 1 else 1)
-    return np.ndarray((len(rows), width), np.uint8, np.ascontiguousarray(rows))
-
-
-def _joined(rows: Records, totals: Floats, dtype: np.dtype[np.void]) -> Records:
-    parts = [_bytes(rows), _bytes(totals)] if totals.shape[1] else [_bytes(rows)]
-    return np.concatenate(parts, axis=1).view(dtype)[:, 0]
 
 
 def _sizes(rows: Records) -> Counter[int]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -30,17 +31,13 @@ def named_totals(wanted: Sequence[str], features: Sequence[str] | None, width: i
 class Totals:
     def __init__(self, totals: Sequence[Total] = ()) -> None:
         self.totals = tuple(totals)
-        self.names = tuple(total.name for total in totals)
-        self.columns = np.array([total.column for total in totals], np.int64)
-        self.hourly = np.array([total.per == "hour" for total in totals], np.bool_)
-        self._timed = np.array([total.per == "second" for total in totals], np.bool_)
+        self.names, self.columns, self.hourly, self._timed = _layout(self.totals)
         self.latest = np.full(len(totals), np.nan)  # each one's reading, or the time of its rate
 
     def read(self, x: Floats, times: Floats) -> Floats:
         """What each of the next samples x (n, d) brings: a reading if `hourly`, else a rise."""
         brought = np.empty((len(x), len(self.totals)))
-        if self.totals:
-            _read(x, times, self.columns, self.hourly, self._timed, self.latest, brought)
+        _read(x, times, self.columns, self.hourly, self._timed, self.latest, brought)
         return brought
 
     def read_anew(self, values: Floats, times: Floats) -> Floats:
@@ -64,6 +61,14 @@ class Totals:
         """Columns that had these names, as today's. One that was not added up then is NaN."""
         padded = np.column_stack([amounts, np.full(len(amounts), np.nan)])
         return padded.take([names.index(n) if n in names else -1 for n in self.names], axis=1)
+
+
+@lru_cache(maxsize=256)
+def _layout(totals: tuple[Total, ...]) -> tuple[tuple[str, ...], Ints, Bools, Bools]:
+    """Their names and columns, and which count by the hour and by the second."""
+    per = np.array([total.per for total in totals], str)
+    columns = np.array([total.column for total in totals], np.int64)
+    return tuple(total.name for total in totals), columns, per == "hour", per == "second"
 
 
 @kernel

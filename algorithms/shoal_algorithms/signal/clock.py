@@ -4,11 +4,14 @@ A sample counts at its own time, and its readings stand until the next sample. A
 back, or a gap far longer than the recent ones. The sample after it tells what it was: if that one
 carries on from before the leap, the leap was a stray timestamp. Otherwise time has really moved.
 
+A few samples in a row whose times are over a year off are strays too, but only hindsight shows it.
+
 A leap forward is a silence if the stream has a regular beat. A stream without one reports on
 change, so its readings stand however long the gap. `hold` overrules both.
 """
 
 import math
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +31,7 @@ _GAPS = 32  # that are remembered
 _HABIT = 3  # gaps of a length that make it usual
 _JITTER, _ON_BEAT = 1.5, 2 / 3  # under a beat, this share of gaps is within this factor of it
 _STRETCHES = 8
+_FEW = 8  # samples under a clock that was set wrong, and then set again
 _LATEST_TIME = 2.5e11  # calendars end in the year 9999
 
 TICK = np.dtype(
@@ -52,6 +56,8 @@ STATE = np.dtype(
         ("steps", "<i8"),
         ("earliest", "<f8"),  # of all times that are not in doubt
         ("latest", "<f8"),
+        ("set_at", "<i8"),  # the `steps` at the last leap that looked like a clock being set
+        ("former_extent", "<f8", (2,)),  # `earliest` and `latest` before that
         ("ends", "<f8", (_STRETCHES,)),  # a ring of the times from which the clock stepped back
         ("returns", "<i8"),
     ]
@@ -66,6 +72,7 @@ class Clock:
         self.state = state = self.states[0]
         state["time"] = state["latest"] = state["ends"] = NO_TIME
         state["before"], state["earliest"] = math.nan, math.inf
+        state["former_extent"] = math.inf, NO_TIME
 
     def read(self, times: Floats) -> Ticks:
         """A `TICK` for each of the next samples. NaN is a sample without a time or readings."""
@@ -81,7 +88,8 @@ class Clock:
     @property
     def extent(self) -> tuple[float, float]:
         """The earliest and the latest time, or NO_TIME."""
-        return float(min(self.state["earliest"], self.time)), max(self.latest, self.time)
+        time = self.time
+        return min(float(self.state["earliest"]), time), max(self.latest, time)
 
     @property
     def latest(self) -> float:
@@ -123,10 +131,15 @@ def in_hindsight(times: Floats, hold: float | None = None) -> tuple[Floats, Floa
     """
     clock = Clock(hold).expect(times)
     ticks = clock.read(times)
-    times, strays = ticks["time"].copy(), np.flatnonzero(ticks["amends"]) - 1
-    sure, reach = np.delete(times, strays), _reach(clock.states)
-    wrong = strays[(times[strays] < sure.min() - reach) | (times[strays] > sure.max() + reach)]
-    times[wrong] = times[wrong - 1]
+    times, is_stray = ticks["time"].copy(), np.append(ticks["amends"][1:], False)
+    timed = np.flatnonzero(times > NO_TIME)
+    jumps = timed[1:][np.abs(np.diff(times[timed])) > LONGEST_HOLD].tolist()
+    for first, stop in pairwise(jumps):
+        if stop - first < _FEW and abs(times[stop] - times[first - 1]) < LONGEST_HOLD:
+            is_stray[first:stop] = True
+    sure, reach = times[~is_stray], _reach(clock.states)
+    wrong = is_stray & ((times < sure.min() - reach) | (times > sure.max() + reach))
+    times = times[np.maximum.accumulate(np.where(wrong, 0, np.arange(len(times))))]
     order = np.argsort(times, kind="stable")
     ordered = times[order]
     until = ordered.copy()
@@ -202,11 +215,13 @@ def _settle_leap(states: Ticks, tick: np.void, time: float) -> None:
     if falls_back or resumes:
         state["time"], tick["amends"] = before, True
         return
-    is_second = state["steps"] == 0 and state["returns"] == 0
-    if is_second and 0 < LEAP_GAPS * (time - leap) < abs(leap - before):
+    stands_out = 0 < LEAP_GAPS * (time - leap) < abs(leap - before)
+    if stands_out and state["steps"] == 0 and state["returns"] == 0:
         # A lone first sample, far from the log that follows, was a test. The stream starts here.
         state["earliest"] = state["latest"] = leap
         return
+    if stands_out and abs(leap - before) > LONGEST_HOLD:
+        _note_setting(state)
     state["earliest"], state["latest"] = min(state["earliest"], leap), max(state["latest"], leap)
     # A first leap of over a year is a clock being set, in which no time has passed.
     unseen = state["unseen"]
@@ -217,6 +232,15 @@ def _settle_leap(states: Ticks, tick: np.void, time: float) -> None:
         state["returns"] += 1
     elif unseen:
         _note_gap(state, unseen)
+
+
+@inline
+def _note_setting(state: np.void) -> None:
+    """The clock was set. If its last setting held for only a few samples, their times are void."""
+    former = state["former_extent"]
+    if state["steps"] - state["set_at"] < _FEW:
+        state["earliest"], state["latest"] = former[0], former[1]
+    former[0], former[1], state["set_at"] = state["earliest"], state["latest"], state["steps"]
 
 
 @inline
@@ -242,20 +266,14 @@ def _reach(states: Ticks) -> float:
     gaps = states[0]["gaps"][: min(states[0]["steps"], _GAPS)]
     if not len(gaps):
         return LONGEST_HOLD
-    usual = 0.0
-    for gap in gaps:
-        if _count_between(gaps, gap, math.inf) >= min(_HABIT, (len(gaps) + 1) // 2):
-            usual = max(usual, gap)
+    usual = _nth_longest(gaps, min(_HABIT, (len(gaps) + 1) // 2))
     return min(max(LEAP_GAPS * usual, LEAP_SECONDS), LONGEST_HOLD)
 
 
 @kernel
 def _beat(states: Ticks) -> float:
     gaps = states[0]["gaps"][: min(states[0]["steps"], _GAPS)]
-    median = 0.0
-    for gap in gaps:
-        if 2 * _count_between(gaps, gap, math.inf) > len(gaps):
-            median = max(median, gap)
+    median = _nth_longest(gaps, len(gaps) // 2 + 1)
     near = _count_between(gaps, median / _JITTER, median * _JITTER)
     return median if near >= max(_HABIT, _ON_BEAT * len(gaps)) else 0.0
 
@@ -265,6 +283,18 @@ def _patience(states: Ticks, hold: float) -> float:
     if hold:
         return hold
     return _reach(states) if _beat(states) else LONGEST_HOLD
+
+
+@helper
+def _nth_longest(gaps: Floats, n: int) -> float:
+    found, too_long = 0.0, math.inf
+    for gap in gaps:
+        if found < gap < too_long:
+            if _count_between(gaps, gap, math.inf) >= n:
+                found = gap
+            else:
+                too_long = gap
+    return found
 
 
 @helper

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shoal_algorithms.history import stays
-from shoal_algorithms.history.logs import QUARTER, Records
-from shoal_algorithms.history.timeline import Part, Timeline, concatenated, with_totals
+from shoal_algorithms.history.logs import QUARTER, Part, Records, concatenated, row_type
+from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.online.registry import Registry
 from shoal_algorithms.online.table import all_rows
 from shoal_algorithms.signal.clock import LEAP_GAPS, LEAP_SECONDS, NO_TIME, Clock
@@ -51,13 +50,13 @@ def from_format2(saved: dict[str, Any], registry: Registry) -> tuple[Clock, Time
     tail = counted[-1:].copy()
     tail["seq"], tail["start"], tail["samples"] = tail["seq"] + tail["samples"], tail["end"], 0
     waiting = _episodes(np.concatenate([tail, _waiting(saved, old)]))
-    history.hold("episodes", _episodes(counted))
     first_waiting = int(waiting["seq"][0]) if len(waiting) else history.seq
     history.hold("usage", _usage(np.frombuffer(saved["rows"]["usage"], _USAGE), first_waiting))
-    for rows in np.array_split(waiting[:-1], len(waiting) // stays.SINGLES + 1):
-        history.hold("recent", rows)
-        history.count_recent()
-    history.hold("recent", waiting[-1:])
+    history.hold("episodes", concatenated([_episodes(counted), waiting[:-1]]))
+    history.state["singles"] = len(waiting[:-1])
+    history.count(0, 0)
+    history.hold("episodes", concatenated([history.held("episodes"), waiting[-1:]]))
+    history.state["singles"] = len(waiting[-1:])
     return clock, _sized(history, registry)
 
 
@@ -87,7 +86,7 @@ def _waiting(saved: dict[str, Any], state: np.void) -> Records:
 
 
 def _episodes(old: Records) -> Records:
-    rows = np.zeros(len(old), with_totals("episodes", 0))
+    rows = np.zeros(len(old), row_type("episodes", 0))
     for name in "seq", "start", "end", "samples", "cluster":
         rows[name] = old[name]
     rows["last_seq"], rows["until"] = rows["seq"] + rows["samples"] - 1, old["end"]
@@ -98,7 +97,7 @@ def _episodes(old: Records) -> Records:
 
 def _usage(old: Records, next_seq: int) -> Records:
     """These rows had no seqs. A quarter of an hour gets them by counting back from the next row."""
-    rows = np.zeros(len(old), with_totals("usage", 0))
+    rows = np.zeros(len(old), row_type("usage", 0))
     for name in _USAGE.names or ():
         rows[name] = old[name]
     _, quarter = np.unique(old["start"], return_inverse=True)

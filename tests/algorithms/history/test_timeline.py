@@ -119,9 +119,9 @@ def test_the_stay_at_a_time_goes_by_time_and_by_todays_ids():
     live, late = 5000 + np.arange(300.0), np.arange(100.0)
     clusters = np.repeat([0, 1, 2, 3], [100, 100, 100, 100])
     line, _ = followed(np.r_[live, late], clusters, np.zeros(400, np.int64))
-    assert (line.present(int), line.stay_at(5299, int)) == ((3, 0), (2, 5200))
-    assert line.stay_at(5299, lambda cluster: min(cluster, 1)) == (1, 5100)
-    assert line.stay_at(3000, int) is None
+    assert (line.present(int), line.present(int, 5299)) == ((3, 0), (2, 5200))
+    assert line.present(lambda cluster: min(cluster, 1), 5299) == (1, 5100)
+    assert line.present(int, 3000) is None
 
 
 def test_a_blip_that_is_taken_back_leaves_one_stay():

@@ -56,6 +56,7 @@ def test_a_test_sample_does_not_move_the_history_that_follows(client, stream, fi
     client.push(stream, days(*range(7)))
     assert hours(client.usage(stream, until=MONDAY + 7 * DAY)) == WEEK
     assert client.state(stream)["since"] == MONDAY + 6 * DAY + 20 * HOUR
+    assert client.report(stream)["silence"] == []
 
 
 def test_a_test_sample_does_not_use_up_the_time_for_a_baseline(client, stream):
@@ -64,10 +65,13 @@ def test_a_test_sample_does_not_use_up_the_time_for_a_baseline(client, stream):
     assert client.baseline(stream)["end"] > MONDAY + 2 * DAY
 
 
-@pytest.mark.parametrize("wrong", [YEAR_2036, 400_000_000])
-def test_one_leap_leaves_no_trace(client, stream, wrong):
+@pytest.mark.parametrize(
+    ("wrong", "count"), [(YEAR_2036, 1), (400_000_000, 1), (YEAR_2036, 2), (400_000_000, 5)]
+)
+def test_a_few_wrong_times_leave_no_trace(client, stream, wrong, count):
     samples = days(*range(7))
-    samples[1000]["time"] = wrong
+    for n, sample in enumerate(samples[1000 : 1000 + count]):
+        sample["time"] = wrong + 300 * n
     client.push(stream, samples)
     report, state = client.report(stream), client.state(stream)
     assert (hours(report["usage"]), report["silence"]) == (WEEK, [])

@@ -27,7 +27,8 @@ from shoal.store import keys, timeline
 from shoal.store.connection import Redis, RedisError
 from shoal.store.window import Samples
 from shoal_algorithms.history.logs import Records
-from shoal_algorithms.history.story import Past, look_up, mark_told, recount
+from shoal_algorithms.history.rewriting import Past, recount
+from shoal_algorithms.history.story import look_up
 from shoal_algorithms.history.timeline import MAX_ROWS
 from shoal_algorithms.model import Model
 from shoal_algorithms.retelling import answer_again
@@ -112,12 +113,15 @@ class Catcher:
         """Called after each commit."""
         half_full = 2 * stream.stats.samples_seen > stream.definition.window_capacity
         if stream.stats.outdated and half_full and stream.name not in self._lately:
-            self._lately[stream.name] = asyncio.create_task(self._catch(stream.name))
+            self._lately[stream.name] = asyncio.create_task(self._catch(stream))
 
-    async def _catch(self, name: str) -> None:
+    async def _catch(self, stream: Stream) -> None:
+        name, outdated = stream.name, stream.stats.samples_seen
         await asyncio.sleep(1)
         with suppress(ShoalError, RedisError):
-            await current(self._streams, name)
+            # A hot stream's window has by now dropped all that was outdated.
+            if (await self._streams.read(name)).window_start < outdated:
+                await current(self._streams, name)
         asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._lately.pop, name)
 
 
@@ -155,7 +159,7 @@ async def _apply(redis: Redis, draft: Draft, transaction: Transaction) -> None:
             transaction.writes += timeline.remove(keys.Part(part), ids)
         work = partial(recount, model.history, past, model.clock.hold, model.registry.names)
         await offload(_SAMPLE_BYTES * len(past.seqs), work)
-    mark_told(model.history, draft.redrawn)
+    model.history.mark_told(draft.redrawn)
     transaction.checkpoint = True
 
 

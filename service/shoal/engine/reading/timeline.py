@@ -12,8 +12,8 @@ from shoal.store import keys, timeline
 from shoal.store.connection import Redis
 from shoal.store.timeline import Page
 from shoal_algorithms.history.episodes import JOINED, Stays
-from shoal_algorithms.history.logs import EPISODE, Records
-from shoal_algorithms.history.timeline import PAGE_ROWS, Part, concatenated, with_totals
+from shoal_algorithms.history.logs import EPISODE, Part, Records, concatenated, row_type
+from shoal_algorithms.history.timeline import PAGE_ROWS
 from shoal_algorithms.history.usage import Asked, Report, report
 from shoal_algorithms.model import Model
 from shoal_algorithms.upgrade.timeline import closed_rows
@@ -125,6 +125,6 @@ def _rows(stream: Stream, part: Part, pages: list[Page], following: Records) -> 
         if totals is None:
             rows = closed_rows(part, packed, pieces[-1])
         else:
-            rows = np.frombuffer(packed, with_totals(part, len(totals)))
+            rows = np.frombuffer(packed, row_type(part, len(totals)))
         pieces.append(history.aligned(part, rows, totals or ()))
     return concatenated([following[:0], *pieces[:0:-1]])

@@ -10,8 +10,8 @@ from shoal.engine.state.stats import StreamStats
 from shoal.store import alarms, timeline
 from shoal.store.keys import Part
 from shoal.store.snapshot import Write
-from shoal_algorithms.history.story import is_outdated
-from shoal_algorithms.history.timeline import MAX_ROWS, PAGE_ROWS, reach
+from shoal_algorithms.history.logs import reach
+from shoal_algorithms.history.timeline import MAX_ROWS, PAGE_ROWS
 from shoal_algorithms.model import Model
 from shoal_algorithms.monitor.alarms import Alarm
 from shoal_algorithms.monitor.baseline import UNKNOWN_PACE_SECONDS
@@ -49,11 +49,11 @@ def latest_time(stats: StreamStats, model: Model) -> float:
 
 
 def _update_regime(stats: StreamStats, model: Model, is_late: bool) -> None:
-    history, resolve = model.history, model.registry.last_id
-    if not is_late:
-        stats.cluster, stats.since = history.present(resolve)
-    elif present := history.stay_at(latest_time(stats, model), resolve):
+    resolve = model.registry.last_id
+    if present := model.history.present(resolve, latest_time(stats, model) if is_late else None):
         stats.cluster, stats.since = present
+    elif not is_late:
+        stats.cluster = stats.since = None
     elif stats.cluster is not None:  # late history has pushed that stay out of the model
         stats.cluster = resolve(stats.cluster)
 
@@ -62,7 +62,7 @@ def update_status(stats: StreamStats, model: Model) -> None:
     """Copy what the list of streams shows, so that it needs no model."""
     monitor, time = model.monitor, model.clock.time
     _update_regime(stats, model, time < model.clock.latest)
-    stats.outdated = is_outdated(model.history, model.registry.redrawn)
+    stats.outdated = model.history.is_outdated(model.registry.redrawn)
     stats.label = None if stats.cluster is None else model.registry.names.get(stats.cluster)
     is_live = (stats.last_arrival or 0) - time <= _LIVE_SECONDS
     stats.patience = round(model.clock.patience) if is_live else None

@@ -83,12 +83,15 @@ class Many(Generic[Item]):
     __slots__ = "_addresses", "_items", "_numba_type_", "address"
 
     def __init__(self, items: Sequence[Item]) -> None:
-        self._items, self._numba_type_ = items, items[0]._numba_type_.many
+        self._items, self._numba_type_ = list(items), items[0]._numba_type_.many
         self._addresses = array("q", [item.address for item in items])
         self.address = self._addresses.buffer_info()[0]
 
     def __getitem__(self, place: int) -> Item:
         return self._items[place]
+
+    def __setitem__(self, place: int, item: Item) -> None:
+        self._items[place], self._addresses[place] = item, item.address
 
 
 # What Numba needs to know of them

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.native import Native
 
 Records = NDArray[Any]
 Part = Literal["episodes", "usage"]
@@ -58,6 +59,13 @@ STATE = np.dtype(
 )
 
 
+class Logs(Native):
+    states: Records  # (1,) of STATE
+    episodes: Floats  # `cells`, with room for more rows
+    usage: Floats
+    hourly: Bools  # which totals are readings times hours
+
+
 @lru_cache(maxsize=64)
 def row_type(part: Part, totals: int) -> np.dtype[np.void]:
     own = EPISODE if part == "episodes" else USAGE
@@ -81,12 +89,10 @@ def reach(rows: Records) -> Floats:
 
 
 @kernel
-def count(
-    states: Records, log: Floats, usage: Floats, hourly: Bools, singles: int, pieces: int
-) -> bool:
+def count(logs: Logs, singles: int, pieces: int) -> bool:
     """Count all but so many singles and pieces into usage. False if that filled up first."""
-    state = states[0]
-    pool(state, log, hourly, singles)
+    state, log, usage = logs.states[0], logs.episodes, logs.usage
+    pool(state, log, logs.hourly, singles)
     first = at = kept = state["episodes"] - state["singles"] - state["pieces"]
     stop = first + state["pieces"] - pieces
     while at < stop and state["usage"] + _ROWS_A_PIECE <= len(usage):

@@ -10,7 +10,7 @@ from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.history import stays
 from shoal_algorithms.history.logs import HOUR, QUARTER
 from shoal_algorithms.history.story import look_up
-from shoal_algorithms.history.timeline import Timeline
+from shoal_algorithms.history.timeline import Timeline, follow_all
 from shoal_algorithms.signal.clock import NO_TIME, TICK, in_hindsight
 
 
@@ -54,7 +54,8 @@ def recount(history: Timeline, past: Past, hold: float | None, names: Mapping[in
     marks = history.marks(past.clusters, past.labels.tolist())
     marks["firm"] |= past.firm
     state["seq"], state["switches"], state["announced"] = past.seqs[0], 0, -1
-    history.follow(readings, ticks, clusters, np.zeros(count + 1, np.int64), marks)
+    lags, bounds = np.zeros(count + 1, np.int64), np.array([0, count + 1])
+    follow_all([history], readings, ticks, clusters, lags, marks, bounds)
     state["seq"] -= 1
 
 

@@ -13,6 +13,7 @@ from shoal_algorithms.history.logs import (
     OWN_NAME,
     PIECES,
     SINGLES,
+    Logs,
     Records,
     copy_row,
     goes_on,
@@ -20,6 +21,7 @@ from shoal_algorithms.history.logs import (
     row,
     same_key,
 )
+from shoal_algorithms.native import Many
 
 # A blip is so few samples and so brief, between two stays that are each `STEADY` samples long.
 BLIP_SAMPLES, BLIP_SECONDS, STEADY = 2, 60.0, 8
@@ -33,40 +35,38 @@ _ROWS_A_SAMPLE = 2  # its own, and the half of a piece that it splits
 
 @kernel
 def follow(
-    states: Records,
-    log: Floats,
-    hourly: Bools,
+    histories: Many[Logs],
+    bounds: Ints,
     ticks: Records,
     clusters: Ints,
     lags: Ints,
     marks: Records,
     readings: Floats,
     start: int,
-) -> tuple[int, int, int]:
-    """Append samples from `start` on, until the log is full or a change of regime is announced.
+) -> tuple[int, int, int, int]:
+    """Append samples from `start` on, until a log is full or a change of regime is announced.
 
-    Returns where it stopped, then the former cluster and the new stay's first row, or -1 for both.
-    The `readings` are added up, times hours where `hourly`. `marks` may be empty.
+    Returns the history and the sample at which it stopped. For a change, the former cluster and the
+    new stay's first row follow, and else -1. `readings` are those to add up. `marks` may be empty.
     """
-    state = states[0]
-    for i in range(start, len(ticks)):
-        if state["episodes"] + _ROWS_A_SAMPLE > len(log):
-            return i, -1, -1
-        _close_latest(state, log, ticks[i])
-        state["seq"] += 1
-        if clusters[i] < 0:
-            continue
-        sample = _append(state, log, ticks[i]["time"], clusters[i])
-        if len(marks):
-            sample["label"], sample["firm"] = marks[i]["label"], marks[i]["firm"]
-        for j in range(len(hourly)):
-            log[state["episodes"] - 1, FIRST_TOTAL + j] = readings[i, j]
-        _follow_stay(state, log, hourly, lags[i])
-        if state["seq"] > state["due_seq"] and clusters[i] != state["announced"]:
-            former, state["announced"] = state["announced"], clusters[i]
+    for m in range(len(bounds) - 1):
+        state, log, hourly = histories[m].states[0], histories[m].episodes, histories[m].hourly
+        for i in range(max(start, bounds[m]), bounds[m + 1]):
+            if state["episodes"] + _ROWS_A_SAMPLE > len(log):
+                return m, i, -1, -1
+            _close_latest(state, log, ticks[i])
+            state["seq"] += 1
+            if clusters[i] < 0:
+                continue
+            _append(state, log, ticks[i]["time"], clusters[i], readings[i])
+            if len(marks):
+                sample = row(log, state["episodes"] - 1)
+                sample["label"], sample["firm"] = marks[i]["label"], marks[i]["firm"]
+            _follow_stay(state, log, hourly, lags[i])
+            former = _announce(state, clusters[i])
             if former >= 0:
-                return i + 1, former, _start_of_stay(log, state["episodes"] - 1)
-    return len(ticks), -1, -1
+                return m, i + 1, former, _start_of_stay(log, state["episodes"] - 1)
+    return -1, len(ticks), -1, -1
 
 
 @inline
@@ -83,15 +83,16 @@ def _close_latest(state: np.void, log: Floats, tick: np.void) -> None:
 
 
 @inline
-def _append(state: np.void, log: Floats, time: float, cluster: int) -> np.void:
+def _append(state: np.void, log: Floats, time: float, cluster: int, readings: Floats) -> None:
     sample = row(log, state["episodes"])
+    for j in range(log.shape[1] - FIRST_TOTAL):
+        log[state["episodes"], FIRST_TOTAL + j] = readings[j]
     state["episodes"] += 1
     state["singles"] += 1
     sample["seq"] = sample["last_seq"] = state["seq"] - 1
     sample["start"] = sample["end"] = sample["until"] = time
     sample["samples"], sample["cluster"] = 1, cluster
     sample["label"], sample["firm"] = OWN_NAME, False
-    return sample
 
 
 @inline
@@ -111,6 +112,16 @@ def _follow_stay(state: np.void, log: Floats, hourly: Bools, lag: int) -> None:
         blip = _blip_before(state, log)
         if blip:
             _date_back(state, log, hourly, row(log, last + 1 - STEADY - blip)["seq"])
+
+
+@inline
+def _announce(state: np.void, cluster: int) -> int:
+    """The former cluster if the stay in this one has just lasted long enough, or else -1."""
+    former: int = state["announced"]
+    if cluster == former or state["seq"] <= state["due_seq"]:
+        return -1
+    state["announced"] = cluster
+    return former
 
 
 @helper
@@ -184,20 +195,21 @@ def _start_of_stay(log: Floats, at: int) -> int:
 
 
 @kernel
-def row_at(log: Floats, size: int, time: float) -> int:
-    """The last of the first `size` rows that has a sample of this time, or -1."""
-    for at in range(size - 1, -1, -1):
-        if row(log, at)["start"] <= time <= row(log, at)["end"]:
+def row_at(logs: Logs, time: float) -> int:
+    """The last row of episodes that has a sample of this time, or -1."""
+    for at in range(logs.states[0]["episodes"] - 1, -1, -1):
+        if row(logs.episodes, at)["start"] <= time <= row(logs.episodes, at)["end"]:
             return at
     return -1
 
 
 @kernel
-def stay_up_to(log: Floats, size: int, at: int) -> tuple[int, float, int, int]:
+def stay_up_to(logs: Logs, at: int) -> tuple[int, float, int, int]:
     """The cluster and the start of the stay that leads up to a row, in the order of time.
 
     Then the place and the cluster of the row before that stay, which are -1 after a break.
     """
+    log, size = logs.episodes, logs.states[0]["episodes"]
     cluster = row(log, at)["cluster"]
     while True:
         at = _start_of_stay(log, at)

@@ -13,9 +13,10 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.history import logs, stays
-from shoal_algorithms.history.logs import OWN_NAME, Part, Records, cells, concatenated, reach
+from shoal_algorithms.history import logs, packing, stays
+from shoal_algorithms.history.logs import OWN_NAME, Logs, Part, Records, cells, concatenated, reach
 from shoal_algorithms.history.totals import Total, Totals
+from shoal_algorithms.native import Many
 from shoal_algorithms.signal.clock import NO_TIME, Ticks
 
 Resolve = Callable[[int], int]  # an old id to today's
@@ -63,16 +64,22 @@ class _Saved(msgspec.Struct, array_like=True):
     totals: tuple[Total, ...]
     latest: list[float]
     notes: Notes
-    rows: dict[Part, memoryview]
+    rows: dict[Part, bytes]
 
 
 class Timeline:
     def __init__(self, seq: int = 0) -> None:
-        self._states = np.zeros(1, logs.STATE)
-        self.state = self._states[0]
-        self.state["seq"], self.state["announced"] = seq, -1
         self.totals, self.notes = Totals(), Notes()
-        self._logs = {part: cells(np.zeros(0, self.row_type(part))) for part in MAX_ROWS}
+        self._start(np.zeros(1, logs.STATE))
+        self.state["seq"], self.state["announced"] = seq, -1
+
+    def _start(self, states: Records) -> None:
+        """Go on from this state, with room for its rows."""
+        self.state, rooms = states[0], []
+        for part in MAX_ROWS:
+            rows = int(self.state[part]) + _SPARE_ROWS
+            rooms.append(np.empty((rows, self.row_type(part).itemsize // 8)))
+        self._logs = Logs(states, rooms[0], rooms[1], self.totals.hourly)
 
     @property
     def seq(self) -> int:
@@ -85,27 +92,7 @@ class Timeline:
         self, x: Floats, ticks: Ticks, clusters: Ints, lags: Ints, marks: Records | None = None
     ) -> list[Change]:
         """Take answered samples, and return the changes of regime."""
-        readings = self.totals.read(x, ticks["time"].copy()) if self.totals.names else x
-        return self.follow(readings, ticks, clusters, lags, _NO_MARKS if marks is None else marks)
-
-    def follow(
-        self, readings: Floats, ticks: Ticks, clusters: Ints, lags: Ints, marks: Records
-    ) -> list[Change]:
-        """The same, given only the readings that are added up."""
-        changes, done, hourly = [], 0, self.totals.hourly
-        while done < len(ticks):
-            log = self._logs["episodes"]
-            done, former, first = stays.follow(
-                self._states, log, hourly, ticks, clusters, lags, marks, readings, done
-            )
-            if former >= 0:
-                row = self.held("episodes")[first]
-                start, cluster, seq = float(row["start"]), int(row["cluster"]), int(row["seq"])
-                changes.append((self.seq - 1, start, cluster, former, seq))
-            elif done < len(ticks):
-                self.count()
-                self._make_room("episodes", min(len(ticks) - done, _MOST_UNCOUNTED))
-        return changes
+        return update_all([self], x, ticks, clusters, lags, marks, np.array([0, len(x)])).get(0, [])
 
     def marks(self, clusters: Ints, own: Sequence[str | None]) -> Records:
         """Rows of `stays.MARK` for samples with these clusters and `own_labels`."""
@@ -127,6 +114,7 @@ class Timeline:
         self.count()
         held, names = {part: self.held(part) for part in MAX_ROWS}, self.totals.names
         self.totals = Totals(totals)
+        self._logs = self._logs._replace(hourly=self.totals.hourly)
         for part, rows in held.items():
             self.hold(part, self.aligned(part, rows, names))
         self.outdate()
@@ -156,10 +144,9 @@ class Timeline:
 
         None if that sample's row is not here.
         """
-        log, size = self._logs["episodes"], int(self.state["episodes"])
-        at = size - 1 if time is None else stays.row_at(log, size, time)
+        at = int(self.state["episodes"]) - 1 if time is None else stays.row_at(self._logs, time)
         while at >= 0:
-            cluster, since, at, former = stays.stay_up_to(log, size, at)
+            cluster, since, at, former = stays.stay_up_to(self._logs, at)
             cluster = resolve(cluster)
             if at < 0 or resolve(former) != cluster:  # or the two have since been merged
                 return cluster, since
@@ -168,10 +155,10 @@ class Timeline:
     def rows(self, part: Part) -> Records:
         """A log's rows after the taken ones, with even the latest sample counted."""
         final = copy.copy(self)
-        final._states, final._logs = self._states.copy(), {}
-        final.state, final.notes = final._states[0], Notes()
+        final.notes = Notes()
+        final._start(self._logs.states.copy())
         for each in MAX_ROWS:
-            final.hold(each, self.held(each))
+            final._cells(each)[:] = self._cells(each)
         final.count(0, 0)
         return final.held(part)
 
@@ -191,12 +178,13 @@ class Timeline:
 
     def held(self, part: Part) -> Records:
         """The rows that are here, as they are. They change with the next sample."""
-        return np.ndarray(self.state[part], self.row_type(part), self._logs[part])
+        return np.ndarray(self.state[part], self.row_type(part), getattr(self._logs, part))
 
     def hold(self, part: Part, rows: Records, spare: int = _SPARE_ROWS) -> None:
         """Put these in the place of those."""
-        self._logs[part] = log = np.empty((len(rows) + spare, rows.itemsize // 8))
+        log = np.empty((len(rows) + spare, rows.itemsize // 8))
         self.state[part], log[: len(rows)] = len(rows), cells(rows)
+        self._logs = self._logs._replace(**{part: log})
 
     def aligned(self, part: Part, rows: Records, names: Sequence[str]) -> Records:
         """Rows whose totals had these names, with today's."""
@@ -208,8 +196,7 @@ class Timeline:
 
     def count(self, singles: int = logs.SINGLES, pieces: int = logs.PIECES) -> None:
         """Count all but the newest samples into usage. When that is done changes no outcome."""
-        log, hourly = self._logs["episodes"], self.totals.hourly
-        while not logs.count(self._states, log, self._logs["usage"], hourly, singles, pieces):
+        while not logs.count(self._logs, singles, pieces):
             self._make_room("usage", 0)
 
     def take_closed(self, part: Part) -> Records:
@@ -227,6 +214,10 @@ class Timeline:
         if part == "usage":
             self.notes.sizes = Counter(self.notes.sizes) - _sizes(rows)
 
+    def _cells(self, part: Part) -> Floats:
+        log: Floats = getattr(self._logs, part)
+        return log[: self.state[part]]
+
     def _counted(self) -> int:
         """The rows of episodes that usage has."""
         return int(self.state["episodes"] - self.state["pieces"] - self.state["singles"])
@@ -243,7 +234,7 @@ class Timeline:
 
     def _make_room(self, part: Part, rows: int) -> None:
         size = int(self.state[part])
-        if size + rows + _SPARE_ROWS // 2 > len(self._logs[part]):
+        if size + rows + _SPARE_ROWS // 2 > len(getattr(self._logs, part)):
             closed = self._counted() if part == "episodes" else size
             self._take(part, max(closed - MAX_ROWS[part], 0))
             self.hold(part, self.held(part), rows + size // 2 + _SPARE_ROWS)
@@ -256,33 +247,84 @@ class Timeline:
         notes, counted, totals = self.notes, self._counted(), self.totals
         is_restless = self.seq < _BRIEF_STAYS * (notes.taken["episodes"] + counted)
         most = _BRIEF_KEPT if is_restless and not whole else MAX_ROWS["episodes"]
-        states, rows = self._states, {p: self._logs[p][: self.state[p]] for p in MAX_ROWS}
+        states, rows = self._logs.states, {part: self._cells(part) for part in MAX_ROWS}
         if (dropped := counted - most) > 0:
             states, rows["episodes"] = states.copy(), rows["episodes"][dropped:]
             states["episodes"] -= dropped
             taken = notes.taken | {"episodes": notes.taken["episodes"] + dropped}
             notes = msgspec.structs.replace(notes, taken=taken)
-        state, packed = bytearray(states.tobytes()), {p: each.data for p, each in rows.items()}
+        state = bytearray(states.tobytes())
+        packed = {part: packing.pack(table) for part, table in rows.items()}
         return _encode(_Saved(state, totals.totals, totals.latest.tolist(), notes, packed))
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview, n_features: int) -> Self:
         saved, timeline = _decode(data), cls.__new__(cls)
-        timeline._states = np.frombuffer(saved.state, logs.STATE)
-        timeline.state = state = timeline._states[0]
-        timeline.totals, timeline.notes, timeline._logs = Totals(saved.totals), saved.notes, {}
-        timeline.totals.latest[:] = saved.latest
-        for part in MAX_ROWS:
-            timeline.hold(part, np.frombuffer(saved.rows[part], timeline.row_type(part)))
-        size, pieces, singles = int(state["episodes"]), int(state["pieces"]), int(state["singles"])
-        fits = 0 <= pieces <= pieces + singles <= size
+        states = np.frombuffer(saved.state, logs.STATE)
+        size, usage, pieces, singles, *_ = states.item()
+        # No two rows are alike, so every row has taken a byte or more.
+        fits = 0 <= pieces <= pieces + singles <= size <= len(data) and 0 <= usage <= len(data)
         if not fits or any(total.column >= n_features for total in saved.totals):
-            raise Refused("its timeline is damaged")
+            raise Refused("its history is damaged")
+        timeline.totals, timeline.notes = Totals(saved.totals), saved.notes
+        timeline.totals.latest[:] = saved.latest
+        timeline._start(states)
+        for part in MAX_ROWS:
+            table = timeline._cells(part)
+            packing.unpack(saved.rows[part], table, len(table))
         return timeline
 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_Saved).decode
+
+
+def update_all(
+    histories: Sequence[Timeline],
+    x: Floats,
+    ticks: Ticks,
+    clusters: Ints,
+    lags: Ints,
+    marks: Records | None,
+    bounds: Ints,
+) -> dict[int, list[Change]]:
+    """`update` for each history m, whose samples begin at `bounds[m]`. The changes are by m."""
+    readings = x
+    if adding := [(m, each.totals) for m, each in enumerate(histories) if each.totals.names]:
+        readings = np.empty((len(x), max(len(totals.names) for _, totals in adding)))
+        for m, totals in adding:
+            own = slice(bounds[m], bounds[m + 1])
+            totals.read(x[own], ticks["time"][own].copy(), readings[own])
+    marks = _NO_MARKS if marks is None else marks
+    return follow_all(histories, readings, ticks, clusters, lags, marks, bounds)
+
+
+def follow_all(
+    histories: Sequence[Timeline],
+    readings: Floats,
+    ticks: Ticks,
+    clusters: Ints,
+    lags: Ints,
+    marks: Records,
+    bounds: Ints,
+) -> dict[int, list[Change]]:
+    """The same, given only the readings that are added up."""
+    changes: dict[int, list[Change]] = {}
+    all_logs, done = Many([each._logs for each in histories]), 0
+    while done < len(ticks):
+        m, done, former, first = stays.follow(
+            all_logs, bounds, ticks, clusters, lags, marks, readings, done
+        )
+        history = histories[m]
+        if former >= 0:
+            row = history.held("episodes")[first]
+            start, cluster, seq = float(row["start"]), int(row["cluster"]), int(row["seq"])
+            changes.setdefault(m, []).append((history.seq - 1, start, cluster, former, seq))
+        elif m >= 0:
+            history.count()
+            history._make_room("episodes", min(int(bounds[m + 1]) - done, _MOST_UNCOUNTED))
+            all_logs[m] = history._logs
+    return changes
 
 
 def own_labels(

@@ -34,11 +34,9 @@ class Totals:
         self.names, self.columns, self.hourly, self._timed = _layout(self.totals)
         self.latest = np.full(len(totals), np.nan)  # each one's reading, or the time of its rate
 
-    def read(self, x: Floats, times: Floats) -> Floats:
-        """What each of the next samples x (n, d) brings: a reading if `hourly`, else a rise."""
-        brought = np.empty((len(x), len(self.totals)))
+    def read(self, x: Floats, times: Floats, brought: Floats) -> None:
+        """Write what the next samples x (n, d) bring: a reading if `hourly`, else a rise."""
         _read(x, times, self.columns, self.hourly, self._timed, self.latest, brought)
-        return brought
 
     def read_anew(self, values: Floats, times: Floats) -> Floats:
         """The same for their own columns of past samples, taken in the order of time."""

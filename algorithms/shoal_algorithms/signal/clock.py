@@ -11,15 +11,17 @@ change, so its readings stand however long the gap. `hold` overrules both.
 """
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.native import Many, Native
 from shoal_algorithms.settings import LONGEST_HOLD
 
 Ticks = NDArray[Any]
@@ -36,6 +38,8 @@ _LATEST_TIME = 2.5e11  # calendars end in the year 9999
 
 TICK = np.dtype(
     [
+        ("seq", "<i8"),
+        ("former", "<f8"),  # the time of the sample before it
         ("time", "<f8"),  # its own, or without one that of the sample before it, or NO_TIME
         ("until", "<f8"),  # when the sample before it stopped standing; `time` if this follows on
         ("elapsed", "<f8"),  # seconds that have surely passed, once only, since the last tick
@@ -48,6 +52,8 @@ TICK = np.dtype(
 )
 STATE = np.dtype(
     [
+        ("hold", "<f8"),  # or 0
+        ("seq", "<i8"),  # of the next sample
         ("time", "<f8"),  # of the sample that came last
         ("before", "<f8"),  # while that sample's leap is in doubt the time before it, else NaN
         ("unseen", "<f8"),  # seconds of that leap in which no sample is known
@@ -62,23 +68,43 @@ STATE = np.dtype(
         ("returns", "<i8"),
     ]
 )
+_BLANK = np.zeros(1, STATE)
+_BLANK["time"] = _BLANK["latest"] = _BLANK["ends"] = NO_TIME
+_BLANK["before"], _BLANK["earliest"] = math.nan, math.inf
+_BLANK["former_extent"] = math.inf, NO_TIME
+
+
+class _Arrays(Native):
+    states: Ticks
 
 
 class Clock:
     def __init__(self, hold: float | None = None) -> None:
         """A reading stands for `hold` seconds at most. By default the stream's beat decides."""
+        self.states = np.frombuffer(bytearray(_BLANK.tobytes()), STATE)
+        self.state, self._arrays = self.states[0], _Arrays(self.states)
         self.hold = hold
-        self.states = np.zeros(1, STATE)
-        self.state = state = self.states[0]
-        state["time"] = state["latest"] = state["ends"] = NO_TIME
-        state["before"], state["earliest"] = math.nan, math.inf
-        state["former_extent"] = math.inf, NO_TIME
 
     def read(self, times: Floats) -> Ticks:
         """A `TICK` for each of the next samples. NaN is a sample without a time or readings."""
-        ticks = np.empty(len(times), TICK)
-        _tick_all(self.states, self.hold or 0.0, times, ticks)
-        return ticks
+        return read_all([self], times, np.array([0, len(times)]))
+
+    @property
+    def hold(self) -> float | None:
+        return float(self.state["hold"]) or None
+
+    @hold.setter
+    def hold(self, seconds: float | None) -> None:
+        self.state["hold"] = seconds or 0
+
+    @property
+    def seq(self) -> int:
+        """Of the next sample."""
+        return int(self.state["seq"])
+
+    @seq.setter
+    def seq(self, seq: int) -> None:
+        self.state["seq"] = seq
 
     @property
     def time(self) -> float:
@@ -103,7 +129,7 @@ class Clock:
     @property
     def patience(self) -> float:
         """The seconds without a sample that would now be a silence."""
-        return _patience(self.states, self.hold or 0.0)
+        return _patience(self.states)
 
     def expect(self, times: Floats) -> Self:
         """Take the beat from the first of the samples to come, which hindsight allows."""
@@ -115,9 +141,16 @@ class Clock:
 
     def load(self, saved: bytes) -> None:
         """Take the bytes of `states`."""
-        self.states[:] = np.frombuffer(saved, STATE)
+        self.states.view(np.uint8)[:] = np.frombuffer(saved, np.uint8)
         if min(self.state["steps"], self.state["returns"]) < 0:
             raise Refused("its clock is damaged")
+
+
+def read_all(clocks: Sequence[Clock], times: Floats, bounds: Ints) -> Ticks:
+    """`read` for each of the clocks, of which the m-th has the times from `bounds[m]` on."""
+    ticks = np.empty(len(times), TICK)
+    _tick_all(Many([clock._arrays for clock in clocks]), bounds, times, ticks)
+    return ticks
 
 
 def known(time: float) -> float | None:
@@ -155,31 +188,38 @@ def in_hindsight(times: Floats, hold: float | None = None) -> tuple[Floats, Floa
 
 
 @kernel
-def _tick_all(states: Ticks, hold: float, times: Floats, ticks: Ticks) -> None:
-    state = states[0]
-    for i in range(len(times)):
-        tick, time = ticks[i], times[i]
-        tick["elapsed"] = tick["silence"] = 0.0
-        tick["leapt"] = tick["amends"] = tick["late"] = False
-        if not abs(time) < _LATEST_TIME:
-            tick["until"] = state["time"]
-        elif state["time"] == NO_TIME:
-            tick["until"] = NO_TIME
-            state["time"] = state["earliest"] = state["latest"] = time
-        else:
-            if not math.isnan(state["before"]):
-                _settle_leap(states, tick, time)
-            _step(states, tick, hold, time)
-        tick["time"] = state["time"]
+def _tick_all(clocks: Many[_Arrays], bounds: Ints, times: Floats, ticks: Ticks) -> None:
+    for m in range(len(bounds) - 1):
+        for i in range(bounds[m], bounds[m + 1]):
+            _tick(clocks[m].states, ticks[i], times[i])
 
 
 @inline
-def _step(states: Ticks, tick: np.void, hold: float, time: float) -> None:
+def _tick(states: Ticks, tick: np.void, time: float) -> None:
+    state = states[0]
+    tick["seq"], tick["former"] = state["seq"], state["time"]
+    tick["elapsed"] = tick["silence"] = 0.0
+    tick["leapt"] = tick["amends"] = tick["late"] = False
+    state["seq"] += 1
+    if not abs(time) < _LATEST_TIME:
+        tick["until"] = state["time"]
+    elif state["time"] == NO_TIME:
+        tick["until"] = NO_TIME
+        state["time"] = state["earliest"] = state["latest"] = time
+    else:
+        if not math.isnan(state["before"]):
+            _settle_leap(states, tick, time)
+        _step(states, tick, time)
+    tick["time"] = state["time"]
+
+
+@inline
+def _step(states: Ticks, tick: np.void, time: float) -> None:
     state = states[0]
     before, gap = state["time"], time - state["time"]
     state["time"] = time
-    if gap < 0 or (hold and gap > hold) or _is_long(states, gap):
-        _leap(states, tick, hold, before)
+    if gap < 0 or 0 < state["hold"] < gap or _is_long(states, gap):
+        _leap(states, tick, before)
         return
     tick["until"], tick["late"] = time, tick["amends"] or time < state["latest"]
     tick["elapsed"] += gap
@@ -189,19 +229,19 @@ def _step(states: Ticks, tick: np.void, hold: float, time: float) -> None:
 
 
 @helper
-def _leap(states: Ticks, tick: np.void, hold: float, before: float) -> None:
+def _leap(states: Ticks, tick: np.void, before: float) -> None:
     state = states[0]
     time, known = state["time"], before
     for end in state["ends"]:  # after late history, the clock returns to where it had been
         if end <= time:
             known = max(known, end)
     state["before"], state["unseen"] = before, max(time - known, 0.0)
-    state["silent"] = state["unseen"] > _patience(states, hold)
+    state["silent"] = state["unseen"] > _patience(states)
     tick["leapt"], tick["late"] = True, tick["amends"] or time < state["latest"] or known > before
     if time < before or known > before:
         tick["until"] = before
     else:
-        tick["until"] = before + hold if state["silent"] else time
+        tick["until"] = before + state["hold"] if state["silent"] else time
 
 
 @helper
@@ -279,9 +319,9 @@ def _beat(states: Ticks) -> float:
 
 
 @kernel
-def _patience(states: Ticks, hold: float) -> float:
-    if hold:
-        return hold
+def _patience(states: Ticks) -> float:
+    if states[0]["hold"]:
+        return float(states[0]["hold"])
     return _reach(states) if _beat(states) else LONGEST_HOLD
 
 

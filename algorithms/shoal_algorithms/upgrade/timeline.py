@@ -31,7 +31,9 @@ _STATE = np.dtype(
 
 def from_format1(registry: Registry) -> tuple[Clock, Timeline]:
     """It kept no history."""
-    return Clock(), _sized(Timeline(int(registry.table.head["seen"][0])), registry)
+    clock = Clock()
+    clock.seq = int(registry.table.head["seen"][0])
+    return clock, _sized(Timeline(clock.seq), registry)
 
 
 def from_format2(saved: dict[str, Any], registry: Registry) -> tuple[Clock, Timeline]:
@@ -41,7 +43,8 @@ def from_format2(saved: dict[str, Any], registry: Registry) -> tuple[Clock, Time
         new["time"] = new["latest"] = old["clock"]
         new["earliest"], new["steps"] = old["first_time"], min(old["steps"], len(old["gaps"]))
         new["gaps"][: len(old["gaps"])] = old["gaps"]
-    history = Timeline(int(old["seq"]))
+    clock.seq = int(old["seq"])
+    history = Timeline(clock.seq)
     for name in "switches", "due_seq", "announced":
         history.state[name] = old[name]
     history.notes.taken, history.notes.reached = saved["taken"], float(old["clock"])

@@ -10,6 +10,8 @@ import numpy as np
 import orjson
 import pytest
 
+from shoal.engine.reading.history import pick_samples, read_window
+from shoal.engine.span import Span
 from shoal.engine.state import kernels
 from shoal.engine.state.stream_settings import StreamSettings
 from shoal.engine.writing import configure
@@ -118,6 +120,31 @@ async def test_a_push_writes_little_and_a_long_tail_brings_a_checkpoint(server):
                 await push(quick, x=row[None])
         assert (server.client.info()["aof_current_size"] - before) / len(x) < 500
     assert 0 < tail_of(await loaded(server)) <= 512
+
+
+async def test_single_pushes_are_packed_and_read_back_as_they_came(server):
+    x, times = readings(700), 1.7e9 + np.arange(700) / 3
+    async with writer(f"{server.url}#lossy-server") as streams:
+        await create(streams, tags=["job"], window_size=600, **PLAIN)
+        replies = []
+        for seq, row in enumerate(x.tolist()):
+            sample = {"time": times[seq], "a": row[0], "b": row[1], "job": f"j{seq // 90}"}
+            table = read_table(orjson.dumps(sample | {"c": 1} if seq >= 400 else sample, float))
+            replies.append(orjson.loads(await streams.push("s", Push(table, 2e9 + seq))))
+        stream = await streams.read("s")
+        assert server.client.xlen(key("s", Part.WINDOW)) < 200
+        assert stream.model_bytes() == (await loaded(server)).model_bytes()
+        samples = await read_window(streams.redis, stream, Span())
+        picked = await pick_samples(streams.redis, stream, range(0, 700, 7))
+        scanning = window.scan(streams.redis, "s", 3, 450, 700, arrived_after=2e9 + 460.5)
+        assert (await anext(scanning)).seq[0] == 461
+    assert samples.seq.tolist() == list(range(100, 700))
+    assert picked.seq.tolist() == list(range(105, 700, 7))
+    np.testing.assert_array_equal(samples.values[:, :2], x[100:])
+    np.testing.assert_array_equal(samples.times, times[100:])
+    assert np.isnan(samples.values[:300, 2]).all() and (samples.values[300:, 2] == 1).all()
+    assert samples.rows["distance"].tolist() == [each["distance"][0] for each in replies[100:]]
+    assert samples.tags.tolist() == [{"job": f"j{seq // 90}"} for seq in range(100, 700)]
 
 
 async def test_a_stream_that_had_to_learn_a_long_tail_stores_its_model(server):

@@ -14,7 +14,7 @@ from shoal.api.problems import explained
 from shoal.api.routing import api_router
 from shoal.engine.offload import offload
 from shoal.engine.writing.many_streams import in_waves
-from shoal.engine.writing.series import Written, write_series
+from shoal.engine.writing.series import Written, decode_written, write_series
 from shoal.errors import Invalid, Malformed, ShoalError
 from shoal.formats.writes import Batch, read_write
 from shoal.logs import log
@@ -58,12 +58,15 @@ async def write_points(
     if batches and not any(batch.stream.startswith(grant.prefix) for batch in batches):
         grant.check_stream(batches[0].stream)  # the wrong key, so the agent should keep its data
 
-    def write(batch: Batch) -> Awaitable[Written]:
+    def write(batch: Batch) -> Awaitable[bytes]:
         grant.check_stream(batch.stream)
-        return write_series(streams, *batch)
+        return write_series(streams, batch)
 
     skipped = [Written(0, count, reason) for count, reason in faults]
-    outcomes = await in_waves(write, batches)
+    outcomes = [
+        decode_written(outcome) if isinstance(outcome, bytes) else outcome
+        for outcome in await in_waves(write, batches)
+    ]
     SAMPLES.inc(sum(outcome.taken for outcome in outcomes if isinstance(outcome, Written)))
     refused: list[tuple[Batch, ShoalError]] = []
     for batch, outcome in zip(batches, outcomes, strict=True):

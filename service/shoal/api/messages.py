@@ -68,7 +68,7 @@ async def push_messages(
         except ShoalError as error:
             refused.append(Refusal.of(each.place, error))
 
-    def write(name: str) -> Awaitable[Receipt]:
+    def write(name: str) -> Awaitable[bytes]:
         return write_messages(streams, name, by_stream[name], sender)
 
     total = Receipt()
@@ -78,9 +78,10 @@ async def push_messages(
         elif isinstance(outcome, Exception):
             raise outcome
         else:
-            total.samples += outcome.samples
-            total.repeats += outcome.repeats
-            refused += outcome.refused
+            receipt = msgspec.json.decode(outcome, type=Receipt)
+            total.samples += receipt.samples
+            total.repeats += receipt.repeats
+            refused += receipt.refused
     SAMPLES.inc(total.samples)
     total.refused = sorted(refused, key=lambda refusal: refusal.message)
     return json_response(msgspec.json.encode(total))

@@ -20,9 +20,9 @@ from shoal.api.metrics import SAMPLES
 from shoal.api.problems import invalid
 from shoal.api.routing import DirectRoute, Documented, json_response, stream_router
 from shoal.engine.offload import offload
-from shoal.engine.writing import ingest
 from shoal.engine.writing.features import file_marks
 from shoal.engine.writing.ingest import Push
+from shoal.engine.writing.replies import assign
 from shoal.formats import MEDIA_TYPES, ReadOptions, read_table
 from shoal.limits import MAX_VALUES
 
@@ -123,7 +123,7 @@ async def assign_samples(request: Request) -> Response:
     stream = await streams.read(name)
     # A small body with few fields becomes a large block in a stream of many features.
     await request.scope["share"].hold(24 * min(len(push.table) * len(stream.features), MAX_VALUES))
-    return json_response(await ingest.assign(stream, push))
+    return json_response(await assign(stream, push.table, push.options, push.memberships))
 
 
 class SchemaState(BaseModel):

@@ -159,7 +159,7 @@ def _window_parts(stream: Stream, source: archive.Reader) -> Iterator[list[Write
         )
         stream.require_model().check(rows["values"])
         end = seq + len(rows)
-        yield window.append(seq, rows, labels, now, tags)
+        yield window.append(seq, rows.tobytes(), labels, now, tags)
 
 
 def _require(holds: object, otherwise: str) -> None:

@@ -115,7 +115,7 @@ local function drop_aged_rows(age_ms)
   call('PEXPIRE', window, age_ms)
 end
 
-local function commit(holder, expected, token, has_model, window_age_ms)
+local function commit(holder, expected, token, stats, has_model, window_age_ms)
   local current = call('HGET', key(HEAD), 'token') or ''
   if current ~= expected then
     local landed = token ~= expected and (current == token or call('LPOS', key(HANDOVERS), token))
@@ -130,7 +130,8 @@ local function commit(holder, expected, token, has_model, window_age_ms)
   if token == expected then return confirm('done', redis.REPL_REPLICA) end -- not worth a sync
   if any_new and remembers_too_many() then return 'full' end
 
-  local at = first_write -- the first of these sets the head's token
+  call('HSET', key(HEAD), 'token', token, 'stats', stats)
+  local at = first_write
   while at < stop do
     local last = at + 2 + ARGV[at]
     call(ARGV[at + 1], KEYS[base + ARGV[at + 2]], unpack(ARGV, at + 3, last))
@@ -155,9 +156,9 @@ local outcomes = {}
 while stop <= #ARGV do
   local start = stop
   local argument_count, key_count, request_count = unpack(ARGV, start, start + 2)
-  first_key, stop = start + 8, start + argument_count
+  first_key, stop = start + 9, start + argument_count
   first_write = first_key + 3 * request_count
-  local succeeded, outcome = pcall(try, unpack(ARGV, start + 3, start + 7))
+  local succeeded, outcome = pcall(try, unpack(ARGV, start + 3, start + 8))
   outcomes[#outcomes + 1] = succeeded and outcome or {err = outcome.err or outcome}
   base = base + key_count
 end

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from importlib.resources import files
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,14 +28,14 @@ _SCRIPT_COMMITS, _SCRIPT_BYTES = 256, 4 * 2**20  # which bound how long a script
 
 
 class Commit(msgspec.Struct):
-    """A move from `base` to `token`. When that is its own token, only the checks are made."""
+    """A move from `base` to `new`. When they have one token, only the checks are made."""
 
     base: Snapshot
-    token: bytes
+    new: Snapshot
     writes: Sequence[Write]
-    replies: Sequence[tuple[IdempotencyKey, bytes | None]]
-    """A reply of None has its key looked up but not recorded."""
     window_age: float | None
+    replies: list[tuple[IdempotencyKey, bytes | None]] = []
+    """A reply of None has its key looked up but not recorded."""
     keep_lock: float = 0
     """If another writer waits for the lock, this one keeps it for so many seconds."""
 
@@ -60,9 +61,8 @@ _OUTCOMES = {
 
 class Loaded(NamedTuple):
     snapshot: Snapshot
-    entries: int
-    rows: bytes
-    """Of those window entries: the whole tail, or what follows a known state that `continues`."""
+    entries: list[bytes]
+    """For `window.rows_in`: the whole tail, or what follows a known state that `continues`."""
     continues: bool
 
 
@@ -114,17 +114,16 @@ class Commits:
         if kind == b"same":
             return None
         model = known.checkpoint.model if kind == b"tail" else reply[2] or b""
-        snapshot, (entries, rows) = read_head(stream, _paired(reply[0]), model), reply[1]
-        return Loaded(snapshot, entries, rows, kind == b"tail")
+        return Loaded(read_head(stream, _paired(reply[0]), model), reply[1], kind == b"tail")
 
     def send(
         self, stream: str, commit: Commit, conclude: Callable[[Outcome | Exception], None]
     ) -> None:
         """Commit it with all others that wait for its hash slot. Each succeeds or fails alone."""
-        base, replies, age = commit.base, commit.replies, commit.window_age or 0
+        base, new, replies, age = commit.base, commit.new, commit.replies, commit.window_age or 0
         parts: tuple[Part, ...] = _KEYED_PARTS if replies else _PARTS
-        arguments: list[Any] = [0, 0, len(replies), int(commit.keep_lock * 1000)]
-        arguments += base.token, commit.token, 1 if base.checkpoint.model else 0, int(age * 1000)
+        arguments: list[Any] = [0, 0, len(replies), int(commit.keep_lock * 1000), base.token]
+        arguments += new.token, new.stats, 1 if base.checkpoint.model else 0, int(age * 1000)
         for key, reply in replies:
             arguments += key.key, b"" if reply is None else key.fingerprint, reply or b""
         for write in commit.writes:
@@ -133,7 +132,7 @@ class Commits:
             arguments += len(write.arguments), write.command, parts.index(write.part) + 1
             arguments += write.arguments
         arguments[:2] = len(arguments), len(parts)
-        size = sum([len(each) for each in arguments if type(each) is bytes])
+        size = sum(map(length_hint, arguments))  # which is 0 for a number
         self._post(_Parcel(stream, keys(stream, parts), arguments, size, conclude))
 
     def _post(self, parcel: _Parcel) -> None:

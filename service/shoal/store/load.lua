@@ -18,11 +18,11 @@ local token, checkpoint = unpack(redis.call('HMGET', head, 'token', 'checkpoint'
 local intact = has_model == '0' or redis.call('EXISTS', model) == 1
 if (token or '') == known_token and intact then return {'same'} end
 
--- How many entries follow, and their packed rows.
+-- The name and the value of each later entry's first field, which holds its rows.
 local function rows_after(seq)
-  local rows = seq and redis.call('XRANGE', window, string.format('%d', seq + 1), '+') or {}
-  for at, entry in ipairs(rows) do rows[at] = entry[2][2] end
-  return {#rows, table.concat(rows)}
+  local rows, entries = {}, seq and redis.call('XRANGE', window, string.format('%d', seq + 1), '+')
+  for at, entry in ipairs(entries or {}) do rows[2 * at - 1], rows[2 * at] = unpack(entry[2]) end
+  return rows
 end
 
 -- The caller's last entry shows that its tail is this one, and not one that a failover lost.

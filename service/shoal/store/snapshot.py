@@ -5,7 +5,7 @@ learn.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -30,14 +30,14 @@ class Write(msgspec.Struct, frozen=True):
     arguments: tuple[bytes | str | int | float, ...] = ()
 
 
-class Checkpoint(NamedTuple):
+class Checkpoint(msgspec.Struct, frozen=True):
     id: bytes = b""
     """The count of samples that it has learned, ":" and its commit's token."""
     model: bytes = b""
     samples_seen: int = 0
 
 
-class Snapshot(NamedTuple):
+class Snapshot(msgspec.Struct, frozen=True):
     """Everything empty stands for a stream that does not exist."""
 
     token: bytes = b""
@@ -71,8 +71,8 @@ def check_format(stream: str, stored: bytes | None) -> None:
 
 
 def writes_between(old: Snapshot, new: Snapshot) -> list[Write]:
-    """The first sets the token."""
-    fields: list[bytes | str | int] = [b"token", new.token, b"stats", new.stats]
+    """But for the token and the stats, which every commit sets."""
+    fields: list[bytes | str | int] = []
     writes, model = [], old.checkpoint.model
     if old.upgraded:
         writes.append(Write("HDEL", Part.HEAD, upgrade.FORMER_FIELDS))
@@ -91,7 +91,7 @@ def writes_between(old: Snapshot, new: Snapshot) -> list[Write]:
     if new.checkpoint is not old.checkpoint:
         fields += "checkpoint", new.checkpoint.id
         writes += _model_patches(model, new.checkpoint.model)
-    return [Write("HSET", Part.HEAD, tuple(fields)), *writes]
+    return [Write("HSET", Part.HEAD, tuple(fields)), *writes] if fields else writes
 
 
 def _model_patches(old: bytes, new: bytes) -> list[Write]:

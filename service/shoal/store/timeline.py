@@ -5,7 +5,6 @@ left the model with it, so a reader can stop exactly where the model that it hol
 history is rewritten, the newest pages go back to the model and leave it again under new ids.
 """
 
-import zlib
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
@@ -13,13 +12,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal.store import upgrade
+from shoal.store import columns, upgrade
 from shoal.store.connection import Redis
 from shoal.store.keys import Part, key
 from shoal.store.snapshot import Write
 
 _FIRST_PAGES, _MOST_PAGES = 8, 2048
-_MOST_PACKED, _MOST_PAGE_BYTES = 16, 2**20
+_MOST_PACKED = 16
 
 _decode_about = msgspec.msgpack.Decoder(tuple[tuple[str, ...], float, int]).decode
 
@@ -41,26 +40,18 @@ def append(
     # A sensor's pages come a few at a time, and are worth packing. In bulk, that would slow pushes.
     width = pages.itemsize if len(pages) <= _MOST_PACKED else 0
     for n, page in enumerate(pages):
-        rows = zlib.compress(_transposed(page.tobytes(), width), 1) if width else page.tobytes()
+        rows = columns.compress(page.tobytes(), width) if width else page.tobytes()
         about = msgspec.msgpack.encode((tuple(totals), reached[n], width))
         entry = end - pages.size + size * (n + 1)
         writes.append(Write("XADD", part, (entry, "rows", rows, "about", about)))
     return writes
 
 
-def _transposed(table: bytes, width: int) -> bytes:
-    """By columns, in which neighbouring bytes are alike."""
-    return np.frombuffer(table, np.uint8).reshape(-1, width).T.tobytes()
-
-
 def _page(entry: bytes, fields: dict[bytes, bytes]) -> Page:
     if former := upgrade.history_rows(fields):
         return Page(entry, former, None, np.inf)
     (totals, reached, width), rows = _decode_about(fields[b"about"]), fields[b"rows"]
-    if width:
-        columns = zlib.decompressobj().decompress(rows, _MOST_PAGE_BYTES)
-        rows = _transposed(columns, len(columns) // width)
-    return Page(entry, rows, totals, reached)
+    return Page(entry, columns.expand(rows, width) if width else rows, totals, reached)
 
 
 def trim(part: Part, pages: int) -> Write:

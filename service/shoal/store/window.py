@@ -1,7 +1,9 @@
 """The window: a stream's recent samples with their answers, as a Redis Stream of packed rows.
 
 An entry's id is "<seq after its last row>-<arrival in ms>", so Redis itself finds and trims
-entries by sequence number.
+entries by sequence number. Its first field holds its rows: `r` as they are, or `z` compressed, for
+an entry that took the place of many small ones. That also has each row's arrival, in `a`. Labels
+are in `l` and tags in `t`, if there are any.
 """
 
 from collections.abc import AsyncIterator, Sequence
@@ -15,6 +17,7 @@ import orjson
 from numpy.typing import NDArray
 
 from shoal.errors import Conflict
+from shoal.store import columns
 from shoal.store.connection import Redis
 from shoal.store.keys import Part, key
 from shoal.store.snapshot import Write
@@ -22,6 +25,10 @@ from shoal.store.snapshot import Write
 # Just under an allocator size class, so that little is wasted; small, so one row is cheap to read.
 _ENTRY_BYTES = 32 * 1024 - 256
 _PAGE_BYTES = 2 * 2**20
+_ARRIVAL = np.dtype("<i8")
+
+LOOSE_ROWS = 16
+"""An entry of fewer is worth packing with its neighbours."""
 
 
 @lru_cache(maxsize=64)
@@ -111,26 +118,85 @@ class Samples:
         )
 
 
+def as_rows(*fields: NDArray[Any]) -> bytes:
+    """From the columns of `row_type`."""
+    rows = np.empty(len(fields[0]), row_type(fields[0].shape[1]))
+    rows["values"], rows["time"], rows["cluster"], rows["distance"], rows["novel"] = fields
+    return rows.tobytes()
+
+
 def append(
     first_seq: int,
-    rows: NDArray[np.void],
+    rows: bytes,
     labels: Sequence[str | None],
     arrival: float,
     tags: Sequence[dict[str, Any] | None] | None = None,
 ) -> list[Write]:
-    writes = []
-    cuts: Sequence[int] = range(0, len(rows), max(1, _ENTRY_BYTES // rows.itemsize))
-    packed = list(map(orjson.dumps, tags)) if tags and any(tags) else []
-    if packed:
-        ends = np.cumsum([len(each) + rows.itemsize for each in packed]) // _ENTRY_BYTES
+    count = len(labels)
+    if not tags and len(rows) <= _ENTRY_BYTES:
+        return [_entry(entry_id(first_seq + count, arrival), (b"r", rows), labels, ())]
+    size = len(rows) // count
+    written = list(map(orjson.dumps, tags)) if tags and any(tags) else []
+    cuts: Sequence[int] = range(0, count, max(1, _ENTRY_BYTES // size))
+    if written:
+        ends = np.cumsum([len(each) + size for each in written]) // _ENTRY_BYTES
         cuts = np.flatnonzero(np.diff(ends, prepend=-1)).tolist()
-    data, size = rows.tobytes(), rows.itemsize
-    for start, stop in pairwise([*cuts, len(rows)]):
-        fields = [b"r", data[start * size : stop * size], b"l", _pack_labels(labels[start:stop])]
-        if packed:
-            fields += b"t", b"[%s]" % b",".join(packed[start:stop])
-        writes.append(Write("XADD", Part.WINDOW, (entry_id(first_seq + stop, arrival), *fields)))
-    return writes
+    return [
+        _entry(
+            entry_id(first_seq + stop, arrival),
+            (b"r", rows[start * size : stop * size]),
+            labels[start:stop],
+            written[start:stop],
+        )
+        for start, stop in pairwise([*cuts, count])
+    ]
+
+
+def _entry(
+    entry: str, fields: tuple[bytes, ...], labels: Sequence[str | None], tags: Sequence[bytes]
+) -> Write:
+    if any(labels):
+        codes = {name: code for code, name in enumerate(dict.fromkeys(labels))}
+        fields += b"l", orjson.dumps([list(codes), [codes[name] for name in labels]])
+    if tags:
+        fields += b"t", b"[%s]" % b",".join(tags)
+    return Write("XADD", Part.WINDOW, (entry, *fields))
+
+
+async def pack(redis: Redis, stream: str, n_features: int, newest: range) -> list[Write]:
+    """Writes that put one compressed entry in the place of those that hold the `newest` seqs.
+
+    There are none if the window does not end with just these, as while a commit is under way.
+    """
+    entries = await redis.execute_command("XRANGE", key(stream, Part.WINDOW), newest.start + 1, "+")
+    if not entries:
+        return []
+    samples, arrivals = _unpack(stream, entries, n_features, ())
+    if not np.array_equal(samples.seq, newest):
+        return []
+    rows = columns.compress(samples.rows.tobytes(), samples.rows.itemsize)
+    gaps = np.diff(arrivals, prepend=0).astype(_ARRIVAL)
+    fields = b"z", rows, b"a", columns.compress(gaps.tobytes(), gaps.itemsize)
+    tags = list(map(orjson.dumps, samples.tags)) if any(samples.tags) else []
+    last_ms = int(entries[-1][0].partition(b"-")[2])
+    entry = f"{newest.stop}-{last_ms + 1}"  # Redis takes no id that it has had
+    return [
+        Write("XDEL", Part.WINDOW, tuple(old for old, _ in entries)),
+        _entry(entry, fields, samples.label.tolist(), tags),
+    ]
+
+
+def rows_in(fields: list[bytes], n_features: int) -> NDArray[np.void]:
+    """Of entries in today's features, given the name and then the value of each's first field."""
+    dtype, parts = row_type(n_features), fields[1::2]
+    if b"z" in (names := fields[::2]):
+        pairs = zip(names, parts, strict=True)
+        parts = [_rows_of({name: part}, dtype.itemsize) for name, part in pairs]
+    return np.frombuffer(b"".join(parts), dtype)
+
+
+def _rows_of(fields: dict[bytes, bytes], row_bytes: int) -> bytes:
+    return columns.expand(fields[b"z"], row_bytes) if b"z" in fields else fields[b"r"]
 
 
 def entry_id(seq_after: int, arrival: float) -> str:
@@ -162,7 +228,7 @@ async def scan(
         samples, arrivals = _unpack(stream, entries, n_features, layouts)
         first, last = np.searchsorted(samples.seq, (start, stop))
         wanted = samples[first:last]
-        yield wanted[arrivals[first:last] > arrived_after] if arrived_after else wanted
+        yield wanted[arrivals[first:last] > 1000 * arrived_after] if arrived_after else wanted
         start = int(samples.seq[-1]) + 1
         # Entries hold from one row to hundreds, so size the next page by this one.
         rows_wanted = min(stop - start, _PAGE_BYTES // dtype.itemsize)
@@ -188,13 +254,11 @@ async def pick(
         if not entries:
             break
         samples, arrivals = _unpack(stream, entries, n_features, layouts)
-        pieces.append(samples[np.isin(samples.seq, seqs) & (arrivals > arrived_after)])
+        pieces.append(samples[np.isin(samples.seq, seqs) & (arrivals > 1000 * arrived_after)])
         seqs = seqs[~np.isin(seqs, np.append(samples.seq, probed))]
         probes = max(_PAGE_BYTES * len(entries) // samples.rows.nbytes, 1)
-    if len(pieces) == 1:
-        return pieces[0]
-    picked = Samples.join(pieces, n_features)
-    return picked[np.argsort(picked.seq)]
+    picked = pieces[0] if len(pieces) == 1 else Samples.join(pieces, n_features)
+    return picked[np.unique(picked.seq, return_index=True)[1]]  # a row may be packed meanwhile
 
 
 def _most_entries(entries: list[Any]) -> int:
@@ -205,13 +269,14 @@ def _most_entries(entries: list[Any]) -> int:
 
 def _unpack(
     stream: str, entries: list[Any], n_features: int, layouts: Layouts
-) -> tuple[Samples, NDArray[np.float64]]:
+) -> tuple[Samples, NDArray[np.int64]]:
+    """The samples, and their arrivals in milliseconds."""
     ids = np.array(b"-".join(entry for entry, _ in entries).split(b"-")).astype(np.int64)
     eras = np.searchsorted([layout.until_seq for layout in layouts], ids[::2]).tolist()
     pieces, counts = [], []
     for era, run in groupby(zip(eras, entries, strict=True), key=lambda pair: pair[0]):
-        packed = [fields[b"r"] for _, (_, fields) in run]
         stored = row_type(layouts[era].width if era < len(layouts) else n_features)
+        packed = [_rows_of(fields, stored.itemsize) for _, (_, fields) in run]
         if any(len(each) % stored.itemsize for each in packed):
             raise Conflict(f"stream {stream!r} changed while it was read", "Read it again.")
         rows = np.frombuffer(b"".join(packed), stored)
@@ -221,14 +286,18 @@ def _unpack(
     sizes = np.array(counts)
     ends = np.cumsum(sizes)
     labels, tags = np.empty((2, len(rows)), object)
+    arrivals = np.repeat(ids[1::2], sizes)
     for (_, fields), end, size in zip(entries, ends.tolist(), counts, strict=True):
-        if fields[b"l"]:
+        if b"a" in fields:
+            gaps = columns.expand(fields[b"a"], _ARRIVAL.itemsize)
+            arrivals[end - size : end] = np.frombuffer(gaps, _ARRIVAL).cumsum()
+        if fields.get(b"l"):
             names, codes = orjson.loads(fields[b"l"])
             labels[end - size : end] = [names[code] for code in codes]
         if b"t" in fields:
             tags[end - size : end] = orjson.loads(fields[b"t"])
     seq = np.arange(len(rows)) + np.repeat(ids[::2] - ends, sizes)
-    return Samples(seq, rows, labels, tags), np.repeat(ids[1::2] / 1000, sizes)
+    return Samples(seq, rows, labels, tags), arrivals
 
 
 def _in_features(old: NDArray[np.void], layout: Layout, n_features: int) -> NDArray[np.void]:
@@ -237,10 +306,3 @@ def _in_features(old: NDArray[np.void], layout: Layout, n_features: int) -> NDAr
         rows[name] = old[name]
     rows["values"] = selected(old["values"], layout.sources(n_features))
     return rows
-
-
-def _pack_labels(labels: Sequence[str | None]) -> bytes:
-    if not any(labels):
-        return b""
-    codes = {name: code for code, name in enumerate(dict.fromkeys(labels))}
-    return orjson.dumps([list(codes), [codes[name] for name in labels]])

@@ -58,8 +58,8 @@ async def _current(
         stream.model = _checkpoint(stream)
     if stream.model and (rows := stream.stats.samples_seen - stream.model.samples_seen):
         await _learn_tail(commits.redis, stream, loaded)
-        stream.tail_entries += loaded.entries
-        if not known and (loaded.entries >= _COLD_TAIL_ENTRIES or rows >= _COLD_TAIL_ROWS):
+        stream.tail_entries += (entries := len(loaded.entries) // 2)
+        if not known and (entries >= _COLD_TAIL_ENTRIES or rows >= _COLD_TAIL_ROWS):
             stream.checkpoint_due = True
     stream.read_only = read_only
     return stream
@@ -100,7 +100,7 @@ async def _learn_tail(redis: Redis, stream: Stream, loaded: Loaded) -> None:
 
 def _read_tail(stream: Stream, loaded: Loaded) -> _Tail:
     count = stream.stats.samples_seen - stream.require_model().samples_seen
-    rows = np.frombuffer(loaded.rows, window.row_type(len(stream.features)))
+    rows = window.rows_in(loaded.entries, len(stream.features))[-count:]
     if len(rows) < count:
         log.error("the window lacks recent samples", extra={"fields": {"stream": stream.name}})
         blank = np.nan, stream.stats.last_arrival or np.nan, -1, np.nan, False

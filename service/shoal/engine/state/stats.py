@@ -5,7 +5,6 @@ import math
 import msgspec
 import numpy as np
 
-from shoal_algorithms.arrays import Bools
 from shoal_algorithms.model import Model
 from shoal_algorithms.monitor.alarms import Kind
 from shoal_algorithms.online.clusters import summarise
@@ -42,12 +41,14 @@ class StreamStats(msgspec.Struct):
     has_baseline: bool = False
     patience: int | None = None  # seconds without a sample that its clock would call a silence
     outdated: bool = False  # its history awaits a rewrite
+    loose_rows: int = 0  # the newest in the window, which came in small entries
 
     @property
     def alarm(self) -> bool:
         return self.alarm_kind is not None
 
-    def record(self, novel: Bools, now: float) -> None:
+    def record(self, novel: bytes, now: float) -> None:
+        """`novel` has a 0 or a 1 for each sample that has arrived."""
         self.rate = self.rate_at(now) + len(novel) / _RATE_SECONDS
         if self.last_arrival:
             self._record_gap(max(now - self.last_arrival, 0) * 1000)
@@ -55,8 +56,9 @@ class StreamStats(msgspec.Struct):
         # An exponentially weighted mean, divided by its weights' sum so that it is right at once.
         keep = 1 - 1 / _NOVEL_SAMPLES
         weighted = self.novel_rate * (1 - keep**self.samples_seen) * keep ** len(novel)
-        if np.count_nonzero(novel):
-            weighted += (1 - keep) * float(np.sum(keep ** np.flatnonzero(novel[::-1])))
+        if 1 in novel:
+            ages = np.flatnonzero(np.frombuffer(novel, np.bool_)[::-1])
+            weighted += (1 - keep) * float(np.sum(keep**ages))
         self.samples_seen += len(novel)
         self.novel_rate = min(weighted / (1 - keep**self.samples_seen), 1.0)
 

@@ -1,5 +1,6 @@
 """A stream in memory, and a change to it that is not yet committed."""
 
+import math
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -26,6 +27,8 @@ _TAIL_BYTES = 2**20
 _TAIL_ROWS = 8192
 _TAIL_ENTRIES = 256, 2048  # between these, so that a commit's share of a checkpoint is at most:
 _SHARE_BYTES = 64
+# A window is trimmed by whole entries, so a packed one must be a small part of it.
+_PAGE_BYTES, _FEWEST_PAGES = 12 * 1024, 8
 
 StoredSchema = Annotated[
     Schema,
@@ -70,17 +73,25 @@ class Definition(BaseModel):
         return self.model_dump_json().encode()
 
     @cached_property
+    def row_bytes(self) -> int:
+        return window.row_type(len(self.features)).itemsize + self.tag_bytes
+
+    @cached_property
     def window_capacity(self) -> int:
-        row_bytes = window.row_type(len(self.features)).itemsize + self.tag_bytes
-        return min(self.settings.window_size, max(1, self.settings.window_bytes // row_bytes))
+        return min(self.settings.window_size, max(1, self.settings.window_bytes // self.row_bytes))
 
     @cached_property
     def tail_capacity(self) -> int:
         """The rows at which a checkpoint is due. The window must not drop one before that."""
         if self.settings.window_age:  # Redis drops these by itself
             return 1
-        row_bytes = window.row_type(len(self.features)).itemsize + self.tag_bytes
-        return min(self.window_capacity, _TAIL_ROWS, _TAIL_BYTES // row_bytes)
+        return min(self.window_capacity, _TAIL_ROWS, _TAIL_BYTES // self.row_bytes)
+
+    @cached_property
+    def page_rows(self) -> float:
+        """The loose rows at which they are packed. Those that must go on time never are."""
+        rows = min(_PAGE_BYTES // self.row_bytes, self.window_capacity // _FEWEST_PAGES)
+        return math.inf if rows < window.LOOSE_ROWS or self.settings.window_age else rows
 
 
 @lru_cache(maxsize=1024)
@@ -123,7 +134,9 @@ class Stream:
         """All but the model."""
         definition, stats = decode_definition(snapshot.definition), decode_stats(snapshot.stats)
         # As this version spells them, or it would take that for a change.
-        stored = snapshot._replace(definition=definition.stored, stats=encode_stats(stats))
+        stored = msgspec.structs.replace(
+            snapshot, definition=definition.stored, stats=encode_stats(stats)
+        )
         return cls(name, definition, None, stats, dict(snapshot.extras), stored)
 
     def model_bytes(self) -> bytes:
@@ -173,15 +186,14 @@ class Stream:
         return max(0, self.stats.samples_seen - self.definition.window_capacity)
 
 
-@dataclass(slots=True)
-class Transaction:
+class Transaction(msgspec.Struct):
     """What one commit will hold: the stream as changed, further writes, and events."""
 
     stream: Stream
     token: bytes
     """That the commit will have."""
-    writes: list[Write] = field(default_factory=list)
-    events: list[dict[str, Any]] = field(default_factory=list)
+    writes: list[Write] = []
+    events: list[dict[str, Any]] = []
     checkpoint: bool = False
     """Whether the model must be stored, as learning the window's tail would not restore it."""
 

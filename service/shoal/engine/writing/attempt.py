@@ -2,23 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
-from types import CoroutineType
 from typing import Any
 
 import msgspec
 
 from shoal.engine.state.stream import Stream, Transaction
 from shoal.engine.state.stream_settings import StreamSettings
-from shoal.engine.writing.ingest import Push, learn, start_learning
+from shoal.engine.writing import ingest
+from shoal.engine.writing.ingest import Lesson, Push
 from shoal.errors import NotFound
-from shoal.store.commits import Commit
-from shoal.store.idempotency import Conditions, IdempotencyKey
-from shoal.store.snapshot import Snapshot
+from shoal.store import window
+from shoal.store.commits import Commit, Commits
+from shoal.store.connection import Redis
+from shoal.store.idempotency import Conditions
+from shoal.store.snapshot import Snapshot, Write
 
 Operation = Callable[[Transaction], Any]
-"""It returns its answer or, if it has to wait for something, a coroutine that does."""
+"""It returns its answer, or a `Lesson`, or a coroutine that returns either."""
 Describe = Callable[[Stream, bool], bytes]
 """An answer from the stream as a commit leaves it, and whether that commit makes it."""
 
@@ -31,6 +33,7 @@ class Request(msgspec.Struct, eq=False):
     create: StreamSettings | None
     """The settings with which to make the stream, if it is missing."""
     size: int
+    """The bytes of its samples."""
     answer: asyncio.Future[Any]
     describe: Describe | None = None
 
@@ -48,67 +51,84 @@ def no_such_stream(name: str) -> NotFound:
     return NotFound(f"there is no stream {name!r}", "Push samples to it, or create it with PUT.")
 
 
-class Attempt:
+class Attempt(msgspec.Struct):
     """An operation alone, or several pushes, from their start to their commit."""
 
-    __slots__ = "base", "commit", "group", "outcomes", "seconds", "started", "stream", "void"
+    group: list[Request]
+    stream: Stream | None
+    """As the commit leaves it. None if there is none, or if it may since have been spoilt."""
+    base: Snapshot = _MISSING
+    transaction: Transaction | None = None
+    outcomes: list[Any] = []
+    commit: Commit | None = None
+    void: bool = False
+    """The commit that it builds on has failed."""
+    started: float = 0
+    seconds: float = 0
 
-    def __init__(self, group: list[Request], stream: Stream | None) -> None:
-        self.group, self.base = group, stream.stored if stream else _MISSING
-        self.stream = stream
-        """As the commit leaves it. None if there is none, or if it may since have been spoilt."""
-        self.outcomes: list[Any] = []
-        self.commit: Commit | None = None
-        self.void = False
-        """The commit that it builds on has failed."""
-        self.started, self.seconds = time.monotonic(), 0.0
-
-    def apply(self, name: str, token: bytes) -> Awaitable[None] | None:
-        """Run the requests and make their commit. Returns what is left to wait for, if anything."""
-        first = self.group[0]
-        first.conditions.check(self.base.token)
+    def start(self, name: str, commits: Commits) -> Any:
+        """Returns what an `Operation` does, which is then for `finish`."""
+        first, self.started = self.group[0], time.monotonic()
+        if self.stream:
+            self.base = self.stream.stored
+        if first.conditions.if_match:
+            first.conditions.check(self.base.token)
         if self.stream is None:
             if first.create is None:
                 raise no_such_stream(name)
             self.stream = Stream.new(name, first.create)
-        transaction = Transaction(self.stream, token)
-        if isinstance(first.work, Push):
-            pushes = [each.work for each in self.group if isinstance(each.work, Push)]
-            rows = sum([len(push.table.numbers) for push in pushes])
-            result = start_learning(self.stream, rows, partial(learn, transaction, pushes))
+        self.transaction = transaction = Transaction(self.stream, commits.next_token())
+        if first.size and self.stream.stats.loose_rows >= self.stream.definition.page_rows:
+            return self._pack_and_run(commits.redis, transaction)
+        return self._run(transaction)
+
+    def _run(self, transaction: Transaction) -> Any:
+        if not isinstance(work := self.group[0].work, Push):
+            return work(transaction)
+        pushes: list[Any] = [request.work for request in self.group]
+        rows = sum([len(push.table.numbers) for push in pushes])
+        return ingest.start(transaction.stream, rows, partial(ingest.admit, transaction, pushes))
+
+    async def _pack_and_run(self, redis: Redis, transaction: Transaction) -> Any:
+        """Before anything is appended, as only the window's newest entries can be replaced."""
+        stream, stats = transaction.stream, transaction.stream.stats
+        loose = range(stats.samples_seen - stats.loose_rows, stats.samples_seen)
+        transaction.writes += await window.pack(redis, stream.name, len(stream.features), loose)
+        stats.loose_rows = 0
+        result = self._run(transaction)
+        return await result if asyncio.iscoroutine(result) else result
+
+    def finish(self, result: Any) -> None:
+        """Make the commit."""
+        assert self.transaction is not None
+        stream, describe = self.transaction.stream, self.group[0].describe
+        if isinstance(result, Lesson):
+            self.outcomes = ingest.learn_now(result).replies
+            accepted = False
+            if stream.stats.samples_seen or self.base.token:  # no stream is made for no samples
+                for outcome in self.outcomes:
+                    accepted |= not isinstance(outcome, Exception)
         else:
-            result = first.work(transaction)
-        if isinstance(result, CoroutineType):
-            return self._finish_later(transaction, result)
-        self._finish(transaction, result)
-        return None
+            self.outcomes, accepted = [result], True
+        keyed = False
+        for request in self.group:
+            keyed |= request.conditions.key is not None
+        writes = self.transaction.finish(self.base, keyed) if accepted else []
+        if describe:
+            self.outcomes = [describe(stream, not self.base.token)]
+        self.stream = stream if stream.stored.token else None
+        self._seal(stream.stored, writes, stream.definition.settings.window_age)
 
     def refuse(self, error: Exception) -> None:
         """Refusals go to Redis too, as they may rest on an outdated state."""
         self.stream, self.outcomes = None, [error] * len(self.group)
-        self._seal(self.base.token, [])
+        self._seal(self.base, [], None)
 
-    async def _finish_later(self, transaction: Transaction, result: Awaitable[Any]) -> None:
-        self._finish(transaction, await result)
-
-    def _finish(self, transaction: Transaction, result: Any) -> None:
-        first, stream = self.group[0], transaction.stream
-        self.outcomes = result if isinstance(first.work, Push) else [result]
-        accepted = keyed = False
-        for request, outcome in zip(self.group, self.outcomes, strict=True):
-            accepted |= not isinstance(outcome, Exception)
-            keyed |= request.conditions.key is not None
-        writes = transaction.finish(self.base, keyed) if accepted else []
-        if first.describe:
-            self.outcomes = [first.describe(stream, not self.base.token)]
-        self.stream = stream if stream.token else None
-        self._seal(stream.token, writes)
-
-    def _seal(self, token: bytes, writes: list[Any]) -> None:
-        replies: list[tuple[IdempotencyKey, bytes | None]] = []
-        for request, outcome in zip(self.group, self.outcomes, strict=True):
+    def _seal(self, new: Snapshot, writes: list[Write], window_age: float | None) -> None:
+        self.commit = Commit(self.base, new, writes, window_age)
+        for place, request in enumerate(self.group):
             if key := request.conditions.key:
-                replies.append((key, None if isinstance(outcome, Exception) else outcome or b""))
-        age = self.stream.definition.settings.window_age if self.stream else None
-        self.commit = Commit(self.base, token, writes, replies, age)
+                outcome = self.outcomes[place]
+                reply = None if isinstance(outcome, Exception) else outcome or b""
+                self.commit.replies.append((key, reply))
         self.seconds = time.monotonic() - self.started

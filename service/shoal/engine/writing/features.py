@@ -1,7 +1,5 @@
 """From a table to a stream's features, and changing those features on a running stream."""
 
-from typing import NamedTuple
-
 import msgspec
 
 from shoal.block import Block, FileMark
@@ -18,28 +16,31 @@ from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.model import Model
 
 _KEPT_MARKS = 256
+_PICKY_METRICS = "cosine", "correlation"  # under the others, a model takes what a schema gives
 
+Admitted = tuple[Block, Schema, Model]
+"""Samples that the stream can take, with the schema and the model for them. Nothing has changed.
 
-class Admitted(NamedTuple):
-    """Samples that the stream can take. Nothing has changed yet."""
-
-    block: Block
-    schema: Schema
-    model: Model
-    """The stream's own or, if the features differ, an empty one that has them."""
+The model is the stream's own or, if the features differ, an empty one that has them.
+"""
 
 
 def read_for(stream: Stream, table: Table, options: ReadOptions, seen: int) -> Admitted:
-    block, schema = read_samples(table, stream.schema, options, seen)
-    if stream.model and (schema is stream.schema or schema.features == stream.features):
-        return Admitted(block, schema, stream.model)
+    known = stream.definition.stored_schema
+    block, schema = read_samples(table, known, options, seen)
+    if stream.model and (schema is known or schema.features == known.features):
+        return block, schema, stream.model
     try:
-        return Admitted(block, schema, Model(stream.settings, n_features=len(schema.features)))
+        return block, schema, Model(stream.settings, n_features=len(schema.features))
     except Refused:
         if stream.model is None or seen >= EARLY_SAMPLES:
             raise
         # Its settings have no room for a further feature, which must not cost the sample.
         return read_for(stream, table, options, EARLY_SAMPLES)
+
+
+def may_refuse(stream: Stream) -> bool:
+    return stream.definition.settings.metric in _PICKY_METRICS
 
 
 def check(model: Model, block: Block, table: Table) -> None:
@@ -77,7 +78,7 @@ def set_schema(stream: Stream, schema: Schema) -> None:
             layouts, stream.stats.samples_seen, len(old.features), columns
         )
         model.select_features(columns)
-        stream.extras["anchors"] = b""
+        stream.extras["anchors"], stream.stats.loose_rows = b"", 0
         settings = stream.settings.model_copy(update=dict(model.settings))  # some go by feature
         stream.definition = stream.definition.replace(settings=settings)
     stream.definition = stream.definition.with_schema(schema).replace(layouts=layouts)

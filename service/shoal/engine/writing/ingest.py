@@ -1,33 +1,34 @@
-"""Learning from pushes: several requests become one block, and each gets its own answers."""
+"""Learning from pushes: each stream admits its own, and a wave of streams is learned at once."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
 
 import msgspec
 import numpy as np
-import orjson
 
-from shoal.block import Block, Tags
+from shoal.block import Block
 from shoal.engine.state.stream import Stream, Transaction
 from shoal.engine.writing import features
+from shoal.engine.writing.each import learn_wave
 from shoal.engine.writing.features import Admitted
-from shoal.engine.writing.options import Changes, changed_by_push, needs_admin
+from shoal.engine.writing.options import authorised_changes
+from shoal.engine.writing.replies import Replies, encode
 from shoal.engine.writing.tags import make_room_for_tags
 from shoal.engine.writing.totals import follow_settings
 from shoal.errors import ShoalError
 from shoal.formats import DEFAULT_OPTIONS, ReadOptions
-from shoal.formats.schema.fields import Schema
 from shoal.formats.schema.totals import to_rates
 from shoal.formats.table import Table
 from shoal.store import window
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.model import Answers
+from shoal_algorithms.model import Model
 
-Result = TypeVar("Result")
-
+_WAVE_ROWS = 32  # a stream with more gains nothing by sharing a call, and may need a thread
 _TRIM_EVERY = 16  # samples; readers pass over those that wait to be trimmed
 
 
@@ -37,168 +38,170 @@ class Push(msgspec.Struct, frozen=True):
     memberships: bool = False
     options: ReadOptions = DEFAULT_OPTIONS
     read: Admitted | None = None
-    """The table as the stream reads it now, if that is known and its model has checked it."""
+    """The table as the stream reads it now, if that is known."""
     answered: bool = True
-    """If not, its reply is left empty."""
+    """If not, its reply is left as it is."""
     by_admin: bool = False
     """Whether its options may change how the stream is read."""
 
 
-Run = list[tuple[int, Push, Block]]  # pushes with the same features, and their places in a group
+class Lesson(msgspec.Struct):
+    """What one stream has admitted."""
+
+    transaction: Transaction
+    replies: list[Any]
+    """For each request its reply, or the error for which it alone was refused."""
+    waiting: list[tuple[int, Push, Block]] = []
+    """The pushes that are yet to be learned, with their places among the replies."""
+    rows: int = 0
+    """Of those."""
+    failure: Exception | None = None
+    """It was learned in part, so its stream must be thrown away."""
 
 
-def start_learning(
-    stream: Stream, rows: int, work: Callable[[], Result]
-) -> Result | Awaitable[Result]:
-    """As `Pace.start`. Samples that may complete an awaited baseline are slow, however few."""
-    model = stream.model
-    fits = model.monitor.may_fit(rows, time.time()) if model else stream.settings.baseline_after
-    return asyncio.to_thread(work) if fits else stream.pace.start(rows, work)
+def start(stream: Stream, rows: int, admitting: Callable[[], Lesson]) -> Lesson | Awaitable[Lesson]:
+    """A few samples are left to their wave. Others are learned alone, in a thread if it is slow."""
+    if stream.definition.settings.baseline_after and _may_fit_baseline(stream, rows):
+        return asyncio.to_thread(lambda: learn_now(admitting()))
+    if rows < _WAVE_ROWS:
+        return admitting()
+    return stream.pace.start(rows, lambda: learn_now(admitting()))
 
 
-def learn(transaction: Transaction, pushes: Sequence[Push]) -> list[bytes | Exception]:
-    """For each push its reply, or the error for which it alone was refused."""
-    stream = transaction.stream
-    replies: list[bytes | Exception] = [b""] * len(pushes)
-    run: Run = []
-    seen = stream.stats.samples_seen
+def _may_fit_baseline(stream: Stream, rows: int) -> bool:
+    return stream.model is None or stream.model.monitor.may_fit(rows, time.time())
+
+
+def admit(transaction: Transaction, pushes: Sequence[Push]) -> Lesson:
+    """Read each push by the stream's schema. A bad one is refused alone."""
+    lesson = Lesson(transaction, [b""] * len(pushes))
     for place, push in enumerate(pushes):
         try:
-            block, schema, model = push.read or features.read_for(
-                stream, push.table, push.options, seen
-            )
-            totals = schema.rates and to_rates(block, schema, stream.extras.get("totals"))
-            if totals or not push.read:
-                features.check(model, block, push.table)
-            if push.memberships:
-                model.memberships(block.values[:1])  # refuses, if this learner has none
-            if schema is not stream.schema:
-                changes = _authorised_changes(stream, schema, push, seen)
-                if changes or model is not stream.model:
-                    _learn_run(transaction, run, replies)
-                    run = []
-                features.set_schema(stream, schema)
-                if changes:
-                    transaction.record("schema", changes=changes)
+            add(lesson, place, push)
         except (ShoalError, Refused) as error:
-            replies[place] = error
-            continue
-        if totals:
-            stream.extras["totals"] = totals
-        if push.table.mark:
-            features.mark_file(stream, push.table.mark)
-        run.append((place, push, block))
-        seen += len(block.values)
-    _learn_run(transaction, run, replies)
-    return replies
+            if error is lesson.failure:
+                raise
+            lesson.replies[place] = error
+    return lesson
 
 
-def _authorised_changes(stream: Stream, schema: Schema, push: Push, seen: int) -> Changes:
-    """A first push may say how it is read, where nobody has yet."""
-    changes = changed_by_push(stream.schema, schema, push.options, seen)
-    if not (seen or stream.settings.copy_of):
-        changes = {name: change for name, change in changes.items() if change["before"]}
-    if changes and not push.by_admin:
-        raise needs_admin(changes)
-    return changes
+def add(lesson: Lesson, place: int, push: Push) -> None:
+    """Admit one push, or raise."""
+    stream = lesson.transaction.stream
+    seen = stream.stats.samples_seen + lesson.rows
+    block, schema, model = push.read or features.read_for(stream, push.table, push.options, seen)
+    totals = schema.rates and to_rates(block, schema, stream.extras.get("totals"))
+    if features.may_refuse(stream):
+        features.check(model, block, push.table)
+    if push.memberships:
+        model.memberships(block.values[:1])  # refuses, if this learner has none
+    if schema is not stream.definition.stored_schema:
+        changes = authorised_changes(stream, schema, push.options, seen, push.by_admin)
+        if changes or model is not stream.model:
+            learn_now(lesson)  # the pushes before this one, as they were read
+        features.set_schema(stream, schema)
+        if changes:
+            lesson.transaction.record("schema", changes=changes)
+    if totals:
+        stream.extras["totals"] = totals
+    if push.table.mark:
+        features.mark_file(stream, push.table.mark)
+    lesson.waiting.append((place, push, block))
+    lesson.rows += len(block.values)
 
 
-def _learn_run(transaction: Transaction, run: Run, replies: list[bytes | Exception]) -> None:
-    if not run:
-        return
-    stream, first_seq = transaction.stream, transaction.stream.stats.samples_seen
-    x = run[0][2].values if len(run) == 1 else np.concatenate([block.values for *_, block in run])
-    times = _times(run, len(x))
-    if stream.settings.totals:
+def learn_now(lesson: Lesson) -> Lesson:
+    """A wave of one."""
+    if lesson.waiting:
+        learn([lesson])
+    if lesson.failure:
+        raise lesson.failure
+    return lesson
+
+
+def learn(lessons: Iterable[Lesson]) -> None:
+    """Learn, store and answer what waits in the lessons, each of which is of another stream."""
+    by_width: dict[int, list[Lesson]] = defaultdict(list)
+    for lesson in lessons:
+        if lesson.waiting:
+            by_width[len(lesson.transaction.stream.definition.features)].append(lesson)
+    for alike in by_width.values():
+        try:
+            _learn_alike(alike)
+        except Exception as error:
+            for lesson in alike:
+                lesson.failure = error
+
+
+def _learn_alike(lessons: list[Lesson]) -> None:
+    """Whatever takes NumPy is done once, as a call of it costs more than a sample does."""
+    models = [_prepared(lesson.transaction) for lesson in lessons]
+    waiting = [each for lesson in lessons for each in lesson.waiting]
+    x, times = np.concatenate([block.values for _, _, block in waiting]), _times(waiting)
+    bounds = [0, *accumulate([lesson.rows for lesson in lessons])]
+    wave = learn_wave(models, x, times, bounds)
+    answers, size = wave.answers, window.row_type(x.shape[1]).itemsize
+    rows = window.as_rows(x, times, answers.cluster, answers.distance, answers.novel)
+    replies, labels, novel = Replies(answers), answers.label, answers.novel.tobytes()
+    for number, (lesson, (first, stop)) in enumerate(zip(lessons, pairwise(bounds), strict=True)):
+        try:
+            if number in wave.failed:
+                raise wave.failed[number]
+            _answer(lesson, replies, first, wave.scores.get(number))
+            _store(lesson, rows[first * size : stop * size], labels[first:stop], novel[first:stop])
+        except Exception as error:
+            lesson.failure = error
+        lesson.waiting, lesson.rows = [], 0
+
+
+def _prepared(transaction: Transaction) -> Model:
+    stream = transaction.stream
+    if stream.definition.settings.totals:
         transaction.checkpoint |= follow_settings(stream)
-    answers = stream.require_model().partial_fit(x, times=times)
-    tags = None
-    if stream.schema.tags:
-        tags = [row for *_, block in run for row in block.tags or [None] * len(block.values)]
-        make_room_for_tags(stream, tags)
-    _store(transaction, x, times, tags, answers, run[-1][1].arrival)
-    start = 0
-    for place, push, block in run:
-        stop = start + len(block.values)
-        if push.answered:
-            reply = {"first_seq": first_seq + start, **_columns(answers, start, stop)}
-            replies[place] = _encode(reply, stream, push, block)
-        start = stop
+    return stream.require_model()
 
 
-async def assign(stream: Stream, push: Push) -> bytes:
-    """The reply to samples that are neither learned nor stored."""
-    rows = len(push.table)
-    own = stream.copy() if stream.pace.is_slow(rows) else stream  # a model serves one thread
-
-    def answer() -> bytes:
-        block = features.block_for(own, push.table, push.options)
-        if own.model is None:
-            nothing = [None] * len(block.values)
-            unknown = dict.fromkeys(("cluster", "label", "distance"), nothing)
-            return orjson.dumps(unknown | {"novel": [True] * len(nothing)})
-        answers = own.model.predict(block.values)
-        return _encode(_columns(answers, 0, len(block.values)), own, push, block)
-
-    return await stream.pace.run(rows, answer)
-
-
-def _times(run: Run, count: int) -> Floats:
+def _times(waiting: list[tuple[int, Push, Block]]) -> Floats:
     """Each sample's own, or else that of its arrival."""
-    times, start = np.empty(count), 0
-    for _, push, block in run:
-        own = times[start : (start := start + len(block.values))]
-        if block.times is None:
-            own.fill(push.arrival)
-        else:
-            own[:] = block.times
-            own[own != own] = push.arrival
+    sizes = [len(block.values) for _, _, block in waiting]
+    times = np.array([push.arrival for _, push, _ in waiting], np.float64).repeat(sizes)
+    if given := [block.times for _, _, block in waiting if block.times is not None]:
+        has_times = np.array([block.times is not None for _, _, block in waiting]).repeat(sizes)
+        own = np.concatenate(given)
+        times[has_times] = np.where(np.isnan(own), times[has_times], own)
     return times
 
 
-def _store(
-    transaction: Transaction,
-    x: Floats,
-    times: Floats,
-    tags: list[Tags] | None,
-    answers: Answers,
-    now: float,
+def _answer(
+    lesson: Lesson, replies: Replies, first: int, scores: tuple[Floats, Bools] | None
 ) -> None:
-    stream, stats = transaction.stream, transaction.stream.stats
-    rows = np.empty(len(x), window.row_type(x.shape[1]))
-    rows["values"], rows["time"] = x, times
-    rows["cluster"], rows["distance"] = answers.cluster, answers.distance
-    rows["novel"] = answers.novel
-    entries = window.append(stats.samples_seen, rows, answers.label, now, tags)
+    """The lesson's rows begin at `first` in its wave."""
+    stream, at = lesson.transaction.stream, 0
+    for place, push, block in lesson.waiting:
+        stop = at + len(block.values)
+        if push.answered:
+            columns = replies.of(slice(first + at, first + stop))
+            reply = {"first_seq": stream.stats.samples_seen + at, **columns}
+            if scores:
+                reply["score"], reply["alarm"] = (column[at:stop] for column in scores)
+            lesson.replies[place] = encode(reply, stream, block, push.memberships)
+        at = stop
+
+
+def _store(lesson: Lesson, rows: bytes, labels: list[str | None], novel: bytes) -> None:
+    transaction, now = lesson.transaction, lesson.waiting[-1][1].arrival
+    stream, stats, tags = transaction.stream, transaction.stream.stats, None
+    if stream.definition.stored_schema.tags:
+        blocks = (block for _, _, block in lesson.waiting)
+        tags = [row for block in blocks for row in block.tags or [None] * len(block.values)]
+        make_room_for_tags(stream, tags)
+    entries = window.append(stats.samples_seen, rows, labels, now, tags)
     transaction.writes += entries
     stream.tail_entries += len(entries)
-    stats.record(answers.novel, now)
-    if stats.samples_seen % _TRIM_EVERY < len(x) and stream.window_start:
+    stats.record(novel, now)
+    stats.loose_rows = stats.loose_rows + lesson.rows if lesson.rows < window.LOOSE_ROWS else 0
+    if stats.samples_seen % _TRIM_EVERY < lesson.rows and stream.window_start:
         transaction.writes.append(window.trim(stream.window_start))
     if stats.samples_seen >= stats.next_drift_check:
         anchors = stream.extras.get("anchors", b"")
         stream.extras["anchors"] = stats.check_drift(stream.require_model(), anchors)
-
-
-def _columns(answers: Answers, start: int, stop: int) -> dict[str, Any]:
-    clusters = answers.cluster[start:stop].tolist()
-    columns = {
-        "cluster": [None if c < 0 else c for c in clusters] if -1 in clusters else clusters,
-        "label": answers.label[start:stop],
-        "distance": answers.distance[start:stop],
-        "novel": answers.novel[start:stop],
-    }
-    if answers.score is not None and answers.alarm is not None:
-        columns["score"], columns["alarm"] = answers.score[start:stop], answers.alarm[start:stop]
-    return columns
-
-
-def _encode(reply: dict[str, Any], stream: Stream, push: Push, block: Block) -> bytes:
-    if push.memberships:
-        clusters, probabilities = stream.require_model().memberships(block.values)
-        reply["memberships"] = {"clusters": clusters, "probabilities": probabilities}
-    if block.left_out:
-        reply["left_out"] = block.left_out
-    if block.skipped:
-        reply["skipped"] = block.skipped
-    return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -13,9 +13,9 @@ import numpy as np
 
 from shoal.engine.offload import offload
 from shoal.engine.state.stream import Transaction
-from shoal.engine.writing import features
+from shoal.engine.writing import features, ingest
 from shoal.engine.writing.features import Admitted
-from shoal.engine.writing.ingest import Push, learn
+from shoal.engine.writing.ingest import Lesson, Push
 from shoal.engine.writing.streams import Streams
 from shoal.errors import Forbidden, Invalid, ShoalError, TooLarge
 from shoal.formats import ReadOptions
@@ -50,31 +50,16 @@ class _Readable(NamedTuple):
     times_ms: list[int]
 
 
-class _AllRefused(Invalid):
-    """Raised so that no stream is made for them."""
-
-    def __init__(self, receipt: Receipt) -> None:
-        super().__init__("no message could be read")
-        self.receipt = receipt
-
-
 def write_messages(
     streams: Streams, name: str, messages: list[Opened], sender: Sender
-) -> Awaitable[Receipt]:
-    async def apply(transaction: Transaction) -> bytes:
+) -> Awaitable[bytes]:
+    """Returns a `Receipt` as JSON."""
+
+    async def apply(transaction: Transaction) -> Lesson:
         receipt = await _Intake(streams, transaction, sender).take(deque(messages))
-        if not (receipt.samples or transaction.stream.token):
-            raise _AllRefused(receipt)
-        return msgspec.json.encode(receipt)
+        return Lesson(transaction, [msgspec.json.encode(receipt)])
 
-    return _receipt(streams.append(name, apply, sum(each.table.nbytes for each in messages)))
-
-
-async def _receipt(reply: Awaitable[bytes]) -> Receipt:
-    try:
-        return msgspec.json.decode(await reply, type=Receipt)
-    except _AllRefused as error:
-        return error.receipt
+    return streams.append(name, apply, sum(each.table.nbytes for each in messages))
 
 
 class _Intake:
@@ -85,21 +70,21 @@ class _Intake:
         self._room = _MOST_VALUES
 
     async def take(self, waiting: deque[Opened]) -> Receipt:
-        pace = self._stream.pace
         while waiting:
             rows = sum(len(each.table) for each in waiting)
             run = await offload(_BYTES_A_READ * rows, lambda: self._read_run(waiting))
             new = await self._new_among(run)
             self._receipt.repeats += len(run) - len(new)
-            rows = sum(len(each.read.block.values) for each in new)
-            await pace.run(rows, partial(self._learn, new))
+            rows = sum(len(each.opened.table) for each in new)
+            lesson = ingest.start(self._stream, rows, partial(self._admit, new))
+            ingest.learn_now(lesson if isinstance(lesson, Lesson) else await lesson)
         return self._receipt
 
     def _read_run(self, waiting: deque[Opened]) -> list[_Readable]:
         """Up to the first message that changes the schema, by which the rest must be read."""
         run: list[_Readable] = []
         seen = self._stream.stats.samples_seen
-        while waiting and (not run or run[-1].read.schema is self._stream.schema):
+        while waiting and (not run or run[-1].read[1] is self._stream.schema):
             opened = waiting.popleft()
             try:
                 run.append(self._read(opened, seen))
@@ -107,22 +92,21 @@ class _Intake:
                 self._refuse(opened, error)
                 continue
             seen += len(opened.table)
-            self._room -= run[-1].read.block.values.size
+            self._room -= run[-1].read[0].values.size
             if self._room < 0:
                 raise TooLarge("The messages are too many for so many features.", SEND_LESS)
         return run
 
     def _read(self, opened: Opened, seen: int) -> _Readable:
         _, message, table = opened
-        read = features.read_for(self._stream, table, self._sender.options, seen)
-        block = read.block
+        block, _, model = read = features.read_for(self._stream, table, self._sender.options, seen)
         if np.isnan(block.values).all():
             listing = ", ".join(f"{name!r} ({why})" for name, why in block.left_out.items())
             raise Invalid(
                 "No feature of the stream has a reading." + (listing and f" Left out: {listing}."),
                 "To add one, PATCH the setting `features`.",
             )
-        features.check(read.model, block, table)
+        features.check(model, block, table)
         if block.times is None or np.isnan(block.times).all():
             if message.time is None:
                 return _Readable(opened, read, b"", [])
@@ -143,23 +127,25 @@ class _Intake:
                 self._known.add(each.digest)
         return new
 
-    def _learn(self, run: list[_Readable]) -> None:
+    def _admit(self, run: list[_Readable]) -> Lesson:
         stats, now, (options, is_admin) = self._stream.stats, time.time(), self._sender
-        first_seq, digests = stats.samples_seen, []
+        first_seq, digests = stats.samples_seen, b""
         pushes = [
             Push(opened.table, now, options=options, read=read, answered=False, by_admin=is_admin)
             for opened, read, *_ in run
         ]
-        for each, outcome in zip(run, learn(self._transaction, pushes), strict=True):
+        lesson = ingest.admit(self._transaction, pushes)
+        for each, outcome in zip(run, lesson.replies, strict=True):
             if isinstance(outcome, Forbidden):  # the options are at fault, and not the message
                 raise outcome
             if isinstance(outcome, Exception):
                 self._refuse(each.opened, outcome)
             elif each.digest:
-                digests.append(each.digest)
+                digests += each.digest
                 stats.latest_point_ms = max(stats.latest_point_ms, *each.times_ms)
         self._transaction.writes += points.append(digests, stats.latest_point_ms, first_seq)
-        self._receipt.samples += stats.samples_seen - first_seq
+        self._receipt.samples += stats.samples_seen + lesson.rows - first_seq
+        return lesson
 
     def _refuse(self, opened: Opened, error: Exception) -> None:
         known = error if isinstance(error, ShoalError) else Invalid(str(error))

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 from pydantic import ValidationError
 
+from shoal.engine.state.stream import Stream
 from shoal.errors import Forbidden, Invalid, first_fault
 from shoal.formats import ReadOptions
 from shoal.formats.schema.fields import DECLARED_BY, EARLY_SAMPLES, Schema
@@ -33,22 +34,30 @@ def _as_patch(schema: Schema) -> dict[str, Any]:
     return stored | roles | {"missing": sorted(schema.missing), "features": list(schema.features)}
 
 
-def changed_by_push(old: Schema, new: Schema, options: ReadOptions, seen: int) -> Changes:
-    """What the options changed, apart from what any sample may: an early field, a date's order."""
+def authorised_changes(
+    stream: Stream, new: Schema, options: ReadOptions, seen: int, by_admin: bool
+) -> Changes:
+    """What a push's options change. A first push may say how it is read, where nobody has yet."""
+    changes = _changed_by_options(stream.schema, new, options, seen)
+    if not (seen or stream.settings.copy_of):
+        changes = {name: change for name, change in changes.items() if change["before"]}
+    if changes and not by_admin:
+        raise Forbidden(
+            f"these options would change how the stream is read ({', '.join(changes)}), "
+            "which needs a key with the admin role",
+            "Leave them out, or have them set once with PATCH.",
+            field=next(iter(changes)),
+        )
+    return changes
+
+
+def _changed_by_options(old: Schema, new: Schema, options: ReadOptions, seen: int) -> Changes:
+    """Apart from what any sample may change: an early field, or a date's order."""
     given = {name for name, value in options if value}
     kept_late = options.keep and seen >= EARLY_SAMPLES
     if kept_late or (options.ignore and not new.column_of.keys() >= set(old.features)):
         given.add("features")
     return {name: change for name, change in changes_between(old, new).items() if name in given}
-
-
-def needs_admin(changes: Changes) -> Forbidden:
-    return Forbidden(
-        f"these options would change how the stream is read ({', '.join(changes)}), "
-        "which needs a key with the admin role",
-        "Leave them out, or have them set once with PATCH.",
-        field=next(iter(changes)),
-    )
 
 
 def patched(schema: Schema, changes: dict[str, Any]) -> Schema:

@@ -3,16 +3,17 @@
 import hashlib
 import math
 import time
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Collection, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
 
 from shoal.engine.state.stream import Stream, Transaction
-from shoal.engine.writing.features import Admitted, read_for
-from shoal.engine.writing.ingest import Push, learn, start_learning
+from shoal.engine.writing import ingest
+from shoal.engine.writing.features import Admitted, may_refuse, read_for
+from shoal.engine.writing.ingest import Lesson, Push
 from shoal.engine.writing.streams import Streams
 from shoal.errors import Invalid, TooLarge
 from shoal.formats import DEFAULT_OPTIONS
@@ -20,8 +21,10 @@ from shoal.formats.readers.points import Point
 from shoal.formats.schema.fields import NOT_A_FEATURE
 from shoal.formats.size import SEND_LESS
 from shoal.formats.table import Table, listed
+from shoal.formats.writes import Batch
 from shoal.limits import MAX_VALUES
 from shoal.store import points, upgrade
+from shoal.store.connection import Redis
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.errors import BadSample
 from shoal_algorithms.model import Model
@@ -31,99 +34,78 @@ _MOST_PARTS = 8
 _as_sent = msgspec.json.Encoder(order="sorted").encode
 
 
-class Written(msgspec.Struct, frozen=True, array_like=True):
+class Written(msgspec.Struct, array_like=True):
     taken: int = 0
     refused: int = 0
     reason: str = ""
 
 
-_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Written).decode
+decode_written = lru_cache(maxsize=64)(msgspec.json.Decoder(Written).decode)
 
 
-class _Unusable(Invalid):
-    """No point of the series can be read. Raised so that no stream is made for it."""
+def write_series(streams: Streams, batch: Batch) -> Awaitable[bytes]:
+    """Returns a `Written` as JSON. It is queued at once, so that it needs no task."""
+    return streams.append(batch.stream, partial(_start, streams.redis, batch), batch.table.nbytes)
 
 
-def write_series(
-    streams: Streams, name: str, table: Table, sent: Sequence[Point]
-) -> Awaitable[Written]:
-    """Queues the series at once, so that many can be under way without a task for each."""
-    moments = [point.seconds for point in sent if point.seconds == point.seconds]
-    span = (max(0, int(min(moments) * 1000)), max(0, int(max(moments) * 1000))) if moments else None
-
-    def apply(transaction: Transaction) -> bytes | Awaitable[bytes]:
-        stream = transaction.stream
-        if span and span[0] <= stream.stats.latest_point_ms:  # some may have come before
-            return look_back(transaction, span[0])
-        return start(transaction, set())
-
-    async def look_back(transaction: Transaction, since_ms: int) -> bytes:
-        result = start(transaction, await points.read(streams.redis, name, since_ms))
-        return result if isinstance(result, bytes) else await result
-
-    def start(transaction: Transaction, seen: set[bytes]) -> bytes | Awaitable[bytes]:
-        work = partial(_write_all, transaction, table, sent, seen, span[1] if span else 0)
-        return start_learning(transaction.stream, len(sent), work)
-
-    return _written(streams.append(name, apply, table.nbytes), len(sent))
+def _start(redis: Redis, batch: Batch, transaction: Transaction) -> Lesson | Awaitable[Lesson]:
+    stream = transaction.stream
+    if batch.earliest_ms <= stream.stats.latest_point_ms:  # some may have come before
+        return _look_back(redis, batch, transaction)
+    return ingest.start(stream, len(batch.points), partial(_admit, transaction, batch, ()))
 
 
-async def _written(reply: Awaitable[bytes], count: int) -> Written:
-    try:
-        return _decode(await reply)
-    except _Unusable as error:
-        return Written(0, count, error.detail)
+async def _look_back(redis: Redis, batch: Batch, transaction: Transaction) -> Lesson:
+    seen = await points.read(redis, batch.stream, batch.earliest_ms)
+    admitting = partial(_admit, transaction, batch, seen)
+    lesson = ingest.start(transaction.stream, len(batch.points), admitting)
+    return lesson if isinstance(lesson, Lesson) else await lesson
 
 
-def _write_all(
-    transaction: Transaction, table: Table, sent: Sequence[Point], seen: set[bytes], latest_ms: int
-) -> bytes:
-    # Few fields in many points are a large block for a stream of many features.
-    step = MAX_VALUES // (len(transaction.stream.features) + len(table.names))
-    if len(sent) <= step:
-        return _encode(_write(transaction, table, sent, seen, latest_ms, {}))
-    if len(table) > _MOST_PARTS * step:
-        raise TooLarge("The points are too many for a stream of so many features.", SEND_LESS)
-    repeats: dict[bytes, int] = {}
-    parts = []
-    for at in range(0, len(table), step):
-        part = table.take(np.arange(at, min(at + step, len(table))))
-        parts.append(_write(transaction, part, sent[at : at + step], seen, latest_ms, repeats))
-    taken, refused, reasons = zip(*map(msgspec.structs.astuple, parts), strict=True)
-    return _encode(Written(sum(taken), sum(refused), max(reasons)))
-
-
-def _write(
-    transaction: Transaction,
-    table: Table,
-    sent: Sequence[Point],
-    seen: set[bytes],
-    latest_ms: int,
-    repeats: dict[bytes, int],
-) -> Written:
+def _admit(transaction: Transaction, batch: Batch, seen: Collection[bytes]) -> Lesson:
     stream, stats = transaction.stream, transaction.stream.stats
-    table, read = _read(stream, table)
-    usable, reason = _usable(read)
-    # Not by its features, which may change before it comes again, and which lack its tags.
-    digests = _digests([_as_sent(point.fields) for point in sent], sent, repeats)
-    new = usable
-    if seen:
-        former = _digests(upgrade.point_contents(read.block.values), sent, {})
-        new = [row for row in usable if digests[row] not in seen and former[row] not in seen]
-    if new:
-        stats.latest_point_ms = max(stats.latest_point_ms, latest_ms)
-        remembered = [digests[row] for row in new if digests[row]]
-        transaction.writes += points.append(remembered, stats.latest_point_ms, stats.samples_seen)
+    lesson, written = Lesson(transaction, []), Written()
+    repeats: dict[bytes, int] = {}
+    for table, sent in _parts(stream, batch):
+        ingest.learn_now(lesson)  # the part before
+        try:
+            table, read = _read(stream, table)
+        except Invalid as error:
+            written.refused, written.reason = written.refused + len(sent), error.detail
+            continue
+        new, reason = _usable(stream, read)
+        if len(new) < len(sent):
+            written.refused, written.reason = written.refused + len(sent) - len(new), reason
+        # Not by its features, which may change before it comes again, and which lack its tags.
+        digests = _digests([_as_sent(point.fields) for point in sent], sent, repeats)
+        if seen:
+            former = _digests(upgrade.point_contents(read[0].values), sent, {})
+            new = [row for row in new if digests[row] not in seen and former[row] not in seen]
+        if not new:
+            continue
         if len(new) == len(sent):
             push = Push(table, time.time(), read=read, answered=False)
         else:
             push = Push(table.take(np.array(new)), time.time(), answered=False)
-        (outcome,) = learn(transaction, [push])
-        if isinstance(outcome, Exception):
-            raise outcome
-    elif not (usable or stream.token):
-        raise _Unusable(reason)
-    return Written(len(new), len(sent) - len(usable), reason)
+            digests = [digests[row] for row in new]
+        stats.latest_point_ms = latest_ms = max(stats.latest_point_ms, batch.latest_ms)
+        transaction.writes += points.append(b"".join(digests), latest_ms, stats.samples_seen)
+        ingest.add(lesson, 0, push)
+        written.taken += len(new)
+    lesson.replies.append(msgspec.json.encode(written))
+    return lesson
+
+
+def _parts(stream: Stream, batch: Batch) -> Iterable[tuple[Table, list[Point]]]:
+    """Few fields in many points are a large block for a stream of many features."""
+    table, sent = batch.table, batch.points
+    step = MAX_VALUES // (len(stream.definition.features) + len(table.names))
+    if len(sent) <= step:
+        return [(table, sent)]
+    if len(sent) > _MOST_PARTS * step:
+        raise TooLarge("The points are too many for a stream of so many features.", SEND_LESS)
+    rows = np.arange(len(sent))
+    return ((table.take(rows[at : at + step]), sent[at : at + step]) for at in rows[::step])
 
 
 def _read(stream: Stream, table: Table) -> tuple[Table, Admitted]:
@@ -133,34 +115,33 @@ def _read(stream: Stream, table: Table) -> tuple[Table, Admitted]:
             return table, read_for(stream, table, DEFAULT_OPTIONS, stream.stats.samples_seen)
         except Invalid as error:
             if error.field is None:
-                raise _Unusable(error.detail) from None
-            cause, faulty = error.detail, error.field.casefold()
+                raise
+            cause, faulty = error, error.field.casefold()
         cells = {
             name: [None if _is_faulty(c, name.casefold() == faulty) else c for c in listed(column)]
             for name, column in table.cells.items()
         }
         numbers = np.where(np.abs(table.numbers) > MAX_MAGNITUDE, np.nan, table.numbers)
         table = replace(table, numbers=numbers, cells=cells)
-    raise _Unusable(cause)
+    raise cause
 
 
 def _is_faulty(cell: object, among_numbers: bool) -> bool:
     return abs(cell) > MAX_MAGNITUDE if isinstance(cell, int | float) else among_numbers
 
 
-def _usable(read: Admitted) -> tuple[list[int], str]:
+def _usable(stream: Stream, read: Admitted) -> tuple[list[int], str]:
     """The rows that the model takes, and why it would not take one of the others."""
-    values = read.block.values
+    block, schema, model = read
+    values = block.values
     if len(values) == 1 and not math.isnan(values[0, 0]):
         rows = [0]
-    elif NOT_A_FEATURE in read.block.left_out.values() and not read.schema.selected:
+    elif NOT_A_FEATURE in block.left_out.values() and not schema.selected:
         rows = list(range(len(values)))  # a field that came late loses no sample
     else:
         rows = np.flatnonzero(~np.isnan(values).all(axis=1)).tolist()
-    if rows and (
-        reason := _refusal(read.model, values if len(rows) == len(values) else values[rows])
-    ):
-        return [row for row in rows if not _refusal(read.model, values[row : row + 1])], reason
+    if rows and may_refuse(stream) and (reason := _refusal(model, values[rows])):
+        return [row for row in rows if not _refusal(model, values[row : row + 1])], reason
     return rows, "a point has none of the stream's features"
 
 
@@ -173,7 +154,7 @@ def _refusal(model: Model, values: Floats) -> str:
 
 
 def _digests(
-    contents: Iterable[bytes], sent: Sequence[Point], repeats: dict[bytes, int]
+    contents: Iterable[bytes], sent: list[Point], repeats: dict[bytes, int]
 ) -> list[bytes]:
     """Like points within one batch are numbered, as a fast sensor on a coarse clock sends them."""
     digests = []

@@ -53,7 +53,7 @@ class Streams:
         return self._submit(name, push, _DEFAULTS, push.table.nbytes)
 
     def append(self, name: str, operation: Operation, size: int) -> Awaitable[bytes]:
-        """As `change`, for one that touches the model only by `ingest.learn` of `size` bytes."""
+        """As `change`, for one that touches the model only by a `Lesson` of `size` bytes."""
         return self._submit(name, operation, _DEFAULTS, size)
 
     async def change(

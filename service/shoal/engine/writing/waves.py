@@ -5,6 +5,7 @@ from collections import OrderedDict
 from itertools import islice
 
 from shoal import limits
+from shoal.engine.writing import ingest
 from shoal.engine.writing.attempt import Request
 from shoal.engine.writing.write_queue import Shared, WriteQueue
 from shoal.errors import Overloaded
@@ -73,5 +74,7 @@ class Waves:
             del self._ready[queue]
         if self._ready:
             asyncio.get_running_loop().call_soon(self._run_wave)
-        for queue in wave:
-            queue.advance()
+        lessons = {queue: lesson for queue in wave if (lesson := queue.advance())}
+        ingest.learn(lessons.values())
+        for queue, lesson in lessons.items():
+            queue.finish(lesson)

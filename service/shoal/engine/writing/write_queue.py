@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
+from types import CoroutineType
 from typing import Any
 
 from shoal.engine.state import kernels, replay
 from shoal.engine.state.stream import Stream
 from shoal.engine.writing.attempt import Attempt, Request, no_such_stream
 from shoal.engine.writing.contention import Contention
+from shoal.engine.writing.ingest import Lesson
 from shoal.errors import Overloaded, ShoalError
 from shoal.limits import MAX_FEATURES
 from shoal.store import catalogue
@@ -53,7 +55,7 @@ class WriteQueue:
         self._shared = shared
         self._idle: Stream | None = None  # as last committed; None while it is being changed
         self._readable: Stream | None = None
-        self._loading = False
+        self._loading = self._just_loaded = False
         self._next: Attempt | None = None  # being applied, or waiting for the one that was sent
         self._sent: Attempt | None = None
         self._contention = Contention()
@@ -79,26 +81,27 @@ class WriteQueue:
         commits, token = self._shared.commits, self._idle and self._idle.token
         self._readable = stream = await replay.current(commits, self.name, known, read_only=True)
         if self._idle and self._idle.token == token and stream is not known:
-            self._idle = None  # another writer has moved on, and `stream` is nearer to it
+            # Another writer has moved on, and `stream` is nearer to it.
+            self._idle, self._just_loaded = None, False
         if stream is None:
             raise no_such_stream(self.name)
         return stream
 
     # Applying
 
-    def advance(self) -> None:
-        """Apply the next group to the current state, which is loaded only if in doubt."""
+    def advance(self) -> Lesson | None:
+        """Start on the next group. Its wave must learn what this returns, and then `finish` it."""
         if self._loading or self._next or not self.waiting:
-            return
+            return None
         stream, self._idle = self._idle, None
         if self._sent:
-            if self._may_learn_ahead(self._sent):
-                self._apply(self._sent.stream)
-        elif stream is None or self._contention.must_load:
-            self._loading = True
-            self._shared.spawn(self._load_and_apply(stream or self._readable))
-        else:
-            self._apply(stream)
+            return self._start(self._sent.stream) if self._may_learn_ahead(self._sent) else None
+        if self._just_loaded or (stream and not self._contention.must_load):
+            self._just_loaded = False
+            return self._start(stream)
+        self._loading = True
+        self._shared.spawn(self._load(stream or self._readable))
+        return None
 
     def _may_learn_ahead(self, sent: Attempt) -> bool:
         """The next pushes may be learned while a large commit is written."""
@@ -106,21 +109,20 @@ class WriteQueue:
             return False
         return sum([request.size for request in sent.group]) >= _LEARN_AHEAD_BYTES
 
-    async def _load_and_apply(self, known: Stream | None) -> None:
+    async def _load(self, known: Stream | None) -> None:
         token, lease = known and known.token, self._contention.lease
         try:
             stream = await replay.current(self._shared.commits, self.name, known, lease=lease)
             if stream is None and (settings := self.waiting[0].create):
                 await kernels.ready(settings.algorithm)
         except Exception as error:
-            self._loading = False
             self._fail(self._next_group(None), error)
-            self._go_on()
-            return
+        else:
+            self._idle, self._just_loaded = stream, True
+            if lease:
+                self._contention.loaded(unchanged=token == (stream and stream.token))
         self._loading = False
-        if lease:
-            self._contention.loaded(unchanged=token == (stream and stream.token))
-        self._apply(stream)
+        self._go_on()
 
     def _next_group(self, stream: Stream | None) -> list[Request]:
         """An operation alone, or as many pushes as wait, with no key twice."""
@@ -139,31 +141,48 @@ class WriteQueue:
             group.append(self.waiting.popleft())
         return group
 
-    def _apply(self, stream: Stream | None) -> None:
+    def _start(self, stream: Stream | None) -> Lesson | None:
         self._next = attempt = Attempt(self._next_group(stream), stream)
         try:
-            if rest := attempt.apply(self.name, self._shared.commits.next_token()):
-                self._shared.spawn(self._await_rest(attempt, rest))
-                return
+            result = attempt.start(self.name, self._shared.commits)
         except Exception as error:
             self._abandon(attempt, error)
-        self._go_on()
+            return None
+        if isinstance(result, Lesson):
+            return result
+        if isinstance(result, CoroutineType):
+            self._shared.spawn(self._await(attempt, result))
+        else:
+            self.finish(result)
+        return None
 
-    async def _await_rest(self, attempt: Attempt, rest: Awaitable[None]) -> None:
+    async def _await(self, attempt: Attempt, rest: Awaitable[Any]) -> None:
         try:
-            await rest
+            result = await rest
         except Exception as error:
             self._abandon(attempt, error)
-        self._go_on()
+        else:
+            self.finish(result)
+
+    def finish(self, result: Any) -> None:
+        attempt = self._next
+        assert attempt is not None
+        try:
+            attempt.finish(result)
+        except Exception as error:
+            self._abandon(attempt, error)
+        else:
+            self._go_on()
 
     def _abandon(self, attempt: Attempt, error: Exception) -> None:
         if isinstance(error, ShoalError | Refused):
             attempt.refuse(error)
-            return
-        self._next = None
-        if self._sent:
-            self._sent.stream = None  # this attempt had begun to change it
-        self._fail(attempt.group, error)
+        else:
+            self._next = None
+            if self._sent:
+                self._sent.stream = None  # this attempt had begun to change it
+            self._fail(attempt.group, error)
+        self._go_on()
 
     # Committing
 
@@ -185,7 +204,7 @@ class WriteQueue:
         self._sent = attempt
         if self._contention.lease:
             commit.keep_lock = self._contention.keep_for(len(attempt.group), attempt.seconds)
-        if commit.token and not commit.base.token:
+        if commit.new.token and not commit.base.token:
             self._shared.spawn(self._create(commit))
         else:
             self._shared.commits.send(self.name, commit, self._conclude)

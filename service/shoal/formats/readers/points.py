@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from shoal.errors import Invalid, ShoalError
@@ -37,7 +38,7 @@ class Series(NamedTuple):
         return f"{name[: MAX_NAME_LENGTH - 13]}@{digest}"
 
 
-class Point(NamedTuple):
+class Point(msgspec.Struct):
     series: Series
     fields: dict[str, Any]
     stamp: int | float | str | None
@@ -81,7 +82,7 @@ def parse_metrics(metrics: list[Any]) -> Parsed:
 
 def merged(points: list[Point]) -> list[Point]:
     """Points of one series and time are one point, unless they repeat a field."""
-    if len({point.stamp for point in points}) == len(points):
+    if len(points) == 1 or len({point.stamp for point in points}) == len(points):
         return points
     whole: list[Point] = []
     open_at: dict[tuple[Series, object], dict[str, Any]] = {}

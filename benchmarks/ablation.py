@@ -10,19 +10,10 @@ import numpy as np
 
 
 def answers(kind: type, x: np.ndarray) -> np.ndarray:
-    """A learner's ids. It is imported once the constants are set, and alone, to compile less."""
-    from shoal_algorithms.online import driving
-    from shoal_algorithms.online.answers import Assignments
-    from shoal_algorithms.online.registry import Registry
-    from shoal_algorithms.settings import LearnerSettings
+    """A learner's ids. The model is imported only once the constants are set."""
+    from shoal_algorithms import Model
 
-    learner = kind(LearnerSettings(), x.shape[1], Registry())
-    out, times, start = Assignments.empty(len(x)), np.full(len(x), np.nan), 0
-    while start < len(x):
-        more = driving.until_rescale(learner)[1] or driving.rescale(learner, x[start : start + 1])
-        start = driving.learn_run(learner, x, times, start, min(start + more, len(x)), out)
-        learner.registry.drain()
-    return out.cluster
+    return Model(algorithm=kind.__name__.lower()).partial_fit(x).cluster
 
 
 def in_own_process(scores: Callable, folder: Path, switched: dict, in_kernels: bool) -> list:

@@ -7,3 +7,5 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+TINY = 1e-200  # added to a variance or a weight that may be 0

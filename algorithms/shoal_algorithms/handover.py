@@ -74,7 +74,7 @@ def roll_back(critic: Critic, past: Critic, later: Floats) -> Survey:
     typed = dict(critic.names.typed.items() - past.names.typed.items())
     heirs = {old: registry.resolve(old) for old in past.registry.ids()}
     centers = [registry.centers(cluster)[:1] for cluster in sorted(typed)]
-    before = outlines.survey(critic, np.vstack([*centers, now.arrays["reservoir"], later]))
+    before = outlines.survey(critic, np.vstack([*centers, now.table.reservoir, later]))
 
     revert(now, then, *_relink_corrections(critic, past), len(later))
     critic.learner, alive = then, registry.ids()

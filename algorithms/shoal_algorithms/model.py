@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shoal_algorithms import handover, retelling, saving
+from shoal_algorithms import handover, retelling, saving, wave
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.judging import hear
@@ -18,7 +18,6 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.handover import Adoption
 from shoal_algorithms.history.calendar import Calendar
 from shoal_algorithms.history.episodes import Stays
-from shoal_algorithms.history.logs import Records
 from shoal_algorithms.history.reports import (
     Episode,
     Silence,
@@ -27,35 +26,39 @@ from shoal_algorithms.history.reports import (
     as_silences,
     as_usage,
 )
-from shoal_algorithms.history.stays import MARK
 from shoal_algorithms.history.story import Today
-from shoal_algorithms.history.timeline import Timeline, own_labels
-from shoal_algorithms.history.totals import named_totals
+from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.history.usage import Asked, By, Report, report
-from shoal_algorithms.inputs import Names, by_name, sample_by_name, times_of
+from shoal_algorithms.inputs import by_name, sample_by_name, times_of
+from shoal_algorithms.layers import Layers
+from shoal_algorithms.learning import learn_again, settle
 from shoal_algorithms.monitor.alarms import Alarm
-from shoal_algorithms.monitor.monitor import Monitor, MonitorEvent
+from shoal_algorithms.monitor.monitor import Monitor
 from shoal_algorithms.monitor.rules import check_rules
 from shoal_algorithms.monitor.trial import Trial
-from shoal_algorithms.online import auto, driving
-from shoal_algorithms.online.adoption import check_labels, plan
-from shoal_algorithms.online.answers import Answers, Assignments
-from shoal_algorithms.online.checking import check_numbers, check_samples, check_times
+from shoal_algorithms.online import driving, features
+from shoal_algorithms.online.adoption import check_labels, plan, restart
+from shoal_algorithms.online.answers import Answers
+from shoal_algorithms.online.checking import (
+    as_samples,
+    as_times,
+    check_numbers,
+    check_samples,
+    check_times,
+)
 from shoal_algorithms.online.clusters import Cluster, summarise
-from shoal_algorithms.online.learners import new_learner
 from shoal_algorithms.online.lineage import Lineage
-from shoal_algorithms.online.registry import Event, Registry
+from shoal_algorithms.online.mixture import Mixture
+from shoal_algorithms.online.registry import Event
 from shoal_algorithms.online.table import all_rows, living, weights
 from shoal_algorithms.online.traits import Trait, cluster_traits
 from shoal_algorithms.settings import FINDING_K, LIVE_SETTINGS, LearnerSettings, stay_seconds
-from shoal_algorithms.signal.clock import Clock, Ticks, known
+from shoal_algorithms.signal.clock import Clock
 
 __all__ = ["Adoption", "Answers", "Cluster", "Critique", "Event", "Model", "Span"]
 
-MANY = 2**62
 
-
-class Model:
+class Model(Layers):
     """An online clustering whose cluster ids keep their meaning.
 
     It composes a learner (prototypes), a registry (ids), a critic (labels) and a monitor (alarms).
@@ -69,36 +72,7 @@ class Model:
         if type(settings) is not LearnerSettings or given:
             own = settings.model_dump(include=set(LearnerSettings.model_fields)) if settings else {}
             settings = LearnerSettings(**own | given)
-        self._names: Names | None = None
         self._start(settings, n_features or 0)
-
-    def _start(self, settings: LearnerSettings, n_features: int) -> None:
-        """Become a model that has seen nothing. Zero features stands for not yet known."""
-        self.registry = Registry()
-        self.learner = new_learner(settings, n_features, self.registry)
-        self.critic = Critic(self.learner)
-        self.clock, self.history = Clock(settings.hold_seconds), Timeline()
-        self._watch(Monitor(n_features, *settings.baseline_due))
-
-    def _watch(self, monitor: Monitor) -> None:
-        self.monitor = monitor
-        monitor.configure(self.settings.sensitivity, self.settings.rules, self.clock.hold)
-        monitor.name_features(self._names)
-
-    @property
-    def feature_names(self) -> Names | None:
-        """From the first table that was learned. Later tables and rules are matched to them."""
-        return self._names
-
-    @feature_names.setter
-    def feature_names(self, names: Names | None) -> None:
-        if names != self._names:
-            self._names = names
-            self.monitor.name_features(names)
-
-    @property
-    def settings(self) -> LearnerSettings:
-        return self.learner.settings
 
     @property
     def n_features(self) -> int | None:
@@ -152,42 +126,13 @@ class Model:
         """
         times = times_of(x, y, times)
         x, names = by_name(x, self.feature_names)
-        x, blank = check_samples(x, self.learner.n_features, self.learner.settings.metric)
-        n = len(x)
+        x = as_samples(x)
         if times is None:
-            timed = str in (type(self.settings.half_life), type(self.settings.baseline_after))
-            timed |= any(rule.lasting[1] for rule in self.settings.rules)
-            times = np.full(n, time.time() if timed else np.nan)
-        times = check_times(times, n)
-        if self._names is None:
-            check_rules(self.settings.rules, names, x.shape[1])
-        if not self.learner.n_features:
-            self._start(self.settings, x.shape[1])
-        self._find_totals(names, x.shape[1])
-        self.feature_names = names
-        ticks, self.history.notes.dormant = self._tick(times, blank), False
-        out, labels, marks = self._learn(x, times, blank, ticks)
-        answers = Answers(out.cluster, out.distance, out.novel, labels)
-        self._record(x, ticks, out.cluster, out.lag, marks)
-        answers.score, answers.alarm = self.monitor.update(x, ticks, answers)
-        return answers
-
-    def _find_totals(self, names: Names | None, width: int) -> None:
-        """Find the setting's columns, unless whoever knows the features has told the history."""
-        if self.settings.totals != self.history.totals.names:
-            self.history.add_up(named_totals(self.settings.totals, names, width))
-
-    def _tick(self, times: Floats, blank: Ints) -> Ticks:
-        if len(blank):  # a sample without readings does not end a silence
-            times = times.copy()
-            times[blank] = np.nan
-        return self.clock.read(times)
-
-    def _record(
-        self, x: Floats, ticks: Ticks, clusters: Ints, lags: Ints, marks: Records | None = None
-    ) -> None:
-        for seq, when, new, old, since in self.history.update(x, ticks, clusters, lags, marks):
-            self.monitor.events.append(MonitorEvent("regime", seq, known(when), new, old, since))
+            times = np.full(len(x), time.time() if self.settings.goes_by_time else np.nan)
+        times = as_times(times, len(x))
+        if names != self._names:
+            self.admit(x, times, names)
+        return wave.learn_wave([self], x, times, [0, len(x)]).of(0)
 
     def replay(self, x: Floats, times: Floats, clusters: Ints, lags: Ints, learned: int) -> None:
         """Take samples that another version of Shoal has answered, with these clusters and lags.
@@ -195,56 +140,7 @@ class Model:
         History gets them all as they were answered. The learner passes over all but the first
         `learned`.
         """
-        shown = x.copy()
-        shown[learned:] = np.nan
-        ticks = self._tick(times, self._check(x)[1])
-        self._learn(shown, times, self._check(shown)[1], ticks)
-        self._record(x, ticks, clusters, lags)
-        self.monitor.update(x, ticks)
-
-    def _learn(
-        self, x: Floats, times: Floats, blank: Ints, ticks: Ticks | None = None
-    ) -> tuple[Assignments, list[str | None], Records | None]:
-        """Learn x in runs, within each of which the scale, the ids and the labels hold."""
-        learner, out, start = self.learner, Assignments.empty(len(x)), 0
-        labels: list[str | None] = [None] * len(x)
-        marks, blanks = None, set(blank.tolist())
-        leaps = driving.leaps(learner, times, Clock().read(times) if ticks is None else ticks)
-        for stop in sorted({*blanks, *leaps, len(x)}):
-            while start < stop:
-                seen, room = driving.until_rescale(learner)
-                if not room:
-                    room = driving.rescale(learner, x[start : start + 1])
-                    self.registry.drain()
-                    self.critic.follow()
-                choice = auto.next_choice(seen) if learner.settings.algorithm == "auto" else MANY
-                end = min(stop, start + room, start + choice - seen)
-                end = driving.learn_run(learner, x, times, start, end, out)
-                if learner.table.rules["watchful"][0]:
-                    run = out if end - start == len(x) else out.part(slice(start, end))
-                    seqs = np.arange(start - end, 0) + self.samples_seen
-                    labels[start:end] = self.critic.label(x[start:end], run, seqs)
-                    marks = np.zeros(len(x), MARK) if marks is None else marks
-                    own = own_labels(run.cluster, labels[start:end], self.registry.names)
-                    marks[start:end] = self.history.marks(run.cluster, own)
-                self._settle()
-                if seen + end - start == choice:
-                    learner = self.learner = self.critic.learner = auto.choose(learner)
-                start = end
-            if stop in leaps:
-                driving.leap(learner, times[stop], leaps[stop])
-            if stop in blanks:
-                driving.skip_blank(learner, x[stop : stop + 1], times[stop])
-                out.leave_unanswered(stop)
-                start = stop + 1
-        return out, labels, marks
-
-    def _settle(self) -> None:
-        """Pass what has happened to ids from each layer to the next."""
-        if self.learner.table.rules["journalled"][0]:
-            self.registry.drain()
-        if self.registry.changes:
-            self.critic.follow()
+        wave.replay(self, self._check(x)[0], check_times(times, len(x)), clusters, lags, learned)
 
     def predict(self, x: ArrayLike) -> Answers:
         """Answer the rows of x (n, d), as a run, without learning."""
@@ -269,6 +165,10 @@ class Model:
 
     def memberships(self, x: ArrayLike) -> tuple[Ints, Floats]:
         """The k cluster ids, and the probability (n, k) that each sample belongs to each."""
+        if not isinstance(self.learner, Mixture):
+            raise Refused(
+                f"{self.settings.algorithm} has no memberships; use the mixture algorithm"
+            )
         by_row = self.learner.memberships(self._check(x)[0])
         clusters = living(self.learner.table)["cluster"]
         ids = np.unique(clusters)
@@ -283,21 +183,10 @@ class Model:
 
         Ids, names and critiques stay. A new feature counts once its spread has been measured.
         """
-        chosen, old = np.array(columns), self.learner
-        if chosen.ndim != 1 or not len(chosen) or chosen.dtype.kind != "i":
-            raise Refused("columns must be a list of whole numbers, one per feature")
-        kept = chosen[chosen != -1]
-        if len(np.intersect1d(kept, np.arange(old.n_features))) != len(kept):
-            raise Refused(f"each column must be -1, or a different one of the {old.n_features}")
-        if self.samples_seen and not len(kept):
-            raise Refused("at least one feature must stay; start a new model instead")
-        new = new_learner(driving.settings_for(old.settings, chosen), len(chosen), Registry())
-        new = type(old).after(new)
-        if old.n_features:
-            driving.carry_over(old, new, chosen)
-        self.registry.table, new.registry, self.learner = new.table, self.registry, new
-        names = self.feature_names if len(kept) == len(chosen) else None
-        if old.n_features:
+        chosen, old = features.check_columns(columns, self.learner), self.learner
+        had_features, new = bool(old.n_features), features.with_features(old, chosen)
+        names = self.feature_names if (chosen >= 0).all() else None
+        if had_features:
             self.critic.carry_over(new, chosen)
             self.monitor.select_features(chosen)
             self.history.add_up(self.history.totals.selected(chosen))
@@ -347,8 +236,7 @@ class Model:
 
         A count is that of `usage`, or the learner's own while the history awaits a `retell`.
         """
-        learner, approvals = self.learner, self.critic.votes.approvals(self.registry)
-        clusters = summarise(learner.table, self.registry.names, learner.center_variances())
+        clusters, approvals = self.own_clusters(), self.critic.votes.approvals(self.registry)
         for cluster in clusters:
             cluster.approval = approvals.get(cluster.id)
             cluster.labels = self.critic.labels_held(cluster.id)
@@ -357,6 +245,12 @@ class Model:
             for cluster in clusters:
                 cluster.count = sizes[cluster.id]
         return clusters
+
+    def own_clusters(self) -> list[Cluster]:
+        """The same as the learner alone knows them, which is quicker."""
+        learner = self.learner
+        variances = learner.center_variances() if isinstance(learner, Mixture) else None
+        return summarise(learner.table, self.registry.names, variances)
 
     def traits(self, clusters: list[Cluster]) -> dict[int, list[Trait]]:
         """By id, the readings that set each of `clusters()` apart."""
@@ -403,7 +297,7 @@ class Model:
         ids = self.registry.require(clusters if isinstance(clusters, Iterable) else [clusters])
         self.registry.retire(ids, by_hand=True)
         self.history.outdate()
-        self._settle()
+        settle(self.critic)
 
     def change(self, **live_settings: Any) -> None:
         """Change some of `LIVE_SETTINGS`, from the next sample on."""
@@ -425,7 +319,7 @@ class Model:
         self.clock.hold = settings.hold_seconds
         if self.n_clusters:
             self.learner.catch_up()
-            self._settle()
+            settle(self.critic)
         self._watch(self.monitor)
 
     # Episodes, usage and alarms
@@ -545,7 +439,7 @@ class Model:
         (later, times), (x, blank) = self._check_later(later, times), self._check(x)
         groups = check_labels(labels, len(x), blank)
         lineage, again = handover.adopt(self.critic, x, groups, sizes, self.predict(later).cluster)
-        self._learn(later[again], times[again], self._check(later[again])[1])
+        learn_again(self.critic, later[again], times[again])
         self.history.outdate()
         members = groups >= 0
         agrees = self.predict(x[members]).cluster == lineage.ids[groups[members]]
@@ -560,9 +454,8 @@ class Model:
         """
         later, times = self._check_later(later, times)
         named = handover.roll_back(self.critic, Model.from_bytes(saved).critic, later)
-        self.learner = self.critic.learner
         self.history.outdate()
-        self._learn(later, times, self._check(later)[1])
+        learn_again(self.critic, later, times)
         handover.keep_names(self.critic, named)
 
     def _check_later(
@@ -584,7 +477,7 @@ class Model:
         """
         copy = self.from_bytes(self.to_bytes())
         copy.critic.restart()
-        driving.restart(copy.learner)
+        restart(copy.learner)
         copy.clock, copy.history = Clock(self.clock.hold), Timeline()
         copy.history.add_up(self.history.totals.totals)
         if baseline_after is not None:
@@ -613,7 +506,6 @@ class Model:
         model = cls.__new__(cls)
         try:
             (model.critic, model.clock, model.history, monitor), model._names = saving.load(data)
-            model.learner, model.registry = model.critic.learner, model.critic.registry
             model._watch(monitor)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise Refused(f"this model cannot be loaded: {error}") from error

@@ -12,12 +12,9 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.inputs import Names
 from shoal_algorithms.monitor.monitor import Monitor
-from shoal_algorithms.online.checking import check_table
 from shoal_algorithms.online.density.learner import Density
-from shoal_algorithms.online.learners import new_learner
-from shoal_algorithms.online.registry import Registry
-from shoal_algorithms.online.search import reindex
-from shoal_algorithms.online.table import assemble, saved_arrays
+from shoal_algorithms.online.learners import LEARNERS, load_learner, new_learner, saved_state
+from shoal_algorithms.online.table import Arrays, saved_arrays
 from shoal_algorithms.settings import LearnerSettings
 from shoal_algorithms.signal.clock import Clock
 
@@ -42,7 +39,7 @@ def save(layers: Layers, features: Names | None, whole: bool) -> bytes:
         "history": history.to_bytes(whole),
         "monitor": monitor.to_bytes(),
     }
-    groups = [saved_arrays(learner.table), learner.arrays, *critiques, endings]
+    groups = [saved_arrays(learner.table), saved_state(learner), *critiques, endings]
     groups.append({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
     return snapshot.pack(groups, description)
 
@@ -53,37 +50,45 @@ def load(data: bytes) -> tuple[Layers, Names | None]:
     if not 0 <= description["n_features"] <= len(data):
         raise Refused("its number of features is impossible")
     settings = _read_settings(description["settings"])
-    critic = Critic(new_learner(settings, description["n_features"], Registry()))
     if version < snapshot.VERSION:
-        others = upgrade.restore(version, data, description, critic)
+        critic = Critic(new_learner(settings, description["n_features"]))
+        layers = critic, *upgrade.restore(version, data, description, critic)
     else:
-        others = _restore(data, description, critic)
-    return (critic, *others), tuple(map(str, description.get("features") or ())) or None
+        layers = _restore(data, description, settings)
+    return layers, tuple(map(str, description.get("features") or ())) or None
 
 
-def _restore(
-    data: bytes, description: dict[str, Any], critic: Critic
-) -> tuple[Clock, Timeline, Monitor]:
-    """Fill a blank critic, its learner and its registry, and return the other layers."""
-    settings = critic.learner.settings
-    if description["density"] and settings.algorithm == "auto":
-        critic.learner = Density.after(critic.learner)
-    learner, registry = critic.learner, critic.registry
-    table, endings = saved_arrays(learner.table), registry.save()[0]
-    parts = dict.fromkeys(("clock", "history", "monitor"), np.empty(0, np.uint8))
-    groups = [table, learner.arrays, *critic.save()[0], endings, parts]
+def _restore(data: bytes, description: dict[str, Any], settings: LearnerSettings) -> Layers:
+    d, name = description["n_features"], settings.algorithm
+    name = "density" if description["density"] and name == "auto" else name
+    groups = [group.copy() for group in _layout(settings, d, name)]
     snapshot.read_arrays(data, description["shapes"], groups)
-    registry.table = assemble(table, learner.table.rules)
-    check_table(learner.table, learner.n_features, learner.extra_columns())
-    reindex(learner.table)
-    learner.check()
-    registry.load(endings, description["registry"])
+    table, state, *critiques, endings, parts = groups
+    learner = load_learner(settings, d, LEARNERS[name], table, state)
+    learner.registry.load(endings, description["registry"])
+    critic = Critic(learner)
+    for own, saved in zip(critic.save()[0], critiques, strict=True):
+        own.update(saved)
     critic.load(description["critic"])
     clock = Clock(settings.hold_seconds)
     clock.load(parts["clock"].tobytes())
     monitor = Monitor(learner.n_features, *settings.baseline_due)
     monitor.load(parts["monitor"].data)
-    return clock, Timeline.from_bytes(parts["history"].data, learner.n_features), monitor
+    return critic, clock, Timeline.from_bytes(parts["history"].data, learner.n_features), monitor
+
+
+@lru_cache(maxsize=256)
+def _layout(settings: LearnerSettings, n_features: int, algorithm: str) -> list[Arrays]:
+    """The arrays that such a model saves, without any rows."""
+    learner = new_learner(settings, n_features, LEARNERS[algorithm])
+    parts = dict.fromkeys(("clock", "history", "monitor"), np.empty(0, np.uint8))
+    critiques, endings = Critic(learner).save()[0], learner.registry.save()[0]
+    # An empty axis may be of any length, and the learner checks its own shapes.
+    state = {
+        name: np.empty([0] * each.ndim, each.dtype) for name, each in saved_state(learner).items()
+    }
+    groups = [saved_arrays(learner.table), state, *critiques, endings, parts]
+    return [{name: array[:0].copy() for name, array in group.items()} for group in groups]
 
 
 @lru_cache(maxsize=256)

@@ -219,6 +219,16 @@ class LearnerSettings(BaseModel):
     )
 
     @property
+    def learns_scale(self) -> bool:
+        return self.scaling == "auto" and self.metric not in ANGULAR_METRICS
+
+    @property
+    def goes_by_time(self) -> bool:
+        """Whether samples that come without a time need the machine's."""
+        spans = self.half_life, self.baseline_after, *(rule.for_ for rule in self.rules)
+        return str in map(type, spans)
+
+    @property
     def hold_seconds(self) -> float | None:
         return _seconds(self.hold) if self.hold else None
 

@@ -25,6 +25,7 @@ from shoal_algorithms.batch.space import SPHERICAL, Space
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.imputation import fill_missing, typical_row
 from shoal_algorithms.inputs import by_name
+from shoal_algorithms.online.regimes.learner import Regimes
 from shoal_algorithms.settings import MAX_MAGNITUDE
 from shoal_algorithms.signal.rounding import dither, rounding_steps
 from shoal_algorithms.validity.agreement import Verdict, overlaps
@@ -77,7 +78,7 @@ def refit(
     rng = np.random.default_rng(method.seed)
     space = _space(x, model, rng)
     raw, incomplete = fill_missing(x, space.scale, rng)
-    context = model.learner.context if model else None
+    context = model.learner.context if model and isinstance(model.learner, Regimes) else None
     data = Data(space.embed(raw), space, rng, progress, x, context=context)
     with warnings.catch_warnings(), threads_for(x.size):
         # Repeated rows leave k-means short of k, which the report says in its own words.

@@ -14,7 +14,7 @@ from shoal_algorithms.critic.process import Pairs, similarity
 from shoal_algorithms.critic.threads import one_thread
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.scaling import next_rescale, robust_moments
+from shoal_algorithms.online.scaling import next_growth, robust_moments
 from shoal_algorithms.online.table import Arrays, Records, own_rows, weights
 
 REACH = 10.0  # deviations within clusters, in any feature, past which no label is lent
@@ -90,7 +90,7 @@ class Labeller:
     def _space(self, learner: Learner, x: Floats, codes: Ints) -> Arrays:
         """The learner's scale, reshaped by the labels, and such that a cluster's radius is 1."""
         table = learner.table
-        center, spread = robust_moments(self._viewed(learner.arrays["reservoir"]))
+        center, spread = robust_moments(self._viewed(table.reservoir))
         inverse_scale = table.inverse_scale / np.median(table.inverse_scale * spread)
         mass = weights(table) / max(weights(table).sum(), 1e-300)
         within = np.sqrt(mass @ table.variance[own_rows(table)])
@@ -119,7 +119,7 @@ class Labeller:
         period = 1 << (len(among) // (2 * TRIALS_APART)).bit_length()
         end = np.flatnonzero(keys[among] % period == 0).max(initial=len(among) // 2) + 1
         used, head = among[:end][-TRIAL:], learner.table.head[0]
-        era = next_rescale(int(head["seen"] + head["inherited"]))
+        era = next_growth(int(head["seen"] + head["inherited"]))
         ordered = learner.uses_context
         trial = fingerprint(keys[used].tolist(), [said[at] for at in used], era, ordered)
         if trial != self.trial:

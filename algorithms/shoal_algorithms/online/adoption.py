@@ -78,7 +78,7 @@ def install(learner: Learner, x: Floats, groups: Ints, sizes: Ints, lineage: Lin
     old, old_weight = living(learner.table).copy(), weights(learner.table).sum()
     kept = take_rows(learner.table, np.flatnonzero(np.isin(old["cluster"], lineage.kept)))
     ids, total = lineage.ids[lineage.ids >= 0], len(lineage.survivals) + len(lineage.births)
-    room = learner.max_rows() - len(kept["rows"])
+    room = int(learner.table.rules["max_rows"][0]) - len(kept["rows"])
     if total > learner.settings.max_clusters or len(ids) > room:
         raise Refused(
             f"adopting would leave {total} clusters, over max_clusters "
@@ -143,7 +143,18 @@ def rewind(learner: Learner, samples: int) -> int:
     head, seen = learner.table.head, learner.registry.seen
     head["seen"] = max(seen - samples, 0)
     head["widened"] = np.minimum(head["widened"], head["seen"])
+    learner.table.rules["until"] = 0
     return seen
+
+
+def restart(learner: Learner) -> None:
+    """Keep what was learned, but count samples from 0 and forget their times."""
+    head, rows = learner.table.head, learner.table.rows
+    head["inherited"] += rewind(learner, learner.registry.seen)
+    head[["stay_cluster", "stay_start", "time"]] = -1, 0, np.nan
+    rows["last_seq"], rows["last_time"], rows["holds"] = -1, np.nan, False
+    learner.registry.redrawn.clear()
+    learner.restart()
 
 
 def _thinned(groups: Ints) -> Ints:

@@ -11,23 +11,23 @@ with neither vigilance nor bounds given, a sample close to a category's centre r
 """
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.compiling import inline, kernel
-from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.following import answer, redirect
-from shoal_algorithms.online.learner import UNMEASURED, Learner
+from shoal_algorithms.online.learner import Learner, cover
 from shoal_algorithms.online.lifecycle import create_cluster
 from shoal_algorithms.online.metrics import distance as row_distance
 from shoal_algorithms.online.rows import advance, must_pause, novelty_radius, pull, tally
-from shoal_algorithms.online.scaling import robust_range
+from shoal_algorithms.online.scaling import UNMEASURED, moments, robust_range
 from shoal_algorithms.online.search import ADOPTED, ALL, nearest_among
-from shoal_algorithms.online.table import NOBODY, Arrays, Table, pick
-from shoal_algorithms.online.threshold import ThresholdLearner
+from shoal_algorithms.online.table import NOBODY, Table, per_feature, pick
+from shoal_algorithms.online.threshold import Reach, ThresholdLearner
+from shoal_algorithms.settings import LearnerSettings
+from shoal_algorithms.signal.clock import Ticks
 
 DEFAULT_VIGILANCE = 0.75
 CHOICE = 1e-3  # alpha: near zero, so that of two boxes around a sample the smaller wins
@@ -38,76 +38,11 @@ DEVIATIONS = 4.0  # that a feature's range is taken to span while it is new
 # A corner is NaN where the category has had no reading.
 
 
-class Art(ThresholdLearner):
-    """The best choice among the categories that pass the vigilance learns, or a new one does."""
-
-    @property
-    def finds_threshold(self) -> bool:
-        return self.settings.vigilance is None and self.settings.bounds is None
-
-    def blank_arrays(self) -> Arrays:
-        bounds = np.array(self.settings.bounds or (0.0, 1.0))
-        if bounds.ndim > 1:  # a pair for each feature
-            bounds = self.per_feature("bounds", bounds) if self.n_features else bounds[:0]
-        return super().blank_arrays() | {
-            "inverse_range": np.ones(self.n_features) / (bounds[..., 1] - bounds[..., 0]),
-            "binary": np.array([(bounds == (0, 1)).all()]),
-        }
-
-    def extra_columns(self) -> int:
-        return 2 * self.n_features
-
-    def check(self) -> None:
-        super().check()
-        if (len(self.arrays["inverse_range"]), len(self.arrays["binary"])) != (self.n_features, 1):
-            raise Refused("its ranges do not match its features")
-
-    def carry_over(self, old: Learner, columns: Ints) -> None:
-        super().carry_over(old, columns)
-        self.arrays["binary"] = old.arrays["binary"]
-        if self.settings.bounds is None:
-            self.arrays["inverse_range"] = pick(
-                old.arrays["inverse_range"], columns, 1 / UNMEASURED
-            )
-        corners = np.split(old.table.extra, 2, axis=1)
-        self.table.extra[:] = np.hstack([pick(corner, columns, np.nan) for corner in corners])
-
-    def rescale(self) -> None:
-        super().rescale()
-        if self.settings.bounds is None:
-            extent = robust_range(self.arrays["reservoir"])
-            if self.arrays["added"].any():
-                extent = np.where(self.arrays["added"], DEVIATIONS * self.moments()[1], extent)
-            self.arrays["inverse_range"][:] = 1 / extent
-
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
-        return _learn(self.table, *self._terms(), x, times, start, stop, out)
-
-    def locate(self, x: Floats, out: Assignments) -> None:
-        _locate(self.table, *self._terms(), x, out)
-
-    @cached_property
-    def _declared(self) -> Floats:
-        """The low and high bound (d, 2) of each feature; empty if bounds are learned."""
-        bounds = self.settings.bounds
-        return np.broadcast_to(bounds, (self.n_features, 2)).copy() if bounds else np.empty((0, 2))
-
-    def _terms(self) -> tuple[Floats, Floats, Bools, float, float]:
-        vigilance, arrays = self.settings.vigilance, self.arrays
-        vigilance = DEFAULT_VIGILANCE if vigilance is None else vigilance
-        return self._declared, arrays["inverse_range"], arrays["binary"], vigilance, self.threshold
-
-    def adopted(self, x: Floats, rows: Ints) -> None:
-        d, extra = self.n_features, self.table.extra
-        order = np.argsort(rows)
-        filled, starts = np.unique(rows[order], return_index=True)
-        extra[filled, :d] = np.fmin.reduceat(x[order], starts)
-        extra[filled, d:] = np.fmax.reduceat(x[order], starts)
-
-    def shift(self, x: Floats, row: int, share: float) -> None:
-        super().shift(x, row, share)
-        if share > 0 and self.settings.critic == "gated":
-            _stretch(self.table.extra[row], x, self.settings.rate or 1.0)
+class State(Reach):
+    inverse_range: Floats  # (d,)
+    binary: Bools  # (1,), whether every reading has been 0 or 1
+    declared: Floats  # (d, 2), the low and high bound of each feature; empty if they are learned
+    vigilance: Floats  # (1,)
 
 
 @inline(fastmath=True)
@@ -154,19 +89,17 @@ def _stretch(box: Floats, x: Floats, rate: float) -> None:
 
 
 @inline
-def _resonant(
-    table: Table, inverse_range: Floats, binary: bool, vigilance: float, x: Floats
-) -> int:
+def _resonant(table: Table, state: State, binary: bool, x: Floats) -> int:
     """The row that takes x (d,), or -1. What a refit has shaped is not a box, and goes first."""
     if table.rules[0]["adopted"]:
         row, distance = nearest_among(table, x, NOBODY, ADOPTED)
         if row >= 0 and distance <= novelty_radius(table, row):
             return row
-    best, highest = -1, -1.0
+    best, highest, inverse_range = -1, -1.0, state.inverse_range
     for row in range(table.head[0]["size"]):
         box = table.extra[row]
         choice, match = _compare_patterns(box, x) if binary else _compare_box(box, x, inverse_range)
-        if choice > highest and match + ROUNDING >= vigilance:
+        if choice > highest and match + ROUNDING >= state.vigilance[0]:
             best, highest = row, choice
     return best
 
@@ -180,70 +113,39 @@ def _is_binary(x: Floats) -> bool:
 
 
 @inline
-def _search(
-    table: Table,
-    declared: Floats,
-    inverse_range: Floats,
-    binary: bool,
-    vigilance: float,
-    threshold: float,
-    x: Floats,
-) -> tuple[int, float, bool, bool]:
+def _search(table: Table, state: State, binary: bool, x: Floats) -> tuple[int, float, bool, bool]:
     """The row for x (d,), its distance, whether x fits no category, and whether x is novel."""
-    row, outside = _resonant(table, inverse_range, binary, vigilance, x), False
-    for j in range(len(declared)):
-        if x[j] < declared[j, 0] or x[j] > declared[j, 1]:
+    row, outside = _resonant(table, state, binary, x), False
+    for j in range(len(state.declared)):
+        if x[j] < state.declared[j, 0] or x[j] > state.declared[j, 1]:
             outside = True
             # One reading can lower a match by only 1/d, however far out it is.
-            if row >= 0 and abs(x[j] - table.center[row, j]) * inverse_range[j] > 1:
+            if row >= 0 and abs(x[j] - table.center[row, j]) * state.inverse_range[j] > 1:
                 row = -1
     if row >= 0:
         return row, row_distance(table, x, row), False, outside
     row, distance = nearest_among(table, x, NOBODY, ALL)
-    unmatched = binary or not distance < threshold
+    unmatched = binary or not distance < state.threshold[0]
     return row, distance, unmatched, unmatched or outside
 
 
 @kernel
-def _locate(
-    table: Table,
-    declared: Floats,
-    inverse_range: Floats,
-    all_binary: Bools,
-    vigilance: float,
-    threshold: float,
-    x: Floats,
-    out: Assignments,
-) -> None:
+def _locate(table: Table, state: State, x: Floats, out: Assignments) -> None:
     for i in range(len(x)):
-        binary = all_binary[0] and _is_binary(x[i])
-        out.cluster[i], distance, _, out.novel[i] = _search(
-            table, declared, inverse_range, binary, vigilance, threshold, x[i]
-        )
+        binary = state.binary[0] and _is_binary(x[i])
+        out.cluster[i], distance, _, out.novel[i] = _search(table, state, binary, x[i])
         out.distance[i] = distance if distance < math.inf else math.nan
 
 
 @kernel
-def _learn(
-    table: Table,
-    declared: Floats,
-    inverse_range: Floats,
-    all_binary: Bools,
-    vigilance: float,
-    threshold: float,
-    x: Floats,
-    times: Floats,
-    start: int,
-    stop: int,
-    out: Assignments,
+def _arrive(
+    table: Table, state: State, x: Floats, ticks: Ticks, start: int, stop: int, out: Assignments
 ) -> int:
     rules, d = table.rules[0], x.shape[1]
     for i in range(start, stop):
-        all_binary[0] = all_binary[0] and _is_binary(x[i])
-        row, distance, unmatched, novel = _search(
-            table, declared, inverse_range, all_binary[0], vigilance, threshold, x[i]
-        )
-        advance(table, times[i])
+        state.binary[0] = state.binary[0] and _is_binary(x[i])
+        row, distance, unmatched, novel = _search(table, state, state.binary[0], x[i])
+        advance(table, ticks[i])
         row = redirect(table, x[i], row, novel)
         recruit = create_cluster(table, x[i]) if unmatched else -1
         if recruit >= 0:
@@ -259,3 +161,68 @@ def _learn(
         if must_pause(table):
             return i + 1
     return stop
+
+
+class Art(ThresholdLearner):
+    """The best choice among the categories that pass the vigilance learns, or a new one does."""
+
+    arrive = staticmethod(_arrive)
+    state: State
+    unsaved = "declared", "vigilance"
+
+    def blank_state(self) -> State:
+        d, given = self.n_features, self.settings.bounds
+        bounds = np.array(given or (0.0, 1.0))
+        if bounds.ndim > 1:  # a pair for each feature
+            bounds = per_feature("bounds", bounds, d) if d else bounds[:0]
+        return State(
+            threshold=np.zeros(1),
+            inverse_range=np.ones(d) / (bounds[..., 1] - bounds[..., 0]),
+            binary=np.array([(bounds == (0, 1)).all()]),
+            declared=np.broadcast_to(bounds, (d, 2)).copy() if given else np.empty((0, 2)),
+            vigilance=np.zeros(1),
+        )
+
+    @staticmethod
+    def extra_columns(n_features: int) -> int:
+        return 2 * n_features
+
+    def configure(self, settings: LearnerSettings) -> None:
+        super().configure(settings)
+        given = settings.vigilance
+        self.state.vigilance[0] = DEFAULT_VIGILANCE if given is None else given
+
+    def carry_over(self, old: Learner, columns: Ints) -> None:
+        assert isinstance(old, Art)
+        super().carry_over(old, columns)
+        self.state.binary[:] = old.state.binary
+        if self.settings.bounds is None:
+            self.state.inverse_range[:] = pick(old.state.inverse_range, columns, 1 / UNMEASURED)
+        corners = np.split(old.table.extra, 2, axis=1)
+        self.table.extra[:] = np.hstack([pick(corner, columns, np.nan) for corner in corners])
+
+    def locate(self, x: Floats, out: Assignments) -> None:
+        _locate(self.table, self.state, x, out)
+
+    def rescale(self) -> None:
+        super().rescale()
+        table = self.table
+        if self.settings.bounds is None:
+            extent = robust_range(table.reservoir)
+            if table.added.any():
+                extent = np.where(table.added, DEVIATIONS * moments(table)[1], extent)
+            self.state.inverse_range[:] = 1 / extent
+
+    def adopt(self, x: Floats, clusters: Ints, budget: int) -> None:
+        """Each row's box is the one around its members."""
+        rows = cover(self, x, clusters, budget)
+        members = np.flatnonzero(rows >= 0)
+        order = members[np.argsort(rows[members])]
+        filled, starts = np.unique(rows[order], return_index=True)
+        corners = np.fmin.reduceat(x[order], starts), np.fmax.reduceat(x[order], starts)
+        self.table.extra[filled] = np.hstack(corners)
+
+    def shift(self, x: Floats, row: int, share: float) -> None:
+        super().shift(x, row, share)
+        if share > 0 and self.settings.critic == "gated":
+            _stretch(self.table.extra[row], x, self.settings.rate or 1.0)

@@ -43,13 +43,13 @@ def choose(learner: Learner) -> Learner:
         ordered = _come_in_runs(clusters) or is_ordered(x)
         if ordered or not _interleave(_clusters(x, learner.settings.k)):
             return learner
-        (density := Density.after(learner)).take_over(x, clusters)
+        (density := Density(learner.settings, learner.registry)).take_over(x, clusters)
         return density
     lone = learner.registry.seen >= PATIENCE and not _interleave(clusters)
     if not (lone or _come_in_runs(clusters) or is_ordered(x[:, ~counters(learner.state)])):
         return learner
     # Its memory is thinned and moved along with drift, which would mislead windows.
-    (regimes := Regimes.after(learner)).take_over()
+    (regimes := Regimes(learner.settings, learner.registry)).take_over()
     return regimes
 
 

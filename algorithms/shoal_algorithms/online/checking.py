@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import BadSample, Refused
+from shoal_algorithms.online.scaling import RESERVOIR
 from shoal_algorithms.online.table import MIN_ROWS, Table
 from shoal_algorithms.settings import MAX_MAGNITUDE
 
 NO_ROWS: Ints = np.empty(0, np.int64)
 MATRIX = 2  # dimensions
+DIRECTIONAL = "cosine", "correlation"  # metrics that refuse a sample without a direction
 MAX_COUNT = 2**61  # so that sums of counts cannot overflow
 
 
@@ -25,11 +27,32 @@ def as_floats(values: ArrayLike, what: str) -> Floats:
     return array if array.flags.writeable and array.flags.aligned else array.copy()
 
 
-def check_samples(samples: ArrayLike, n_features: int, metric: str) -> tuple[Floats, Ints]:
-    """The samples as an (n, d) array, and which of its rows have no reading at all."""
+def as_samples(samples: ArrayLike) -> Floats:
     x = as_floats(samples, "samples")
     if x.ndim != MATRIX or x.shape[1] == 0:
         raise Refused(f"samples must have shape (rows, features), not {x.shape}")
+    return x
+
+
+def as_times(times: ArrayLike, n: int) -> Floats:
+    array = as_floats(times, "times")
+    if array.shape != (n,):
+        raise Refused(f"times must have one entry per sample, {n}, not shape {array.shape}")
+    return array
+
+
+def screen(x: Floats, times: Floats) -> tuple[Floats, bool]:
+    """The times as a clock should read them, and whether no value is too large.
+
+    A sample without readings does not end a silence, so it has no time.
+    """
+    heard = np.empty(len(times))
+    return heard, _screen(x, times, heard)
+
+
+def check_samples(samples: ArrayLike, n_features: int, metric: str) -> tuple[Floats, Ints]:
+    """The samples as an (n, d) array, and which of its rows have no reading at all."""
+    x = as_samples(samples)
     if n_features and x.shape[1] != n_features:
         raise BadSample(f"it has {x.shape[1]} features but the model has {n_features}", 0)
     blank = NO_ROWS
@@ -49,9 +72,7 @@ def check_samples(samples: ArrayLike, n_features: int, metric: str) -> tuple[Flo
 
 def check_times(times: ArrayLike, n: int) -> Floats:
     """Seconds for each of n samples, NaN where unknown."""
-    array = as_floats(times, "times")
-    if array.shape != (n,):
-        raise Refused(f"times must have one entry per sample, {n}, not shape {array.shape}")
+    array = as_times(times, n)
     if not _all_plain(array[None]):
         _refuse_any(np.abs(array) > MAX_MAGNITUDE, "its time is over 1e30 in magnitude")
     return array
@@ -65,7 +86,7 @@ def check_numbers(given: ArrayLike | None, n: int, default: int = -1) -> Ints:
     return numbers
 
 
-def check_table(table: Table, n_features: int, extra_columns: int) -> None:
+def check_table(table: Table, n_features: int, extra_columns: int, max_rows: int) -> None:
     """Refuse a loaded table on which a kernel could run out of bounds or yield nonsense."""
     capacity, d = len(table.rows), n_features
     fits = (
@@ -73,10 +94,11 @@ def check_table(table: Table, n_features: int, extra_columns: int) -> None:
         and table.center.shape == table.variance.shape == table.coverage.shape == (capacity, d)
         and table.extra.shape == (capacity, extra_columns)
         and len(table.head) == 1
-        and len(table.location) == len(table.inverse_scale) == d
+        and len(table.location) == len(table.inverse_scale) == len(table.added) == d
+        and len(table.reservoir) in (4, 8, 16, 32, 64, RESERVOIR)
         and table.whitening.shape in ((0, 0), (d, d))
     )
-    if not (fits and _is_sound(table)):
+    if not (fits and _is_sound(table) and table.head["size"][0] <= max_rows):
         raise Refused("its prototype table is inconsistent")
 
 
@@ -96,6 +118,19 @@ def _all_plain(x: Floats) -> bool:
 
 
 @kernel
+def _screen(x: Floats, times: Floats, heard: Floats) -> bool:
+    too_large = 0
+    for i in range(len(x)):
+        present = 0
+        for j in range(x.shape[1]):
+            present += not math.isnan(x[i, j])
+            too_large += abs(x[i, j]) > MAX_MAGNITUDE
+        too_large += abs(times[i]) > MAX_MAGNITUDE
+        heard[i] = times[i] if present else math.nan
+    return not too_large
+
+
+@kernel
 def _is_sound(table: Table) -> bool:
     head = table.head[0]
     size, verdicts, capacity = head["size"], head["verdicts"], len(table.rows)
@@ -104,7 +139,7 @@ def _is_sound(table: Table) -> bool:
     sound = min(size, 1) <= head["clusters"] <= size + verdicts
     sound &= 0 <= head["widened"] <= head["seen"] < MAX_COUNT and 0 <= head["next_id"] < MAX_COUNT
     sound &= 0 <= head["inherited"] < MAX_COUNT
-    sound &= 0 <= head["clock"] < math.inf and size <= table.rules[0]["max_rows"]
+    sound &= 0 <= head["clock"] < math.inf
     for j in range(len(table.location)):
         sound &= 0 < table.inverse_scale[j] < math.inf and math.isfinite(table.location[j])
     for place in range(size + verdicts):

@@ -9,27 +9,11 @@ from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.following import answer, is_novel, redirect, winner
-from shoal_algorithms.online.reseeding import UnitLearner, heeds, seed
+from shoal_algorithms.online.reseeding import UnitLearner, Units, heeds, seed
 from shoal_algorithms.online.rows import advance, must_pause, pull, tally
 from shoal_algorithms.online.table import LIFTED, Table
-
-
-class KMeans(UnitLearner):
-    """The first k distinct samples seed the centres; then the nearest follows each sample."""
-
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
-        return _learn(self.table, self.arrays["trial"], self.k, x, times, start, stop, out)
-
-
-class Competitive(KMeans):
-    """Samples and units get a leading 1 and unit length, and the largest dot product wins.
-
-    A unit is kept as the point in raw units that it is the direction of.
-    """
-
-    @property
-    def metric(self) -> int:
-        return LIFTED
+from shoal_algorithms.settings import LearnerSettings
+from shoal_algorithms.signal.clock import Ticks
 
 
 @inline(fastmath=True)
@@ -47,19 +31,18 @@ def _share_on_sphere(table: Table, row: int, x: Floats, weight: float) -> float:
 
 
 @kernel
-def _learn(
+def _arrive(
     table: Table,
-    trial: Floats,
-    k: int,
+    state: Units,
     x: Floats,
-    times: Floats,
+    ticks: Ticks,
     start: int,
     stop: int,
     out: Assignments,
 ) -> int:
-    rules = table.rules[0]
+    rules, trial, k = table.rules[0], state.trial, state.k[0]
     for i in range(start, stop):
-        advance(table, times[i])
+        advance(table, ticks[i])
         row, distance = winner(table, x[i])
         novel = is_novel(table, 0.0, row, distance)
         taker = redirect(table, x[i], row, novel)
@@ -80,3 +63,20 @@ def _learn(
         if must_pause(table):
             return i + 1
     return stop
+
+
+class KMeans(UnitLearner):
+    """The first k distinct samples seed the centres; then the nearest follows each sample."""
+
+    arrive = staticmethod(_arrive)
+
+
+class Competitive(KMeans):
+    """Samples and units get a leading 1 and unit length, and the largest dot product wins.
+
+    A unit is kept as the point in raw units that it is the direction of.
+    """
+
+    def configure(self, settings: LearnerSettings) -> None:
+        super().configure(settings)
+        self.table.rules["metric"] = LIFTED

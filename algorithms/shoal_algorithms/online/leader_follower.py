@@ -3,47 +3,31 @@
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online.answers import Assignments
-from shoal_algorithms.online.following import answer, is_novel, redirect, winner
+from shoal_algorithms.online.following import answer, is_novel, locate_nearest, redirect, winner
 from shoal_algorithms.online.lifecycle import create_cluster, join_rows, may_join
 from shoal_algorithms.online.rows import advance, must_pause, pull, tally
 from shoal_algorithms.online.search import ALL, nearest_among
 from shoal_algorithms.online.table import Table
-from shoal_algorithms.online.threshold import ThresholdLearner
+from shoal_algorithms.online.threshold import Reach, ThresholdLearner, finds_threshold
+from shoal_algorithms.signal.clock import Ticks
 
 RATE_FLOOR = 1e-3  # so that an old centre can still follow drift
 CROWDED = 0.6  # thresholds within which two centres are taken for one cluster
 
 
-class LeaderFollower(ThresholdLearner):
-    """The nearest centre within the threshold follows a sample; otherwise the sample leads."""
-
-    @property
-    def finds_threshold(self) -> bool:
-        return self.settings.threshold is None
-
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
-        return _learn(self.table, self.threshold, x, times, start, stop, out)
-
-    def rescale(self) -> None:
-        super().rescale()
-        # Early leaders were told apart on a scale or a threshold that has since proved too fine.
-        if (self.learns_scale or self.finds_threshold) and self.settings.critic != "gated":
-            _join_crowded(self.table, CROWDED * self.threshold)
-
-
 @kernel
-def _learn(
+def _arrive(
     table: Table,
-    threshold: float,
+    state: Reach,
     x: Floats,
-    times: Floats,
+    ticks: Ticks,
     start: int,
     stop: int,
     out: Assignments,
 ) -> int:
-    rules = table.rules[0]
+    rules, threshold = table.rules[0], state.threshold[0]
     for i in range(start, stop):
-        advance(table, times[i])
+        advance(table, ticks[i])
         row, distance = winner(table, x[i])
         novel = is_novel(table, threshold, row, distance)
         row = redirect(table, x[i], row, novel)
@@ -69,3 +53,19 @@ def _join_crowded(table: Table, within: float) -> None:
         if distance < within and may_join(table, row, other):
             join_rows(table, row, other)
         row -= 1
+
+
+class LeaderFollower(ThresholdLearner):
+    """The nearest centre within the threshold follows a sample; otherwise the sample leads."""
+
+    arrive = staticmethod(_arrive)
+
+    def locate(self, x: Floats, out: Assignments) -> None:
+        locate_nearest(self.table, self.state.threshold[0], x, out)
+
+    def rescale(self) -> None:
+        super().rescale()
+        settings = self.settings
+        # Early leaders were told apart on a scale or a threshold that has since proved too fine.
+        if (settings.learns_scale or finds_threshold(settings)) and settings.critic != "gated":
+            _join_crowded(self.table, CROWDED * self.state.threshold[0])

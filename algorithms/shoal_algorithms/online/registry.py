@@ -24,6 +24,7 @@ from shoal_algorithms.online.table import (
     all_rows,
     living,
     own_rows,
+    stack_rows,
     take_rows,
     verdict_rows,
     with_rows,
@@ -50,9 +51,8 @@ class Event(NamedTuple):
 
 
 class Registry:
-    table: Table  # set by the learner
-
-    def __init__(self) -> None:
+    def __init__(self, table: Table) -> None:
+        self.table = table
         self.names: dict[int, str] = {}
         self.last_names: dict[int, str] = {}
         self.redrawn: dict[int, int] = {}  # samples seen when a cluster was last split or refitted
@@ -274,6 +274,24 @@ class Registry:
             self._record("birth", cluster)
         self._packed = None
         self.tidy()
+
+    def make_room(self, rows: int | None = None) -> None:
+        """For so many rows of the learner's; by default one more. This may replace `table`."""
+        head = self.table.head[0]
+        if rows is None:
+            rows = min(head["size"] + 1, self.table.rules["max_rows"][0])
+        if rows + head["verdicts"] > len(self.table.rows):
+            self.set_rows(spare=rows - head["size"])
+
+    def replace_rows(self, new: Arrays, lineage: Lineage) -> None:
+        """Put in a row for each of `lineage.ids`, then the old ones of `lineage.kept`."""
+        old = living(self.table)
+        new["rows"]["cluster"] = lineage.ids
+        new["rows"]["pinned"] |= np.isin(lineage.ids, old["cluster"][old["pinned"]])
+        placed = {name: array[lineage.ids >= 0] for name, array in new.items()}
+        kept = take_rows(self.table, np.flatnonzero(np.isin(old["cluster"], lineage.kept)))
+        self.set_rows(own=stack_rows(placed, kept), spare=1)
+        self.apply(lineage)
 
     def set_rows(
         self, own: Arrays | None = None, verdicts: Arrays | None = None, spare: int = 0

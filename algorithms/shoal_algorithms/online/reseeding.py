@@ -7,12 +7,13 @@ After an adoption nothing merges: places left free go to trials that novel sampl
 """
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import helper, inline
-from shoal_algorithms.errors import Refused
+from shoal_algorithms.native import Native
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lifecycle import (
     create_cluster,
@@ -24,7 +25,7 @@ from shoal_algorithms.online.lifecycle import (
 from shoal_algorithms.online.metrics import between
 from shoal_algorithms.online.rows import note_distance, novelty_radius, weight_now
 from shoal_algorithms.online.search import ALL, moved, nearest_among
-from shoal_algorithms.online.table import NOBODY, Arrays, Table, pick
+from shoal_algorithms.online.table import NOBODY, Table, pick
 
 DEFAULT_K = 8
 MARGIN = 2.0  # by which a trial must win, so that ids do not flap
@@ -39,27 +40,25 @@ WINS, STARTED, LAST_WIN, GAIN, CENTER = range(5)  # the layout of a trial
 MERGE_COST = 0  # column of `table.extra`: as last worked out, per unit of the row's weight
 
 
+class Units(Native):
+    k: Ints  # (1,)
+    trial: Floats  # (CENTER + d,)
+
+
 class UnitLearner(Learner):
     """A learner with k units."""
 
-    @property
-    def k(self) -> int:
-        return self.settings.k or min(DEFAULT_K, self.settings.max_clusters)
+    state: Units
+    unsaved: ClassVar[tuple[str, ...]] = ("k",)
 
-    def blank_arrays(self) -> Arrays:
-        return super().blank_arrays() | {"trial": np.zeros(CENTER + self.n_features)}
-
-    def extra_columns(self) -> int:
-        return 1
-
-    def check(self) -> None:
-        super().check()
-        if len(self.arrays["trial"]) != CENTER + self.n_features:
-            raise Refused("its centre on trial has the wrong length")
+    def blank_state(self) -> Units:
+        k = self.settings.k or min(DEFAULT_K, self.settings.max_clusters)
+        return Units(np.array([k]), np.zeros(CENTER + self.n_features))
 
     def carry_over(self, old: Learner, columns: Ints) -> None:
-        trial = old.arrays["trial"]
-        self.arrays["trial"] = np.append(trial[:CENTER], pick(trial[CENTER:], columns, np.nan))
+        assert isinstance(old, UnitLearner)
+        trial = old.state.trial
+        self.state.trial[:] = np.append(trial[:CENTER], pick(trial[CENTER:], columns, np.nan))
 
     def rescale(self) -> None:
         super().rescale()

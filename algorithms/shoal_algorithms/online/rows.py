@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
+
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.moments import updated_moments
 from shoal_algorithms.online.search import moved
 from shoal_algorithms.online.table import Table
@@ -23,21 +25,13 @@ def must_pause(table: Table) -> bool:
 
 
 @inline
-def advance(table: Table, time: float) -> None:
-    """Count the next sample and move the clock. A leap in time is `driving.leap`'s to make."""
+def advance(table: Table, tick: np.void) -> None:
+    """Count the next sample, and let weights fade by it and by the time that the clock saw pass."""
     head, rules = table.head[0], table.rules[0]
     head["seen"] += 1
-    head["clock"] += rules["per_sample"]
-    if time > head["time"]:
-        head["clock"] += min((time - head["time"]) * rules["per_second"], LONGEST_STEP)
-    if not math.isnan(time):
-        head["time"] = time
-
-
-@kernel
-def skip(table: Table, time: float) -> None:
-    """Count a sample that has no readings."""
-    advance(table, time)
+    head["clock"] += rules["per_sample"] + min(tick["elapsed"] * rules["per_second"], LONGEST_STEP)
+    if tick["time"] > -math.inf:
+        head["time"] = tick["time"]
 
 
 @helper

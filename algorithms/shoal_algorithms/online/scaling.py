@@ -9,8 +9,10 @@ from bisect import bisect_left
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import TINY, Floats, Ints
 from shoal_algorithms.compiling import inline, kernel
+from shoal_algorithms.online.search import reindex
+from shoal_algorithms.online.table import LIFTED, Table, own_rows, weights
 
 RESERVOIR = 128
 TRIM = 0.1  # the share at either end that cannot stretch a feature's range
@@ -19,10 +21,12 @@ FEW = 4  # readings, among which none can be told to be a spike
 FLAT = 1e-30  # a spread that counts as none
 UNVARIED = 10  # a reading that has not varied is scaled by its magnitude over this
 FAR = 10  # deviations at which a sample is left out of the whitening
+UNMEASURED = 1e29  # the spread of an added feature, which so counts for nothing until measured
+ENOUGH_READINGS = 16  # to measure it by
 _LAST_SEQ = 2**62
 
 
-def _pick_schedule() -> tuple[list[int], list[int]]:
+def _pick_schedule() -> Ints:
     """Which samples are kept, and in which slots: at the rate of reservoir sampling."""
     seqs, slots = list(range(RESERVOIR)), list(range(RESERVOIR))
     state = 1
@@ -30,7 +34,7 @@ def _pick_schedule() -> tuple[list[int], list[int]]:
         state = (state * 6364136223846793005 + 1442695040888963407) % 2**64  # Knuth's MMIX
         seqs.append(seqs[-1] + 1 + (state >> 16) % (2 * seqs[-1] // RESERVOIR))
         slots.append((state >> 48) * RESERVOIR >> 16)
-    return seqs, slots
+    return np.array([seqs, slots])
 
 
 def _rescale_schedule() -> list[int]:
@@ -44,19 +48,78 @@ _PICKS, _SLOTS = _pick_schedule()
 _RESCALES = _rescale_schedule()
 
 
-def next_rescale(seq: int) -> int:
+def next_rescale(table: Table, seq: int) -> int:
     """The first sample, from `seq` on, before which the scale is taken anew."""
+    widened, inherited = int(table.head["widened"][0]), int(table.head["inherited"][0])
+    due = next_growth(inherited + seq) - inherited
+    if seq < 2 * widened:  # after features were added the schedule starts over, beside the other
+        return min(due, widened + next_growth(max(seq - widened, 1)))
+    return due
+
+
+def next_growth(seq: int) -> int:
+    """The first from `seq` on in a series that grows by a fifth."""
     return _RESCALES[bisect_left(_RESCALES, seq)]
 
 
-def keep_samples(reservoir: Floats, x: Floats, first_seq: int) -> Floats:
-    """Put those of x (n, d) that are due into the reservoir, and return it, grown if need be."""
-    start, stop = bisect_left(_PICKS, first_seq), bisect_left(_PICKS, first_seq + len(x))
-    while len(reservoir) < min(stop, RESERVOIR):
-        reservoir = np.vstack([reservoir, np.full_like(reservoir, np.nan)])
-    for pick in range(start, stop):
-        reservoir[_SLOTS[pick]] = x[_PICKS[pick] - first_seq]
-    return reservoir
+def ready_reservoir(table: Table, until: int) -> Table:
+    """The table, able to `keep_samples` from the next one on and before seq `until`."""
+    head = table.head[0]
+    table.rules["pick"] = _PICKS.searchsorted(head["inherited"] + head["seen"])
+    while len(sample := table.reservoir) < min(head["inherited"] + until, RESERVOIR):
+        table = table._replace(reservoir=np.vstack([sample, np.full_like(sample, np.nan)]))
+    return table
+
+
+@kernel
+def keep_samples(table: Table, x: Floats, first_seq: int) -> None:
+    """Put those of x (n, d) that are due into the reservoir."""
+    rules, first = table.rules[0], table.head[0]["inherited"] + first_seq
+    while _PICKS[rules["pick"]] < first + len(x):
+        for j in range(x.shape[1]):
+            table.reservoir[_SLOTS[rules["pick"]], j] = x[_PICKS[rules["pick"]] - first, j]
+        rules["pick"] += 1
+
+
+def take_scale(table: Table, learns_scale: bool) -> None:
+    """Set the table's location, scale and whitening by its reservoir."""
+    (mean, spread), whitened = moments(table), len(table.whitening) > 0
+    if whitened:
+        table.inverse_scale[:] = 1 / spread
+        table.whitening[:] = whitening(table.reservoir, mean, spread)
+    elif learns_scale:
+        before = table.variance @ table.inverse_scale**2
+        table.inverse_scale[:] = 1 / spread
+        growth = (table.variance @ table.inverse_scale**2 + 1e-100) / (before + 1e-100)
+        table.rows["mean_distance"] *= np.sqrt(growth)  # which so stays in step
+        table.rows["distance_variance"] *= growth
+    # Competitive learning sees directions from the location, which unscaled is the origin.
+    if learns_scale or table.rules["metric"][0] != LIFTED:
+        table.location[:] = mean
+    reindex(table)
+
+
+def moments(table: Table) -> tuple[Floats, Floats]:
+    """A typical reading of each feature (d,), and its spread over the whole stream.
+
+    The reservoir is slow to fill with a feature that was added. Until then its spread is such
+    that, within clusters, it varies as much as the other features do.
+    """
+    sample, added = table.reservoir, table.added
+    mean, spread = robust_moments(sample)
+    if added.any():
+        added &= 2 * np.isnan(sample).sum(axis=0) > len(sample)
+        own = own_rows(table)
+        mass = weights(table)[:, None] * table.coverage[own]
+        total = mass.sum(axis=0) + TINY
+        within = np.sqrt((mass * table.variance[own]).sum(axis=0) / total)
+        ratios = (within / spread)[~added & (within > 0)]
+        guess = within / (np.median(ratios) if len(ratios) else 1.0)
+        known = (total >= ENOUGH_READINGS) & (within > FLAT)
+        spread[added] = np.where(known, guess, UNMEASURED)[added]
+        mean[added] = ((mass * table.center[own]).sum(axis=0) / total)[added]
+        np.copyto(table.center[own], mean, where=added & (mass == 0))
+    return mean, spread
 
 
 def robust_moments(x: Floats) -> tuple[Floats, Floats]:

@@ -1,11 +1,12 @@
-"""The prototype table that every learner shares: a named tuple of arrays, in raw units."""
+"""The prototype table that every learner shares: named arrays, in raw units."""
 
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal_algorithms.arrays import Floats, Ints, Singles
+from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
+from shoal_algorithms.errors import Refused
 from shoal_algorithms.native import Native
 from shoal_algorithms.simd import WIDTH
 
@@ -13,6 +14,15 @@ Records = NDArray[Any]
 Arrays = dict[str, NDArray[Any]]
 
 EUCLIDEAN, MAHALANOBIS, COSINE, CORRELATION, LIFTED, MANHATTAN, MINKOWSKI, TANIMOTO = range(8)
+METRICS = {
+    "euclidean": EUCLIDEAN,
+    "mahalanobis": MAHALANOBIS,
+    "cosine": COSINE,
+    "correlation": CORRELATION,
+    "manhattan": MANHATTAN,
+    "minkowski": MINKOWSKI,
+    "tanimoto": TANIMOTO,
+}
 # NumPy integers, because Numba compiles a callee anew for each literal that it is passed.
 BIRTH, MERGE, RETIREMENT, NOBODY = cast(list[int], np.array([0, 1, 2, -1]))
 
@@ -32,8 +42,6 @@ HEAD = np.dtype(
         ("stay_start", "i8"),  # and the seq since which every sample has had it
         ("clock", "f8"),  # half-lives that have passed
         ("time", "f8"),  # the latest sample's time in seconds, or NaN
-        ("clock_time", "f8"),  # the time up to which `clock` has counted
-        ("peak_time", "f8"),  # the highest that this has been
     ]
 )
 
@@ -71,11 +79,14 @@ RULES = np.dtype(
         ("max_clusters", "i8"),
         ("max_rows", "i8"),
         ("journalled", "i8"),  # entries of `journal` in use
+        ("until", "i8"),  # samples seen at which a scheduled step may be due; 0 if not yet known
+        ("pick", "i8"),  # the reservoir's place in its schedule, up to then
         ("gated", "?"),  # samples are counted but move nothing
         ("watchful", "?"),  # labels or verdicts hang on ids, so learning pauses when one ends
         ("paused", "?"),
         ("adopted", "?"),  # some row is
-        ("padding", "i4"),
+        ("waiting", "?"),  # the learner's kernel takes no sample until the learner has resumed
+        ("padding", "S3"),
     ]
 )
 
@@ -97,9 +108,10 @@ class Table(Native):
     location: Floats  # (d,), a typical reading
     inverse_scale: Floats  # (d,), what a difference is multiplied by when distance is taken
     whitening: Floats  # (d, d) for the Mahalanobis metric, else empty
+    added: Bools  # (d,), features that came later, and that the reservoir has too little of
+    reservoir: Floats  # (a power of 2, d), a uniform sample of the stream; NaN where unfilled
     rules: Records  # (1,) of RULES
-    # (blocks, width, WIDTH), the centres as the search wants them
-    index: Singles
+    index: Singles  # (blocks, width, WIDTH), the centres as the search wants them
     point: Singles  # (width,), scratch for the search
     scores: Singles  # (blocks * WIDTH,), likewise
     journal: Records  # (capacity + 2 * JOURNAL_SLACK,) of ENTRY
@@ -111,8 +123,10 @@ BY_ROW = ("rows", "center", "variance", "coverage", "extra")
 
 def blank_arrays(d: int, extra_columns: int, whitened: bool) -> Arrays:
     """The saved arrays of a table that has seen nothing."""
+    head = np.zeros(1, HEAD)
+    head["stay_cluster"], head["time"] = -1, np.nan
     return {
-        "head": np.array([(0, 0, 0, 0, 0, 0, 0, -1, 0, 0.0, np.nan, np.nan, -np.inf)], HEAD),
+        "head": head,
         "rows": np.zeros(MIN_ROWS, ROW),
         "center": np.zeros((MIN_ROWS, d)),
         "variance": np.zeros((MIN_ROWS, d)),
@@ -121,6 +135,8 @@ def blank_arrays(d: int, extra_columns: int, whitened: bool) -> Arrays:
         "location": np.zeros(d),
         "inverse_scale": np.ones(d),
         "whitening": np.eye(d if whitened else 0),
+        "added": np.zeros(d, np.bool_),
+        "reservoir": np.full((4, d), np.nan),
     }
 
 
@@ -186,6 +202,11 @@ def living(table: Table) -> Records:
     return table.rows[own_rows(table)]
 
 
+def slots_of(table: Table) -> Ints:
+    """Rows move, so a learner with arrays for each has the row name its slot there, in `extra`."""
+    return table.extra[own_rows(table), 0].astype(np.int64)
+
+
 def weights(table: Table, index: Ints | None = None) -> Floats:
     """The weight of each of the learner's rows, or of those given, with forgetting up to now."""
     rows = living(table) if index is None else table.rows[index]
@@ -196,3 +217,14 @@ def weights(table: Table, index: Ints | None = None) -> Floats:
 def pick(array: NDArray[Any], columns: Ints, fill: float) -> NDArray[Any]:
     """These columns of the last axis, with `fill` where a column is -1."""
     return np.ascontiguousarray(np.where(columns < 0, fill, array[..., columns]), array.dtype)
+
+
+def per_feature(name: str, values: object, n_features: int) -> Floats:
+    """A setting that has one entry per feature, as an array."""
+    array = np.array(values, np.float64)
+    if len(array) != n_features:
+        raise Refused(
+            f"{name} has {len(array)} entries but there are {n_features} features; "
+            "give one per feature"
+        )
+    return array

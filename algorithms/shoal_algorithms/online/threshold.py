@@ -1,16 +1,14 @@
 """How far a cluster reaches, read off the distances within a small sample of the stream."""
 
-from abc import abstractmethod
-
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.errors import Refused
+from shoal_algorithms.native import Native
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import between
 from shoal_algorithms.online.scaling import RESERVOIR, robust_moments
-from shoal_algorithms.online.table import Arrays, Table
+from shoal_algorithms.online.table import Table
 from shoal_algorithms.settings import LearnerSettings
 
 ENOUGH = 12  # samples before their distances say anything about the width of a cluster
@@ -26,52 +24,51 @@ _CANDIDATES = np.geomspace(0.08, 0.8, 24)  # thresholds, as shares of the typica
 _NORMAL = np.random.default_rng(0).normal(size=(RESERVOIR, RESERVOIR))
 
 
+class Reach(Native):
+    threshold: Floats  # (1,), the distance within which no sample is novel
+
+
 class ThresholdLearner(Learner):
     """A learner that finds its own threshold, unless its settings say how wide a cluster is."""
 
-    @property
-    @abstractmethod
-    def finds_threshold(self) -> bool: ...
+    state: Reach
 
-    @property
-    def threshold(self) -> float:
-        found = float(self.arrays["threshold"][0]) if self.finds_threshold else 0.0
-        return self.settings.threshold or found
+    def blank_state(self) -> Reach:
+        return Reach(np.zeros(1))
 
-    def blank_arrays(self) -> Arrays:
-        return super().blank_arrays() | {"threshold": np.zeros(1)}
-
-    def check(self) -> None:
-        super().check()
-        if len(self.arrays["threshold"]) != 1:
-            raise Refused("its threshold is not one number")
+    @staticmethod
+    def extra_columns(n_features: int) -> int:
+        return 0
 
     def carry_over(self, old: Learner, columns: Ints) -> None:
-        self.arrays["threshold"] = old.arrays["threshold"]
-        self._find_threshold()
+        self._set_threshold()
 
     def configure(self, settings: LearnerSettings) -> None:
-        was_given = not self.finds_threshold
+        given = not (finds_threshold(self.settings) and finds_threshold(settings))
         super().configure(settings)
-        if was_given:
-            self._find_threshold()
+        if given:  # one that was found stays until the next rescaling
+            self._set_threshold()
 
     def rescale(self) -> None:
         super().rescale()
-        self._find_threshold()
+        self._set_threshold()
 
-    def _find_threshold(self) -> None:
-        if self.finds_threshold:
-            self.arrays["threshold"][0] = natural_threshold(self.table, self.arrays["reservoir"])
+    def _set_threshold(self) -> None:
+        found = natural_threshold(self.table) if finds_threshold(self.settings) else 0.0
+        self.state.threshold[0] = self.settings.threshold or found
 
 
-def natural_threshold(table: Table, sample: Floats) -> float:
+def finds_threshold(settings: LearnerSettings) -> bool:
+    return settings.threshold is None and settings.vigilance is None and settings.bounds is None
+
+
+def natural_threshold(table: Table) -> float:
     """The first deep valley between the distances within groups and those across them.
 
     Without one, it spans the sample if that is one blob, and otherwise is a share of the typical
     distance. Nearly every sample has a neighbour within it, or mere noise would found clusters.
     """
-    sample = sample[~np.isnan(sample).all(axis=1)]
+    sample = table.reservoir[~np.isnan(table.reservoir).all(axis=1)]
     n, (pairs, neighbour) = len(sample), _distances(table, sample)
     apart = pairs[pairs.searchsorted(0, "right") :]
     if not len(apart):

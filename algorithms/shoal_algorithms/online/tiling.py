@@ -5,7 +5,7 @@ learning would leave it, so later samples from the same source keep the structur
 """
 
 import math
-from typing import Protocol
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import helper, kernel
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.following import locate_nearest
+from shoal_algorithms.online.registry import Registry
 from shoal_algorithms.online.rows import add_row, novelty_radius, pull, tally
 from shoal_algorithms.online.search import ADOPTED, nearest_among, reindex
 from shoal_algorithms.online.table import NOBODY, Table, living
@@ -28,46 +29,43 @@ TOLERATED_PER_ROW = 1e-4  # between those
 TOLERATED_IN_GROUP = 0.1
 
 
-class Tiled(Protocol):
-    """What tiling needs of a learner."""
-
-    @property
-    def table(self) -> Table: ...
-    def reserve(self, rows: int) -> None: ...
-    def locate(self, x: Floats, out: Assignments) -> None: ...
-
-
-def tile(learner: Tiled, x: Floats, clusters: Ints, budget: int) -> Ints:
+def tile(
+    registry: Registry,
+    locate: Callable[[Floats, Assignments], None],
+    x: Floats,
+    clusters: Ints,
+    budget: int,
+) -> Ints:
     """Replace the learner's rows, so that x (n, d) falls in `clusters` (n,). Return each one's row.
 
     A sample that is still won by another cluster in the end has row -1.
     """
     groups = np.unique(clusters, return_inverse=True)[1]
-    rows = install(learner, x, clusters, groups)
+    rows = install(registry, x, clusters, groups)
     out = Assignments.empty(len(x))
     # A mixture can tell nested rings apart by their variances, but would not go on doing so.
-    locate_nearest(learner.table, 0.0, x, out)
+    locate_nearest(registry.table, 0.0, x, out)
     compact = np.mean(out.cluster == rows) >= COMPACT
-    learner.locate(x, out)
-    if not (compact and _is_faithful(learner.table, out.cluster, clusters, groups)):
-        rows = _subdivide(learner, x, clusters, rows, min(FINE, budget))
+    locate(x, out)
+    if not (compact and _is_faithful(registry.table, out.cluster, clusters, groups)):
+        rows = _subdivide(registry, x, clusters, rows, min(FINE, budget))
         for done in range(MAX_ROUNDS):
-            learner.locate(x, out)
+            locate(x, out)
             settled = done >= SETTLING_ROUNDS
-            if settled and _is_faithful(learner.table, out.cluster, clusters, groups):
+            if settled and _is_faithful(registry.table, out.cluster, clusters, groups):
                 break
             if done < MAX_ROUNDS - 1:
-                cells = _mended(learner.table, out.cluster, clusters, groups, budget)
-                rows = install(learner, x, clusters, cells)
-    _note_distances(learner.table, out)
+                cells = _mended(registry.table, out.cluster, clusters, groups, budget)
+                rows = install(registry, x, clusters, cells)
+    _note_distances(registry.table, out)
     return rows
 
 
-def _subdivide(learner: Tiled, x: Floats, clusters: Ints, rows: Ints, most: int) -> Ints:
+def _subdivide(registry: Registry, x: Floats, clusters: Ints, rows: Ints, most: int) -> Ints:
     """Halve every cell, as Linde, Buzo and Gray (1980) do, while the rows stay within `most`."""
-    while 2 * (size := len(living(learner.table))) <= most:
-        rows = install(learner, x, clusters, _halved(learner.table, x, rows))
-        if len(living(learner.table)) == size:
+    while 2 * (size := len(living(registry.table))) <= most:
+        rows = install(registry, x, clusters, _halved(registry.table, x, rows))
+        if len(living(registry.table)) == size:
             break
     return rows
 
@@ -110,17 +108,17 @@ def _mended(table: Table, rows: Ints, clusters: Ints, groups: Ints, budget: int)
     return cells
 
 
-def install(learner: Tiled, x: Floats, clusters: Ints, cells: Ints) -> Ints:
+def install(registry: Registry, x: Floats, clusters: Ints, cells: Ints) -> Ints:
     """Make one row of each cell's samples, leaving out cell -1. Return each sample's row."""
-    learner.reserve(int(np.count_nonzero(np.bincount(cells[cells >= 0]))))
-    learner.table.head["size"] = 0
+    registry.make_room(int(np.count_nonzero(np.bincount(cells[cells >= 0]))))
+    registry.table.head["size"] = 0
     row_of = np.full(cells.max() + 2, -1)
-    _gather(learner.table, x, clusters, cells, row_of)
-    rows = living(learner.table)
+    _gather(registry.table, x, clusters, cells, row_of)
+    rows = living(registry.table)
     rows["adopted"] = rows["pinned"] = True
     rows["tile"] = len(rows) > len(np.unique(rows["cluster"]))
     rows["mean_distance"] = np.inf  # nothing is novel until the rows have settled
-    reindex(learner.table)
+    reindex(registry.table)
     return row_of[cells]
 
 

@@ -10,9 +10,7 @@ from shoal_algorithms.critic.examples import BY_SEQ, BY_VALUES, RIGHT, VERDICTS,
 from shoal_algorithms.critic.votes import VOTE, digest
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online import table as tables
-from shoal_algorithms.online.checking import check_table
 from shoal_algorithms.online.driving import assign
-from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import Arrays, Records
 from shoal_algorithms.upgrade import learners
 
@@ -38,10 +36,11 @@ _EMPTY, _RIGHT, _WRONG, _LABELLED = 0, 2, 3, 4  # kinds of node
 
 def restore(critic: Critic, data: bytes, description: dict[str, Any]) -> None:
     """Fill a blank critic, its learner and its registry."""
-    learner, registry, d = critic.learner, critic.registry, critic.learner.n_features
+    learner, d = critic.learner, critic.learner.n_features
     own, extra_columns = learners.blanks1(learner.settings.algorithm, d)
     old = tables.blank_arrays(d, extra_columns, learner.settings.metric == "mahalanobis")
     old |= {"head": _HEAD, "rows": _ROWS}
+    del old["added"]
     history = {"merges": np.zeros((0, 2), np.int64), "merged": np.zeros(0, np.int64)}
     judged = _critic_arrays(d) if description["critic"] else {}
     groups = [old, own, history, judged]
@@ -49,18 +48,11 @@ def restore(critic: Critic, data: bytes, description: dict[str, Any]) -> None:
     lengths = zip(description["lengths"], blanks, strict=True)
     snapshot.read_arrays(data, [[n, *blank.shape[1:]] for n, blank in lengths], groups)
 
-    head, rows = learner.table.head, np.zeros(len(old["rows"]), tables.ROW)
-    for new, saved in ((head, old["head"]), (rows, old["rows"])):
-        for name in set(new.dtype.names or ()).intersection(saved.dtype.names or ()):
-            new[name] = saved[name]
-    head["clock_time"], head["peak_time"] = head["time"], np.fmax(head["time"], -np.inf)
-    extra = np.zeros((len(rows), learner.extra_columns()))
-    table = old | {"head": head, "rows": rows, "extra": extra}
-    registry.table = tables.assemble(table, learner.table.rules)
-    check_table(learner.table, d, learner.extra_columns())
-    reindex(learner.table)
-    learners.restore1(critic, own, old["extra"])
-    critic.learner.check()
+    rows = np.zeros(len(old["rows"]), tables.ROW)
+    for name in set(rows.dtype.names or ()).intersection(_ROWS.dtype.names or ()):
+        rows[name] = old["rows"][name]
+    learners.restore1(critic, old | {"rows": rows}, own)
+    registry = critic.registry
 
     merges = np.roll(history["merges"], -history["merged"][0], axis=0)
     merges = merges[merges[:, 0] >= 0]

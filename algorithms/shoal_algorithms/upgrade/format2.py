@@ -10,30 +10,28 @@ from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.monitor.monitor import Monitor
 from shoal_algorithms.online import table as tables
-from shoal_algorithms.online.checking import check_table
-from shoal_algorithms.online.search import reindex
 from shoal_algorithms.signal.clock import Clock
 from shoal_algorithms.upgrade import baseline, learners, timeline
 from shoal_algorithms.upgrade import critic as old_critic
 
 Layers = tuple[Clock, Timeline, Monitor]
 
+_COUNTS = "size verdicts seen widened inherited clusters next_id stay_cluster stay_start"
+_HEAD = [*((name, "i8") for name in _COUNTS.split()), ("clock", "f8"), ("time", "f8"), ("_", "V16")]
+
 
 def restore(critic: Critic, data: bytes, description: dict[str, Any]) -> Layers:
     """Fill a blank critic, its learner and its registry, and return the model's other layers."""
-    learner, registry = critic.learner, critic.registry
-    table, endings = tables.saved_arrays(learner.table), registry.save()[0]
+    learner, endings = critic.learner, critic.registry.save()[0]
+    table = tables.saved_arrays(learner.table) | {"head": np.zeros(0, _HEAD)}
     monitor = {"monitor": np.empty(0, np.uint8)}
     judged = old_critic.blank_groups(learner.n_features)
     own = learners.blanks2(learner)
     groups = [table, own, *judged, endings, monitor]
     snapshot.read_arrays(data, description["shapes"], groups)
-    registry.table = tables.assemble(table, learner.table.rules)
-    check_table(learner.table, learner.n_features, learner.extra_columns())
-    reindex(learner.table)
-    registry.load(endings, description["registry"])
+    learners.load(critic, table, own)
+    critic.registry.load(endings, description["registry"])
     learners.restore2(critic, own)
-    critic.learner.check()
     old_critic.restore(critic, judged, description["critic"])
     saved = msgspec.msgpack.decode(monitor["monitor"].data)
     clock, history = timeline.from_format2(saved.pop("timeline"), critic.registry)

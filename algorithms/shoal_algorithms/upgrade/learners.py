@@ -7,6 +7,7 @@ from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.density.learner import Density
 from shoal_algorithms.online.learner import Learner
+from shoal_algorithms.online.learners import load_learner, saved_state
 from shoal_algorithms.online.regimes.constants import HOPS, LEVEL_FLOOR
 from shoal_algorithms.online.regimes.learner import Regimes
 from shoal_algorithms.online.regimes.regrouping import slots_of
@@ -35,50 +36,59 @@ def blanks1(algorithm: str, d: int) -> tuple[Arrays, int]:
         "mixture": ({"trial": one, "variances": wide}, 2 + d),
     }
     own, extra_columns = layouts.get(algorithm, ({"trial": one}, 1))
-    return {"reservoir": wide, **own}, extra_columns
+    return own, extra_columns
 
 
-def restore1(critic: Critic, saved: Arrays, extra: Floats) -> None:
-    """Once the rest of the table is in place."""
-    learner = critic.learner
-    if learner.settings.algorithm != "auto":
-        learner.arrays |= saved
-        learner.table.extra[:] = extra[:, : learner.extra_columns()]
-        return
-    learner.arrays["reservoir"], filled = saved["reservoir"], saved["state"][0, _FILLED]
-    critic.learner = density = Density.after(learner)
-    density.take_over(saved["samples"][:filled], saved["slots"][:filled, 0])
+def restore1(critic: Critic, table: Arrays, saved: Arrays) -> None:
+    """Give a blank critic the learner of these arrays. `auto` goes on as `density`."""
+    blank, is_auto = critic.learner, critic.learner.settings.algorithm == "auto"
+    extra = table["extra"][:, : blank.extra_columns(blank.n_features)]
+    table["extra"] = np.zeros(extra.shape) if is_auto else extra.copy()
+    load(critic, table, saved)
+    if is_auto:
+        filled = saved["state"][0, _FILLED]
+        critic.learner = density = Density(blank.settings, critic.registry)
+        density.take_over(saved["samples"][:filled], saved["slots"][:filled, 0])
+
+
+def load(critic: Critic, table: Arrays, saved: Arrays) -> None:
+    """Put the table in place, and the state of any learner but `auto`."""
+    blank, head = critic.learner, critic.learner.table.head
+    for name in set(head.dtype.names or ()).intersection(table["head"].dtype.names or ()):
+        head[name] = table["head"][name]
+    state = None if blank.settings.algorithm == "auto" else saved
+    table = tables.saved_arrays(blank.table) | table | {"head": head}
+    critic.learner = load_learner(blank.settings, blank.n_features, type(blank), table, state)
+    critic.registry = critic.learner.registry
 
 
 def blanks2(learner: Learner) -> Arrays:
     """The same in format 2. Only those of `auto` have changed since."""
     if learner.settings.algorithm != "auto":
-        return learner.arrays
-    shared = {name: learner.arrays[name] for name in ("added", "reservoir")}
+        return saved_state(learner)
     run = {"run": _empty(1, "V248"), "readings": _empty(1, "V216"), "row": _empty(1)}
     windows = {"filters": _empty(2), "sums": _empty(4), "window": _empty(3), "pooled": _empty(3)}
     memory = {"anchors": _empty(2), "samples": _empty(2, "f4"), "members": _empty(1, "i2")}
     space = {"clusters": _empty(1, "i8"), "origin": _empty(1), "basis": _empty(2)}
     scratch = {"point": _empty(2), "gaps": _empty(1), "components": _empty(1, "V40")}
     mixture = {"means": _empty(2), "whiteners": _empty(3), "pulls": _empty(2)}
-    return shared | run | windows | {"profiles": _empty(4)} | memory | space | scratch | mixture
+    return run | windows | {"profiles": _empty(4)} | memory | space | scratch | mixture
 
 
 def restore2(critic: Critic, saved: Arrays) -> None:
-    """Once the table is in place. `auto` goes on as the learner that its answers came from."""
+    """Once `load` has run, `auto` goes on as the learner that its answers came from."""
     learner = critic.learner
     if not isinstance(learner, Regimes):
         return
-    learner.arrays |= {name: saved[name] for name in ("added", "reservoir")}
     run, table = saved["run"].view(np.int64), learner.table
-    slots = table.extra[tables.own_rows(table), 0].astype(np.int64)
+    slots = tables.slots_of(table)
     if run[_MIXED]:
         ring = np.arange(max(run[_STORED] - len(saved["members"]), 0), run[_STORED])
         members = saved["members"][ring % len(saved["members"])]
         ids = np.full(len(saved["anchors"]), -1)
         ids[slots] = tables.living(table)["cluster"]
         x = saved["samples"][ring % len(saved["members"])] + saved["anchors"][members]
-        critic.learner = density = Density.after(learner)
+        critic.learner = density = Density(learner.settings, learner.registry)
         density.take_over(x, ids[members])
         return
     if learner.settings.context_seconds and table.head["seen"][0]:

@@ -23,6 +23,7 @@ from shoal_algorithms.online.lifecycle import create_cluster, drop_faded, drop_r
 from shoal_algorithms.online.metrics import straight_distance
 from shoal_algorithms.online.rows import advance, must_pause, note_distance, pull, tally, weight_now
 from shoal_algorithms.online.table import Table
+from shoal_algorithms.signal.clock import Ticks
 from shoal_algorithms.signal.fragments import join
 
 SWEEP = 32  # samples between looks for clusters to retire
@@ -31,12 +32,16 @@ GOLDEN = 0.6180339887  # its multiples spread evenly from 0 to 1, which stands i
 
 @kernel
 def arrive(
-    table: Table, state: State, x: Floats, times: Floats, start: int, stop: int, out: Assignments
+    table: Table, state: State, x: Floats, ticks: Ticks, start: int, stop: int, out: Assignments
 ) -> int:
     """Answer and learn x[start:stop], and return where that ended."""
     progress = state.progress[0]
     for i in range(start, stop):
-        advance(table, times[i])
+        # A search comes before the next sample, so that the ids just answered still exist.
+        full = progress["slots"] == len(state.anchors)
+        if must_pause(table) or full or progress["rows"] >= progress["due"]:
+            return i
+        advance(table, ticks[i])
         complete = join(state.fields, x[i], state.row)
         choice = choose(table, state, state.row)
         row, novel = choice.row, choice.row < 0 or choice.z > progress["limit"]
@@ -62,9 +67,6 @@ def arrive(
         if table.head[0]["seen"] % SWEEP == 0:
             _drop_strays(table)
             drop_faded(table)
-        full = progress["slots"] == len(state.anchors)
-        if must_pause(table) or full or progress["rows"] >= progress["due"]:
-            return i + 1
     return stop
 
 

@@ -17,42 +17,27 @@ from shoal_algorithms.online.density.state import (
 )
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.table import Arrays, Table, living, own_rows, pick
+from shoal_algorithms.settings import LearnerSettings
 from shoal_algorithms.signal.fragments import join_all
 
 
 class Density(Learner):
     """Answers by a Gaussian mixture, which is fitted again to recent samples when it worsens."""
 
-    _state: State | None = None  # the same arrays as in `arrays`, as the kernels take them
-
-    @property
-    def state(self) -> State:
-        if self._state is None:
-            self._state = State._make(self.arrays[name] for name in State.__struct_fields__)
-        return self._state
-
-    @state.setter
-    def state(self, state: State) -> None:
-        self._state = state
-        self.arrays.update(zip(State.__struct_fields__, state, strict=True))
-
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
-        state = self.state
-        progress = state.progress[0]
-        # A search comes before the next sample, so that the ids just answered still exist.
-        if progress["rows"] >= progress["due"] or self._has_new_k(progress):
-            self.state = renewal.renew(self, state)
-            return start
-        if progress["slots"] == len(state.anchors):
-            self.state = state = state._replace(anchors=np.vstack([state.anchors] * 2))
-        return arrival.arrive(self.table, state, x, times, start, stop, out)
+    arrive = staticmethod(arrival.arrive)
+    state: State
 
     def catch_up(self) -> None:
-        if self._has_new_k(self.state.progress[0]):
-            self.state = renewal.renew(self, self.state)
+        state, progress = self.state, self.state.progress[0]
+        if progress["rows"] >= progress["due"]:
+            self.state = renewal.renew(self, state)
+        elif progress["slots"] == len(state.anchors):
+            self.state = state._replace(anchors=np.vstack([state.anchors] * 2))
 
-    def _has_new_k(self, progress: np.void) -> bool:
-        return bool(progress["k"] != (self.settings.k or 0) and progress["rows"] >= FIRST_SEARCH)
+    def configure(self, settings: LearnerSettings) -> None:
+        if settings.k != self.settings.k:
+            self.state.progress["due"] = FIRST_SEARCH
+        super().configure(settings)
 
     def locate(self, x: Floats, out: Assignments) -> None:
         state = self.state
@@ -82,20 +67,16 @@ class Density(Learner):
             state.changes[:] = each * np.count_nonzero(np.abs(moves) > 0, axis=0)
             state.falls[:] = each * np.count_nonzero(moves < 0, axis=0)
             noise.pool_variances(table, state)
-            noise.measure_rounding(state, self.arrays["reservoir"])
+            noise.measure_rounding(state, table.reservoir)
         self.state = state
 
-    def blank_arrays(self) -> Arrays:
-        return super().blank_arrays() | blank_state(self.n_features)._asdict()
+    def blank_state(self) -> State:
+        return blank_state(self.n_features)
 
-    def extra_columns(self) -> int:
-        return 1
-
-    def check(self) -> None:
-        super().check()
-        self._state = None
-        if not is_sound(self.state, self.table):
+    def restored(self, saved: Arrays) -> State:
+        if not is_sound(state := State(**saved), self.table):
             raise Refused("its mixture is inconsistent")
+        return state
 
     def carry_over(self, old: Learner, columns: Ints) -> None:
         assert isinstance(old, Density)
@@ -103,7 +84,7 @@ class Density(Learner):
         was, state = old.state, self.state
         state.progress[:] = was.progress
         for name in ("changes", "falls", "pooled", "floor"):
-            self.arrays[name][:] = pick(old.arrays[name], columns, 0)
+            getattr(state, name)[:] = pick(getattr(was, name), columns, 0)
         # As a young stream again, it is searched now and once the new features fill the memory.
         state.progress["rows"] = np.minimum(state.progress["rows"], len(was.samples))
         state.progress["due"] = FIRST_SEARCH

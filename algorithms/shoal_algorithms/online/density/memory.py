@@ -20,8 +20,8 @@ from shoal_algorithms.online.density.constants import (
     SMALL_MEMORY,
     SUPPORT,
 )
-from shoal_algorithms.online.density.state import ADOPTED, State, slots_of
-from shoal_algorithms.online.table import Table, living, own_rows, weights
+from shoal_algorithms.online.density.state import ADOPTED, State
+from shoal_algorithms.online.table import Table, living, own_rows, slots_of, weights
 from shoal_algorithms.signal.rounding import DITHER
 
 

@@ -22,17 +22,17 @@ from shoal_algorithms.online.density.noise import (
 )
 from shoal_algorithms.online.density.schedule import schedule
 from shoal_algorithms.online.density.search import Found, Known, Wanted, search
-from shoal_algorithms.online.density.state import State, blank_mixture, slots_of
+from shoal_algorithms.online.density.state import State, blank_mixture
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lineage import Lineage
-from shoal_algorithms.online.table import ROW, Arrays, Table, living, weights
+from shoal_algorithms.online.table import ROW, Arrays, Table, living, slots_of, weights
 
 
 def renew(learner: Learner, state: State) -> State:
     """The state after a search. Clusters that a refit made or the memory has lost are spared."""
     learner.registry.drain()
     table, rows = learner.table, living(learner.table)
-    memory, steps = recall(table, state), measure_rounding(state, learner.arrays["reservoir"])
+    memory, steps = recall(table, state), measure_rounding(state, table.reservoir)
     clusters, before = memory.clusters(table), set(rows["cluster"].tolist())
     lost = forgotten(table, clusters, int(state.progress["rows"][0]))
     spared = np.union1d(lost, rows["cluster"][rows["adopted"]])
@@ -56,7 +56,7 @@ def _search(learner: Learner, state: State, memory: Memory, steps: Floats, spare
     standing = np.count_nonzero((spared[:, None] == rows["cluster"]) @ rows["count"] >= ESTABLISHED)
     k = settings.k and max(settings.k - int(standing), 1)
     most = max(settings.max_clusters - len(spared), 1)
-    scale = None if learner.learns_scale else 1 / table.inverse_scale
+    scale = None if settings.learns_scale else 1 / table.inverse_scale
     # Each name keeps a component, by which the registry holds them apart.
     names = np.unique(rows["name"][memory.rows[memory.rows >= 0]])
     fewest = max(k or 1, int(np.count_nonzero(names)))
@@ -130,7 +130,7 @@ def _replace_rows(learner: Learner, memory: Memory, found: Found, spared: Ints) 
     earlier = (one_hot(place) * np.linspace(1, 0, len(place) + 1)[:-1]) @ found.shares.T
     claims = earlier * (counts.sum(axis=1) / earlier.sum(axis=1))[:, None]
     lineage = learner.registry.match(ids, claims, found.groups, spared=spared.tolist())
-    learner.replace_rows(new, lineage)
+    learner.registry.replace_rows(new, lineage)
     return lineage
 
 

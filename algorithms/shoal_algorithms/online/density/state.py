@@ -116,16 +116,12 @@ def is_sound(state: State, table: Table) -> bool:
     progress, used = state.progress[0], np.append(table.extra[own_rows(table), 0], state.members)
     return bool(
         k < progress["slots"] <= len(state.anchors)
+        and state.anchors.shape[1] == state.samples.shape[1] == d
         and 0 < len(state.samples) == len(state.members)
         and min(progress["stored"], progress["rows"]) >= 0
         and np.all((used >= 0) & (used < progress["slots"]))
         and np.isfinite(state.anchors).all()
     )
-
-
-def slots_of(table: Table) -> Ints:
-    """The slot of each of the learner's rows."""
-    return table.extra[own_rows(table), 0].astype(np.int64)
 
 
 @inline

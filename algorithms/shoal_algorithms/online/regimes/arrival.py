@@ -8,13 +8,14 @@ from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.following import answer, backdate, redirect
 from shoal_algorithms.online.lifecycle import create_cluster
 from shoal_algorithms.online.metrics import straight_distance
-from shoal_algorithms.online.regimes.constants import FAR, MARGIN, STOOD
+from shoal_algorithms.online.regimes.constants import FAR, LONGEST_RUN, MARGIN, STOOD
 from shoal_algorithms.online.regimes.following import Step, favourite, follow
 from shoal_algorithms.online.regimes.profiles import learn, misfit
 from shoal_algorithms.online.regimes.state import FIRST_LOOK, NONE, SINGLE, State
 from shoal_algorithms.online.rows import advance, note_distance, pull, tally
 from shoal_algorithms.online.table import Table
 from shoal_algorithms.online.tiling import nearest_adopted
+from shoal_algorithms.signal.clock import Ticks
 from shoal_algorithms.signal.fragments import join
 from shoal_algorithms.signal.readings import clean_row
 
@@ -23,29 +24,44 @@ GIVEN, CLEAN = 0, 1  # places in `state.rows`
 
 @kernel
 def arrive(
-    table: Table, state: State, x: Floats, times: Floats, start: int, stop: int, out: Assignments
-) -> tuple[int, int, int]:
+    table: Table, state: State, x: Floats, ticks: Ticks, start: int, stop: int, out: Assignments
+) -> int:
     """Answer and learn x[start:stop], until the memory is full or the offline step is due.
 
-    Returns where that ended. If the sample there asks for a new regime, it is remembered but not
-    yet counted, and the scale and the lag of its run follow; otherwise NONE and 0.
+    A sample that asks for a new regime also ends it. That one is remembered but not yet counted.
     """
     progress = state.progress[0]
     _leave_if_retired(table, state)
     for i in range(start, stop):
-        _weigh_last_row(state, times[i] - table.head[0]["time"])
+        full = progress["stored"] == len(state.samples)
+        if full or progress["birth"] != NONE or is_due(state):
+            return i
+        _weigh_last_row(state, ticks[i]["time"] - table.head[0]["time"])
         row, step = _take(table, state, x[i])
         if step.birth != NONE:
-            return i, step.birth, step.lag
+            progress["birth"], progress["lag"] = step.birth, step.lag
+            return i
         for scale in range(step.fitted):
             learn(state, progress["slot"], scale)
-        advance(table, times[i])
+        advance(table, ticks[i])
         _count(table, state, row, step, out, i)
         if step.novel and state.readings["total"].any():  # one may have shown itself to be none
             progress["due"] = min(progress["due"], progress["rows"] + FIRST_LOOK)
-        if progress["rows"] >= progress["due"] or progress["stored"] == len(state.samples):
-            return i + 1, NONE, 0
-    return stop, NONE, 0
+    return stop
+
+
+@kernel
+def is_due(state: State) -> bool:
+    """The offline step comes before a sample, so that the ids just answered still exist.
+
+    It waits for a run to be settled, whose rows would blur the present regime.
+    """
+    if state.progress[0]["rows"] < state.progress[0]["due"]:
+        return False
+    longest = 0
+    for scale in state.scales:
+        longest = max(longest, scale["run"])
+    return not 0 < longest <= LONGEST_RUN
 
 
 @kernel
@@ -179,12 +195,12 @@ def _count(table: Table, state: State, row: int, step: Step, out: Assignments, i
 
 
 @kernel
-def found(table: Table, state: State, time: float, lag: int, out: Assignments, i: int) -> bool:
+def found(table: Table, state: State, ticks: Ticks, lag: int, out: Assignments, i: int) -> bool:
     """Answer the sample that `arrive` left by a new cluster in the next slot, if there is room."""
     given, distance = state.rows[GIVEN], math.inf
     for row in range(table.head[0]["size"]):
         distance = min(distance, straight_distance(table, given, row))
-    advance(table, time)
+    advance(table, ticks[i])
     row = create_cluster(table, given)
     if row < 0:
         _count(table, state, max(_present_row(table, state), 0), Step(0, True, 0, NONE), out, i)
@@ -196,9 +212,9 @@ def found(table: Table, state: State, time: float, lag: int, out: Assignments, i
 
 
 @kernel
-def stay(table: Table, state: State, time: float, out: Assignments, i: int) -> None:
+def stay(table: Table, state: State, ticks: Ticks, out: Assignments, i: int) -> None:
     """Answer the sample that `arrive` left by the present regime after all."""
-    advance(table, time)
+    advance(table, ticks[i])
     _count(table, state, _present_row(table, state), Step(0, False, 0, NONE), out, i)
 
 

@@ -8,7 +8,7 @@ from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lifecycle import drop_faded
 from shoal_algorithms.online.regimes import arrival, memory, regrouping, seeding
-from shoal_algorithms.online.regimes.constants import FIRST_TREE, GROWTH, LONGEST_RUN, TRIAL
+from shoal_algorithms.online.regimes.constants import FIRST_TREE, GROWTH, TRIAL
 from shoal_algorithms.online.regimes.following import enter, still_far
 from shoal_algorithms.online.regimes.profiles import learn_memory, note_telling
 from shoal_algorithms.online.regimes.state import (
@@ -26,61 +26,48 @@ from shoal_algorithms.online.regimes.state import (
 )
 from shoal_algorithms.online.table import Arrays, living, own_rows, pick
 from shoal_algorithms.settings import LearnerSettings
+from shoal_algorithms.signal.clock import Ticks
 from shoal_algorithms.signal.readings import unclean
 
 
 class Regimes(Learner):
     """Answers by the profiles of its regimes, which it redraws from a memory in hindsight."""
 
-    _state: State | None = None
-
-    @property
-    def uses_context(self) -> bool:
-        return True
-
-    @property
-    def state(self) -> State:
-        if self._state is None:
-            self._state = assemble(self.arrays)
-            if not len(self._state.scales):
-                context = self.settings.context
-                self.state = with_context(self._state, context if isinstance(context, int) else 0)
-        return self._state
-
-    @state.setter
-    def state(self, state: State) -> None:
-        self._state = state
-        self.arrays.update(zip(SAVED, state, strict=False))
+    arrive = staticmethod(arrival.arrive)
+    state: State
+    unsaved = State.__struct_fields__[len(SAVED) :]
+    uses_context = True
 
     @property
     def context(self) -> int | None:
-        return int(self.arrays["progress"]["context"][0]) or None
+        """The `context` setting in samples, if it is given."""
+        return int(self.state.progress["context"][0]) or None
 
     # Learning
 
-    def learn(self, x: Floats, times: Floats, start: int, stop: int, out: Assignments) -> int:
-        state = self.state
-        progress = state.progress[0]
-        # Looking back comes before the next sample, so that the ids just answered still exist.
-        # It also waits for a run to be settled, whose rows would blur the present regime.
-        if progress["rows"] >= progress["due"] and not 0 < state.scales["run"].max() <= LONGEST_RUN:
+    def resume(self, ticks: Ticks, at: int, out: Assignments) -> int:
+        if self.state.progress["birth"][0] != NONE:
+            self._decide_birth(ticks, at, out)
+            return at + 1
+        if arrival.is_due(self.state):
             self.look_back()
-            return start
-        if progress["stored"] == len(state.samples):
-            self.state = state = memory.make_room(state)
-        end, scale, lag = arrival.arrive(self.table, state, x, times, start, stop, out)
-        if scale == NONE:
-            return end
+        else:
+            self.state = memory.make_room(self.state)
+        return at
+
+    def _decide_birth(self, ticks: Ticks, at: int, out: Assignments) -> None:
+        state = self.state
+        scale, lag = state.progress[["birth", "lag"]].item()
+        state.progress["birth"] = NONE
         # The run may be a gauge's first step, which only now shows how it is rounded.
         memory.measure_spans(state, memory.remembered(state)[0])
         if state.progress["slot"][0] != NONE and not still_far(state, scale):
             state.scales["run"] = 0
-            arrival.stay(self.table, state, times[end], out, end)
-        elif arrival.found(self.table, state, times[end], lag, out, end):
+            arrival.stay(self.table, state, ticks, out, at)
+        elif arrival.found(self.table, state, ticks, lag, out, at):
             self._add_regime(scale, lag)
         else:
             state.scales["run"] = 0
-        return end + 1
 
     def _add_regime(self, scale: int, lag: int) -> None:
         """Give the next slot to the latest row and the `lag` before it."""
@@ -140,10 +127,12 @@ class Regimes(Learner):
 
     def _fresh(self, rows: int) -> State:
         """A state that shares only the profiles, and has an empty memory with so much room."""
-        own = {name: self.arrays[name].copy() for name in ("progress", "readings", "fields")}
+        own = {
+            name: getattr(self.state, name).copy() for name in ("progress", "readings", "fields")
+        }
         own["samples"] = np.empty((rows, self.n_features), np.float32)
         own["marks"], own["scales"] = np.zeros(rows, MARK), self.state.scales.copy()
-        state = assemble(self.arrays | own | {"before": np.empty_like(self.state.before)})
+        state = assemble(self.state._asdict() | own | {"before": np.empty_like(self.state.before)})
         state.progress[["rows", "stored", "slot", "age"]] = FIRST_TREE, 0, NONE, 0
         state.scales["run"], state.readings["last"] = 0, np.nan
         return state
@@ -186,23 +175,19 @@ class Regimes(Learner):
         self.state = memory.with_rows(state, *memory.thinned(*rows, capacity(state)))
         state.progress["due"] = min(state.progress["due"], state.progress["rows"] + FIRST_TREE)
 
-    def restart(self, seen: int) -> None:
+    def restart(self) -> None:
         state = self.state
         state.progress[["slot", "age", "first_time"]] = NONE, 0, np.nan
         state.scales["run"], state.fields[:], state.readings["last"] = 0, 0, np.nan
 
     # Saving
 
-    def blank_arrays(self) -> Arrays:
-        return super().blank_arrays() | blank_arrays(self.n_features)
+    def blank_state(self) -> State:
+        context = self.settings.context
+        blank = assemble(blank_arrays(self.n_features))
+        return with_context(blank, context if isinstance(context, int) else 0)
 
-    def extra_columns(self) -> int:
-        return 1
-
-    def check(self) -> None:
-        super().check()
-        self._state = None
-        if not len(self.arrays["scales"]) and not self.table.head["size"][0]:
-            self.arrays |= blank_arrays(self.n_features)
-        elif not is_sound(self.arrays, self.table.extra[own_rows(self.table), 0]):
+    def restored(self, saved: Arrays) -> State:
+        if not is_sound(saved, self.table.extra[own_rows(self.table), 0], self.n_features):
             raise Refused("its regimes are inconsistent")
+        return assemble(saved)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lineage import pair_up
 from shoal_algorithms.online.regimes import memory
@@ -41,7 +42,7 @@ class Plan(NamedTuple):
 
 def slots_of(learner: Learner) -> Ints:
     """The slot of each of the learner's rows: NONE for those that a refit tiled."""
-    return learner.table.extra[own_rows(learner.table), 0].astype(np.int64) - 1
+    return tables.slots_of(learner.table) - 1
 
 
 def rows_of(learner: Learner, state: State) -> Ints:
@@ -164,7 +165,9 @@ def _replace_rows(learner: Learner, state: State, plan: Plan) -> Ints:
         new = _describe(learner, state, plan, shares)
         new["extra"][:, 0] = numbers
         spared = rows["cluster"][plan.held].tolist()
-        learner.replace_rows(new, learner.registry.match(rows["cluster"], overlap, spared=spared))
+        learner.registry.replace_rows(
+            new, learner.registry.match(rows["cluster"], overlap, spared=spared)
+        )
     return np.where(heirs >= 0, slots[heirs], NONE)
 
 

@@ -33,7 +33,7 @@ def emptied(state: State) -> State:
 
 def take_over(learner: Learner, state: State) -> State:
     """A regime for each row that no refit tiled, known only by its centre and its variance."""
-    table, readings, sample = learner.table, state.readings, learner.arrays["reservoir"]
+    table, readings, sample = learner.table, state.readings, learner.table.reservoir
     readings["span"], readings["origin"] = measure(sample)[1], typical_row(sample)
     state.progress["rows"] = table.head["inherited"] + table.head["seen"]
     state.progress["due"] = state.progress["rows"] + FIRST_LOOK
@@ -55,7 +55,7 @@ def _give_slots(learner: Learner, first: int) -> Ints:
 
 def adopt(learner: Learner, state: State, x: Floats, clusters: Ints) -> State:
     """Replace the learner's rows by one regime for each of the `clusters` (n,) of x (n, d)."""
-    places = install(learner, x, clusters, np.unique(clusters, return_inverse=True)[1])
+    places = install(learner.registry, x, clusters, np.unique(clusters, return_inverse=True)[1])
     table, rows, first = learner.table, living(learner.table), len(state.profiles)
     rows["adopted"] = False
     rows["mean_distance"] = np.sqrt(table.variance[own_rows(table)] @ table.inverse_scale**2)

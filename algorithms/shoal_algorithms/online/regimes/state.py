@@ -33,6 +33,8 @@ PROGRESS = np.dtype(
         ("age", "i8"),  # rows in the present stay
         ("messages", "i8"),  # that have gone into the present row
         ("context", "i8"),  # the setting, in rows; 0 if there is none, or while it is unknown
+        ("birth", "i8"),  # the scale of a run whose latest sample waits for a new regime, or NONE
+        ("lag", "i8"),  # that run's rows before it
         ("first_row", "i8"),  # from which the rate is taken, for a context in seconds
         ("first_time", "f8"),
         ("gap", "f8"),  # the usual seconds between samples, or 0
@@ -88,7 +90,7 @@ SAVED = State.__struct_fields__[: State.__struct_fields__.index("features")]
 def blank_arrays(d: int) -> Arrays:
     """The saved arrays before any sample. `with_context` gives them their scales."""
     progress, readings = np.zeros(1, PROGRESS), np.zeros(d, READING)
-    progress["due"], progress["slot"] = FIRST_LOOK, NONE
+    progress["due"], progress["slot"], progress["birth"] = FIRST_LOOK, NONE, NONE
     progress["first_time"], progress["tolerance"] = np.nan, 1.0
     readings["last"], readings["telling"] = np.nan, NEVER
     return {
@@ -146,7 +148,7 @@ def capacity(state: State) -> int:
     return max(usual, WINDOWS_REMEMBERED * int(state.progress["context"][0]))
 
 
-def is_sound(saved: Arrays, slots: Floats) -> bool:
+def is_sound(saved: Arrays, slots: Floats, n_features: int) -> bool:
     """Whether the kernels stay within arrays that were loaded, given the table's `extra`."""
     progress, scales, (k, f, d) = saved["progress"], saved["scales"], saved["profiles"].shape
     lengths = scales["length"].tolist()
@@ -158,6 +160,8 @@ def is_sound(saved: Arrays, slots: Floats) -> bool:
         scales[["first", "end"]].tolist() == edges
         and saved["before"].shape == (f, d) == (edges[-1][1], len(saved["readings"]))
         and lengths[-1] <= MOST_VALUES
+        and progress["birth"][0] == NONE
+        and saved["samples"].shape[1] == d == n_features
         and (len(saved["fields"]), len(saved["trials"])) == (d, k)
         and 0 <= progress["stored"][0] <= len(saved["marks"]) == len(saved["samples"]) > 0
         and min(progress["slot"][0], used.min(initial=0), slots.min(initial=1) - 1) >= NONE

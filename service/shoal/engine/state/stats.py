@@ -7,7 +7,6 @@ import numpy as np
 
 from shoal_algorithms.model import Model
 from shoal_algorithms.monitor.alarms import Kind
-from shoal_algorithms.online.clusters import summarise
 
 _RATE_SECONDS = 10.0
 _NOVEL_SAMPLES = 200
@@ -85,8 +84,7 @@ class StreamStats(msgspec.Struct):
         An anchor is a row of id, count and a centre that trails the cluster's. Returns new ones.
         """
         self.next_drift_check = self.samples_seen + min(max(self.samples_seen // 8, 100), 10_000)
-        scale, learner = model.scale, model.learner
-        clusters = summarise(learner.table, {}, learner.center_variances())
+        scale, clusters = model.scale, model.own_clusters()
         if not clusters:
             return b""
         new = np.array([[each.id, each.count] for each in clusters], np.float64)

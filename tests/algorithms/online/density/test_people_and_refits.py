@@ -94,7 +94,7 @@ def test_taking_over_from_other_rows_keeps_ids_and_names(rngs, recent):
         model.name(ids[1], "high")
         learner = model.learner
         x, clusters = (each[len(each) - recent :] for each in learner.remembered())
-        learner.arrays = learner.blank_arrays() | {"reservoir": learner.arrays["reservoir"]}
+        learner.state = learner.blank_state()
         learner.take_over(x, clusters)
         model = Model.from_bytes(model.to_bytes())
         x, truth = blobs(rng, TWO, 3000)

@@ -303,4 +303,5 @@ def _spooled(spool: IO[bytes]) -> Iterator[tuple[str, int, Part]]:
 def _rows_of(part: Part, rows: Any) -> Part:
     block = part.block.rows(rows)
     table = part.table.take(rows if part.table is part.reduced else block.kept)  # type: ignore[arg-type]
+    table.starts_file = False
     return Part(table, replace(block, kept=None), part.reduced and part.reduced.take(rows))

@@ -19,6 +19,8 @@ from shoal.formats.table import Table
 
 __all__ = ["DEFAULT_OPTIONS", "MEDIA_TYPES", "ReadOptions", "read_table"]
 
+Reader = Callable[[bytes, ReadOptions], Table]
+
 
 def _read_csv(body: bytes, options: ReadOptions) -> Table:
     from shoal.formats.readers.csv import read_csv  # Arrow is large, and many servers do without
@@ -36,7 +38,7 @@ def _read_plain_text(body: bytes, options: ReadOptions) -> Table:
     return _read_csv(body, options)
 
 
-READERS: dict[str, Callable[[bytes, ReadOptions], Table]] = {
+READERS: dict[str, Reader] = {
     "application/json": lambda body, _: read_json(body),
     "application/x-npy": lambda body, _: read_npy(body),
     "text/csv": _read_csv,
@@ -58,15 +60,19 @@ def read_table(
     body: bytes, content_type: str = "", options: ReadOptions = DEFAULT_OPTIONS
 ) -> Table:
     """At least one row, or a `ShoalError` that names the cause."""
-    media_type = content_type.partition(";")[0].strip().lower()
-    reader = READERS.get("application/json" if media_type in _UNNAMED_TYPES else media_type)
-    if reader is None:
-        raise UnsupportedType(
-            f"Samples cannot be read from {media_type[:80]!r}.",
-            f"Set Content-Type to one of {', '.join(MEDIA_TYPES)}.",
-        )
+    reader = READERS.get(content_type) or _reader_for(content_type)
     if reader is _read_csv and not options.encoding and (named := _CHARSET.search(content_type)):
         if not is_encoding(named[1]):
             raise UnsupportedType(f"The charset {named[1]!r} is not known.", "Send UTF-8.")
         options = options.model_copy(update={"encoding": named[1]})
     return reader(body, options)
+
+
+def _reader_for(content_type: str) -> Reader:
+    media_type = content_type.partition(";")[0].strip().lower()
+    if reader := READERS.get("application/json" if media_type in _UNNAMED_TYPES else media_type):
+        return reader
+    raise UnsupportedType(
+        f"Samples cannot be read from {media_type[:80]!r}.",
+        f"Set Content-Type to one of {', '.join(MEDIA_TYPES)}.",
+    )

@@ -34,10 +34,12 @@ def _floats(cells: Any, decimal_comma: bool, gaps: frozenset[str]) -> Floats | N
     return values
 
 
-def seconds_in(cells: Any, zoned: bool) -> Floats | None:
+def seconds_in(cells: Any, is_local: bool) -> Floats:
     """Of ISO 8601, in UTC where it states no zone."""
-    micros = _cast(cells, pc.CastOptions(pa.timestamp("us", "UTC" if zoned else None)), "i8")
-    return None if micros is None else micros / 1e6
+    micros = _cast(cells, pc.CastOptions(pa.timestamp("us", None if is_local else "UTC")), "i8")
+    if micros is None:
+        raise ValueError("not all are written so")
+    return micros / 1e6
 
 
 def _cast(cells: Any, options: Any, dtype: str) -> Floats | None:

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import zlib
 
 from charset_normalizer import from_bytes
@@ -38,9 +39,9 @@ def without_bom(data: bytes) -> bytes:
 
 
 def encoding_of(text: bytes) -> str:
-    """The first that fits. Signs such as ° and ∞ would spoil any score, so one byte is scored."""
-    found = from_bytes(text, steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()
-    return found.encoding if found else "utf_8"
+    """The first that fits. Signs such as ° and ∞ would spoil any score, so none is heeded."""
+    fitting = from_bytes(text, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS)
+    return min((each.encoding for each in fitting), key=_ENCODINGS.index, default="utf_8")
 
 
 def as_text(data: bytes, encoding: str | None = None) -> str:

@@ -47,6 +47,8 @@ class Table:
     mark: FileMark | None = None
     is_log: bool = False
     """Its rows were written down before, so that their arrival is no time for one of them."""
+    starts_file: bool = False
+    """So times of day with no date count from its own first day, and not from the stream's."""
     offsets: Floats | None = None
     """Seconds that the sender adds to elapsed times, or gives to rows that have none."""
 
@@ -115,6 +117,11 @@ def listed(cells: Cells) -> list[Any]:
     ]
 
 
+def texts_of(cells: Cells) -> list[str]:
+    """For dates and their parts, which are short."""
+    return ["" if cell is None else str(cell)[:100].strip() for cell in listed(cells)]
+
+
 def text_size(cells: Cells) -> int:
     """In characters, with a text that many rows share counted for each."""
     if isinstance(cells, list):
@@ -126,7 +133,7 @@ def each_of(cells: Cells) -> Iterator[Any]:
     """As `listed`, for a search that mostly ends within the first few."""
     start = 0
     while start < len(cells):
-        yield from listed(cells[start : (start := 8 * start + 24)])
+        yield from listed(cells[start : (start := 8 * start + 20)])
 
 
 def distinct(cells: Cells) -> list[Any]:

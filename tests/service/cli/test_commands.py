@@ -103,6 +103,15 @@ def test_a_total_that_is_misread_gives_no_huge_rate(shoal, http, stream):
     assert [each["values"] for each in samples] == [[usual], [None], [None], [usual]]
 
 
+def test_a_log_with_only_times_of_day_may_grow_past_midnight(shoal, http, stream):
+    rows = [f"{hour % 24:02}:00:00,{hour}\n" for hour in range(20, 60)]
+    for end in 10, 10, 40:
+        Path("part.csv").write_text("time,a\n" + "".join(rows[:end]))
+        assert shoal("push", stream, "part.csv")[0] == 0
+    samples = http.get(f"/v1/streams/{stream}/samples").json()["samples"]
+    assert [each["time"] / 3600 for each in samples] == list(range(20, 60))
+
+
 def test_a_log_may_end_within_the_hour_that_comes_twice(shoal, http, stream):
     header, *rows = gzip.decompress((CASES / "clocks-go-back.csv.gz").read_bytes()).splitlines(True)
     for part in rows[:320], rows[320:326], rows[326:327], rows[327:400]:

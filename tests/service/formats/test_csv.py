@@ -37,6 +37,7 @@ SPELLINGS = {
     "tabs": table().replace(",", "\t"),
     "bars": table().replace(",", " | "),
     "aligned": table("time     temp  flow", "  {iso}   {temp}  {flow}"),
+    "spaces and tabs": table("time temp flow", "{iso} {temp}\t{flow}"),
     "spaces after commas": table().replace(",", ", "),
     "windows": "\ufeff" + table(end="\r\n"),
     "old mac": table(end="\r"),
@@ -188,6 +189,7 @@ def test_a_later_date_settles_the_order():
     [
         ("a,b\n1,2\n\n3,x\n5,6\n", 4, 1, "b"),
         ("a,b\nx,2\n3,4\n", 2, 0, "a"),
+        ("about 1.5,2\n3.5,4\n5.5,6\n", 1, 0, "0"),
         ("a,b\n1,2\n3,inf\n", 3, 1, "b"),
         ("a,b\n1,2\n3,1e31\n", 3, 1, "b"),
         ("a,b\n1,2\n3,4,5\n", 3, 1, None),
@@ -210,7 +212,9 @@ def test_a_fault_is_named_with_its_place(text, line, row, field):
     assert (error.detail.split(":")[0], error.row, error.field) == (f"Line {line}", row, field)
 
 
-@pytest.mark.parametrize("text", ["", "a,b\n", "a,b\nx,y\n", "a,b1,23,4", "Log 1\nname,site\n"])
+@pytest.mark.parametrize(
+    "text", ["", "a,b\n", "a,b\nx,y\n", "a,b1,23,4", "a,b,on\n", "Log 1\nname,site\n"]
+)
 def test_no_samples(text):
     with pytest.raises(Invalid):
         read(text)

@@ -29,6 +29,21 @@ def test_every_shape(document, names):
     assert block.values.flags.c_contiguous and block.values.flags.writeable
 
 
+@pytest.mark.parametrize("wrap", [list, lambda rows: {"samples": rows}])
+def test_a_long_batch_of_rows_is_read_as_a_short_one_is(wrap):
+    rows = np.random.default_rng(0).normal(size=(200, 2)).tolist()
+    for last in [1, 2**63], [None, -0.0], [True, 1e-320]:
+        values = read(wrap([*rows, last])).values
+        assert_array_equal(values, np.array([*rows, last], float))
+        assert values.flags.writeable
+    for last in [[1], [2, 3, 4]], [[1, [2]]], [[1, 1e31]], [[1, "x"]], [{"a": 1, "b": 2}], [5]:
+        with pytest.raises(Invalid) as caught:
+            read(wrap(rows + last))
+        assert caught.value.row == 200
+    with pytest.raises(Invalid, match="beside"):
+        read({"samples": rows, "k": 3})
+
+
 def test_missing_text_time_and_options():
     block = read(
         [

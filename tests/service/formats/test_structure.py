@@ -191,6 +191,9 @@ def test_usual_encodings_need_no_option(file, encoding):
     assert file(content)[0][0].names == read(content, CSV).names == ("Außen °C", "µg/m³")
 
 
-@pytest.mark.parametrize("text", ["°C\tb\n1\t2\n", "°C,b\n1,∞\n2,3\n", "°C,b\n1,\u22122\n"])
+@pytest.mark.parametrize(
+    "text",
+    ["°C\tb\n1\t2\n", "°C,b\n1,∞\n2,3\n", "°C,b\n1,\u22122\n", "\ufeff```\n°C,b\n1,2\n```\n"],
+)
 def test_utf_8_is_never_doubted_however_many_signs_it_has(text):
     assert read(text, CSV).names == ("°C", "b")

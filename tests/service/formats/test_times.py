@@ -127,3 +127,23 @@ def test_the_repeated_hour_at_any_pace_and_in_either_direction(step, devices, ba
         stream.read(rows[at : at + batch], timezone=zone) for at in range(0, len(rows), batch)
     ]
     assert np.concatenate([block.times for block in blocks]).tolist() == times.tolist()
+
+
+def test_a_spreadsheet_date_takes_the_time_of_day_beside_it():
+    first = datetime.fromisoformat("2025-03-14T06:30Z").timestamp()
+    assert read("date,clock,a\n45730,06:30:00,1\n45730,12:30:00,2\n", CSV).times[0] == first
+
+
+@pytest.mark.parametrize("batch", [1000, 7, 1])
+@pytest.mark.parametrize("step", [1500, -1500])
+def test_times_of_day_run_on_through_midnight(step, batch):
+    times = 80_000 + step * np.arange(150)
+    rows = [{"time": f"{datetime.fromtimestamp(t, ZoneInfo('UTC')):%X}", "a": 1} for t in times]
+    stream = Stream()
+    blocks = [stream.read(rows[at : at + batch]) for at in range(0, len(rows), batch)]
+    assert np.concatenate([block.times for block in blocks]).tolist() == times.tolist()
+
+
+def test_a_row_whose_time_is_spoilt_is_counted_as_that():
+    block = read("time,a\n<b>23:00,1\n2025-06-14 23:10,2\n2025-06-14 23:20,3\nMean,2\n", CSV)
+    assert block.skipped == {"unreadable time": 1, "summary": 1}

@@ -88,6 +88,7 @@ class Source:
 
     def _give(self, table: Table) -> None:
         table.is_log |= not self._warn
+        table.starts_file = not (self._warn or self._taken)
         self._take(table)
         self._taken += len(table)
         self._csv.skipped.clear()

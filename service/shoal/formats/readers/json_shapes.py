@@ -7,7 +7,7 @@ from typing import Any
 from shoal.errors import Invalid
 from shoal.formats.readers.points import is_metric
 from shoal.formats.readers.records import MAX_DEPTH, NESTED, NUMBERS, Record, named_values
-from shoal.formats.schema import clock, roles
+from shoal.formats.schema import roles, time_fields
 from shoal.formats.size import check_containers
 from shoal.limits import MAX_TAG_LENGTH
 
@@ -23,13 +23,12 @@ def samples_in(document: Any) -> list[Any]:
         return _listed_samples(document) if document else document
     if type(document) is not dict:
         raise Invalid("The JSON holds no samples.", _REMEDY)
+    if len(document) == 1 and type(samples := document.get("samples")) in NESTED:
+        return samples if type(samples) is list else [samples]
     if NESTED.isdisjoint(map(type, document.values())):
         return [document]
     if type(metrics := document.get("metrics")) is list and any(map(is_metric, metrics)):
         return metrics
-    if len(document) == 1 and "samples" in document:
-        samples = document["samples"]
-        return samples if type(samples) is list else [samples]
     if series := _series_in(document):
         return series
     if type(document.get("samples")) is list:
@@ -62,41 +61,20 @@ def other_samples_in(document: Record, found: list[Any]) -> list[Any]:
 
 
 def _series_in(document: Record) -> list[Record] | None:
-    timed = _is_timed(document)
+    """The rows of the one series that it wraps, or of several that are each a name's values."""
     found: dict[str, list[Record]] = {}
+    is_timed = _is_timed(document)
     for key, holder in _holders(document, "", 0):
-        longer_than = _LONGEST_VECTOR if holder is document and not timed else None
-        if rows := _by_key(holder, longer_than) or (not timed and _by_time(holder)):
-            found.setdefault(key, rows)
-        for name, items in holder.items():
-            if type(items) is not list or not items:
-                continue
-            usual, rows = name.lower() in _WRAPPERS, items
-            if name in ("embeddings", "vectors") and type(items[0]) is list:
-                usual, rows = True, [{name[:-1]: item} for item in items]
-            elif type(items[0]) is list:
-                rows = _by_row(items, holder.get("columns"), holder.get("index"))
-            if not rows or set(map(type, rows)) != {dict}:
-                continue
-            # A message with a time of its own may well list other things that have times.
-            alone = holder is document and NUMBERS.isdisjoint(map(type, document.values()))
-            stands_out = alone or name == "samples" or (len(rows) > _LONGEST_VECTOR and not timed)
-            pairs = named_values(rows)
-            usual |= len(pairs) > len(dict(pairs))  # a backlog, in which a name comes again
-            if pairs and "v" in rows[0] and (timed or len(dict(pairs)) > 1):
-                rows = list(map(_spelt_out, rows, pairs))
-            if (usual or not timed) if _is_timed(rows[0]) else (usual and stands_out):
-                found.setdefault(key if usual and key not in ("", *_WRAPPERS) else name, rows)
-    found = {key: rows for key, rows in found.items() if _is_timed(rows[0])} or found
+        for name, rows in _series_of(holder, key, holder is document, is_timed):
+            found.setdefault(name, rows)
+    found = {name: rows for name, rows in found.items() if _is_timed(rows[0])} or found
+    if len(found) > 1:
+        if not all("value" in map(str.lower, rows[0]) for rows in found.values()):
+            listing = ", ".join(map(repr, list(found)[:8]))[:200]
+            raise Invalid(f"The JSON holds several series: {listing}.", "Send one of them.")
+        return [{"name": name} | row for name, rows in found.items() for row in rows]
     if not found:
         return None
-    if len(found) > 1 and all("value" in map(str.lower, rows[0]) for rows in found.values()):
-        return [{"name": name} | row for name, rows in found.items() for row in rows]
-    if len(found) > 1:
-        raise Invalid(
-            f"The JSON holds several series: {', '.join(map(repr, list(found)[:8]))[:200]}.",
-            "Send one of them.",
-        )
     (rows,) = found.values()
 
     def describes(name: str, cell: Any) -> bool:
@@ -105,6 +83,49 @@ def _series_in(document: Record) -> list[Record] | None:
         return type(cell) is str or _names_device(name, cell)
 
     return _with_shared(rows, document, describes)
+
+
+def _series_of(
+    holder: Record, key: str, is_top: bool, in_timed: bool
+) -> Iterator[tuple[str, list[Record]]]:
+    """The series that one object is or lists, each with a name.
+
+    A message `in_timed`, with a time of its own, is likelier to be one sample that has lists.
+    """
+    lists = {name: items for name, items in holder.items() if type(items) is list and items}
+    longer_than = _LONGEST_VECTOR if is_top and not in_timed else None
+    rows = _by_key(holder, longer_than) if lists else None
+    if rows := rows or (None if in_timed else _by_time(holder)):
+        yield key, rows
+    for name, items in lists.items():
+        if not (rows := _rows_in(name, items, holder)):
+            continue
+        pairs = named_values(rows)
+        is_backlog = len(dict(pairs)) < len(pairs)  # a name comes again
+        is_wrapped = is_backlog or name.lower() in _WRAPPERS or _are_vectors(name, items)
+        if pairs and "v" in rows[0] and (in_timed or len(dict(pairs)) > 1):
+            rows = list(map(_spelt_out, rows, pairs))
+        if _is_timed(rows[0]):
+            is_series = is_wrapped or not in_timed
+        else:
+            is_alone = is_top and NUMBERS.isdisjoint(map(type, holder.values()))
+            is_long = len(rows) > _LONGEST_VECTOR and not in_timed
+            is_series = is_wrapped and (is_alone or is_long or name == "samples")
+        if is_series:
+            yield key if is_wrapped and key not in ("", *_WRAPPERS) else name, rows
+
+
+def _rows_in(name: str, items: list[Any], holder: Record) -> list[Record] | None:
+    """A list as objects, if it holds any or its lists can be named."""
+    if _are_vectors(name, items):
+        return [{name.removesuffix("s"): item} for item in items]
+    if type(items[0]) is list:
+        return _by_row(items, holder.get("columns"), holder.get("index"))
+    return items if set(map(type, items)) == {dict} else None
+
+
+def _are_vectors(name: str, items: list[Any]) -> bool:
+    return name in ("embeddings", "vectors") and type(items[0]) is list
 
 
 def _spelt_out(item: Record, pair: tuple[str, Any]) -> Record:
@@ -181,7 +202,7 @@ def _is_timed(record: Any) -> bool:
 
 def _is_time(name: str, cell: Any) -> bool:
     if type(cell) is str:
-        return len(cell) < 60 and bool(clock.written_form(name[:200], cell))
+        return len(cell) < 60 and bool(time_fields.written_form(name[:200], cell))
     if type(cell) not in NUMBERS:
         return False
-    return clock.is_certain(name) or clock.is_epoch(name[:200], cell)
+    return time_fields.is_certain(name) or time_fields.is_epoch(name[:200], cell)

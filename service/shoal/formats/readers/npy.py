@@ -16,6 +16,7 @@ from shoal.formats.bodies import as_text
 from shoal.formats.readers.records import positions, table_from_columns
 from shoal.formats.size import check_shape
 from shoal.formats.table import EXACT_BELOW, Cells, Table
+from shoal_algorithms.arrays import Floats
 
 _MAX_HEADER_BYTES = 2**17
 _REMEDY = "Send what numpy.save writes for a 2-D array of numbers."
@@ -37,9 +38,13 @@ def table_from_array(array: NDArray[Any]) -> Table:
     if array.dtype.kind not in "fiub":
         raise Invalid(f"The array holds {array.dtype.name}, not real numbers.", _REMEDY)
     check_shape(*array.shape)
-    with np.errstate(all="ignore"):  # what overflows becomes infinite, and is refused by row
-        numbers = np.array(array, np.float64, order="C")
-    return Table(positions(array.shape[1]), positions(array.shape[1]), numbers, named=False)
+    names = positions(array.shape[1])
+    return Table(names, names, _as_floats(array), named=False)
+
+
+@np.errstate(all="ignore")  # what overflows becomes infinite, and is refused by row
+def _as_floats(array: NDArray[Any]) -> Floats:
+    return np.array(array, np.float64, order="C")
 
 
 def cells_of(array: NDArray[Any]) -> Cells:
@@ -65,9 +70,6 @@ def array_in(body: bytes) -> NDArray[Any]:
         if not body.startswith(npy_format.MAGIC_PREFIX) or start > _MAX_HEADER_BYTES:
             raise ValueError("it does not start as one")
         shape, fortran_order, dtype = _header(body[:start])
-        "".join(dtype.names or ()).encode()  # refuses half a surrogate pair
-        if dtype.hasobject:
-            raise ValueError("it holds pickled objects")
         if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(body) - start:
             raise ValueError("its length does not fit its shape")
         return np.ndarray(shape, dtype, body, start, order="F" if fortran_order else "C")
@@ -84,4 +86,8 @@ def _header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
         file = io.BytesIO(len(text).to_bytes(4, "little") + text)
     read = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     with warnings.catch_warnings(action="ignore"):
-        return read(file, max_header_size=_MAX_HEADER_BYTES)
+        shape, fortran_order, dtype = read(file, max_header_size=_MAX_HEADER_BYTES)
+    "".join(dtype.names or ()).encode()  # refuses half a surrogate pair
+    if dtype.hasobject:
+        raise ValueError("it holds pickled objects")
+    return shape, fortran_order, dtype

@@ -12,7 +12,7 @@ from shoal.formats.table import Cells, Table, listed
 
 MEDIA_TYPE = "application/vnd.shoal.table"
 
-_DETAILS = ("named", "typed", "starts", "units", "series", "mark", "is_log")
+_DETAILS = ("named", "typed", "starts", "units", "series", "mark", "is_log", "starts_file")
 _SECONDS = ("times", "offsets")
 _COLUMN = msgspec.msgpack.Decoder(list[str | int | float | bool | None])
 
@@ -32,6 +32,7 @@ class _Head(msgspec.Struct):
     series: tuple[str, ...]
     mark: FileMark | None
     is_log: bool = False
+    starts_file: bool = False
     offsets: memoryview | None = None
 
 

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, starmap
@@ -23,6 +23,7 @@ MAX_DEPTH = 8
 NUMBERS = frozenset({float, int})
 NESTED = frozenset({dict, list})
 _NUMBERS_OR_GAPS = NUMBERS | {type(None)}
+_WORDS = frozenset({str, bool})
 
 
 def table_from_samples(samples: list[Any]) -> Table:
@@ -53,8 +54,10 @@ def positions(width: int, prefix: str = "") -> tuple[str, ...]:
 def _from_lists(rows: list[list[Any]]) -> Table:
     check_shape(len(rows), width := len(rows[0]))
     names = positions(width)
-    with suppress(struct.error):
+    try:
         return Table(names, names, _packed(rows, len(rows), width), named=False)
+    except struct.error:  # a gap, a word or a ragged row
+        pass
     for row, cells in enumerate(rows):
         if len(cells) != width or not NESTED.isdisjoint(map(type, cells)):
             raise Invalid(
@@ -68,13 +71,23 @@ def _from_lists(rows: list[list[Any]]) -> Table:
 
 def table_from_records(records: list[Record]) -> Table:
     """A list of names and values is read by name. A stream may know its places instead."""
+    first = records[0]
+    if len(records) == 1 and _is_plain(first):
+        check_shape(1, len(names := tuple(first)))
+        return Table(names, names, np.array([*first.values()], np.float64, ndmin=2))
     table = _by_place(records)
-    is_flat = table.names == tuple(records[0])
-    if is_flat or all(_by_name(record, 0) is record for record in (records[0], records[-1])):
+    is_flat = table.names == tuple(first)
+    if is_flat or all(_by_name(record, 0) is record for record in (first, records[-1])):
         return table
     by_name = _by_place([_by_name(record, 0) for record in records])
     by_name.other = lambda: table
     return by_name
+
+
+def _is_plain(record: Record) -> bool:
+    """Whether it has only numbers, each of which a float holds exactly."""
+    cells = record.values()
+    return NUMBERS.issuperset(map(type, cells)) and math.hypot(*cells) < EXACT_BELOW
 
 
 def _by_name(record: Record, depth: int) -> Record:
@@ -105,33 +118,34 @@ def named_values(items: Any) -> list[tuple[str, Any]]:
 
 
 def _by_place(records: list[Record]) -> Table:
-    first, rows = records[0], len(records)
-    check_shape(rows, len(first))
-    if rows == 1 or set(map(len, records)) == {len(first)}:
-        with suppress(KeyError, struct.error):
-            return _from_alike(records)
     starts: dict[str, int] = {}
-    return table_from_columns(_columns(records, starts), rows, starts)
-
-
-def _from_alike(records: list[Record]) -> Table:
-    """Record by record, as they lie in memory, which is twice as fast as column by column."""
-    first, rows = records[0], len(records)
-    names = tuple(first)
-    numeric, others = _kinds(names, tuple(map(type, first.values())))
-    if rows == 1 and not others and math.hypot(*first.values()) < EXACT_BELOW:
-        return Table(names, names, np.array([list(first.values())], np.float64))
-    if len(numeric) < 2:
-        raise KeyError
-    numbers = _packed(map(itemgetter(*numeric), records), rows, len(numeric))
-    cells = {name: list(map(itemgetter(name), records)) for name in others}
-    table = Table(names, numeric, numbers, cells)
-    if np.maximum.reduce(np.abs(numbers), None) >= EXACT_BELOW:
-        large = (np.abs(numbers) >= EXACT_BELOW).any(axis=0)
-        cells |= {n: list(map(itemgetter(n), records)) for n in np.array(numeric)[large].tolist()}
-    elif all(set(map(type, column)) <= {str, bool} for column in cells.values()):
+    if (table := _from_alike(records)) is None:
+        return table_from_columns(_columns(records, starts), len(records), starts)
+    if all(_WORDS.issuperset(map(type, cells)) for cells in table.cells.values()):
         return table
-    return table_from_columns(table.columns(), rows)
+    return table_from_columns(table.columns(), len(records))
+
+
+def _from_alike(records: list[Record]) -> Table | None:
+    """Where all have the first one's fields, with numbers where it has them.
+
+    Record by record, as they lie in memory, is twice as fast as column by column.
+    """
+    first, rows = records[0], len(records)
+    check_shape(rows, len(names := tuple(first)))
+    numeric, others = _kinds(names, tuple(map(type, first.values())))
+    if len(numeric) < 2 or (rows > 1 and set(map(len, records)) != {len(names)}):
+        return None
+    try:
+        numbers = _packed(map(itemgetter(*numeric), records), rows, len(numeric))
+        cells = {name: list(map(itemgetter(name), records)) for name in others}
+    except (KeyError, struct.error):
+        return None
+    if np.vdot(numbers, numbers) >= EXACT_BELOW**2:  # quicker than looking for the largest
+        large = np.flatnonzero((np.abs(numbers) >= EXACT_BELOW).any(axis=0))
+        exact = {numeric[at]: list(map(itemgetter(numeric[at]), records)) for at in large}
+        return Table.of(Table(names, numeric, numbers, cells | exact).columns(), rows)
+    return Table(names, numeric, numbers, cells)
 
 
 @lru_cache(maxsize=1024)
@@ -176,7 +190,10 @@ def table_from_columns(
 def _inner_columns(name: str, cells: Cells, starts: dict[str, int]) -> dict[str, Cells]:
     if type(cells) is dict:
         return {f"{name}.{key}": column for key, column in cells.items()}
-    if set(map(type, cells)) == {list}:
+    kinds = set(map(type, cells))
+    if kinds == {dict} and (alike := _from_alike(cells)):
+        return {f"{name}.{key}": column for key, column in alike.columns().items()}
+    if kinds == {list}:
         check_shape(len(cells), width := len(cells[0]))
         with suppress(struct.error):  # an embedding
             vectors = _packed(cells, len(cells), width)
@@ -213,6 +230,10 @@ def _typed(cells: list[Any]) -> Cells:
 
 
 def _packed(rows: Iterable[Sequence[Any]], height: int, width: int) -> Floats:
-    # Three times as fast as np.array, and it refuses text and ragged rows on the way.
-    data = bytearray().join(starmap(struct.Struct(f"{width}d").pack, rows))
-    return np.ndarray((height, width), np.float64, data)
+    """Three times as fast as np.array, and it refuses text and ragged rows on the way."""
+    return np.ndarray((height, width), np.float64, bytearray().join(starmap(_packer(width), rows)))
+
+
+@lru_cache(maxsize=64)
+def _packer(width: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{width}d").pack

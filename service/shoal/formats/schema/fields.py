@@ -27,13 +27,8 @@ TEXT, EMPTY, IGNORED, COUNTER = "text", "empty", "ignored", "row counter"
 DEVICES, IDENTIFIER, NOT_A_FEATURE = "tells devices apart", "identifier", "not a feature"
 
 EARLY_SAMPLES = 1000  # a field that is first named after these is no feature by itself
-_REMEMBERED = frozenset(ReadOptions.model_fields) - {
-    "ignore",
-    "keep",
-    "encoding",
-    "table",
-    *DECLARED_BY,
-}
+_FOR_ONE_PUSH = "ignore", "keep", "encoding", "table"
+_REMEMBERED = ReadOptions.model_fields.keys() - {*_FOR_ONE_PUSH, *DECLARED_BY}
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -41,7 +36,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str = ""
     unit: str = ""
     form: str = ""
-    """How a time is written: one of `clock.FORMS`."""
+    """How a time is written: one of `time_fields.FORMS`."""
     values: tuple[str, ...] = ()
     """Of a category, each of which is a feature, or the numbers that devices have had."""
     first: str | None = None
@@ -50,6 +45,9 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     """A word among its numbers is a gap, and no fault."""
     doubtful: bool = False
     """It is left out until its values show it to be a reading."""
+
+
+READING = Field("reading")
 
 
 def fingerprint(cell: object) -> str:
@@ -81,12 +79,14 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     """The setting. Each is two features, its distances from `BEARINGS`."""
     recent_times: Recent | None = None
     """Only around the hour that comes twice when clocks go back."""
+    last_hour: int | None = None
+    """Of times of day with no date, counted from their first midnight."""
 
     @classmethod
     def of(cls, features: Iterable[str], reasons: Mapping[str, str]) -> Self:
         """For a stream that was stored before there were schemas."""
         others = {name: left_out(reason) for name, reason in reasons.items()}
-        readings = dict.fromkeys(features, Field("reading"))
+        readings = dict.fromkeys(features, READING)
         positions = {name: field for name, field in others.items() if name.isdecimal()}
         fields = readings | {name: field for name, field in others.items() if name not in readings}
         return cls(fields, positions=positions)
@@ -101,6 +101,25 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
             elif field.role in FEATURE_ROLES if field else self.declared.get(name) != "category":
                 found.append(name)
         return tuple(feature for name in found for feature in self.parts_of(name))
+
+    @cached_property
+    def chosen(self) -> frozenset[str]:
+        return frozenset(self.selected or ())
+
+    @cached_property
+    def settled(self) -> frozenset[str]:
+        """The fields whose role no value can change."""
+        return frozenset(
+            name
+            for name, field in self.fields.items()
+            if not (field.first or field.doubtful or field.reason in (EMPTY, TEXT))
+        )
+
+    @cached_property
+    def plain_names(self) -> tuple[str, ...] | None:
+        """The features, if a table of just these numbers holds the samples as it is."""
+        is_plain = self.features and not self.angles and self.fields.keys() >= set(self.features)
+        return self.features if is_plain else None
 
     def parts_of(self, name: str) -> tuple[str, ...]:
         is_angle = any(name.casefold() == angle.casefold() for angle in self.angles)
@@ -191,7 +210,7 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         sources = (s if (s := n.partition("=")[0]) in declared else n for n in selected or ())
         chosen = dict.fromkeys(map(self.spelt, sources))
         # Features that are no longer selected by name stay, in their order.
-        fields = {} if chosen else dict.fromkeys(self.selected or (), Field("reading"))
+        fields = {} if chosen else dict.fromkeys(self.selected or (), READING)
         for name, field in self.fields.items():
             role, was = declared.get(name), self.declared.get(name)
             if role != was:

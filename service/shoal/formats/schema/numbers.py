@@ -33,6 +33,7 @@ _SPELLINGS = {
     )
     for mark, point, group, least in (("point", ".", ",", "*"), ("comma", ",", ".", "+"))
 }
+TWO_COMMAS = re.compile(r"-?\d{1,3}(?:,\d{3})+,(?:\d\d?|\d{4,})")  # for thousands and decimals
 _WITH_UNIT = re.compile(rf"(.{{0,40}}\d)\s?({UNIT})")
 _PREFIXED = re.compile(r"([KMGT]i|[TGMkhcmµu]?)(VA?|A|Wh?|Hz|s|m|g|Pa|bar|B)")
 _FACTORS = {"T": 1e12, "G": 1e9, "M": 1e6, "k": 1e3, "h": 100, "": 1, "c": 0.01, "m": 1e-3}

@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 
 from shoal.block import Block
 from shoal.errors import Invalid
-from shoal.formats.schema import clock, roles
-from shoal.formats.schema.clock import words_of
+from shoal.formats.schema import roles, time_fields
 from shoal.formats.schema.fields import DEVICES, Schema
 from shoal.formats.schema.numbers import marks_of
+from shoal.formats.schema.time_fields import words_of
 from shoal.formats.schema.times import DATE_LIKE
 from shoal.formats.size import check_shape
 from shoal.formats.table import Cells, Table, distinct, listed, take
 from shoal.limits import MAX_NAME_LENGTH
 from shoal_algorithms.arrays import Floats
+
+Rows = NDArray[np.intp]
 
 # The likeliest first: what is measured comes before who measures it.
 _NAMES = tuple(
@@ -80,41 +82,48 @@ def has_value_field(names: Iterable[str], schema: Schema) -> bool:
 
 def long_fields(table: Table, schema: Schema) -> tuple[str, str] | None:
     """The fields with each row's name and value, where options or their own names show them."""
-    if table.times is not None or not table.named or not has_value_field(table.names, schema):
+    if table.times is not None or not table.named:
         return None
-
-    def candidates(given: str | None, usual: Iterable[re.Pattern[str]]) -> list[str]:
-        return _named_like([re.compile(re.escape(_key(given)))] if given else usual, table.names)
-
-    value = next(iter(candidates(schema.value_field, _VALUES)), None)
-    found = [name for name in candidates(schema.name_field, _NAMES) if name != value]
-    if schema.name_field or schema.value_field:
-        if not (found and value) and not (schema.name_field and schema.value_field):
-            remedy = "Set both the option `name_field` and the option `value_field`."
-            raise Invalid("It is not clear which fields hold the name and the value.", remedy)
-        return (found[0], value) if found and value else None
-    if not (value and found) or schema.spelt(value) in schema.column_of:
+    value = next(iter(_candidates(table, schema.value_field, _VALUES)), None)
+    if not (value or schema.name_field or schema.value_field):
         return None
-    conclusive = bool(_named_like(_CONCLUSIVE, found[:1]))
-    for name, cells in table.columns().items():
-        first = next((cell for cell in listed(cells[:100]) if cell is not None), "")
-        is_number = type(first) is not str or bool(marks_of(first))
-        # Where every field is called `value`, another column names it.
-        nameless = first in ("", "value") and len(found) > 1
-        unfit = nameless or (is_number and not _NUMBERED.fullmatch(_key(name)))
-        if name in found and (unfit or schema.spelt(name) in schema.declared):
-            found.remove(name)
-        if is_number and name != value and not conclusive and _is_reading(name, schema):
-            return None  # beside another reading, the value is just one more
+    names = [name for name in _candidates(table, schema.name_field, _NAMES) if name != value]
+    if not (schema.name_field or schema.value_field):
+        names = _shown_names(table, names, value or "", schema)
+    elif not (names and value) and not (schema.name_field and schema.value_field):
+        remedy = "Set both the option `name_field` and the option `value_field`."
+        raise Invalid("It is not clear which fields hold the name and the value.", remedy)
+    return (names[0], value) if names and value else None
+
+
+def _candidates(table: Table, given: str | None, usual: Iterable[re.Pattern[str]]) -> list[str]:
+    return _named_like([re.compile(re.escape(_key(given)))] if given else usual, table.names)
+
+
+def _shown_names(table: Table, names: list[str], value: str, schema: Schema) -> list[str]:
+    """Those of the fields that do name each row's `value`, as far as the first cells show."""
+    if not names or schema.spelt(value) in schema.column_of:
+        return []
+    firsts = {
+        name: next((cell for cell in listed(cells[:100]) if cell is not None), "")
+        for name, cells in table.columns().items()
+    }
+    numbers = {name for name, cell in firsts.items() if type(cell) is not str or marks_of(cell)}
+    is_conclusive = _named_like(_CONCLUSIVE, names[:1])
+    if not is_conclusive and any(_is_reading(name, schema) for name in numbers - {value}):
+        return []  # beside another reading, the value is just one more
     if _key(value) == "state":  # which is the value only of an entity
-        found = [name for name in found if _key(name) == "entityid"]
-    return (found[0], value) if found else None
+        names = [name for name in names if _key(name) == "entityid"]
+    # Where every field is called `value`, another column names it.
+    names = [name for name in names if firsts[name] not in ("", "value")] or names[:1]
+    names = [name for name in names if name not in numbers or _NUMBERED.fullmatch(_key(name))]
+    return [name for name in names if schema.spelt(name) not in schema.declared]
 
 
 def _is_reading(name: str, schema: Schema) -> bool:
     """As far as its name tells."""
-    is_time = clock.is_epoch(name, 1.7e9, clock.is_certain(name, schema.time_field))
-    if is_time or clock.is_time_name(name) or is_about_the_reading(name):
+    is_time = time_fields.is_epoch(name, 1.7e9, time_fields.is_certain(name, schema.time_field))
+    if is_time or time_fields.is_time_name(name) or is_about_the_reading(name):
         return False
     return roles.role_of_numbers(name, np.array([1.7e9]), False).role == "reading"
 
@@ -124,7 +133,7 @@ def shown_to_be_long(table: Table, block: Block, schema: Schema) -> dict[str, An
     if table.times is not None or block.times is None or schema.name_field or schema.declared:
         return {}
     readings = [name for name in schema.features if not is_about_the_reading(name)]
-    if len(readings) != 1 or len(np.unique(block.times)) < clock.MANY_ROWS:
+    if len(readings) != 1 or len(np.unique(block.times)) < time_fields.MANY_ROWS:
         return {}
     for name in (name for name, why in block.left_out.items() if why == DEVICES):
         if name in table.cells and not (roles.names_devices(name) or is_about_the_reading(name)):
@@ -151,18 +160,7 @@ def pivoted(
     column_of = {label: at for at, label in enumerate(names)}
     codes = np.array([column_of.get(label, -1) for label in labels])[_codes(columns[name])]
     times = np.full(len(table), np.nan) if times is None else times
-    devices = np.zeros(len(table), np.intp)
-    rows = np.lexsort((codes, times))
-    again = np.flatnonzero(~_starts(rows, codes, times))
-    for other in kept:
-        if not ((named := roles.names_devices(other)) or len(again)):
-            continue
-        spelt = [_label(cell).casefold()[:MAX_NAME_LENGTH] for cell in distinct(columns[other])]
-        own = np.unique(spelt, return_inverse=True)[1][_codes(columns[other])]
-        # Under any name, what mostly differs between a name's readings of one time is a device.
-        differing = np.count_nonzero(own[rows[again]] != own[rows[again - 1]])
-        if (named or 4 * differing > len(rows)) and not restates(columns[other], columns[name]):
-            devices = np.unique(devices * len(table) + own, return_inverse=True)[1]
+    devices = _devices(columns, name, kept, codes, times)
 
     # A name that comes again at one time starts another sample, and so does a row without a time.
     rows = np.lexsort((codes, devices, times))
@@ -195,15 +193,33 @@ def pivoted(
         skipped = {}
 
 
+def _devices(
+    columns: dict[str, Cells], name: str, kept: list[str], codes: Rows, times: Floats
+) -> Rows:
+    """A number for each row's device, from the columns that are `kept`."""
+    devices, rows = np.zeros(len(times), np.intp), np.lexsort((codes, times))
+    again = np.flatnonzero(~_starts(rows, codes, times))
+    for other in kept:
+        if not ((named := roles.names_devices(other)) or len(again)):
+            continue
+        spelt = [_label(cell).casefold()[:MAX_NAME_LENGTH] for cell in distinct(columns[other])]
+        own = np.unique(spelt, return_inverse=True)[1][_codes(columns[other])]
+        # Under any name, what mostly differs between a name's readings of one time is a device.
+        differing = np.count_nonzero(own[rows[again]] != own[rows[again - 1]])
+        if (named or 4 * differing > len(rows)) and not restates(columns[other], columns[name]):
+            devices = np.unique(devices * len(times) + own, return_inverse=True)[1]
+    return devices
+
+
 def _label(cell: object) -> str:
     return "" if cell is None else normalize("NFKC", str(cell)).strip()
 
 
-def _codes(cells: Any) -> NDArray[np.intp]:
+def _codes(cells: Any) -> Rows:
     code_of = {cell: code for code, cell in enumerate(distinct(cells))}
     return np.fromiter(map(code_of.__getitem__, listed(cells)), np.intp, len(cells))
 
 
-def _starts(rows: NDArray[np.intp], *keys: NDArray[Any]) -> NDArray[np.bool_]:
+def _starts(rows: Rows, *keys: NDArray[Any]) -> NDArray[np.bool_]:
     """Which of these rows differ from the one before."""
     return np.append(True, np.any([key[rows][1:] != key[rows][:-1] for key in keys], axis=0))

@@ -24,7 +24,11 @@ _YEAR_1800, _YEAR_1980, YEAR_2000, YEAR_2080 = -5.4e9, 3.15e8, 9.46e8, 3.48e9
 # A count's unit, and the earliest time that it plausibly tells. Earlier ones count from another
 # epoch, as Windows and .NET do, or from the device's start.
 _COUNTS = ((1, _YEAR_1800), (10**3, _YEAR_1980), (10**6, YEAR_2000), (10**9, YEAR_2000))
-_1970, DAY = datetime(1970, 1, 1), 86_400
+_1970, HOUR, DAY = datetime(1970, 1, 1), 3600, 86_400
+_1970_UTC = _1970.replace(tzinfo=UTC)
+
+Times = tuple[Floats, Any]
+"""Seconds, and whether they are local: all of them, or each."""
 
 CLOCK = re.compile(
     r"(?<!\d)(\d\d?):(\d\d?)(?::(\d\d?)(?:[.,:](\d{1,9}))?)? ?(?:([ap])\.? ?m\b\.?)?"
@@ -84,60 +88,44 @@ class TimeReader:
 
     def read(self, cells: Cells, lenient: bool = False) -> Floats:
         """Seconds for each cell: NaN for a gap and, if `lenient`, for a word."""
-        found = self._at_once(cells) if len(cells) > 1 else None
-        if found and ((found[0] < _YEAR_1800) | (found[0] >= YEAR_2080)).any():
-            found = None  # to be refused with its row
-        seconds, is_local = found or self._one_by_one(listed(cells), lenient)
+        seconds, is_local = _at_once(cells) or self._one_by_one(listed(cells), lenient)
         if self._zone is not UTC and (local := ~np.isnan(seconds) & is_local).any():
             seconds[local], self.recent = zones.to_utc(seconds[local], self._zone, self.recent)
         return seconds
 
-    def _at_once(self, cells: Cells) -> tuple[Floats, Any] | None:
-        if is_numeric(cells):
-            seconds = np.where(np.isnan(cells), np.nan, np.inf)
-            for per_second, earliest in _COUNTS:
-                fits = (cells >= earliest * per_second) & (cells < YEAR_2080 * per_second)
-                np.divide(cells, per_second, out=seconds, where=fits)
-            return seconds, False
-        if isinstance(cells, np.ndarray):
-            return (cells.astype("M8[us]") - np.datetime64(_1970)) / np.timedelta64(1, "s"), False
-        if is_arrow(cells) and ISO.fullmatch(first := cells[0].as_py() or ""):
-            from shoal.formats.arrow import seconds_in
-
-            zoned = bool(re.search("[Z+-]", first[10:]))
-            return None if (found := seconds_in(cells, zoned)) is None else (found, not zoned)
-        return None
-
-    def _one_by_one(self, cells: list[Any], lenient: bool) -> tuple[Floats, Any]:
+    def _one_by_one(self, cells: list[Any], lenient: bool) -> Times:
+        """Cells that differ only in their minutes and seconds are parsed once."""
+        hours: dict[tuple[str, str], tuple[float, bool]] = {}
         seconds, local = [], []
-        hours: dict[tuple[str, str], tuple[float, bool]] = {}  # so that an hour is parsed once
         for row, cell in enumerate(cells):
-            into_hour = None
-            if type(cell) is str and len(cell) < 100:
-                before, _, after = cell.partition(":")
-                hour, into_hour = (before, after[5:]), _INTO_HOUR.get(after[:5])
-                if into_hour is not None and (known := hours.get(hour)):
-                    seconds.append(known[0] + into_hour)
-                    local.append(known[1])
-                    continue
-            try:
-                found, is_local = self._seconds(cell, cells)
-            except Invalid as error:
-                error.row, error.field = row, self.field
-                raise
-            except (ValueError, OverflowError):
-                if not lenient or any(map(str.isdigit, str(cell)[:100])):
-                    detail = f"{str(cell)[:60]!r} in {self.field!r} is not a time."
-                    raise Invalid(detail, _REMEDY, row=row, field=self.field) from None
-                found, is_local = math.nan, False
-            if found < _YEAR_1800 or found >= YEAR_2080:
-                detail = f"{str(cell)[:60]} in {self.field!r} is not a plausible time."
-                raise Invalid(detail, _REMEDY, row=row, field=self.field)
-            seconds.append(found)
-            local.append(is_local)
-            if into_hour is not None and not hour[0][-3:].isdigit():
-                hours[hour] = found - into_hour, is_local
+            before, _, after = cell.partition(":") if type(cell) is str else ("", "", "")
+            hour, into_hour = (before, after[5:]), _INTO_HOUR.get(after[:5], 0)
+            if after[:5] not in _INTO_HOUR or (start := hours.get(hour)) is None:
+                found, is_local = self._checked(cells, row, lenient)
+                start = found - into_hour, is_local
+                ends_in_hour = not before[-3:].isdigit()  # and not in a date, as 2025:23:10:00
+                if after[:5] in _INTO_HOUR and ends_in_hour:
+                    hours[hour] = start
+            seconds.append(start[0] + into_hour)
+            local.append(start[1])
         return np.array(seconds, np.float64), local
+
+    def _checked(self, cells: list[Any], row: int, lenient: bool) -> tuple[float, bool]:
+        cell = cells[row]
+        try:
+            seconds, is_local = self._seconds(cell, cells)
+        except Invalid as error:
+            error.row, error.field = row, self.field
+            raise
+        except (ValueError, OverflowError):
+            if lenient and not any(map(str.isdigit, str(cell)[:100])):
+                return math.nan, False
+            detail = f"{str(cell)[:60]!r} in {self.field!r} is not a time."
+            raise Invalid(detail, _REMEDY, row=row, field=self.field) from None
+        if seconds < _YEAR_1800 or seconds >= YEAR_2080:
+            detail = f"{str(cell)[:60]} in {self.field!r} is not a plausible time."
+            raise Invalid(detail, _REMEDY, row=row, field=self.field)
+        return seconds, is_local
 
     def _seconds(self, cell: Any, column: list[Any]) -> tuple[float, bool]:
         """The time, and whether it is local as it states no zone."""
@@ -146,31 +134,29 @@ class TimeReader:
         if cell is None or (text := " ".join(str(cell)[:100].split())).lower() in MISSING_WORDS:
             return math.nan, False
         if ISO.fullmatch(text) and text[11:13] < "24":
-            moment = datetime.fromisoformat(text)
-            if moment.tzinfo:
-                return moment.timestamp(), False
-            return (moment - _1970).total_seconds(), True
+            (seconds,), is_local = _from_iso([text])
+            return seconds, is_local
         date, clock = _split(text)
-        if not clock:
-            with suppress(ValueError):
-                seconds = epoch_seconds(float(date.replace(",", ".")))
-                if seconds > _YEAR_1980 or not self.has_dates:
-                    return seconds, False
-            return self._day(date, column), True
-        hour, minute, second, fraction, half, name, sign, *offset = clock.groups("")
-        # Loggers end a day at 24:00, and stopwatches run on.
-        hours = int(hour) % 12 + 12 * (half in "pP") if half and int(hour) <= 12 else int(hour)
-        if int(minute) >= 60:
-            raise ValueError("no such minute")
-        seconds = self._day(date, column) + 3600 * hours + 60 * int(minute)
-        seconds += float(f"{second or 0}.{fraction}")
+        if clock:
+            seconds = _time_of_day(clock) + self._day(date, column)
+            offset = self._offset(clock)
+            return seconds - (offset or 0), offset is None
+        with suppress(ValueError):  # a count that is written as text
+            seconds = epoch_seconds(float(date.replace(",", ".")))
+            if seconds > _YEAR_1980 or not self.has_dates:
+                return seconds, False
+        return self._day(date, column), True
+
+    def _offset(self, clock: re.Match[str]) -> int | None:
+        """The seconds by which the zone that it states is ahead of UTC."""
+        name, sign, hours, minutes = clock.groups("")[5:]
         if sign:
-            return seconds - zones.offset_seconds(sign, *offset), False
+            return zones.offset_seconds(sign, hours, minutes)
         if name.lower() in zones.HOURS:
-            return seconds - 3600 * zones.HOURS[name.lower()], False
+            return HOUR * zones.HOURS[name.lower()]
         if name and self._zone is UTC:
             raise zones.unknown(name, self.field)
-        return seconds, True
+        return None
 
     def _day(self, date: str, column: list[Any]) -> float:
         if (seconds := _midnight(date, self.order)) is None:
@@ -182,6 +168,59 @@ class TimeReader:
                 "Set the option `date_order` to dmy, mdy or ymd.",
             )
         return seconds
+
+
+def _at_once(cells: Cells) -> Times | None:
+    """Of counts in one unit, or ISO 8601 in one style. None unless all are so, and plausible."""
+    if is_numeric(cells):
+        return _from_counts(cells)
+    if len(cells) < 2:
+        return None
+    found: Times | None = None
+    if isinstance(cells, np.ndarray):
+        found = (cells.astype("M8[us]") - np.datetime64(_1970)) / np.timedelta64(1, "s"), False
+    elif ISO.fullmatch(first := str(cells[0])):
+        with suppress(ValueError, TypeError):
+            seconds, is_local = _from_arrow(cells, first) if is_arrow(cells) else _from_iso(cells)
+            found = np.array(seconds), is_local
+    return None if found and ((found[0] < _YEAR_1800) | (found[0] >= YEAR_2080)).any() else found
+
+
+def _from_counts(counts: Floats) -> Times | None:
+    if len(counts) < 2:
+        low = high = counts.item() if len(counts) else 0  # NumPy takes microseconds to tell
+    else:
+        low, high = np.fmin.reduce(counts), np.fmax.reduce(counts)
+    for per_second, earliest in _COUNTS:
+        if not (low < earliest * per_second or high >= YEAR_2080 * per_second):
+            return counts / float(per_second), False
+    return None
+
+
+def _from_iso(texts: list[str]) -> tuple[list[float], bool]:
+    """Raises TypeError if only some state a zone."""
+    moments = list(map(datetime.fromisoformat, texts))
+    is_local = moments[0].tzinfo is None
+    epoch = _1970 if is_local else _1970_UTC
+    return [(moment - epoch).total_seconds() for moment in moments], is_local
+
+
+def _from_arrow(cells: Cells, first: str) -> tuple[Floats, bool]:
+    from shoal.formats.arrow import seconds_in  # slow to import, and JSON does without
+
+    is_local = not re.search("[Z+-]", first[10:])
+    return seconds_in(cells, is_local), is_local
+
+
+def _time_of_day(clock: re.Match[str]) -> float:
+    """Loggers end a day at 24:00 and stopwatches run on, so any hour will do."""
+    hour, minute, second, fraction, half = clock.groups("")[:5]
+    if int(minute) >= 60:
+        raise ValueError("no such minute")
+    hours = int(hour)
+    if half and hours <= 12:
+        hours = hours % 12 + (12 if half.lower() == "p" else 0)
+    return HOUR * hours + 60 * int(minute) + float(f"{second or 0}.{fraction}")
 
 
 def _split(text: str) -> tuple[str, re.Match[str] | None]:
@@ -207,20 +246,30 @@ def _split(text: str) -> tuple[str, re.Match[str] | None]:
 @lru_cache(maxsize=4096)
 def _midnight(date: str, order: str | None) -> float | None:
     """None if it takes an order to tell."""
-    if not (match := _NUMERIC_DATE.fullmatch(re.sub(r"^\d{4}-\d\d$", r"\g<0>-01", date))):
-        if not (re.search(_MONTH, date, re.IGNORECASE) and re.search(r"\d", date)):
-            raise ValueError("no date")
+    date = re.sub(r"^\d{4}-\d\d$", r"\g<0>-01", date)  # a month counts from its first day
+    if numeric := _NUMERIC_DATE.fullmatch(date):
+        day = _numeric_date(numeric[1], numeric[3], numeric[4], order)
+    elif re.search(_MONTH, date, re.IGNORECASE) and re.search(r"\d", date):
         # A date without a year is then refused as implausible.
         day = parse(date, default=datetime(1, 1, 1), yearfirst=order == "ymd", ignoretz=True)
-        return float((day - _1970).total_seconds())
-    first, _, second, third = match.groups()
-    if len(first) == 4 or (len(third) == 4 and int(first) == int(second)):
-        order = "ymd" if len(first) == 4 else "dmy"
+    else:
+        raise ValueError("no date")
+    return None if day is None else (day - _1970).total_seconds()
+
+
+def _numeric_date(first: str, second: str, third: str, order: str | None) -> datetime | None:
+    """Strictly in that order, where dateutil would try another if this one does not fit."""
+    if len(first) == 4:
+        order = "ymd"
+    elif len(third) == 4 and int(first) == int(second):
+        order = "dmy"  # which is as good as mdy
     if order is None:
         return None
-    year, month, number = ((first, second, third)[order.index(letter)] for letter in "ymd")
-    century = {4: 0, 2: 1900 if year >= "69" else 2000}.get(len(year), -9999)
-    return (datetime(century + int(year), int(month), int(number)) - _1970).total_seconds()
+    layout = " ".join(f"%{letter}" for letter in order)
+    has_century = len(first if order == "ymd" else third) == 4
+    return datetime.strptime(
+        f"{first} {second} {third}", layout.replace("y", "Y") if has_century else layout
+    )
 
 
 def _order_shown(cells: Iterable[object]) -> str | None:

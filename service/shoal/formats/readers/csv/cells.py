@@ -1,4 +1,4 @@
-"""A table's rows, cut into columns of text: by Arrow, or by the csv module if they are uneven."""
+"""A table's rows, cut into columns of text: by Arrow, or by the csv module if short or uneven."""
 
 import csv
 import io
@@ -19,6 +19,7 @@ from shoal.formats.table import Table, on_line
 
 pa.enable_signal_handlers(False)  # or each call would start a thread, and take over SIGTERM
 
+_SHORT = 4000  # bytes, which the csv module has read before Arrow's thread has started
 _HABIT = 3  # rows that end early: fewer are cut off, and more are how the logger writes gaps
 
 
@@ -38,9 +39,8 @@ def read_cells(layout: Layout, text: bytes, start: int) -> Table:
     start += len(text) - len(rows)
     rows = rows.rstrip(b"\n")
     if layout.separator == " ":
-        rows = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", rows)
-    # For one row, Arrow's thread would take longer to start.
-    columns = _even_columns(layout, rows) if b"\n" in rows else None
+        rows = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", rows.replace(b"\t", b" "))
+    columns = _even_columns(layout, rows) if len(rows) > _SHORT else None
     lines: Sequence[int]
     if columns:
         lines = range(start, start + len(columns[0]))
@@ -98,6 +98,7 @@ def _uneven_columns(layout: Layout, text: bytes, start: int) -> tuple[list[Any],
     layout.short_rows = max(layout.short_rows, len(short))
     if faulty := long or (short if layout.short_rows < _HABIT else []):
         raise _ragged(len(rows[faulty[0]]), width, faulty[0], lines[faulty[0]])
+    check_lines(len(rows), len(rows) * width)
     columns = zip(*((row + [""] * width)[:width] for row in rows), strict=True)
     cells = pa.array([cell.strip() or None for column in columns for cell in column], pa.string())
     return [cells.slice(at * len(rows), len(rows)) for at in range(width)], lines[: len(rows)]

@@ -74,7 +74,8 @@ class Found:
         if not agrees(row, self.kinds) and (stands_apart or len(row.cells) != len(self.kinds)):
             return "note"
         if at_edge and self._is_summary(row, stands_apart):
-            return "summary" if row.has_values else "note"
+            is_named = TIME not in self.kinds or _SUMMARY.match(row.label)
+            return ("summary" if is_named else "unreadable time") if row.has_values else "note"
         return None
 
     def _is_lone(self, row: Row, at_edge: bool) -> bool:

@@ -18,11 +18,12 @@ from shoal.formats.readers.csv.rows import (
     is_stray,
 )
 from shoal.formats.schema import zones
-from shoal.formats.schema.clock import is_time_name
 from shoal.formats.schema.numbers import UNIT
+from shoal.formats.schema.time_fields import is_time_name
 
 _COMMENT_MARK = re.compile(r"^#+\s*(?:columns|fields)(?:\s*:\s*|\s+)|^#+ ", re.IGNORECASE)
 _UNIT_CELL = re.compile(rf"[\[(].*[\])]|{UNIT}|-|UTC|[yYdDhH]{{2}}\W.*")
+_ENDS_IN_NUMBER = re.compile(r"(?:^|\W)\d+$")
 _ZONE = re.compile(rf"\b(?:{zones.NAME})\b(?:{zones.OFFSET})?|(?-i:[A-Z][a-z]+/[A-Z]\w+)", re.I)
 _ZONE_NOTE = re.compile(r"time.?zone\W+(.{1,60})", re.IGNORECASE)
 
@@ -75,6 +76,8 @@ def _fits(row: Row, kinds: Kinds, separator: str) -> bool:
     """
     if 0 < row.kinds.count(TIME) < 3 or (row.is_comment and max(row.kinds) >= NUMBER):
         return False
+    if _has_spoilt_number(row, kinds):
+        return False
     cells = _cells(row, len(kinds), separator)
     if (separator == " " or row.is_comment) and len(cells) not in (len(kinds), len(kinds) - 1):
         return False
@@ -82,6 +85,12 @@ def _fits(row: Row, kinds: Kinds, separator: str) -> bool:
     return wide and any(
         own in (WORD, STATE) and usual > own for own, usual in zip(row.kinds, kinds, strict=False)
     )
+
+
+def _has_spoilt_number(row: Row, kinds: Kinds) -> bool:
+    """It is like the samples, but for one number that has something stuck to it."""
+    odd = [c for c, own, usual in zip(row.cells, row.kinds, kinds, strict=False) if own != usual]
+    return len(odd) == 1 and agrees(row, kinds) and bool(_ENDS_IN_NUMBER.search(odd[0][-100:]))
 
 
 def _cells(row: Row, width: int, separator: str) -> list[str]:

@@ -206,7 +206,7 @@ class Tables:
 
     def _choose(self, last: bool) -> None:
         found = self._found
-        if not found:
+        if not found or (last and _is_only_names(found[0]) and len(found) == 1):
             raise _no_table()
         listing = ", ".join(
             f"{number} from line {table.first.line + 1} ({table.rows:,} rows)"
@@ -226,6 +226,12 @@ class Tables:
 
 def _no_table() -> Invalid:
     return Invalid("There is no row with a number.", "Send a header, then rows of readings.")
+
+
+def _is_only_names(table: Found) -> bool:
+    """A header without rows, in which a name such as `on` has passed for a state."""
+    is_lone = table.rows == 1 and not table.header
+    return is_lone and max(table.kinds) == STATE and table.kinds.count(WORD) > 1
 
 
 def _head(text: bytes) -> list[str]:

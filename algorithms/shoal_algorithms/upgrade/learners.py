@@ -10,8 +10,8 @@ from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.learners import load_learner, saved_state
 from shoal_algorithms.online.regimes.constants import HOPS, LEVEL_FLOOR
 from shoal_algorithms.online.regimes.learner import Regimes
-from shoal_algorithms.online.regimes.regrouping import slots_of
 from shoal_algorithms.online.regimes.separation import find_telling
+from shoal_algorithms.online.regimes.slots import slots_of
 from shoal_algorithms.online.regimes.state import NONE, with_context
 from shoal_algorithms.online.table import Arrays, Records
 
@@ -94,7 +94,7 @@ def restore2(critic: Critic, saved: Arrays) -> None:
     if learner.settings.context_seconds and table.head["seen"][0]:
         learner.state = with_context(learner.state, HOPS * int(run[_BLOCK]))
     learner.take_over()
-    own = slots_of(learner) != NONE
+    own = slots_of(learner.table) != NONE
     _carry_windows(learner, saved["profiles"][slots[own]], HOPS * int(run[_BLOCK]))
     learner.state.progress["slot"] = _place(slots[own], run[_CURRENT])
 

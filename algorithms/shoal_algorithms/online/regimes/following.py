@@ -166,10 +166,9 @@ def _has_settled(state: State) -> bool:
         leap = abs(state.features[0, j] - state.before[0, j])
         gap = leapt_gap(state, slot, SINGLE, j)
         step = state.samples[last, j] - state.samples[middle, j]
-        weight = square(state, slot, SINGLE, SINGLE, j, gap)
-        if weight > FAR**2 and not math.isnan(step):
-            leapt += weight
-            moved += weight * (step / (leap if leap > 0 else gap)) ** 2
+        if square(state, slot, SINGLE, SINGLE, j, gap) > FAR**2 and not math.isnan(step):
+            leapt += square(state, slot, SINGLE, SINGLE, j, leap if leap > 0 else gap)
+            moved += square(state, slot, SINGLE, SINGLE, j, step)
     return moved <= SETTLED**2 * leapt
 
 

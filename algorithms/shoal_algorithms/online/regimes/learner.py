@@ -7,8 +7,13 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lifecycle import drop_faded
-from shoal_algorithms.online.regimes import arrival, memory, regrouping, seeding
-from shoal_algorithms.online.regimes.constants import FIRST_TREE, GROWTH, TRIAL
+from shoal_algorithms.online.regimes import arrival, memory, regrouping, seeding, slots
+from shoal_algorithms.online.regimes.constants import (
+    FIRST_TREE,
+    LONGEST_WAIT,
+    SHORTEST_WAIT,
+    TRIAL,
+)
 from shoal_algorithms.online.regimes.following import enter, still_far
 from shoal_algorithms.online.regimes.profiles import learn_memory, note_telling
 from shoal_algorithms.online.regimes.state import (
@@ -76,7 +81,7 @@ class Regimes(Learner):
         trial = progress["rows"] + TRIAL * max(state.scales["length"][scale], FIRST_LOOK)
         if progress["slot"] != NONE:
             note_telling(state, progress["slot"], scale)
-            progress["due"] = min(progress["due"], trial)
+            progress["due"] = min(progress["due"], max(trial, progress["earliest"]))
         self.state = state = with_slots(state, 1, trial)
         enter(state, slot, lag)
         learn_memory(state, progress["stored"] - 1 - lag)
@@ -92,9 +97,11 @@ class Regimes(Learner):
         if progress["stored"]:
             memory.review_readings(state)
             self.state = state = regrouping.regroup(self, state)
-        wait = np.clip(GROWTH * progress["rows"], FIRST_LOOK, capacity(state))
-        trials = state.trials[state.trials > progress["rows"]]
-        progress["due"] = trials.min(initial=progress["rows"] + wait)
+        rows = int(progress["rows"])
+        trial = state.trials[state.trials > rows].min(initial=np.inf)
+        doubled = rows + min(max(rows, FIRST_LOOK), LONGEST_WAIT * capacity(state))
+        progress["earliest"] = rows + SHORTEST_WAIT * progress["stored"]
+        progress["due"] = min(doubled, max(trial, progress["earliest"]))
 
     def _time_context(self) -> None:
         """Turn a `context` in seconds into rows, once the stream has shown its rate."""
@@ -143,7 +150,7 @@ class Regimes(Learner):
         """The samples (n, d) in memory, oldest first, and their ids."""
         state = self.state
         x, marks = memory.remembered(state)
-        rows = regrouping.rows_of(self, state)[marks["slot"]]
+        rows = slots.rows_of(self.table, state)[marks["slot"]]
         x = unclean(x, state.readings["total"], np.nan_to_num(state.readings["last"]))
         return x[rows >= 0], living(self.table)["cluster"][rows[rows >= 0]]
 

@@ -2,7 +2,7 @@
 
 import math
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import TINY, Floats
 from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.moments import updated_moments
 from shoal_algorithms.online.regimes.constants import (
@@ -21,8 +21,6 @@ from shoal_algorithms.online.regimes.constants import (
 )
 from shoal_algorithms.online.regimes.state import NONE, State
 from shoal_algorithms.online.regimes.windows import describe_window, hop_of
-
-TINY = 1e-200  # added to a variance that may be 0
 
 
 @inline

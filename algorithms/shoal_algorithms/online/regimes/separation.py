@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import TINY, Floats
 from shoal_algorithms.online.regimes.constants import (
     DISTINCT,
     HOPS,
@@ -13,7 +13,6 @@ from shoal_algorithms.online.regimes.constants import (
     RUN,
     TRIAL,
 )
-from shoal_algorithms.online.regimes.profiles import TINY
 from shoal_algorithms.online.regimes.state import NEVER, State
 from shoal_algorithms.online.regimes.windows import noise_floors
 

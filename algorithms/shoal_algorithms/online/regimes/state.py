@@ -1,7 +1,6 @@
 """What `regimes` keeps beside the table.
 
-Rows of the table move, so each names a slot in its `extra`, and profiles go by slot. Levels are
-relative to each reading's origin, so that single precision is enough for the memory.
+Levels are relative to each reading's origin, so that single precision is enough for the memory.
 """
 
 from collections.abc import Sequence
@@ -29,6 +28,7 @@ PROGRESS = np.dtype(
         ("rows", "i8"),  # complete rows of readings so far
         ("stored", "i8"),  # rows in the memory
         ("due", "i8"),  # the count of rows at which the offline step comes next
+        ("earliest", "i8"),  # and to which a birth may bring that forward
         ("slot", "i8"),  # of the present regime
         ("age", "i8"),  # rows in the present stay
         ("messages", "i8"),  # that have gone into the present row
@@ -127,7 +127,7 @@ def with_context(state: State, context: int) -> State:
     return assemble(state._asdict() | changed)
 
 
-def with_slots(state: State, count: int, trial: float) -> State:
+def with_slots(state: State, count: int, trial: float | Floats) -> State:
     """With so many more blank profiles, on trial until that count of rows."""
     blank = np.zeros((count, *state.profiles.shape[1:]), MOMENTS)
     trials = np.append(state.trials, np.full(count, trial))

@@ -21,21 +21,22 @@ def learn(
     bounds: Ints,
     out: Assignments,
     labels: Labels,
-) -> dict[int, Exception | None]:
+) -> tuple[list[int], dict[int, Exception]]:
     """Answer and learn x[bounds[m] : bounds[m + 1]] by the learner of each of the `critics`.
 
-    Returns each m that needed Python, with the error that has left it unusable, if any.
+    Returns each m that may have given labels, and the error of any that is now unusable.
     """
-    errors: dict[int, Exception | None] = {}
+    labelled, failed = [], {}
     for m, end in feed([critic.learner for critic in critics], x, ticks, bounds, out):
-        start, stop = bounds[m : m + 2].tolist()
-        errors[m] = None
+        start, stop = bounds.item(m), bounds.item(m + 1)
         try:
             _finish(critics[m], x, ticks, start, end, stop, out, labels)
         except Exception as error:
-            errors[m] = error
+            failed[m] = error
             out.leave_unanswered(slice(start, stop))
-    return errors
+        if any(labels[start:stop]) or critics[m].registry.names:
+            labelled.append(m)
+    return labelled, failed
 
 
 def learn_again(critic: Critic, x: Floats, times: Floats) -> None:
@@ -45,7 +46,7 @@ def learn_again(critic: Critic, x: Floats, times: Floats) -> None:
 
 def learn_alone(critic: Critic, x: Floats, ticks: Ticks) -> None:
     bounds, out = np.array([0, len(x)]), Assignments.empty(len(x))
-    if error := learn([critic], x, ticks, bounds, out, [None] * len(x)).get(0):
+    if error := learn([critic], x, ticks, bounds, out, [None] * len(x))[1].get(0):
         raise error
 
 

@@ -68,7 +68,7 @@ class Layers:
     def _watch(self, monitor: Monitor) -> None:
         """Call whenever the monitor, the settings or the features have changed."""
         self.monitor, self.admitted = monitor, 0
-        monitor.configure(self.settings.sensitivity, self.settings.rules, self.clock.hold)
+        monitor.configure(self.settings.sensitivity, self.settings.rules, self.clock)
         monitor.name_features(self._names)
 
     def _find_totals(self, names: Names | None, width: int) -> None:

@@ -57,7 +57,7 @@ def warm_learner(algorithm: str) -> None:
 def _monitored(x: Floats) -> None:
     timeline, clock, zeros = Timeline(), Clock(), np.zeros(len(x), np.int64)
     monitor, with_total = Monitor(3, 500), np.column_stack([x, np.arange(len(x))])
-    monitor.configure(1.0, [Rule(feature="0", above=0)], None)
+    monitor.configure(1.0, [Rule(feature="0", above=0)], clock)
     monitor.update(with_total, clock.read(np.zeros(len(x))))
     timeline.add_up([Total("", 0)])
     timeline.update(x, clock.read(np.zeros(len(x))), zeros, zeros)

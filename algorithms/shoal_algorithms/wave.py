@@ -70,7 +70,8 @@ def learn_wave(models: Sequence[Layers], x: Floats, times: Floats, bounds: Seque
     marks = _marks(models, labelled, wave) if labelled else None
     _record(models, x, ticks, out.cluster, out.lag, marks, edges)
     for m, model in enumerate(models):
-        _judge(model, m, x, ticks, wave)
+        if not model.monitor.idle:
+            _judge(model, m, x, ticks, wave)
     return wave
 
 

@@ -1,12 +1,13 @@
 """An alarm: what it says, and what accepting it would make normal."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from shoal_algorithms.arrays import Ints
 from shoal_algorithms.monitor.baseline import pick
+from shoal_algorithms.signal.clock import known
 
 Kind = Literal["rule", "abnormal", "stuck", "missing", "stay", "silent"]  # the most urgent first
 
@@ -83,8 +84,12 @@ class Alarm:
         return replace(self, readings=tuple(kept), covers=tuple(covers))
 
 
-class Change(NamedTuple):
-    """At this sample an alarm starts, or one ends if it has an `end_seq`. It has no id yet."""
+# At this seq an alarm starts, or one ends if it has an `end_seq`. It has no id yet.
+Change = tuple[int, Alarm]
 
-    seq: int
-    alarm: Alarm
+
+def switched(kind: Kind, is_on: bool, tick: np.void) -> Alarm:
+    """An alarm that starts with this sample, or else has ended with the one before."""
+    seq, time = int(tick["seq"]), known(tick["time"])
+    ending = () if is_on else (seq - 1, known(tick["former"]))
+    return Alarm(0, kind, seq, time, *ending)

@@ -1,132 +1,393 @@
-"""A baseline's control charts as the latest samples have left them, and what they say is wrong."""
+"""A baseline's EWMA control charts, which score each sample and decide when it is abnormal.
+
+A sample is measured from the nearest operating point in units of its limits, and the score is the
+largest smoothed distance. Distances are clipped before smoothing, so that a lone spike starts no
+alarm and a large fault leaves no long tail. A moving-range chart beside each catches added noise.
+An alarm has an on-delay and a deadband.
+
+Healthy readings creep. A slow average of each distance is therefore forgiven, as far as the
+baseline's `wander`: a step alarms at one limit, and a slow ramp at that much more. The average
+stands still while its own reading is off, so a fault is not learned.
+"""
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.errors import Refused
-from shoal_algorithms.monitor import scoring
-from shoal_algorithms.monitor.alarms import Alarm, Cover, Reading
-from shoal_algorithms.monitor.baseline import ALONE, FEWEST_IN_RUN, GIVEN_OTHERS, Baseline, pick
-from shoal_algorithms.monitor.scoring import ABOVE, CLIP, CREEP, EXCURSION, SMOOTHED
+from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import helper, inline
+from shoal_algorithms.monitor.alarms import Cover
+from shoal_algorithms.monitor.baseline import ALONE, FEWEST_IN_RUN, GIVEN_OTHERS, KNOTS, Baseline
+from shoal_algorithms.native import Native
 
-_MINOR = 0.1  # a reading that was off for under this share of the worst one's time is not listed
-_SPIKE = 2.0  # times the next farthest distance, past which the farthest is not accepted
-_DOUBTFUL, _OFF, _CULPRIT = range(3)  # a culprit explains a broken relation by itself
+Records = NDArray[np.void]
+
+BELOW, ABOVE = 0, 1
+SMOOTHING, RANGE_SMOOTHING, CREEP_SMOOTHING = 0.1, 0.05, 0.01
+RANGE_LIMIT = 1.9  # of the chart's limit: for plain noise, over twice the mean step
+CLIP = 2.5
+COARSEST = 0.01  # the most that rounding may move a reading, as a share of its size
+
+_MAX_SCORE, _MOST_RANGE = 1000.0, 1.25
+_AT_ONCE = 5.0  # limits, past which a single sample scores over 1
+_STAYING, _SETTLED = 3.0, 0.6  # within these limits and under this score, the point holds
+_MISFIT_SCALE = 16.0
+_STICKINESS = 0.3  # wild readings by which another point must be better, if it is no fit either
+_TOO_CALM = 2.0  # wild readings that it counts for, to be calmer than a point ever is
+_ACTIVITY_FADE = 0.85
 _FADING = 0.2  # the share of its chart that a reading loses before it counts as missing
+_ON_SAMPLES = 3
+_DEADBAND = 0.5  # a chart that has passed its limit is tripped until it is back under this
+_NEARLY = 0.8  # of its limit, past which a chart may be showing a fault
+_TINY = 1e-30  # keeps a fading average from becoming denormal, which is slow
+_EXACT = 1e-4  # of a digit; single precision is no better
+
+_STATE = np.dtype(
+    [
+        ("abnormal", "?"),
+        ("home", "<i8"),  # the latest point that is not just passed through
+        ("passed", "<i8"),  # samples at one that is, less those since spent at home
+        ("over", "<i8"),  # samples in a row that scored over 1
+        ("sensitivity", "<f8"),
+        ("score", "<f8"),  # before that
+        ("peak", "<f8"),
+    ],
+    align=True,
+)
+# What an alarm has seen of one reading on one side of one chart, while that chart was over 1.
+EXCURSION = np.dtype(
+    [
+        ("count", "<f8"),
+        ("noisy", "<f8"),  # those of them for which only the moving range was
+        ("value", "<f8"),  # sums
+        ("distance", "<f8"),
+        ("farthest", "<f8"),
+        ("second", "<f8"),
+    ]
+)
 
 
-class Charts:
-    def __init__(self, baseline: Baseline) -> None:
-        self.baseline = baseline
-        k, d = baseline.center.shape
-        self.states = np.zeros(1, scoring.STATE)
-        self.state = self.states[0]
-        self.state["score"], self.state["home"] = math.nan, baseline.passing.argmax()
-        self.memory = np.zeros((scoring.MEMORY_ROWS, d))
-        self.excursions = np.zeros((k, 2, 2, d), EXCURSION)
-        self._accepted = np.zeros((0, 2, 2, d))
-        digit = baseline.digit if baseline.digit.any() else baseline.digit[:0]
-        fade = 1 - _FADING / np.nan_to_num(baseline.missing_after, posinf=FEWEST_IN_RUN)
-        self._limits = (
-            *(baseline.center, 1 / baseline.limit, baseline.wander, fade, baseline.weights),
-            *(baseline.curves, baseline.calmest, baseline.passing, digit),
-        )
+class Charts(Native):
+    """For k points and d features. An array that would change nothing has no rows."""
 
-    def score(
-        self, x: Floats, sensitivity: float, out: tuple[scoring.Records, Floats, Bools], start: int
-    ) -> int:
-        """Fill in places, scores and alarms up to a row that starts or ends an alarm; return it."""
-        state = self.states, self.memory, self.excursions
-        return scoring.score_samples(
-            *state, *self._limits, self._accepted, sensitivity, x, *out, start
-        )
+    # As in the baseline
+    center: Floats
+    inverse_limit: Floats
+    wander: Floats
+    weights: Floats
+    curves: Floats
+    calmest: Floats
+    passing: Floats
+    digit: Floats
+    fade: Floats  # (d,), what is left of a chart after a sample without its reading
+    accepted: Floats  # (k, chart, side, d), distances that are normal too
+    # As the latest samples have left them
+    states: Records
+    excursions: Records  # (k, chart, side, d)
+    memory: Floats  # of which the rest are rows
+    last: Floats  # (d,), each reading
+    activity: Floats  # its recent largest step
+    slack: Floats  # what rounding may have moved it by
+    creep: Floats  # (chart, d), in limits, as are the rest
+    forgiven: Floats  # the smoothed part of the distance that was accepted
+    former: Floats  # the distance before this sample's
+    distance: Floats
+    smoothed: Floats
+    excess: Floats  # of that over the creep
+    moving_range: Floats
+    tripped: Floats
 
-    def explain(self, alarm: Alarm) -> Alarm:
-        """With its peak, readings and covers up to the latest sample."""
-        counts = self.excursions["count"]
-        if not counts.any():  # its readings are no features any more
-            return alarm
-        samples = counts.sum(axis=(0, 2))
-        # A reading that is off by itself also spoils the prediction of its partners.
-        chart = ALONE if samples[ALONE].max() > _MINOR * samples.max() else GIVEN_OTHERS
-        weights = np.where(counts > 0, self.excursions["distance"], 0)[:, chart].sum(axis=(0, 1))
-        at_fault = np.flatnonzero(samples[chart] > _MINOR * samples[chart].max())
-        order = at_fault[np.argsort(-weights[at_fault], kind="stable")].tolist()
-        covers = tuple(map(self._cover, np.flatnonzero(counts.any(axis=(1, 2, 3))).tolist()))
-        alarm = replace(alarm, peak=float(self.state["peak"]), covers=covers)
-        findings = [self._finding(chart, j) for j in order]
-        best = max(certainty for _, certainty in findings)
-        readings = [reading for reading, certainty in findings if certainty == best]
-        return alarm.with_readings(readings[:1] if best == _DOUBTFUL else readings)
 
-    def _finding(self, chart: int, j: int) -> tuple[Reading, int]:
-        """The reading where it was off the longest, and how surely it is the one at fault."""
-        counts, baseline = self.excursions["count"][:, chart, :, j], self.baseline
-        point, side = divmod(int(counts.argmax()), 2)
-        seen, limit = self.excursions[point, chart, side, j], baseline.limit[point, chart, j]
-        value, distance = seen["value"] / seen["count"], seen["distance"] / seen["count"]
-        noisy = bool(2 * seen["noisy"] > seen["count"])
-        alike = baseline.regime == baseline.regime[point]
-        low, high = np.nanmin(baseline.low[alike, j]), np.nanmax(baseline.high[alike, j])
-        broke_relation = chart == GIVEN_OTHERS and max(low - value, value - high) > high - low
-        if low <= value <= high or (chart == GIVEN_OTHERS and not broke_relation):
-            # The range of single readings does not show the fault, but that of their mean does.
-            expected = value - (distance if side == ABOVE else -distance) * limit
-            reach = limit * (1 if distance > 1 else distance / 2)  # less, if `sensitivity` is high
-            low, high = np.clip(np.clip(expected, low, high) + np.array([-reach, reach]), low, high)
-        # Another reading's fault may have kept the samples from the point that this one suits.
-        others = alike & (np.arange(len(alike)) != point) & (chart == ALONE)
-        suits = np.abs(value - baseline.center[others, j]) < baseline.limit[others, ALONE, j]
-        off = noisy or not (low <= value <= high or suits.any())
-        certainty = _CULPRIT if broke_relation else _OFF if off else _DOUBTFUL
-        return Reading(j, float(value), (float(low), float(high)), noisy), certainty
+def new_charts(baseline: Baseline) -> Charts:
+    k, d = baseline.center.shape
+    states, memory = np.zeros(1, _STATE), np.zeros((19, d))
+    states[0] = False, baseline.passing.argmax(), 0, 0, 1.0, math.nan, 0.0
+    missing_after = np.nan_to_num(baseline.missing_after, posinf=FEWEST_IN_RUN)
+    return Charts(
+        baseline.center,
+        1 / baseline.limit,
+        baseline.wander,
+        baseline.weights,
+        baseline.curves,
+        baseline.calmest,
+        baseline.passing,
+        baseline.digit[: d if baseline.digit.any() else 0],
+        1 - _FADING / missing_after,
+        np.zeros((0, 2, 2, d)),
+        states,
+        np.zeros((k, 2, 2, d), EXCURSION),
+        memory,
+        *memory[:3],
+        *memory[3:].reshape(-1, 2, d),
+    )
 
-    def _cover(self, point: int) -> Cover:
-        center, excursions = self.baseline.center[point], []
-        for chart, side, j in np.argwhere(self.excursions["count"][point]).tolist():
-            seen = self.excursions[point, chart, side, j]
-            far = min(seen["farthest"], _SPIKE * max(seen["second"], CLIP))
-            far *= self.baseline.limit[point, chart, j] * (1 if side == ABOVE else -1)
-            excursions.append((j, chart, side, float(far + center[j] * (chart == ALONE))))
-        return Cover(tuple(center.tolist()), tuple(excursions))
 
-    def allow(self, covers: Iterable[Cover]) -> None:
-        """Take these as normal, in the place of those before."""
-        baseline, accepted = self.baseline, np.zeros(self.excursions.shape)
-        for cover in covers:
-            point = baseline.nearest(np.array(cover.center))
-            for j, chart, side, far in cover.excursions:
-                distance = far - baseline.center[point, j] * (chart == ALONE)
-                distance *= (1 if side == ABOVE else -1) / baseline.limit[point, chart, j]
-                accepted[point, chart, side, j] = max(accepted[point, chart, side, j], distance)
-        self._accepted = accepted if accepted.any() else accepted[:0]
+def accepting(charts: Charts, baseline: Baseline, covers: Iterable[Cover]) -> Charts:
+    """With these taken as normal, in the place of those before."""
+    accepted = np.zeros(charts.excursions.shape)
+    for cover in covers:
+        point = baseline.nearest(np.array(cover.center))
+        for j, chart, side, far in cover.excursions:
+            distance = far - baseline.center[point, j] * (chart == ALONE)
+            distance *= (1 if side == ABOVE else -1) / baseline.limit[point, chart, j]
+            accepted[point, chart, side, j] = max(accepted[point, chart, side, j], distance)
+    return charts._replace(accepted=accepted if accepted.any() else accepted[:0])
 
-    def reset(self) -> None:
-        """End the alarm, and forget what led to it."""
-        self.memory[scoring.FORMER : CREEP] = self.memory[SMOOTHED:] = 0
-        for name in "abnormal", "over", "score":
-            self.state[name] = 0
 
-    def carry_over(self, old: "Charts", columns: Ints) -> None:
-        self.states[:], self.memory = old.states, pick(old.memory, columns, 0)
-        self.excursions[..., columns >= 0] = old.excursions[..., columns[columns >= 0]]
-        if not len(self.baseline.weights):  # its regression charts have gone
-            self.memory[scoring.FORGIVEN + GIVEN_OTHERS :: 2] = 0
-            self.excursions[:, GIVEN_OTHERS] = 0
+def reset(charts: Charts) -> None:
+    """End the alarm, and forget what led to it."""
+    for each in charts.former, charts.distance, charts.smoothed, charts.excess:
+        each[:] = 0
+    charts.moving_range[:] = charts.tripped[:] = 0
+    charts.states[["abnormal", "over", "score"]] = 0
 
-    def save(self) -> list[bytes]:
-        places = np.flatnonzero(self.excursions["count"])
-        arrays = self.states, self.memory, places, self.excursions.ravel()[places]
-        return [array.tobytes() for array in arrays]
 
-    def load(self, saved: list[bytes]) -> None:
-        states, memory, places, excursions = saved
-        self.states[:] = np.frombuffer(states, scoring.STATE)
-        self.memory[:] = np.frombuffer(memory).reshape(self.memory.shape)
-        self.excursions.put(np.frombuffer(places, np.int64), np.frombuffer(excursions, EXCURSION))
-        if not 0 <= self.state["home"] < len(self.excursions):
-            raise Refused("its charts are damaged")
+@inline
+def chart_sample(charts: Charts, sample: Floats) -> tuple[int, bool]:
+    """Take the next sample. Returns its point, or -1 if it is blank, and whether it is astray.
+
+    It is astray in an alarm, and where one would be had it not been accepted.
+    """
+    state, missing = charts.states[0], _take(charts, sample)
+    if missing == len(sample):
+        return -1, False
+    point = state["home"]
+    within = _measure(charts, sample, point)
+    # Where points overlap, noise would pick among them and bias the distances.
+    settled = within and state["score"] < _SETTLED and not state["passed"]
+    if len(charts.center) > 1 and (not settled or _too_calm(charts, point)):
+        point = _nearest(charts, sample)
+        _measure(charts, sample, point)
+    if len(charts.weights):
+        _regress(charts, sample, point, missing > 0)
+    forgiven = _forgive(charts, point) if len(charts.accepted) else 0.0
+    highest, farthest = _smooth_distances(charts, sample, missing > 0)
+    # As clipping levels the smoothed distance off, the sample's own takes over, to rank faults.
+    trust = max(min((highest - 1) / (CLIP - 1), 1.0), 1 / _AT_ONCE)
+    state["score"] = min(max(highest, farthest * trust), _MAX_SCORE)
+    state["over"] = state["over"] + 1 if state["sensitivity"] * state["score"] > 1 else 0
+    if state["over"]:
+        _note_excursions(charts, sample, point)
+    if state["abnormal"] or state["over"] >= _ON_SAMPLES:
+        state["abnormal"] = _any_tripped(charts)
+    return point, state["abnormal"] or state["sensitivity"] * forgiven > _NEARLY
+
+
+@inline
+def rounding_of(value: float, digit: float) -> float:
+    """The last digit of a value that is written more coarsely than `digit`, or else 0."""
+    found = 0.0
+    while 0 < digit <= COARSEST * abs(value):
+        if abs(value / digit - np.rint(value / digit)) > _EXACT:
+            break
+        found, digit = digit, 10 * digit
+    return found
+
+
+@inline
+def _take(charts: Charts, sample: Floats) -> int:
+    """Note how coarse and how active each reading is. Returns how many are missing."""
+    missing = 0
+    for j in range(len(sample)):
+        missing += math.isnan(sample[j])
+    for j in range(len(charts.digit)):
+        charts.slack[j] = rounding_of(sample[j], charts.digit[j]) / 2
+    if len(charts.calmest):
+        for j in range(len(sample)):
+            if not math.isnan(sample[j]):
+                step = abs(sample[j] - charts.last[j]) + _TINY
+                charts.activity[j] = max(step, _ACTIVITY_FADE * charts.activity[j])
+                charts.last[j] = sample[j]
+    return missing
+
+
+@helper
+def _nearest(charts: Charts, sample: Floats) -> int:
+    """The point to measure from. One that is only passed through serves for a while."""
+    state, passing = charts.states[0], charts.passing
+    home: int = state["home"]
+    least = _misfit(charts, sample, home)
+    passage, passage_misfit = home, math.inf
+    for point in range(len(passing)):
+        misfit = _misfit(charts, sample, point)
+        # A faulty reading may suit another point, but the machine is likelier to be where it was.
+        misfit += min(misfit, _STICKINESS)
+        if math.isinf(passing[point]):
+            if misfit < least:
+                home, least = point, misfit
+        elif misfit < passage_misfit:
+            passage, passage_misfit = point, misfit
+    state["home"] = home
+    if passage_misfit >= least:
+        state["passed"] = max(state["passed"] - 1, 0)
+        return home
+    state["passed"] = min(state["passed"] + 1, 2 * passing[passage])
+    return passage if state["passed"] <= passing[passage] else home
+
+
+@helper(fastmath=True)
+def _misfit(charts: Charts, sample: Floats, point: int) -> float:
+    """The sum of squares that level off at 1 (Geman and McClure): about one for a wild reading."""
+    misfit = _TOO_CALM * _too_calm(charts, point)
+    for j in range(len(sample)):
+        distance = (sample[j] - charts.center[point, j]) * charts.inverse_limit[point, ALONE, j]
+        square = 0.0 if math.isnan(distance) else distance * distance
+        misfit += square / (_MISFIT_SCALE + square)
+    return misfit
+
+
+@inline
+def _too_calm(charts: Charts, point: int) -> bool:
+    calmer = 0
+    if len(charts.calmest):
+        for j in range(len(charts.activity)):
+            calmer += charts.activity[j] < charts.calmest[point, j]
+    return calmer > 0
+
+
+@inline
+def _shrunk(value: float, by: float) -> float:
+    return value - min(max(value, -by), by)
+
+
+@inline(fastmath=True)
+def _measure(charts: Charts, sample: Floats, point: int) -> bool:
+    """Note each reading's own distance from this point. Returns whether all are near."""
+    beyond = 0
+    for j in range(len(sample)):
+        offset = _shrunk(sample[j] - charts.center[point, j], charts.slack[j])
+        distance = offset * charts.inverse_limit[point, ALONE, j]
+        charts.distance[ALONE, j] = 0.0 if math.isnan(sample[j]) else distance
+        beyond += abs(distance) > _STAYING
+    return not beyond
+
+
+@helper(fastmath=True)
+def _regress(charts: Charts, sample: Floats, point: int, partial: bool) -> None:
+    """Note each reading's distance from what the others predict, if all of them came."""
+    center, weights = charts.center[point], charts.weights[point]
+    for j in range(len(sample)):
+        charts.distance[GIVEN_OTHERS, j] = 0.0
+        inverse_limit = charts.inverse_limit[point, GIVEN_OTHERS, j]
+        if partial or not inverse_limit:
+            continue
+        predicted, slack = 0.0, charts.slack[j]
+        for other in range(len(sample)):
+            predicted += weights[j, other] * (sample[other] - center[other])
+            slack += abs(weights[j, other]) * charts.slack[other]
+        if len(charts.curves):
+            predicted += _height(charts.curves[point, :, j], predicted)
+        residual = _shrunk(sample[j] - center[j] - predicted, slack)
+        charts.distance[GIVEN_OTHERS, j] = residual * inverse_limit
+
+
+@inline
+def _height(curve: Floats, at: float) -> float:
+    """Between its knots a curve is straight, and past its ends it goes straight on."""
+    first, density, heights = curve[0], curve[1], curve[2:]
+    place = (at - first) * density
+    knot = int(min(place, KNOTS - 2)) if place > 0 else 0
+    return float(heights[knot] + (place - knot) * (heights[knot + 1] - heights[knot]))
+
+
+@helper
+def _forgive(charts: Charts, point: int) -> float:
+    """Measure from the edge of what was accepted. Returns the most that this has lately spared."""
+    accepted, forgiven, most = charts.accepted[point], charts.forgiven, 0.0
+    for chart in range(2):
+        for j in range(forgiven.shape[1]):
+            below, above = accepted[chart, BELOW, j], accepted[chart, ABOVE, j]
+            spared = min(max(charts.distance[chart, j], -below), above)
+            charts.distance[chart, j] -= spared
+            forgiven[chart, j] += SMOOTHING * (spared + _TINY - forgiven[chart, j])
+            most = max(most, abs(forgiven[chart, j]))
+    return most
+
+
+@inline(fastmath=True)
+def _smooth_distances(charts: Charts, sample: Floats, partial: bool) -> tuple[float, float]:
+    """The highest of the charts, and the farthest that this sample itself is."""
+    highest = farthest = 0  # as bits, whose greatest is found many at a time
+    for chart in range(2 if len(charts.weights) else 1):
+        for j in range(len(sample)):
+            distance, former = charts.distance[chart, j], charts.former[chart, j]
+            level, moving = charts.smoothed[chart, j], charts.moving_range[chart, j]
+            creep, wander = charts.creep[chart, j], charts.wander[chart, j]
+            forgiven = min(max(creep, -wander), wander)
+            low, high = min(forgiven, 0.0), max(forgiven, 0.0)
+            farthest = max(farthest, _bits(abs(distance - min(max(distance, low), high))))
+            if math.isnan(sample[j]) or (partial and chart == GIVEN_OTHERS):
+                distance, level, moving = former, level * charts.fade[j], moving * charts.fade[j]
+            else:
+                step = abs(distance - former) * (1 / RANGE_LIMIT)
+                level += SMOOTHING * (min(max(distance, low - CLIP), high + CLIP) - level)
+                moving = min(moving + RANGE_SMOOTHING * (min(step, CLIP) - moving), _MOST_RANGE)
+            excess, moving = level - min(max(level, low), high), moving + _TINY
+            creep += CREEP_SMOOTHING * (level - creep) if abs(excess) < _NEARLY else 0.0
+            charts.former[chart, j], charts.excess[chart, j] = distance, excess
+            charts.smoothed[chart, j], charts.moving_range[chart, j] = level + _TINY, moving
+            charts.creep[chart, j] = creep
+            highest = max(highest, _bits(max(abs(excess), _added_noise(moving))))
+    return np.int64(highest).view(np.float64), np.int64(farthest).view(np.float64)
+
+
+@inline
+def _added_noise(moving_range: float) -> float:
+    """The score of a moving range, which rests at half its limit."""
+    return 2 * moving_range - 1
+
+
+@inline
+def _bits(size: float) -> int:
+    """Floats that are not negative are in the order of their bits."""
+    return int(np.float64(size).view(np.int64))
+
+
+@helper
+def _note_excursions(charts: Charts, sample: Floats, point: int) -> None:
+    """Keep what a sample that scores over 1 shows, to explain an alarm and to accept it."""
+    state = charts.states[0]
+    if state["over"] == 1 and not state["abnormal"]:
+        state["peak"] = 0.0
+        for each in charts.excursions.flat:
+            each["count"] = 0
+    state["peak"] = max(state["peak"], state["sensitivity"] * state["score"])
+    limit = 1 / state["sensitivity"]
+    for chart in range(2):
+        for j in range(len(sample)):
+            distance, excess = charts.distance[chart, j], charts.excess[chart, j]
+            shifted = abs(excess) > limit and distance * np.sign(excess) > limit
+            shifted |= abs(distance) > _AT_ONCE * limit
+            is_noisy = _added_noise(charts.moving_range[chart, j]) > limit
+            if shifted or (is_noisy and abs(distance) > _DEADBAND * limit):
+                place = point, chart, ABOVE if distance > 0 else BELOW, j
+                far = abs(distance) + (charts.accepted[place] if len(charts.accepted) else 0.0)
+                _add(charts.excursions[place], sample[j], far, not shifted)
+
+
+@inline
+def _add(seen: np.void, value: float, distance: float, noisy: bool) -> None:
+    if not seen["count"]:
+        seen["noisy"] = seen["value"] = seen["distance"] = seen["farthest"] = seen["second"] = 0
+    seen["count"] += 1
+    seen["noisy"] += noisy
+    seen["value"] += value
+    seen["distance"] += distance
+    seen["second"] = max(seen["second"], min(seen["farthest"], distance))
+    seen["farthest"] = max(seen["farthest"], distance)
+
+
+@inline
+def _any_tripped(charts: Charts) -> bool:
+    """Each chart has its own deadband, so that healthy ones keep no alarm from ending."""
+    sensitivity, tripped = charts.states[0]["sensitivity"], False
+    for chart in range(2):
+        for j in range(len(charts.last)):
+            score = max(abs(charts.excess[chart, j]), _added_noise(charts.moving_range[chart, j]))
+            score = max(score, abs(charts.distance[chart, j]) / _AT_ONCE)
+            over = sensitivity * score > (_DEADBAND if charts.tripped[chart, j] else 1)
+            charts.tripped[chart, j] = over
+            tripped |= over
+    return tripped

@@ -6,7 +6,6 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.monitor import timing
 from shoal_algorithms.monitor.baseline import (
     ALONE,
     FEWEST_IN_RUN,
@@ -15,11 +14,11 @@ from shoal_algorithms.monitor.baseline import (
     UNKNOWN_PACE_SECONDS,
     Baseline,
 )
-from shoal_algorithms.monitor.charts import Charts
+from shoal_algorithms.monitor.charts import COARSEST, Records, new_charts
+from shoal_algorithms.monitor.judge import judge_samples
 from shoal_algorithms.monitor.limits import HEADROOM, fit_limits
 from shoal_algorithms.monitor.points import LOUDER, find_points
-from shoal_algorithms.monitor.scoring import COARSEST, PLACE
-from shoal_algorithms.monitor.timers import Timers
+from shoal_algorithms.monitor.timers import allow, new_timers
 from shoal_algorithms.online.regimes.tree import find_regimes
 from shoal_algorithms.signal import readings
 from shoal_algorithms.signal.clock import LEAP_GAPS, LEAP_SECONDS, TICK
@@ -104,7 +103,7 @@ def _fit_charts(x: Floats, points: list[Ints], step: Floats, lacking: Bools) -> 
     sizes = np.array([len(rows) for rows in points], np.float64)
     size = np.abs(x).max(axis=0)
     when_constant = np.maximum(HEADROOM * step, _CONSTANT * size)
-    members = [x[rows] for rows in points]
+    members = [np.asfortranarray(x[rows]) for rows in points]  # each reading is taken by itself
     center = np.array([own.mean(axis=0) for own in members])
     fitted = [fit_limits(own - own.mean(axis=0), HEADROOM * step, size) for own in members]
     limit, wander, slowness, weights, curves = map(np.array, zip(*fitted, strict=True))
@@ -227,32 +226,22 @@ def _swings(x: Floats, regimes: Floats) -> Floats:
 
 def _with_durations(baseline: Baseline, x: Floats, gaps: Floats, stride: int) -> Baseline:
     """Time the baseline's own samples just as later ones will be timed."""
-    n, d = x.shape
-    charts, timers = Charts(baseline), Timers(baseline, measuring=True)
-    out, ticks = (np.empty(n, PLACE), np.empty(n), np.empty(n, np.bool_)), np.zeros(n, TICK)
-    ticks["elapsed"] = np.nan_to_num(gaps)
-    scored = timed = -1
-    while scored < n:
-        scored = charts.score(x, 1.0, out, scored + 1)
-    while timed < n:
-        timed = timers.time(x, ticks, out, 0, timed + 1)
-    limits = _duration_limits(timers.durations, timers.timers[:, timing.LASTED]) * stride
-    turns, r = limits[:, timing.TURN, :d].copy(), baseline.n_regimes
-    return replace(
-        baseline,
-        swing=np.where(np.isinf(turns[1]), np.inf, baseline.swing),
-        turns=turns,
-        stays=limits[:, timing.STAY, :r].copy(),
-        absences=limits[:, timing.ABSENCE, :r].copy(),
-    )
+    charts, timers = new_charts(baseline), new_timers(baseline)
+    allow(timers, baseline, (), 0.0)
+    ticks, scores, alarms = np.zeros(len(x), TICK), np.empty(len(x)), np.empty(len(x), np.bool_)
+    ticks["elapsed"], row = np.nan_to_num(gaps), -1
+    while row < len(x):
+        row = judge_samples(charts, timers, x, ticks, scores, alarms, row + 1)
+    timed = timers.turn, timers.stay, timers.absence
+    turns, stays, absences = (stride * _duration_limits(each) for each in timed)
+    swing = np.where(np.isinf(turns[1]), np.inf, baseline.swing)
+    return replace(baseline, swing=swing, turns=turns, stays=stays, absences=absences)
 
 
-def _duration_limits(durations: Floats, running: Floats) -> Floats:
+def _duration_limits(timers: Records) -> Floats:
     """The longest of each timer, and its limit: the farther beyond, the less regular it was."""
-    longest = np.maximum(durations[:, timing.LONGEST], running)
-    sums, squares, cubes = (
-        durations[:, row] + _TINY for row in (timing.SUM, timing.SQUARES, timing.CUBES)
-    )
+    longest = np.maximum(timers["longest"], timers["lasted"])
+    sums, squares, cubes = timers["powers"].T + _TINY
     # Weighted by length, so that a brief interruption counts for little.
     count, variation = sums**2 / squares, np.maximum(cubes * sums / squares**2 - 1, 0)
     few = _FEWEST_STAYS / count  # a few may be alike by chance

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.monitor.baseline import ALONE, GIVEN_OTHERS, KNOTS
-from shoal_algorithms.monitor.scoring import RANGE_LIMIT, RANGE_SMOOTHING, SMOOTHING, smooth
+from shoal_algorithms.monitor.charts import RANGE_LIMIT, RANGE_SMOOTHING, SMOOTHING
 
 MAX_REGRESSED_FEATURES = 64  # regression costs their square for each sample
 HEADROOM = 1.1  # over the baseline's own extreme, and over one step of a sensor that rounds
@@ -27,6 +28,7 @@ _BENT = 0.8  # the most of a line's residual that a curve may leave, to be worth
 _BLOCKS = 8
 _PREDICTABLE = 0.7  # the most of its deviation that regression may leave, to be worth a chart
 _SAMPLES_A_WEIGHT, _SAMPLES_A_KNOT = 6, 12
+_MOST_FOR_CURVE = 8192  # samples
 _RIDGE, _STIFFNESS = 1e-3, 1.0
 
 
@@ -92,7 +94,7 @@ def _size(values: Floats) -> float:
 
 def _chart(distances: Floats, charts: int, size: float) -> tuple[float, float, float]:
     """The limit, the wander and the slowness of one among so many charts."""
-    n, smoothed = len(distances), smooth(np.ascontiguousarray(distances), SMOOTHING)
+    n, smoothed = len(distances), _smooth(distances.copy(), SMOOTHING)
     steps = np.abs(np.diff(distances))
     variance = distances.var()
     noise = min(np.mean(steps**2) / 2, variance)
@@ -106,10 +108,20 @@ def _chart(distances: Floats, charts: int, size: float) -> tuple[float, float, f
     unseen = min(unseen, max(_PLAINLY_OFF * size, _PLAINLY_OFF_DEVIATIONS * np.sqrt(slow)))
     of_noise = _NOISE_DEVIATIONS * np.sqrt(noise * (kept + _CENTRE_ERRORS / n))
     limit = np.hypot(of_noise, deviations * np.sqrt(slow) + unseen)
-    widest = max(np.abs(smoothed).max(), smooth(steps, RANGE_SMOOTHING).max() / RANGE_LIMIT)
+    widest = max(np.abs(smoothed).max(), _smooth(steps, RANGE_SMOOTHING).max() / RANGE_LIMIT)
     # Creep hides under noise. A smooth reading has shown its own, which its limit allows for.
     wander = _WANDER_DEVIATIONS * np.std(means) * np.sqrt(noise / variance) if noise else 0.0
     return float(max(limit, HEADROOM * widest)), float(wander), float(slowness)
+
+
+@kernel
+def _smooth(values: Floats, share: float) -> Floats:
+    """An EWMA from zero, in place."""
+    level = 0.0
+    for i in range(len(values)):
+        level += share * (values[i] - level)
+        values[i] = level
+    return values
 
 
 def _regression(x: Floats) -> Floats:
@@ -125,13 +137,18 @@ def _regression(x: Floats) -> Floats:
 def _fit_curve(at: Floats, values: Floats) -> tuple[Floats, Floats]:
     """A penalised linear spline (Eilers and Marx, 1996), and its residuals on unseen halves."""
     first, density = at.min(), (KNOTS - 1) / np.ptp(at)
-    basis = np.maximum(1 - np.abs(((at - first) * density)[:, None] - np.arange(KNOTS)), 0)
+    places, knots = (at - first) * density, np.arange(KNOTS)
     bends = np.diff(np.eye(KNOTS), 2, axis=0)
     penalty = _STIFFNESS * bends.T @ bends + _RIDGE * np.eye(KNOTS)
 
     def heights(rows: slice) -> Floats:
-        return np.linalg.solve(basis[rows].T @ basis[rows] + penalty, basis[rows].T @ values[rows])
+        step = len(at) // _MOST_FOR_CURVE + 1
+        basis = np.maximum(1 - np.abs(places[rows][::step, None] - knots), 0)
+        return np.linalg.solve(basis.T @ basis + penalty, basis.T @ values[rows][::step])
 
     early, late = slice(len(at) // 2), slice(len(at) // 2, None)
-    unseen = np.append(basis[early] @ heights(late), basis[late] @ heights(early))
+    halves = (early, late), (late, early)
+    unseen = np.concatenate(
+        [np.interp(places[own], knots, heights(other)) for own, other in halves]
+    )
     return np.append([first, density], heights(slice(None))), values - unseen

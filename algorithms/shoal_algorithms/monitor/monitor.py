@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Literal, NamedTuple, Self, get_args
 
 import msgspec
@@ -13,14 +13,14 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.inputs import Names
-from shoal_algorithms.monitor.alarms import Alarm, Change, Kind
+from shoal_algorithms.monitor.alarms import Alarm, Kind
 from shoal_algorithms.monitor.baseline import Baseline, Source
 from shoal_algorithms.monitor.judge import Judge, SavedJudge
 from shoal_algorithms.monitor.rules import Watch, column_of
 from shoal_algorithms.monitor.sampler import Sampler
 from shoal_algorithms.online.answers import Answers
 from shoal_algorithms.settings import Rule
-from shoal_algorithms.signal.clock import NO_TIME, Clock, Ticks, known
+from shoal_algorithms.signal.clock import Clock, Ticks, known
 
 MAX_ALARMS = 1000  # the latest are kept, and those that are on
 MAX_ACCEPTED = 200  # each is saved with the model
@@ -44,8 +44,6 @@ class MonitorEvent(NamedTuple):
 
 
 class SavedMonitor(msgspec.Struct):
-    seq: int
-    clock: float
     sampler: Sampler | None
     judge: SavedJudge | None
     rules: list[tuple[str, bytes]]
@@ -58,42 +56,55 @@ class SavedMonitor(msgspec.Struct):
 class Monitor:
     """All of its state follows from the samples, their times and their labels."""
 
+    clock: Clock  # which has ticked for each sample before `update` gets it
+
     def __init__(
-        self, n_features: int, samples: float = math.inf, seconds: float = math.inf, seq: int = 0
+        self, n_features: int, samples: float = math.inf, seconds: float = math.inf
     ) -> None:
-        """Its first samples become the baseline once they are so many, or have lasted so long."""
+        """Its first samples become the baseline once they are so many, or have lasted so long.
+
+        It is ready once it has been configured.
+        """
         self.n_features = n_features
-        self.seq = seq  # of the next sample
-        self.clock = NO_TIME  # the time of the latest
         self.judge: Judge | None = None
         self.ended: deque[Alarm] = deque(maxlen=MAX_ALARMS)
         self.raised = self.taken = 0  # alarms ever, and as of the last `take_ended`
         self.events: deque[MonitorEvent] = deque(maxlen=MAX_EVENTS)
         self.open: dict[str, Alarm] = {}  # as they started, by kind or rule
-        self.sensitivity, self._hold = 1.0, 0.0
+        self.sensitivity = 1.0
         self._watches: list[Watch] = []
         self._names: Names | None = None
         self._awaited = samples, seconds
         awaits = min(samples, seconds) < math.inf
         self._sampler = Sampler(n_features, _AWAITED_VALUES) if awaits else None
 
-    def configure(self, sensitivity: float, rules: Sequence[Rule], hold: float | None) -> None:
+    def configure(self, sensitivity: float, rules: Sequence[Rule], clock: Clock) -> Self:
         """The alarm of a rule that has gone ends."""
-        self.sensitivity, self._hold = sensitivity, hold or 0.0
+        self.sensitivity, self.clock = sensitivity, clock
         if self.judge:
-            self.judge.configure(sensitivity, self._hold)
+            self.judge.configure(sensitivity, clock.hold or 0.0)
         watches = {watch.rule: watch for watch in self._watches}
         for watch in self._watches:
             if watch.rule not in rules and watch.key in self.open:
-                self._end_now(watch.key, self.clock)
+                self._end_now(watch.key)
         self._watches = [watches.get(rule) or Watch(rule) for rule in dict.fromkeys(rules)]
         self.name_features(self._names)
+        return self
 
     def name_features(self, names: Names | None) -> None:
         """Rules go by these."""
         self._names = names
         for watch in self._watches:
             watch.column = column_of(watch.rule, names, self.n_features)
+
+    @property
+    def idle(self) -> bool:
+        """Whether it has nothing to do with samples, so that `update` need not be called."""
+        return not (self.judge or self._watches or self._sampler)
+
+    @property
+    def _latest(self) -> int:
+        return self.clock.seq - 1
 
     @property
     def score(self) -> float | None:
@@ -112,37 +123,28 @@ class Monitor:
 
     def update(self, x: Floats, ticks: Ticks, answers: Answers | None = None) -> Scores:
         """Take the next samples. With a baseline or rules, returns each one's score and alarm."""
-        first, before = self.seq, self.clock
-        if len(x):
-            self.seq, self.clock = first + len(x), float(ticks["time"][-1])
-        start = self._collect(self._sampler, x, ticks, first) if self._sampler else 0
+        start = self._collect(self._sampler, x, ticks) if self._sampler else 0
         if not (self.judge or self._watches):
             return None, None
         scores, alarms, changes = np.empty(len(x)), np.zeros(len(x), np.bool_), []
-        if not self.judge:
-            scores.fill(np.nan)
-        elif start:
-            scores[:start], rest = np.nan, slice(start, None)
-            out, time = (scores[rest], alarms[rest]), ticks["time"][start - 1]
-            changes = self.judge.judge(x[rest], ticks[rest], out, first + start, time)
-        else:
-            changes = self.judge.judge(x, ticks, (scores, alarms), first, before)
+        scores[: start if self.judge else None] = np.nan
+        if self.judge:
+            changes = self.judge.judge(x[start:], ticks[start:], scores[start:], alarms[start:])
         for watch in self._watches:
-            changes += watch.follow(x, answers, ticks, alarms, first, before)
-        if changes:
-            for change in sorted(changes, key=attrgetter("seq")):
-                self._apply(change)
+            changes += watch.follow(x, answers, ticks, alarms)
+        for seq, alarm in sorted(changes, key=itemgetter(0)):
+            self._apply(seq, alarm)
         return scores, alarms
 
     def predict(self, x: Floats, answers: Answers) -> Scores:
         """Judge x as a run of its own, in which a score over 1 is an alarm at once."""
         if not (self.judge or self._watches):
             return None, None
-        fresh, ticks = Monitor(self.n_features), Clock().read(np.full(len(x), np.nan))
-        fresh.configure(self.sensitivity, [watch.rule for watch in self._watches], self._hold)
+        rules, clock = [watch.rule for watch in self._watches], Clock()
+        fresh = Monitor(self.n_features).configure(self.sensitivity, rules, clock)
         fresh.name_features(self._names)
         fresh.judge = self.judge and self.judge.restarted()
-        scores, alarms = fresh.update(x, ticks, answers)
+        scores, alarms = fresh.update(x, clock.read(np.full(len(x), np.nan)), answers)
         assert scores is not None and alarms is not None
         return scores, alarms | (scores > 1)
 
@@ -154,14 +156,13 @@ class Monitor:
 
     # The baseline
 
-    def _collect(self, sampler: Sampler, x: Floats, ticks: Ticks, first: int) -> int:
+    def _collect(self, sampler: Sampler, x: Floats, ticks: Ticks) -> int:
         """Keep samples for the awaited baseline, and make it when due. Returns how many it took."""
         taken, complete = sampler.add_until(x, ticks, *self._awaited)
         if complete:
-            last = first + taken - 1
-            self.begin(sampler.fit(), sampler.source(last + 1 - sampler.count, last))
-            assert self.judge is not None
-            self.judge.timers.follow_on(last, sampler.end)
+            last = self._latest - len(x) + taken
+            source = sampler.source(last + 1 - sampler.count, last)
+            self.begin(sampler.fit(), source).follow_on(last, sampler.end)
             self.events.append(MonitorEvent("baseline", last, known(sampler.end)))
         return taken
 
@@ -173,17 +174,21 @@ class Monitor:
         passed = sampler.seconds + abs(now - sampler.end)
         return sampler.count + rows >= samples or passed > _NEARLY * seconds
 
-    def begin(self, baseline: Baseline, source: Source, accepted: Sequence[Alarm] = ()) -> None:
+    def begin(self, baseline: Baseline, source: Source, accepted: Sequence[Alarm] = ()) -> Judge:
         """Judge the next samples by this baseline. What is `accepted` was none of our alarms."""
-        self.judge, self._sampler = Judge(baseline, source), None
-        self.judge.accepted = [replace(alarm, id=0) for alarm in accepted]
-        self.judge.configure(self.sensitivity, self._hold)
-        self.judge.timers.follow_on(self.seq - 1, self.clock)
+        judge = Judge(baseline, source)
+        judge.accepted = [replace(alarm, id=0) for alarm in accepted]
+        return self._use(judge)
+
+    def _use(self, judge: Judge) -> Judge:
+        self.judge, self._sampler = judge.configure(self.sensitivity, self.clock.hold or 0.0), None
+        judge.follow_on(self._latest, self.clock.time)
+        return judge
 
     def remove_baseline(self) -> None:
         """Its alarms that are on end."""
         for key in [key for key, alarm in self.open.items() if alarm.kind != "rule"]:
-            self._end_now(key, self.clock)
+            self._end_now(key)
         self.judge = self._sampler = None
         self._note_baseline()
 
@@ -194,16 +199,14 @@ class Monitor:
         """
         assert tried.judge is not None
         self.remove_baseline()
-        self.judge = tried.judge
-        self.judge.configure(self.sensitivity, self._hold)
-        self.judge.timers.follow_on(self.seq - 1, self.clock)
+        self._use(tried.judge)
         kept = (each for each in self.ended if not self.supersedes(each.kind, each.start_seq))
         self.ended = deque(kept, MAX_ALARMS)
         for alarm in tried.alarms():
             over = alarm.end_seq is not None
-            self._start(replace(alarm, end_seq=None, end=None), self.seq - 1, not over)
+            self._start(replace(alarm, end_seq=None, end=None), self._latest, not over)
             if over:
-                self._end(alarm, self.seq - 1, notify=False)
+                self._end(alarm, self._latest, notify=False)
 
     def supersedes(self, kind: Kind, start_seq: int) -> bool:
         """Whether the baseline has judged anew the samples of an alarm from before it was set."""
@@ -216,7 +219,7 @@ class Monitor:
             self.begin(judge.baseline, source, judge.accepted)
 
     def _note_baseline(self) -> None:
-        self.events.append(MonitorEvent("baseline", self.seq - 1, known(self.clock)))
+        self.events.append(MonitorEvent("baseline", self._latest, known(self.clock.time)))
 
     # Alarms
 
@@ -241,7 +244,7 @@ class Monitor:
     def fall_silent(self, seconds: float) -> None:
         """Raise a `silent` alarm after this long without a sample. The next sample ends it."""
         if self.judge and "silent" not in self.open:
-            self._start(self.judge.timers.fall_silent(seconds), self.seq - 1)
+            self._start(self.judge.fall_silent(seconds), self._latest)
 
     def accept(self, alarm: Alarm, quiet: float = 0) -> Alarm:
         """Make what this alarm saw normal, and end it. No sample has come for `quiet` seconds."""
@@ -256,7 +259,7 @@ class Monitor:
                     "from a span that shows all that is normal"
                 )
             if alarm.end_seq is None:
-                alarm = self._end_now(alarm.kind, self.clock + quiet * (alarm.kind == "silent"))
+                alarm = self._end_now(alarm.kind, quiet if alarm.kind == "silent" else 0)
                 self.judge.reset(alarm.kind)
             self.judge.allow([*self.judge.accepted, replace(alarm, readings=(), accepted=False)])
             self._note_baseline()
@@ -279,8 +282,7 @@ class Monitor:
         assert self.judge is not None
         return self.judge.explain(alarm)
 
-    def _apply(self, change: Change) -> None:
-        seq, alarm = change
+    def _apply(self, seq: int, alarm: Alarm) -> None:
         if alarm.key not in self.open:  # a silence may be found when it is already over
             self._start(replace(alarm, end_seq=None, end=None), seq)
         if alarm.end_seq is not None:
@@ -305,9 +307,10 @@ class Monitor:
         self.events.append(MonitorEvent("alarm_end", seq, alarm.end, alarm=alarm, notify=notify))
         return alarm
 
-    def _end_now(self, key: str, time: float) -> Alarm:
-        alarm = replace(self._explained(self.open[key]), end_seq=self.seq - 1, end=known(time))
-        return self._end(alarm, self.seq - 1)
+    def _end_now(self, key: str, quiet: float = 0) -> Alarm:
+        """At the latest sample, or so many seconds after it."""
+        seq, time = self._latest, known(self.clock.time + quiet)
+        return self._end(replace(self._explained(self.open[key]), end_seq=seq, end=time), seq)
 
     # Copies
 
@@ -315,7 +318,7 @@ class Monitor:
         """Keep these columns; -1 stands for a new one, which is not judged."""
         for watch in self._watches:
             if watch.column >= 0 and watch.column not in columns and watch.key in self.open:
-                self._end_now(watch.key, self.clock)
+                self._end_now(watch.key)
                 watch.states[:] = 0
         self.n_features = len(columns)
         self.open = {key: alarm.select_features(columns) for key, alarm in self.open.items()}
@@ -327,13 +330,13 @@ class Monitor:
         judge = self.judge.save() if self.judge else None
         rules = [(each.rule.model_dump_json(), each.states.tobytes()) for each in self._watches]
         alarms = list(self.open.values()), list(self.ended), self.raised, self.taken
-        saved = SavedMonitor(self.seq, self.clock, self._sampler, judge, rules, *alarms)
+        saved = SavedMonitor(self._sampler, judge, rules, *alarms)
         return msgspec.msgpack.encode(saved)
 
     def load(self, data: bytes | memoryview) -> Self:
         """Take the state that `to_bytes` gave. Raises ValueError for anything else."""
         saved = _decode(data)
-        self.seq, self.clock, self._sampler = saved.seq, saved.clock, saved.sampler
+        self._sampler = saved.sampler
         self.judge = Judge.load(saved.judge, self.n_features) if saved.judge else None
         self._watches = [
             Watch(Rule.model_validate_json(rule), state) for rule, state in saved.rules

@@ -6,8 +6,6 @@ two for as long as that narrows some reading by more than the cut itself costs t
 (minimum-error thresholding, Kittler and Illingworth, 1986).
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.special import entr
 
@@ -23,6 +21,7 @@ _COST = 1.5  # times the cut's entropy. A bell gains 0.7 of it, a ramp 1, and a 
 _SIGNIFICANT = 3.0  # the least gain in log likelihood
 _LEVEL = 0.03  # of its size: the most that a reading with a fine last digit may still flicker by
 _CANDIDATES = 8  # readings whose best thresholds are tried
+_THRESHOLDS = 2048  # that are tried for each reading, at most
 _FEWEST_BY_ACTIVITY = 30
 
 
@@ -31,7 +30,7 @@ def find_points(z: Floats, regimes: Ints) -> list[Ints]:
     steps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
 
     def with_cut(rows: Ints) -> tuple[float, Bools, Ints]:
-        return *_best_cut(z[rows], steps[rows], regimes[rows]), rows
+        return *_best_cut(np.asfortranarray(z[rows]), steps[rows], regimes[rows]), rows
 
     points = [with_cut(np.arange(len(z)))]
     while len(points) < MAX_POINTS:
@@ -44,52 +43,66 @@ def find_points(z: Floats, regimes: Ints) -> list[Ints]:
 
 
 def _best_cut(z: Floats, steps: Floats, regimes: Ints) -> tuple[float, Bools]:
-    cuts = [(0.0, np.zeros(0, np.bool_))]
-    if len(z) >= 2 * _FEWEST:
-        # A coarse reading flickers between its levels, so a cut must last or show in another.
-        level = np.maximum(measure(z)[0], _LEVEL * np.abs(z).max(axis=0))
-        flicker = np.minimum(np.mean(np.diff(z, axis=0) ** 2, axis=0) / 2, level**2)
-        found = _thresholds(z, _FLOOR**2 + flicker)
-        cuts += [(_level_gain(z, side, j, flicker[j]), side) for side, j in found]
-        sides = (regimes == regime for regime in np.unique(regimes))
-        cuts += [(_activity_gain(steps, side), side) for side in sides]
-    return max(cuts, key=lambda cut: cut[0])
+    """Its gain, and which samples are on one side of it."""
+    if len(z) < 2 * _FEWEST:
+        return 0.0, np.zeros(len(z), np.bool_)
+    # A coarse reading flickers between its levels, so a cut must last or show in another.
+    level = np.maximum(measure(z)[0], _LEVEL * np.abs(z).max(axis=0))
+    flicker = np.minimum(np.mean(np.diff(z, axis=0) ** 2, axis=0) / 2, level**2)
+    centred = np.ascontiguousarray((z - z.mean(axis=0)).T)
+    readings, by_level = _thresholds(centred, _FLOOR**2 + flicker[:, None])
+    floors = _FLOOR**2 + flicker * (readings[:, None] == np.arange(len(flicker)))
+    by_regime = regimes == np.unique(regimes)[:, None]
+    gains = np.append(_level_gains(centred, by_level, floors), _activity_gains(steps, by_regime))
+    return float(gains.max()), np.vstack([by_level, by_regime])[gains.argmax()]
 
 
-def _thresholds(z: Floats, floor: Floats | float) -> Iterator[tuple[Bools, int]]:
-    """The samples under the best threshold of each promising reading, and that reading."""
-    ordered, n = np.sort(z, axis=0), len(z)
-    centred, below = ordered - ordered.mean(axis=0), np.arange(1, n)[:, None]
-    sums, squares = np.cumsum(centred, axis=0), np.cumsum(centred**2, axis=0)
-    low = squares[:-1] / below - (sums[:-1] / below) ** 2
-    high = (squares[-1] - squares[:-1]) / (n - below) - (sums[:-1] / (n - below)) ** 2
-    gains = _gain(squares[-1] / n, low.clip(0), high.clip(0), below / n, floor)
-    gains[(np.diff(ordered, axis=0) == 0) | (np.minimum(below, n - below) < _FEWEST)] = 0
-    best = gains.max(axis=0)
-    for j in np.argsort(-best, kind="stable")[: min(_CANDIDATES, np.count_nonzero(best > 0))]:
-        yield z[:, j] <= ordered[gains[:, j].argmax(), j], int(j)
+def _thresholds(centred: Floats, floor: Floats) -> tuple[Ints, Bools]:
+    """The most promising of the readings (d, n), and the samples under each one's best cut."""
+    (d, n), ordered = centred.shape, np.sort(centred)
+    gaps = np.diff(ordered)
+    gaps[:, : _FEWEST - 1] = gaps[:, n - _FEWEST :] = 0
+    # Of many samples, only the widest gap in each run of ranks is tried.
+    run = n // _THRESHOLDS + 1
+    runs = np.pad(gaps, ((0, 0), (0, -(n - 1) % run))).reshape(d, -1, run)
+    ranks = runs.argmax(axis=2) + np.arange(0, n - 1, run)
+    sums, squares = (np.cumsum(each, axis=1) for each in (ordered, ordered**2))
+    low_sums, low_squares = (np.take_along_axis(each, ranks, axis=1) for each in (sums, squares))
+    gains = _gain(n, squares[:, -1:], ranks + 1, low_sums, low_squares, floor) * (
+        runs.max(axis=2) > 0
+    )
+    best = gains.max(axis=1)
+    readings = np.argsort(-best, kind="stable")[: min(_CANDIDATES, np.count_nonzero(best > 0))]
+    cuts = ordered[readings, ranks[readings, gains[readings].argmax(axis=1)]]
+    return readings, centred[readings] <= cuts[:, None]
 
 
-def _level_gain(z: Floats, below: Bools, j: int, flicker: float) -> float:
-    floor = np.full(z.shape[1], _FLOOR**2)
-    floor[j] += flicker
-    gains = _gain(z.var(axis=0), z[below].var(axis=0), z[~below].var(axis=0), below.mean(), floor)
-    return float(len(z) * gains.max())
+def _level_gains(centred: Floats, sides: Bools, floors: Floats) -> Floats:
+    """Of each cut (c, n), in the reading that it narrows the most."""
+    n, squares, count = centred.shape[1], centred**2, sides.sum(axis=1, keepdims=True)
+    gains = _gain(n, squares.sum(axis=1), count, sides @ centred.T, sides @ squares.T, floors)
+    return np.asarray(n * gains.max(axis=1))
 
 
-def _activity_gain(steps: Floats, side: Bools) -> float:
-    """Of parting a regime that differs by its noise. Its stays are long, so the cut is cheap."""
-    fewer = min(np.count_nonzero(side), np.count_nonzero(~side))
-    if fewer < _FEWEST_BY_ACTIVITY:
-        return 0.0
-    one, other = (steps[rows].mean(axis=0) + _FLOOR for rows in (side, ~side))
-    return float(fewer * (np.abs(np.log(one / other)).max() - np.log(LOUDER)))
+def _activity_gains(steps: Floats, sides: Bools) -> Floats:
+    """Of parting each regime (r, n) by its noise. Its stays are long, so the cut is cheap."""
+    n, count, sums = len(steps), sides.sum(axis=1, keepdims=True), sides @ steps
+    own, other = sums / count, (steps.sum(axis=0) - sums) / np.maximum(n - count, 1)
+    contrast = np.abs(np.log((own + _FLOOR) / (other + _FLOOR))).max(axis=1)
+    fewer = np.minimum(count, n - count)[:, 0]
+    return np.where(fewer >= _FEWEST_BY_ACTIVITY, fewer * (contrast - np.log(LOUDER)), 0.0)
 
 
 def _gain(
-    whole: Floats, low: Floats, high: Floats, share: Floats | float, floor: Floats | float
+    n: int, all_squares: Floats, count: Ints, sums: Floats, squares: Floats, floor: Floats
 ) -> Floats:
-    """The log likelihood that a sample gains by a cut, from the variances, less the cut's cost."""
+    """The log likelihood that each of n centred values gains by a cut, less the cut's cost.
+
+    `count` of them, with these sums and sums of squares, are under it.
+    """
+    share, rest = count / n, n - count
+    low = (squares / count - (sums / count) ** 2).clip(0)
+    high = ((all_squares - squares) / rest - (sums / rest) ** 2).clip(0)
     parted = share * np.log(low + floor) + (1 - share) * np.log(high + floor)
-    gain: Floats = (np.log(whole + floor) - parted) / 2 - _COST * (entr(share) + entr(1 - share))
-    return gain
+    cost = _COST * (entr(share) + entr(1 - share))
+    return np.asarray((np.log(all_squares / n + floor) - parted) / 2 - cost)

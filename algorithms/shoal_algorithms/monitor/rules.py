@@ -10,11 +10,11 @@ from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.inputs import Names
-from shoal_algorithms.monitor.alarms import Alarm, Change, Reading
-from shoal_algorithms.monitor.scoring import Records
+from shoal_algorithms.monitor.alarms import Alarm, Change, Reading, switched
+from shoal_algorithms.monitor.charts import Records
 from shoal_algorithms.online.answers import Answers
 from shoal_algorithms.settings import Rule
-from shoal_algorithms.signal.clock import NO_TIME, Ticks, known
+from shoal_algorithms.signal.clock import NO_TIME, Ticks
 
 _STATE = np.dtype(
     [
@@ -40,15 +40,9 @@ class Watch:
         self._limits = low, high, *rule.lasting
 
     def follow(
-        self,
-        x: Floats,
-        answers: Answers | None,
-        ticks: Ticks,
-        alarms: Bools,
-        seq: int,
-        before: float,
+        self, x: Floats, answers: Answers | None, ticks: Ticks, alarms: Bools
     ) -> Iterator[Change]:
-        """Add to `alarms`. The samples start at `seq`, and the one before had time `before`."""
+        """Take the next samples, and add to their `alarms`."""
         column = self.column
         if self.rule.label and answers is not None:
             # A novel sample may be a spike, which ends no stay.
@@ -57,11 +51,8 @@ class Watch:
         row = -1 if column >= 0 else len(x)
         given = self.states, *self._limits, x, column, ticks, alarms
         while (row := _follow(*given, row + 1)) < len(x):
-            alarm = self.explain(Alarm(0, "rule", seq + row, known(ticks["time"][row])))
-            if not self.states["on"][0]:
-                end = ticks["time"][row - 1] if row else before
-                alarm = replace(alarm, end_seq=seq + row - 1, end=known(end))
-            yield Change(seq + row, alarm)
+            alarm = switched("rule", self.states["on"][0], ticks[row])
+            yield alarm.start_seq, self.explain(alarm)
 
     def explain(self, alarm: Alarm) -> Alarm:
         rule, state = self.rule, self.states[0]

@@ -17,41 +17,38 @@ class Trial:
     """It touches no model, so it can run while the model goes on. Samples come oldest first."""
 
     def __init__(self, n_features: int, sensitivity: float, hold: float | None) -> None:
-        self.monitor, self._clock = Monitor(n_features), Clock(hold)
-        self.monitor.configure(sensitivity, (), hold)
-        self._sampler: Sampler | None = Sampler(n_features)
+        self.clock, self._sampler = Clock(hold), Sampler(n_features)
+        self.monitor = Monitor(n_features).configure(sensitivity, (), self.clock)
 
     def add_normal(self, x: Floats, times: Floats) -> None:
-        assert self._sampler is not None
         self._sampler.add(x, self._ticks(x, times))
 
-    def fit(self, from_seq: int | None, to_seq: int | None) -> None:
+    def fit(self, from_seq: int | None, to_seq: int | None) -> Judge:
         """Make the baseline, of the samples that had these seqs."""
-        assert self._sampler is not None
-        self.monitor.seq, self.monitor.clock = (to_seq or 0) + 1, self._clock.time
-        self.monitor.begin(self._sampler.fit(), self._sampler.source(from_seq, to_seq))
-        self._sampler = None
+        sampler, self._sampler = self._sampler, Sampler(self.monitor.n_features)
+        self.clock.seq = (to_seq or 0) + 1
+        return self.monitor.begin(sampler.fit(), sampler.source(from_seq, to_seq))
 
-    def borrow(self, judge: Judge) -> None:
+    def borrow(self, judge: Judge) -> Judge:
         """Try a baseline that is in use, with what it has accepted."""
         last = judge.source.to_seq
-        self.monitor.seq = 0 if last is None else last + 1
-        self.monitor.begin(judge.baseline, judge.source, judge.accepted)
+        self.clock.seq = 0 if last is None else last + 1
+        return self.monitor.begin(judge.baseline, judge.source, judge.accepted)
 
     def alarms(self) -> list[Alarm]:
         return self.monitor.alarms()[-MAX_ALARMS:]
 
     def judge(self, x: Floats, times: Floats, first_seq: int) -> None:
-        self.monitor.seq = first_seq
+        self.clock.seq = first_seq
         self.monitor.update(x, self._ticks(x, times))
 
     def copy(self) -> Self:
         twin = copy.copy(self)
+        twin.clock = Clock()
+        twin.clock.load(self.clock.states.tobytes())
         twin.monitor = Monitor(self.monitor.n_features).load(self.monitor.to_bytes())
-        twin.monitor.configure(self.monitor.sensitivity, (), self._clock.hold)
-        twin._clock = Clock(self._clock.hold)
-        twin._clock.load(self._clock.states.tobytes())
+        twin.monitor.configure(self.monitor.sensitivity, (), twin.clock)
         return twin
 
     def _ticks(self, x: Floats, times: Floats) -> Ticks:
-        return self._clock.read(np.where(np.isnan(x).all(axis=1), np.nan, times))
+        return self.clock.read(np.where(np.isnan(x).all(axis=1), np.nan, times))

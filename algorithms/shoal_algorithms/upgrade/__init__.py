@@ -13,6 +13,5 @@ def restore(
     """Fill a blank critic, its learner and its registry, and return the model's other layers."""
     if version == 1:
         format1.restore(critic, data, description)
-        seen = int(critic.learner.table.head["seen"][0])
-        return *timeline.from_format1(critic.registry), Monitor(critic.learner.n_features, seq=seen)
+        return *timeline.from_format1(critic.registry), Monitor(critic.learner.n_features)
     return format2.restore(critic, data, description)

@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from shoal_algorithms.monitor import scoring, timing
 from shoal_algorithms.monitor.alarms import Alarm
 from shoal_algorithms.monitor.baseline import ALONE, KNOTS, Baseline, Source
 from shoal_algorithms.monitor.judge import Judge
@@ -43,8 +42,6 @@ def from_format2(saved: Record, d: int) -> bytes:
         for part in ("open", "ended")
     )
     monitor = SavedMonitor(
-        saved["seq"],
-        saved["clock"],
         _sampler(saved["sampler"]),
         judge.save() if judge else None,
         [],
@@ -98,17 +95,19 @@ def _judge(saved: Record, d: int) -> Judge:
     ]
     states, memory, _ = saved["chart"]
     old, memory = np.frombuffer(states, _STATE)[0], np.frombuffer(memory).reshape(-1, d)
-    charts, timers = judge.charts, judge.timers
+    charts, frozen = judge.charts, judge.timers.frozen
     for name in "abnormal", "home", "over", "score", "peak":
-        charts.state[name] = old[name]
-    charts.memory[scoring.FORMER : scoring.TRIPPED] = memory[_FORMER:]
-    charts.memory[scoring.TRIPPED :] = old["abnormal"]
-    timers.follow_on(saved["seq"] - 1 - old["blanks"], saved["clock"])
-    timers.state["stuck"], timers.state["silent"] = old["stuck"], old["silent"]
-    timers.memory[timing.LAST] = memory[_LAST]
-    frozen = timers.timers[timing.FROZEN, :, :d]
-    frozen[timing.LASTED] = memory[_RUN]
-    frozen[timing.SINCE_SEQ], frozen[timing.SINCE] = saved["seq"] - 1, saved["clock"]
+        judge.charted[name] = old[name]
+    rows = charts.former, charts.distance, charts.creep, charts.smoothed, charts.excess
+    for own, each in zip(
+        (*rows, charts.moving_range), memory[_FORMER:].reshape(-1, 2, d), strict=True
+    ):
+        own[:] = each
+    charts.tripped[:] = old["abnormal"]
+    judge.follow_on(saved["seq"] - 1 - old["blanks"], saved["clock"])
+    judge.timed["stuck"], judge.timed["silent"] = old["stuck"], old["silent"]
+    judge.timers.trends["last"], frozen["lasted"] = memory[_LAST], memory[_RUN]
+    frozen["since_seq"], frozen["since"] = saved["seq"] - 1, saved["clock"]
     return judge
 
 

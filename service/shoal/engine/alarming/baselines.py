@@ -39,7 +39,7 @@ def _shown(judge: Judge, features: tuple[str, ...]) -> Json:
     return vars(judge.source) | {
         "accepted": sum(alarm.id > 0 for alarm in judge.accepted),
         "regimes": baseline.n_regimes,
-        "silent_after": judge.timers.silent_after,
+        "silent_after": judge.silent_after,
         "readings": by_feature(baseline.normal_ranges()),
         "totals": [name for name, total in zip(features, baseline.total, strict=True) if total],
         "by_regime": [
@@ -80,13 +80,12 @@ async def try_baseline(streams: Streams, name: str, span: Span, sensitivity: flo
         len(stream.features), sensitivity or stream.settings.sensitivity, model.clock.hold
     )
     if span == Span() and (judge := model.monitor.judge):
-        trial.borrow(judge)
+        judge = trial.borrow(judge)
     else:
-        await _fit(streams.redis, stream, span, trial)
+        judge = await _fit(streams.redis, stream, span, trial)
     await _judge(streams.redis, stream, trial)
-    assert trial.monitor.judge is not None
     found = [show_alarm(alarm, stream.features) for alarm in trial.alarms()]
-    return _shown(trial.monitor.judge, stream.features) | {"alarms": found}
+    return _shown(judge, stream.features) | {"alarms": found}
 
 
 async def set_baseline(streams: Streams, name: str, span: Span) -> bytes:
@@ -112,17 +111,17 @@ async def set_baseline(streams: Streams, name: str, span: Span) -> bytes:
     return await streams.change(name, apply)
 
 
-async def _fit(redis: Redis, stream: Stream, span: Span, trial: Trial) -> None:
+async def _fit(redis: Redis, stream: Stream, span: Span, trial: Trial) -> Judge:
     first, last = None, None
     async for samples in scan_window(redis, stream, span):
         trial.add_normal(samples.values, samples.times)
         first, last = int(samples.seq[0]) if first is None else first, int(samples.seq[-1])
-    await asyncio.to_thread(trial.fit, first, last)
+    return await asyncio.to_thread(trial.fit, first, last)
 
 
 async def _judge(redis: Redis, stream: Stream, trial: Trial) -> None:
     """The stored samples that the trial has not seen yet."""
-    async for samples in scan_window(redis, stream, Span(from_seq=trial.monitor.seq)):
+    async for samples in scan_window(redis, stream, Span(from_seq=trial.clock.seq)):
         await asyncio.to_thread(trial.judge, samples.values, samples.times, int(samples.seq[0]))
 
 

@@ -69,7 +69,7 @@ def update_status(stats: StreamStats, model: Model) -> None:
     stats.score, stats.alarm_kind, stats.alarms = monitor.score, monitor.alarm, monitor.raised
     stats.has_baseline, stats.silent_after = monitor.judge is not None, None
     if monitor.judge and stats.last_arrival and "silent" not in monitor.open:
-        seconds = monitor.judge.timers.silent_after
+        seconds = monitor.judge.silent_after
         stats.silent_after = round(seconds if is_live else max(seconds, UNKNOWN_PACE_SECONDS))
 
 

@@ -13,6 +13,7 @@ import orjson
 from fastapi import APIRouter, Request, Response, params
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
 
 from shoal import limits
 from shoal.api.access import Role, Rule
@@ -29,6 +30,14 @@ _COPIES_OF_BODY = 4  # as it arrived, parsed, as numbers, and answered
 _INLINE_BYTES = 2**20
 
 
+def header(request: Request, name: bytes) -> str:
+    """As `request.headers.get(name, "")`, at a fifth of the cost."""
+    for each, value in request.scope["headers"]:
+        if each == name:
+            return str(value, "latin-1")
+    return ""
+
+
 class BoundedRequest(Request):
     """A request whose body is inflated, and limited in size, in time and by the worker's memory."""
 
@@ -37,19 +46,26 @@ class BoundedRequest(Request):
     async def body(self) -> bytes:
         if not hasattr(self, "_body"):
             share: Share = self.scope["share"]
-            chunks: list[bytes] = []
-            if not self.scope.get("arrived"):
-                await self.receive_body(chunks.append, held=True)
-            else:  # whole, so it is small and cannot stall
-                chunks = [chunk async for chunk in self.stream()]
-            body = b"".join(chunks)
-            chunks.clear()
-            if encoding := self.headers.get("content-encoding"):
+            body = await (self._whole_body() if "arrived" in self.scope else self._streamed_body())
+            if encoding := header(self, b"content-encoding"):
                 body = await self._inflated(body, encoding, share)
-            await share.hold(_COPIES_OF_BODY * len(body))
-            share.resize(_COPIES_OF_BODY * len(body))
+            if (size := _COPIES_OF_BODY * len(body)) > SMALL:
+                await share.hold(size)
+            share.resize(size)
             self._body = body
         return self._body
+
+    async def _whole_body(self) -> bytes:
+        """One that has arrived is small, and cannot stall."""
+        message = await self.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        return bytes(message["body"])
+
+    async def _streamed_body(self) -> bytes:
+        chunks: list[bytes] = []
+        await self.receive_body(chunks.append, held=True)
+        return b"".join(chunks)
 
     async def receive_body(self, write: Callable[[bytes], object], held: bool) -> None:
         """Pass the body on as it arrives. Unless `write` keeps it `held`, it may take any time."""
@@ -81,7 +97,7 @@ class BoundedRequest(Request):
             body = await asyncio.to_thread(decompressed, body, encoding)
         self._check(len(body))
         self.scope["headers"] = [h for h in self.scope["headers"] if h[0] != b"content-encoding"]
-        del self._headers
+        vars(self).pop("_headers", None)
         return body
 
     async def json(self) -> Any:
@@ -125,29 +141,30 @@ class Route(APIRoute):
         super().__init__(path, endpoint, dependencies=others, **options)
 
     def get_route_handler(self) -> Handler:
-        answer = self.answerer()
-        strict = self.path.startswith("/v1/")  # elsewhere, other programs add their own
-
         async def handle(plain: Request) -> Response:
-            if self.body_field:  # JSON is all that it can be, whatever `curl -d` calls it
-                plain.scope["headers"] = [_JSON, *plain.scope["headers"]]
-            request = BoundedRequest(plain.scope, plain.receive)
-            await self.rule(request)
-            if strict and plain.scope["query_string"]:
-                self._check_query(plain.scope["query_string"])
-            if self.body_field:
-                await request.check_document()  # here, as FastAPI would hide why it failed
-            response = await answer(request)
-            if (size := len(getattr(response, "body", b""))) > SMALL:
-                # A reply that changed nothing can be made again later, and need not wait here.
-                if self.rule.role == Role.READ and not plain.scope["share"].fits(size):
-                    raise no_memory()
-                plain.scope["share"].resize(size + len(getattr(request, "_body", b"")))
-            return response
+            return await self.respond(BoundedRequest(plain.scope, plain.receive))
 
         return handle
 
-    def answerer(self) -> Handler:
+    async def respond(self, request: BoundedRequest) -> Response:
+        scope = request.scope
+        if self.body_field:  # JSON is all that it can be, whatever `curl -d` calls it
+            scope["headers"] = [_JSON, *scope["headers"]]
+        await self.rule(request)
+        if scope["query_string"] and self.path.startswith("/v1/"):  # others' clients add their own
+            self._check_query(scope["query_string"])
+        if self.body_field:
+            await request.check_document()  # here, as FastAPI would hide why it failed
+        response = await self.answer(request)
+        if (size := len(getattr(response, "body", b""))) > SMALL:
+            # A reply that changed nothing can be made again later, and need not wait here.
+            if self.rule.role == Role.READ and not scope["share"].fits(size):
+                raise no_memory()
+            scope["share"].resize(size + len(getattr(request, "_body", b"")))
+        return response
+
+    @cached_property
+    def answer(self) -> Handler:
         return super().get_route_handler()
 
     @cached_property
@@ -184,7 +201,8 @@ class DirectRoute(Route):
         if undocumented or list(inspect.signature(endpoint).parameters) != ["request"]:
             raise TypeError(f"{path} would ignore a dependency: use Route, or mark it Documented")
 
-    def answerer(self) -> Handler:
+    @cached_property
+    def answer(self) -> Handler:
         return self.endpoint
 
 
@@ -200,6 +218,15 @@ def api_router(tag: str, prefix: str = "", route_class: type[Route] = Route) -> 
         route_class=route_class,
         generate_unique_id_function=lambda route: route.name,
     )
+
+
+class PlainJson(Response):
+    """A 200 with no further headers, for which it spares Starlette's search through them."""
+
+    status_code, background = 200, None
+
+    def __init__(self, body: bytes) -> None:
+        self.body, self.raw_headers = body, [(b"content-length", b"%d" % len(body)), _JSON]
 
 
 def json_response(content: Any, status: int = 200, **headers: str) -> Response:

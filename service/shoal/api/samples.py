@@ -18,7 +18,14 @@ from shoal.api.dependencies import (
 )
 from shoal.api.metrics import SAMPLES
 from shoal.api.problems import invalid
-from shoal.api.routing import DirectRoute, Documented, json_response, stream_router
+from shoal.api.routing import (
+    DirectRoute,
+    Documented,
+    PlainJson,
+    header,
+    json_response,
+    stream_router,
+)
 from shoal.engine.offload import offload
 from shoal.engine.writing.features import file_marks
 from shoal.engine.writing.ingest import Push
@@ -107,7 +114,7 @@ async def push_samples(request: Request) -> Response:
     streams = await streams_for(request)
     reply = await streams.push(name, push)
     SAMPLES.inc(len(push.table))
-    return json_response(reply)
+    return PlainJson(reply)
 
 
 @router.post(
@@ -146,7 +153,7 @@ async def _read_push(request: Request) -> tuple[str, Push]:
     name = checked_name(request.path_params["stream"])
     options = _options(query := request.scope["query_string"])
     body = await request.body()
-    media_type = request.headers.get("content-type", "")
+    media_type = header(request, b"content-type")
     has_lines = 2**14 < len(body) < 2**20 and b"\n" in body  # far quicker than to count none
     size = len(body) + (64 * body.count(b"\n") if has_lines else 0)  # short lines
     table = await offload(size, lambda: read_table(body, media_type, options))

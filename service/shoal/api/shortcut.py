@@ -6,13 +6,12 @@ FastAPI's other layers, none of which a push uses, would cost as much as learnin
 from collections.abc import Iterable
 from functools import partial
 
-from fastapi import Request
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shoal.api import problems
 from shoal.api.gate import Gate
-from shoal.api.routing import DirectRoute, Handler
+from shoal.api.routing import BoundedRequest, DirectRoute
 from shoal.settings import ServerSettings
 
 
@@ -20,7 +19,7 @@ class Shortcut:
     def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute], settings: ServerSettings) -> None:
         self._app = app
         self._direct = [
-            (route, Gate(partial(_answer, route.get_route_handler()), settings))
+            (route, Gate(partial(_answer, route), settings))
             for route in routes
             if isinstance(route, DirectRoute)
         ]
@@ -33,10 +32,10 @@ class Shortcut:
         return await self._app(scope, receive, send)
 
 
-async def _answer(handler: Handler, scope: Scope, receive: Receive, send: Send) -> None:
-    request = Request(scope, receive)
+async def _answer(route: DirectRoute, scope: Scope, receive: Receive, send: Send) -> None:
+    request = BoundedRequest(scope, receive)
     try:
-        response = await handler(request)
+        response = await route.respond(request)
     except problems.EXPECTED_ERRORS as error:
         response = await problems.handle(request, error)
     await response(scope, receive, send)

@@ -158,6 +158,14 @@ class Stream:
             _model_bytes=saved if read_only else b"",
         )
 
+    def needs_checkpoint(self, last: Checkpoint) -> bool:
+        """Whether the tail after that one has grown too long."""
+        rows = self.stats.samples_seen - last.samples_seen
+        if self.checkpoint_due or rows >= self.definition.tail_capacity:
+            return True
+        (fewest, most), entries = _TAIL_ENTRIES, self.tail_entries
+        return entries >= fewest and entries >= min(len(last.model) // _SHARE_BYTES, most)
+
     def require_model(self) -> Model:
         if self.model is None:
             raise Conflict(f"stream {self.name!r} has no samples yet", "Push some first.")
@@ -205,36 +213,30 @@ class Transaction(msgspec.Struct):
 
     def finish(self, base: Snapshot, even_unchanged: bool) -> list[Write]:
         """The writes that take Redis from `base` to the stream, which then counts as stored."""
-        stream = self.stream
+        stream, model = self.stream, self.stream.model
         self.collect_model_events()
         if self.events:
             self.writes += events.append(self.events)
-            if stream.model:
-                stream.stats.clusters = stream.model.n_clusters
-        if stream.model:
-            monitoring.update_status(stream.stats, stream.model)
+            stream.stats.clusters = model.n_clusters if model else 0
+        if model:
+            monitoring.update_status(stream.stats, model)
         definition, stats = stream.definition.stored, encode_stats(stream.stats)
-        must_checkpoint = self.checkpoint or definition != base.definition
-        changed = must_checkpoint or self.writes or stats != base.stats
-        if not (changed or stream.extras != base.extras or even_unchanged):
+        extras = base.extras if stream.extras == base.extras else stream.extras.copy()
+        self.checkpoint |= definition != base.definition
+        changed = self.writes or self.checkpoint or stats != base.stats or extras is not base.extras
+        if not (changed or even_unchanged):
             return []
 
         checkpoint = base.checkpoint
-        if must_checkpoint or base.upgraded or self._is_due(checkpoint):
+        if self.checkpoint or base.upgraded or stream.needs_checkpoint(checkpoint):
             seen, stream.tail_entries, stream.checkpoint_due = stream.stats.samples_seen, 0, False
-            if stream.model:
-                self.writes += monitoring.take_closed(stream.model, stream.features)
+            if model:
+                self.writes += monitoring.take_closed(model, stream.features)
             checkpoint = Checkpoint(b"%d:%s" % (seen, self.token), stream.model_bytes(), seen)
-        stream.stored = Snapshot(self.token, definition, stats, stream.extras.copy(), checkpoint)
+        stream.stored = Snapshot(self.token, definition, stats, extras, checkpoint)
+        if checkpoint is base.checkpoint and extras is base.extras:
+            return self.writes
         return writes_between(base, stream.stored) + self.writes
-
-    def _is_due(self, checkpoint: Checkpoint) -> bool:
-        stream, (fewest, most) = self.stream, _TAIL_ENTRIES
-        rows = stream.stats.samples_seen - checkpoint.samples_seen
-        if stream.checkpoint_due or rows >= stream.definition.tail_capacity:
-            return True
-        share = len(checkpoint.model) // _SHARE_BYTES
-        return stream.tail_entries >= fewest and stream.tail_entries >= min(share, most)
 
     def collect_model_events(self) -> None:
         model = self.stream.model

@@ -16,7 +16,6 @@ from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.model import Model
 
 _KEPT_MARKS = 256
-_PICKY_METRICS = "cosine", "correlation"  # under the others, a model takes what a schema gives
 
 Admitted = tuple[Block, Schema, Model]
 """Samples that the stream can take, with the schema and the model for them. Nothing has changed.
@@ -37,10 +36,6 @@ def read_for(stream: Stream, table: Table, options: ReadOptions, seen: int) -> A
             raise
         # Its settings have no room for a further feature, which must not cost the sample.
         return read_for(stream, table, options, EARLY_SAMPLES)
-
-
-def may_refuse(stream: Stream) -> bool:
-    return stream.definition.settings.metric in _PICKY_METRICS
 
 
 def check(model: Model, block: Block, table: Table) -> None:

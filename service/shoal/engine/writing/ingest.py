@@ -13,7 +13,6 @@ import numpy as np
 from shoal.block import Block
 from shoal.engine.state.stream import Stream, Transaction
 from shoal.engine.writing import features
-from shoal.engine.writing.each import learn_wave
 from shoal.engine.writing.features import Admitted
 from shoal.engine.writing.options import authorised_changes
 from shoal.engine.writing.replies import Replies, encode
@@ -27,6 +26,7 @@ from shoal.store import window
 from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.model import Model
+from shoal_algorithms.wave import learn_wave
 
 _WAVE_ROWS = 32  # a stream with more gains nothing by sharing a call, and may need a thread
 _TRIM_EVERY = 16  # samples; readers pass over those that wait to be trimmed
@@ -91,7 +91,7 @@ def add(lesson: Lesson, place: int, push: Push) -> None:
     seen = stream.stats.samples_seen + lesson.rows
     block, schema, model = push.read or features.read_for(stream, push.table, push.options, seen)
     totals = schema.rates and to_rates(block, schema, stream.extras.get("totals"))
-    if features.may_refuse(stream):
+    if not model.admitted:
         features.check(model, block, push.table)
     if push.memberships:
         model.memberships(block.values[:1])  # refuses, if this learner has none

@@ -12,7 +12,7 @@ import numpy as np
 
 from shoal.engine.state.stream import Stream, Transaction
 from shoal.engine.writing import ingest
-from shoal.engine.writing.features import Admitted, may_refuse, read_for
+from shoal.engine.writing.features import Admitted, read_for
 from shoal.engine.writing.ingest import Lesson, Push
 from shoal.engine.writing.streams import Streams
 from shoal.errors import Invalid, TooLarge
@@ -73,7 +73,7 @@ def _admit(transaction: Transaction, batch: Batch, seen: Collection[bytes]) -> L
         except Invalid as error:
             written.refused, written.reason = written.refused + len(sent), error.detail
             continue
-        new, reason = _usable(stream, read)
+        new, reason = _usable(read)
         if len(new) < len(sent):
             written.refused, written.reason = written.refused + len(sent) - len(new), reason
         # Not by its features, which may change before it comes again, and which lack its tags.
@@ -130,7 +130,7 @@ def _is_faulty(cell: object, among_numbers: bool) -> bool:
     return abs(cell) > MAX_MAGNITUDE if isinstance(cell, int | float) else among_numbers
 
 
-def _usable(stream: Stream, read: Admitted) -> tuple[list[int], str]:
+def _usable(read: Admitted) -> tuple[list[int], str]:
     """The rows that the model takes, and why it would not take one of the others."""
     block, schema, model = read
     values = block.values
@@ -140,7 +140,7 @@ def _usable(stream: Stream, read: Admitted) -> tuple[list[int], str]:
         rows = list(range(len(values)))  # a field that came late loses no sample
     else:
         rows = np.flatnonzero(~np.isnan(values).all(axis=1)).tolist()
-    if rows and may_refuse(stream) and (reason := _refusal(model, values[rows])):
+    if rows and not model.admitted and (reason := _refusal(model, values[rows])):
         return [row for row in rows if not _refusal(model, values[row : row + 1])], reason
     return rows, "a point has none of the stream's features"
 

@@ -11,7 +11,7 @@ from shoal.engine.writing.write_queue import Shared, WriteQueue
 from shoal.errors import Overloaded
 from shoal.store.commits import Commits
 
-_WAVE_STREAMS = 32  # few enough that one wave is written while the next is learned
+_WAVE_STREAMS = 64  # few enough that one wave is written while the next is learned
 
 
 class Waves:
@@ -19,15 +19,13 @@ class Waves:
 
     def __init__(self, commits: Commits, max_streams: int, cache_bytes: int) -> None:
         self.shared = Shared(commits, max_streams, self._wake, self.rest)
-        self._busy: dict[str, WriteQueue] = {}
+        self._queues: dict[str, WriteQueue] = {}  # those that are busy or cached
         self._ready: dict[WriteQueue, None] = {}  # longest waiting first
-        self._idle: OrderedDict[str, tuple[WriteQueue, int]] = OrderedDict()  # oldest first
+        self._cached: OrderedDict[str, int] = OrderedDict()  # bytes, least recently used first
         self._room = cache_bytes
 
     def queue(self, name: str) -> WriteQueue:
-        if held := self._idle.get(name):
-            return held[0]
-        return self._busy.get(name) or WriteQueue(name, self.shared)
+        return self._queues.get(name) or WriteQueue(name, self.shared)
 
     def add(self, name: str, request: Request) -> None:
         queue, shared = self.queue(name), self.shared
@@ -41,26 +39,25 @@ class Waves:
                 "too many requests are waiting, so this one was not applied",
                 "Send it again in a moment, or send fewer and larger batches.",
             )
-        if not queue.unanswered:
-            self.forget(name)
-            self._busy[name] = queue
+        self._queues[name] = queue
         queue.add(request)
 
     def forget(self, name: str) -> None:
-        if held := self._idle.pop(name, None):
-            self._room += held[1]
+        self._room += self._cached.pop(name, 0)
+        if (queue := self._queues.get(name)) and not queue.unanswered:
+            del self._queues[name]
 
     def rest(self, queue: WriteQueue) -> None:
         """Cache an idle queue, and drop the least recently used ones to stay in budget."""
-        if self._busy.get(queue.name, queue).unanswered:
+        if queue.unanswered or self._queues.setdefault(queue.name, queue) is not queue:
             return
-        self._busy.pop(queue.name, None)
-        self.forget(queue.name)
-        if size := queue.cached_bytes():
-            self._idle[queue.name] = queue, size
-            self._room -= size
-        while self._room < 0 and len(self._idle) > 1:
-            self.forget(next(iter(self._idle)))
+        size = queue.cached_bytes()
+        self._room += self._cached.pop(queue.name, 0) - size
+        self._cached[queue.name] = size
+        if not size:
+            self.forget(queue.name)
+        while self._room < 0 and len(self._cached) > 1:
+            self.forget(next(iter(self._cached)))
 
     def _wake(self, queue: WriteQueue) -> None:
         if not self._ready:

@@ -1,5 +1,3 @@
-"""One module, so that one browser serves every test."""
-
 import csv
 import re
 from contextlib import contextmanager
@@ -211,6 +209,16 @@ def test_an_engineer_goes_from_the_signals_to_a_label_a_baseline_and_an_alarm(
     button(banner, "This is normal").click()
     agree(page, "Accept as normal")
     expect(banner).to_be_hidden()
+
+
+def test_the_report_of_the_newest_samples_reaches_a_week_back(page, service, http, stream):
+    create(http, stream)
+    for day in range(9):
+        push(http, stream, [0] * 300, first=86_400 * day)
+    page.goto(f"{service.url}/#/streams/{stream}")
+    page.get_by_label("Span", exact=True).select_option("Last hour")
+    expect(page.locator(".signals h2")).to_contain_text("· 300 samples")
+    expect(page.locator(".usage tr", has_text="Cluster 0")).to_have_count(7)
 
 
 def test_input_is_saved_in_order_however_slow_or_lost_the_connection(

@@ -1,5 +1,4 @@
-// The report of the chosen span: each regime's hours, starts and totals, per day, hour or week of
-// the viewer's own zone.
+// The report: each regime's hours, starts and totals, per day, hour or week of the viewer's own zone.
 
 import { download, get } from "../common/api.js";
 import { chart, colour, colourOf, plain } from "../common/chart.js";
@@ -11,6 +10,7 @@ import { card, select, table } from "../common/parts.js";
 
 const REREAD_MS = 10_000;
 const [MOST_REGIMES, MOST_ROWS, MOST_LISTED] = [8, 10_000, 1000];
+const LEAST_PERIODS = 7;
 const DATE = { month: "short", day: "numeric" };
 const PERIODS = {
   "1d": { name: "Per day", seconds: 86400, text: DATE },
@@ -36,13 +36,18 @@ function periodStart(seconds, every, later = 0) {
   return moment.setDate(moment.getDate() + days) / 1000;
 }
 
-/** The times of a span, widened to whole periods so that no bar is cut. */
+/**
+ * The times of a span, widened to whole periods so that no bar is cut. A span that follows the
+ * newest samples may be only minutes long, so its report also reaches some periods back.
+ */
 async function timesOf(stream, { since, until, last, from_seq, to_seq }, every) {
   const timeOf = async (seq) =>
     (await get(`${stream.path}/samples`, { from_seq: seq, limit: 1 })).samples[0]?.time;
   const first = last ? stream.state.samples_seen - last : from_seq;
   since ??= first > 0 ? await timeOf(first) : undefined;
   until ??= to_seq == null ? undefined : await timeOf(to_seq);
+  if (since && until == null)
+    since = Math.min(since, periodStart(stream.latestTime, every, 1 - LEAST_PERIODS));
   return {
     since: since && periodStart(since, every),
     until: until && periodStart(until - 0.001, every, 1),

@@ -3,11 +3,24 @@
 import { connectionLost } from "./api.js";
 import { h } from "./dom.js";
 import { colourName, shapeOf } from "./looks.js";
-import { fetchPlotly } from "./plotly.js";
 
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: "reset" };
 const touch = matchMedia("(pointer: coarse)");
 const resolved = new Map();
+let loading;
+
+/**
+ * plotly.js, or null if it could not be fetched; the next call then tries again. It is far larger
+ * than all the rest, so only a view with a chart asks for it.
+ */
+function fetchPlotly() {
+  return (loading ??= new Promise((resolve) => {
+    const script = h("script", { src: "static/plotly.min.js" });
+    script.onload = () => resolve(window.Plotly);
+    script.onerror = () => resolve((loading = null));
+    document.head.append(script);
+  }));
+}
 
 /** A colour of the theme, such as "--text". */
 export function colour(name) {
@@ -93,6 +106,7 @@ export function chart(description) {
   const element = h("div.chart", { role: "img", "aria-label": description });
   let compose;
   let drawnSize;
+  fetchPlotly(); // beside the requests for what to draw
 
   async function redraw() {
     const plotly = await fetchPlotly();

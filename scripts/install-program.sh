@@ -11,7 +11,9 @@ has() { command -v "$1" >/dev/null 2>&1; }
 
 case $program in
   redis-server) has valkey-server && exit; formula=redis; linked="bin/redis-server bin/redis-cli" ;;
-  chromium) has chromium-browser || has google-chrome && exit; formula="--cask chromium" ;;
+  chromium)
+    has chromium-headless-shell || has chromium-browser || has google-chrome && exit
+    formula="--cask chromium" ;;
   firefox-esr) has firefox && exit; formula="--cask firefox" ;;
   mosquitto) formula=mosquitto; linked="sbin/mosquitto bin/mosquitto_pub bin/mosquitto_sub" ;;
   *) formula=$program ;;
@@ -28,7 +30,10 @@ elif has apt-get; then
   sudo=sudo
   [ "$(id -u)" = 0 ] && sudo=
   $sudo apt-get update -qq
-  if [ "$program" = mosquitto ]; then
+  # Where the system has it, the headless shell is smaller and runs the tests sooner.
+  if [ "$program" = chromium ] && apt-cache show chromium-headless-shell >/dev/null 2>&1; then
+    packages=chromium-headless-shell
+  elif [ "$program" = mosquitto ]; then
     # Installing the broker's package would start a system service, so it is only unpacked.
     packages="mosquitto-clients $(apt-cache depends mosquitto | awk '/^ *Depends: lib/ {print $2}')"
     mkdir -p .mosquitto

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 PROGRAMS = {
-    "chromium": ("chromium", "chromium-browser", "google-chrome"),
+    # The headless shell is Chromium without its own windows, which cost more than the page does.
+    "chromium": ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"),
     "firefox": ("firefox-esr", "firefox"),
 }
 

@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -7,12 +9,15 @@ from tests.browsers import launched
 
 expect.set_options(timeout=60_000)
 
+WINDOW = {"width": 1440, "height": 900}
 
-# Playwright keeps an event loop running, which other modules' `asyncio.run` would trip over.
-@pytest.fixture(scope="module")
-def browser(request):
-    with launched("firefox" if request.config.getoption("firefox") else "chromium") as running:
-        yield running
+
+# Playwright keeps an event loop running, which other packages' `asyncio.run` would trip over.
+@pytest.fixture(scope="package")
+def tab(request):
+    """One for all tests, since a new one spends a second on compiling plotly.js."""
+    with launched("firefox" if request.config.getoption("firefox") else "chromium") as browser:
+        yield browser.new_context().new_page()
 
 
 @pytest.fixture
@@ -22,17 +27,37 @@ def complaints():
 
 
 @pytest.fixture
-def page(browser, complaints):
+def page(tab, complaints):
     """A page that fails its test on a console error or a request to another host."""
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
-        page, addresses = context.new_page(), set()
-        page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
-        page.on("pageerror", lambda error: complaints.append(error.stack))
-        page.on("request", lambda request: addresses.add(request.url))
-        yield page
-        assert complaints == []
-        hosts = {url.split("/")[2] for url in addresses if not url.startswith("data:")}
-        assert hosts == {page.url.split("/")[2]}
+    addresses = set()
+    listeners = {
+        "console": lambda said: said.type == "error" and complaints.append(said.text),
+        "pageerror": lambda error: complaints.append(error.stack),
+        "request": lambda request: addresses.add(request.url),
+    }
+    tab.set_viewport_size(WINDOW)
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    own_host = urlsplit(tab.url).netloc
+    forget(tab)
+    assert complaints == []
+    assert {urlsplit(url).netloc for url in addresses if not url.startswith("data:")} == {own_host}
+
+
+def forget(tab):
+    """Leave nothing of one test for the next."""
+    for other in set(tab.context.pages) - {tab}:
+        other.close()
+    tab.unroute_all()
+    tab.context.set_offline(False)
+    if tab.url.startswith("http"):
+        tab.evaluate(
+            "addEventListener('pagehide', () => (localStorage.clear(), sessionStorage.clear()))"
+        )
+    tab.goto("about:blank")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""API keys: list, create, revoke."""
+"""API keys: list, create, revoke, and what the caller's own allows."""
 
 import asyncio
 from typing import Annotated, cast
@@ -14,7 +14,12 @@ from shoal.engine.keyring import ANYONE, ApiKey, Grant, Keyring, NewKey
 from shoal.limits import MAX_API_KEYS
 from shoal.store.idempotency import IdempotencyKey
 
-router = api_router("keys", "/v1/keys")
+router = api_router("keys", "/v1")
+
+
+class Access(BaseModel):
+    roles: list[Role] = Field(description="Its own roles, and those that they include.")
+    prefix: str = Field(description="Only streams whose names start with this.")
 
 
 class KeyList(BaseModel):
@@ -45,13 +50,20 @@ async def _keyring(request: Request) -> Keyring:
 KeyringDep = Annotated[Keyring, Depends(_keyring)]
 
 
-@router.get("", dependencies=[needs(Role.ADMIN)])
+@router.get("/access", dependencies=[needs(Role.READ, checks_prefix=True)])
+async def read_access(request: Request) -> Access:
+    """What the caller's key allows. A server without keys allows everything."""
+    grant = grant_of(request)
+    return Access(roles=sorted(grant.powers), prefix=grant.prefix)
+
+
+@router.get("/keys", dependencies=[needs(Role.ADMIN)])
 async def list_keys(keyring: KeyringDep) -> KeyList:
     """Every stored key, oldest first, without its secret."""
     return KeyList(keys=sorted((await keyring.keys()).values(), key=lambda key: key.created))
 
 
-@router.post("", dependencies=[needs(Role.ADMIN)], status_code=201)
+@router.post("/keys", dependencies=[needs(Role.ADMIN)], status_code=201)
 async def create_key(
     request: Request, keyring: KeyringDep, grant: Grant, response: Response
 ) -> NewKey:
@@ -65,13 +77,13 @@ async def create_key(
     return await keyring.create(grant, await _once(request), seed)
 
 
-@router.delete("/{key_id}", dependencies=[needs(Role.ADMIN)], status_code=204)
+@router.delete("/keys/{key_id}", dependencies=[needs(Role.ADMIN)], status_code=204)
 async def revoke_key(request: Request, keyring: KeyringDep, key_id: str) -> None:
     """Revoke a key. When this answers, no worker accepts it any more."""
     await keyring.revoke(key_id, await _once(request))
 
 
-@router.get("/export", dependencies=[needs(Role.ADMIN)])
+@router.get("/keys/export", dependencies=[needs(Role.ADMIN)])
 async def export_keys(keyring: KeyringDep, response: Response) -> HashedKeys:
     """Every stored key with the hash of its secret, for `shoal backup`."""
     response.headers["Cache-Control"] = "no-store"
@@ -80,7 +92,7 @@ async def export_keys(keyring: KeyringDep, response: Response) -> HashedKeys:
 
 
 @router.post(
-    "/import",
+    "/keys/import",
     dependencies=[needs(Role.ADMIN)],
     openapi_extra={"requestBody": {"required": True, "content": _HASHED_KEYS}},
 )

@@ -14,6 +14,7 @@ from shoal.engine.background import adoption, jobs, refits
 from shoal.engine.background.jobs import REFIT
 from shoal.engine.offload import offload
 from shoal.engine.state.refit_request import DEFAULT_METHOD, RefitRequest, parse_request
+from shoal.engine.writing.streams import Streams
 from shoal.store import jobs as stored_jobs
 from shoal.store import undo
 from shoal.store.jobs import Job, Status, unpack
@@ -104,7 +105,7 @@ async def start_refit(
 ) -> Response:
     """Queue a refit of the samples stored by now. Without `k`, it is chosen."""
     job = await refits.start(streams, name, asked or parse_request({}))
-    return json_response(_state(job) | {"result": None}, 202, Location=f"refits/{job.id}")
+    return json_response(_state(job, []) | {"result": None}, 202, Location=f"refits/{job.id}")
 
 
 @router.get("/refits", dependencies=[needs(Role.READ)], response_model=Refits)
@@ -114,8 +115,7 @@ async def list_refits(name: StreamName, streams: StreamsDep) -> Response:
     if not found:
         await streams.read(name)
     undoable = await undo.adopted_refit(streams.redis, name)
-    states = [_state(job, job.id in stored_jobs.adopted(found)[:1]) for job in found]
-    return json_response({"refits": states, "rollback": undoable})
+    return json_response({"refits": [_state(job, found) for job in found], "rollback": undoable})
 
 
 @router.get("/refits/{refit}", dependencies=[needs(Role.READ)], response_model=Refit)
@@ -124,7 +124,7 @@ async def read_refit(name: StreamName, streams: StreamsDep, refit: RefitId) -> R
     job, result = await jobs.find(streams, name, REFIT, refit), None
     if job.status == "done":
         result = orjson.Fragment(await jobs.output_of(streams.redis, name, job, "result"))
-    return json_response(_state(job, await _is_live(streams, name, job)) | {"result": result})
+    return json_response(await _state_now(streams, name, job) | {"result": result})
 
 
 @router.get(
@@ -172,13 +172,14 @@ async def read_refit_linkage(
 async def cancel_refit(name: StreamName, streams: StreamsDep, refit: RefitId) -> Response:
     """Stop a refit that is queued or running. One that has ended stays as it is."""
     job = await jobs.cancel(streams, name, REFIT, refit)
-    return json_response(_state(job, await _is_live(streams, name, job)))
+    return json_response(await _state_now(streams, name, job))
 
 
 @router.post("/refits/{refit}/adopt", dependencies=[needs(Role.ADMIN)], response_model=RefitState)
 async def adopt_refit(name: StreamName, streams: StreamsDep, refit: RefitId) -> Response:
     """Make it the live model. Ids and labels carry over, and later samples are learned again."""
-    return json_response(_state(await adoption.adopt(streams, name, refit), live=True))
+    job = await adoption.adopt(streams, name, refit)
+    return json_response(_state(job, [job]))
 
 
 @router.post("/rollback", dependencies=[needs(Role.ADMIN)], response_model=Rollback)
@@ -193,18 +194,19 @@ async def roll_back(
     return json_response(await adoption.roll_back(streams, name, refit))
 
 
-async def _is_live(streams: StreamsDep, name: str, job: Job) -> bool:
-    every = await stored_jobs.read_all(streams.redis, name) if job.adoption else []
-    return job.id in stored_jobs.adopted(every)[:1]
-
-
 async def _hold_outputs(request: Request, job: Job) -> None:
     """Memory for them as stored, unpacked, and as JSON."""
     rows = (job.summary or {}).get("rows", 0)
     await request.scope["share"].hold(8 * job.stored_bytes + 64 * rows)
 
 
-def _state(job: Job, live: bool = False) -> dict[str, Any]:
-    method = job.request.get("method", DEFAULT_METHOD)
-    recorded = job.model_dump(include=set(RefitState.model_fields))
-    return recorded | {"method": method, "adopted": live}
+async def _state_now(streams: Streams, name: str, job: Job) -> dict[str, Any]:
+    return _state(job, await stored_jobs.read_all(streams.redis, name) if job.adoption else [])
+
+
+def _state(job: Job, rivals: list[Job]) -> dict[str, Any]:
+    """It is the live refit if it was adopted last among `rivals`."""
+    return job.model_dump(include=set(RefitState.model_fields)) | {
+        "method": job.request.get("method", DEFAULT_METHOD),
+        "adopted": job.id in stored_jobs.adopted(rivals)[:1],
+    }

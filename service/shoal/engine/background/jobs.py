@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NamedTuple
 
 from shoal import limits
@@ -118,7 +118,6 @@ async def end(
         job = next((each for each in every if each.id == ticket.job_id), None)
         if job is None or job.finished:
             return job.model_dump_json().encode() if job else b""
-        older = [each for each in every if each.finished and each.kind == job.kind]
         job = job.model_copy(update={"status": status, **details})
         if job.kind == REFIT:
             transaction.record(REFIT, refit=job.id, status=status)
@@ -126,14 +125,21 @@ async def end(
             await sequel(streams.redis, transaction, job)
         job.finished = time.time()
         transaction.writes += jobs.save_ended(job)
-        kept_bytes, live = job.stored_bytes, jobs.adopted([job, *older])[:2]
-        older = [each for each in older if each.id not in live]  # a rollback needs both
-        for count, other in enumerate(older, start=2):
-            kept_bytes += other.stored_bytes
-            # The one before always stays, so that two large results can be compared.
-            if count > limits.KEPT_JOBS or (count > 2 and kept_bytes > limits.KEPT_JOB_BYTES):
-                transaction.writes += jobs.forget(other)
+        earlier = [each for each in every if each.finished and each.kind == job.kind]
+        for other in _surplus(job, earlier):
+            transaction.writes += jobs.forget(other)
         return job.model_dump_json().encode()
 
     ended = await streams.change(ticket.stream, apply)
     return Job.model_validate_json(ended) if ended else None
+
+
+def _surplus(newest: Job, earlier: list[Job]) -> Iterator[Job]:
+    """Those of `earlier`, which is newest first, that there is no longer room for."""
+    live = jobs.adopted([newest, *earlier])[:2]  # a rollback needs both
+    kept_bytes = newest.stored_bytes
+    for count, job in enumerate((each for each in earlier if each.id not in live), start=2):
+        kept_bytes += job.stored_bytes
+        # The one before always stays, so that two large results can be compared.
+        if count > limits.KEPT_JOBS or (count > 2 and kept_bytes > limits.KEPT_JOB_BYTES):
+            yield job

@@ -1,15 +1,12 @@
 """Warming the default learner's kernels. Any compiling is shared with a second process."""
 
-import gc
 import os
 import subprocess
-import sys
 
 from numba.core import event
 
+from shoal import launch
 from shoal_algorithms.warm_up import help_warm_default, warm_default
-
-GC_THRESHOLD = 50_000  # the usual 700 costs a tenth of the time of compiling, and slows pushes
 
 
 class _Helper(event.Listener):  # type: ignore[misc]
@@ -18,7 +15,7 @@ class _Helper(event.Listener):  # type: ignore[misc]
     process: subprocess.Popen[bytes] | None = None
 
     def on_start(self, _: object) -> None:
-        self.process = self.process or subprocess.Popen([sys.executable, "-P", "-m", __name__])
+        self.process = self.process or subprocess.Popen(launch.command(__name__))
 
     def on_end(self, _: object) -> None:
         pass
@@ -35,5 +32,4 @@ def warm_kernels() -> None:
 
 if __name__ == "__main__":
     os.nice(5)
-    gc.set_threshold(GC_THRESHOLD)
     help_warm_default()

@@ -14,7 +14,7 @@ from shoal import limits
 from shoal.api.app import create_app
 from shoal.logs import log, start_logging
 from shoal.serving import connections, demo
-from shoal.serving.kernels import GC_THRESHOLD, warm_kernels
+from shoal.serving.kernels import warm_kernels
 from shoal.serving.parent import exit_with_parent
 from shoal.serving.warmth import Warmth
 from shoal.settings import ServerSettings
@@ -48,7 +48,6 @@ class WebWorker(uvicorn.Server):
         self.run([listener])
 
     def _warm(self) -> None:
-        gc.set_threshold(GC_THRESHOLD)
         try:
             self._warmth.warm(warm_kernels)
         except Exception:

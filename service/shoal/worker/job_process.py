@@ -4,6 +4,7 @@ An empty line stops the job at its next report of progress.
 """
 
 import asyncio
+import gc
 import os
 import queue
 import sys
@@ -49,9 +50,12 @@ def main() -> None:
     batch.warm_up()
     online.warm_default()
     os.nice(_NICENESS)
+    gc.collect()
+    gc.freeze()
     say(ready=True)
     while True:
         say(**_attempt(settings, orjson.loads(orders.get()), say))
+        gc.collect()  # what one job left behind must not count against the next one's memory
 
 
 def _listen(orders: queue.SimpleQueue[bytes]) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import orjson
 import psutil
 
+from shoal import launch
 from shoal.errors import Unavailable
 from shoal.settings import ServerSettings
 
@@ -28,7 +28,7 @@ class Runner:
     async def start(self) -> None:
         self._warm = False
         self._process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "shoal.worker.job_process"),
+            *launch.command("shoal.worker.job_process"),
             stdin=PIPE,
             stdout=PIPE,
             env=os.environ | self._settings.environment(),

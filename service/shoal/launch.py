@@ -1,0 +1,19 @@
+"""How the service starts its own processes: `python -m shoal.launch MODULE ARGUMENT...`."""
+
+import gc
+import runpy
+import sys
+
+# The usual 700 costs a tenth of the time of importing and of compiling, and slows pushes.
+_GC_THRESHOLD = 50_000
+
+
+def command(module: str, *arguments: str) -> list[str]:
+    """With -P, no file in the working folder can stand in for a module."""
+    return [sys.executable, "-P", "-m", "shoal.launch", module, *arguments]
+
+
+if __name__ == "__main__":
+    gc.set_threshold(_GC_THRESHOLD)
+    runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
+    gc.freeze()  # or Python would walk every object once more as it exits

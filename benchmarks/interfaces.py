@@ -5,6 +5,7 @@ python -m benchmarks.interfaces
 Each call is one route, so the server's share of a call is the cost of its route.
 """
 
+import json
 import os
 import resource
 import subprocess
@@ -61,33 +62,62 @@ def history(size: Size) -> np.ndarray:
 def calls(client: Client, size: Size, folder: Path) -> Iterator[Step]:
     """The steps build on each other, so each is run before the next is made."""
 
-    def call(method: str, *arguments: object, once: bool = False, **options: object) -> Step:
+    def call(
+        method: str, *arguments: object, once: bool = False, note: str = "", **options: object
+    ) -> Step:
         files = [each.suffix for each in arguments if isinstance(each, Path)]
         run = partial(getattr(client, method), *arguments, **options)
-        return Step(" ".join([f"`{method}`", *files]), run, not once)
+        return Step(" ".join([f"`{method}`", *files, note]).strip(), run, not once)
+
+    def first_read(after: str) -> Step:
+        """A change to the past is paid for by the next read, which rewrites the history."""
+        return call("usage", "pump", note=f"first after {after}", once=True)
 
     log, half = np.loadtxt(folder / "log.csv", delimiter=",", skiprows=1), size.samples // 2
     names = ["time", *(f"x{j}" for j in range(size.features))]
     rows = [dict(zip(names, row, strict=True)) for row in log.tolist()]
-    for number in range(1, size.streams):
-        client.push(f"other-{number}", rows[0])
+    message = {"body": json.dumps(rows[0])}
+    batch = {"messages": [message | {"stream": f"other-{n}"} for n in range(size.streams)]}
+    yield call("request", "POST", "/v1/messages", batch, note="a message a stream", once=True)
     yield call("create", "pump", baseline_after=half, once=True)
     yield call("push", "pump", rows, once=True)
+    yield first_read("a push")
     yield call("assign", "pump", rows[: size.samples // 10])
     for method in "health", "ready", "access", "metrics", "streams", "keys":
         yield call(method)
+    yield call("streams", order="score", status="alarm", note="in alarm")
     yield call("create_key", "read", once=True)
     yield call("revoke_key", client.keys()[0]["id"], once=True)
     for method in "state", "window", "readings", "episodes", "usage", "baseline", "alarms":
         yield call(method, "pump")
     for method in "events", "review", "map":
         yield call(method, "pump")
-    yield call("accept_alarm", "pump", client.alarms("pump")[0]["id"], once=True)
+    for route in "review/typical", "review/history":
+        yield call("request", "GET", f"/v1/streams/pump/{route}", note=route)
+    alarm = client.alarms("pump")[0]["id"]
+    yield call("accept_alarm", "pump", alarm, once=True)
+    yield call("take_back_alarm", "pump", alarm, once=True)
+    yield call("try_baseline", "pump", sensitivity=1.5)
+    yield call("create", "twin", copy_of="pump", baseline_after="1d", note="a copy", once=True)
     yield call("delete_baseline", "pump", once=True)
     yield call("set_baseline", "pump")
-    yield call("change", "pump", window_age=86_400)
-    verdicts = [{"seq": seq, "verdict": "right"} for seq in range(0, size.samples, 100)]
+    rule = {"feature": "x0", "above": 100, "for": "5m"}
+    changes = {"totals": ["x0"], "hold": "1h", "rules": [rule], "k": size.clusters}
+    for name, value in (changes | {"window_age": 86_400}).items():
+        yield call("change", "pump", note=name, once=True, **{name: value})
+    yield call("report", "pump", every="8h", by="label", min_stay="30m")
+    late = [row | {"time": row["time"] - 60 * size.samples} for row in rows[: size.samples // 100]]
+    yield call("push", "pump", late, note="late", once=True)
+    yield first_read("late samples")
+    span = {"from_seq": half, "to_seq": half + size.samples // 10}
+    for note, said in ("a span", {"label": "test", "scope": "span"}), ("undo", {"withdraw": True}):
+        yield call("critique", "pump", [span | said], note=note, once=True)
+    yield first_read("a span")
+    verdicts = [
+        {"seq": seq, "verdict": "right"} for seq in range(size.samples // 100, size.samples, 100)
+    ]
     yield call("critique", "pump", verdicts, once=True)
+    yield first_read("critiques")
     yield call("critiques", "pump")
     for table in "samples", "critiques", "episodes", "usage", "alarms":
         for suffix in "csv", "parquet":
@@ -128,7 +158,10 @@ def commands(client: Client, url: str, folder: Path) -> Iterator[Step]:
     yield from map(command, ("--version", "streams", "keys list"))
     for name in "show", "episodes", "usage", "baseline", "alarms", "events", "refit":
         yield command(f"{name} pump")
-    yield from map(command, ("critique pump 7 right", "export pump pump.zip", "backup all.zip"))
+    yield from map(command, ("baseline pump --dry-run", "configure pump --totals x1"))
+    yield from map(command, ("export pump pump.zip", "backup all.zip"))
+    newest = client.state("pump")["samples_seen"] - 1
+    yield command(f"critique pump {newest} right")._replace(name="`shoal critique pump SEQ right`")
     for stream in client.streams():
         client.delete(stream["name"])
     yield from map(command, ("restore all.zip", "import copy pump.zip", "delete copy --yes"))
@@ -170,6 +203,9 @@ def costs(size: Size) -> dict[str, list[str]]:
         folder = Path(name)
         header = ",".join(["time", *(f"x{j}" for j in range(size.features))])
         np.savetxt(folder / "log.csv", history(size), "%.3f", ",", header=header, comments="")
+        # The refit worker warms up in the background, which would count against the first steps.
+        client.push("warm", np.eye(3))
+        client.refit("warm", "kmeans", k=2)
         steps = chain(
             calls(client, size, folder),
             commands(client, service.url, folder),

@@ -12,8 +12,12 @@ run: .venv/installed redis
 test: .venv/installed-test redis
 	@$(BIN)/python -m compileall -q algorithms service
 	(sh scripts/install-program.sh chromium && sh scripts/install-program.sh mosquitto) & \
-	  $(BIN)/python -m tests.warm_up && wait $$!
+	  $(MAKE) --silent .venv/warm && wait $$!
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+
+.venv/warm: .venv/installed-test $(shell find algorithms -name '*.py')
+	$(BIN)/python -m tests.warm_up
+	@touch $@
 
 test-cluster: .venv/installed-test redis
 	$(BIN)/pytest -q --cluster tests/service tests/faults/test_cluster.py

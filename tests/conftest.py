@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import uuid
@@ -8,6 +9,14 @@ import redis
 
 from tests.redis_servers import RedisCluster
 from tests.servers import Service
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # with so many libraries loaded, each full collection is slow
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_addoption(parser):
@@ -39,7 +48,10 @@ def instances(tmp_path_factory, request):
 
 @pytest.fixture(scope="session")
 def service(instances):
-    """One server for every test that leaves it running. Keep to streams of your own."""
+    """One server for every test that leaves it running. Keep to streams of your own.
+
+    No stream outlasts its test's module, since the examples of the docs start with none.
+    """
     return instances[0]
 
 

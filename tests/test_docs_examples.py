@@ -16,7 +16,6 @@ import typer
 
 from shoal.cli import app
 from shoal.client import Client
-from tests.servers import Service
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,16 +41,10 @@ def examples(page):
     ]
 
 
-@pytest.fixture(scope="module")
-def own_service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("docs")) as service:
-        yield service
-
-
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_examples_run(page, own_service, tmp_path, monkeypatch):
+def test_examples_run(page, service, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("SHOAL_URL", own_service.url)
+    monkeypatch.setenv("SHOAL_URL", service.url)
     monkeypatch.delenv("SHOAL_KEY", raising=False)
     with Client() as client:
         for stream in client.streams():
@@ -61,7 +54,7 @@ def test_examples_run(page, own_service, tmp_path, monkeypatch):
     for language, marks, written in examples(page):
         hosts = re.findall(r"https?://([^/\s'\"]+)", written)
         assert all(map(DOCUMENTED_ADDRESS.fullmatch, hosts)), f"mark it no-run:\n{written}"
-        code = DOCUMENTED_ADDRESS.sub(f"127.0.0.1:{own_service.port}", written)
+        code = DOCUMENTED_ADDRESS.sub(f"127.0.0.1:{service.port}", written)
         if language == "python":
             exec(compile(code, page.name, "exec"), variables)
             continue

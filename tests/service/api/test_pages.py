@@ -27,4 +27,5 @@ def test_only_the_dashboards_files_are_served(http, name):
 def test_the_web_process_starts_without_the_batch_libraries():
     code = "import sys, shoal.serving.web; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"sklearn", "scipy.spatial", "scipy.stats", "minisom", "plotly"}
+    heavy = {"sklearn", "scipy.sparse", "scipy.spatial", "scipy.stats", "minisom", "plotly"}
+    assert not loaded & heavy

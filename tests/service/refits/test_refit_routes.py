@@ -143,9 +143,3 @@ def test_the_command_reports_adopts_and_rolls_back(pump, service):
     assert "em found 3 clusters in 90 samples" in report
     assert json.loads(shoal(*report.split()[-3:], "--json"))["adopted"]
     assert "Undid refit" in shoal("--rollback")
-
-
-def test_the_web_process_loads_no_library_that_only_refits_need():
-    heavy = "{'sklearn', 'scipy.sparse', 'scipy.spatial'}"
-    code = f"import sys, shoal.api.app; assert not {heavy} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

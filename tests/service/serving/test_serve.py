@@ -12,7 +12,8 @@ from tests.servers import Service, wait_for
 
 @pytest.fixture(scope="module")
 def two_workers(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("two"), "--workers", "2", "--demo") as service:
+    folder, no_refits = tmp_path_factory.mktemp("two"), {"SHOAL_REFIT_WORKERS": "0"}
+    with Service(folder, "--workers", "2", "--demo", env=no_refits) as service:
         yield service
 
 

@@ -74,8 +74,10 @@ def _finish(
     rules = registry.table.rules[0]
     while True:
         if rules["watchful"] and start < end:
-            run, seqs = slice(start, end), np.arange(start - end, 0) + registry.seen
-            labels[run] = critic.label(x[run], out.part(run), seqs)
+            run = slice(start, end)
+            labels[run] = critic.by_name(out, run) or critic.label(
+                x[run], out.part(run), ticks["seq"][run]
+            )
         settle(critic)
         if end == stop:
             return

@@ -12,7 +12,6 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.inputs import Names
 from shoal_algorithms.monitor.monitor import Monitor
-from shoal_algorithms.online.density.learner import Density
 from shoal_algorithms.online.learners import LEARNERS, load_learner, new_learner, saved_state
 from shoal_algorithms.online.table import Arrays, saved_arrays
 from shoal_algorithms.settings import LearnerSettings
@@ -20,16 +19,19 @@ from shoal_algorithms.signal.clock import Clock
 
 Layers = tuple[Critic, Clock, Timeline, Monitor]  # the critic has the learner and the registry
 
+CHOICES = "regimes", "density"  # of `auto`
+NAMES = {kind: name for name, kind in LEARNERS.items() if name != "auto"}
+
 
 def save(layers: Layers, features: Names | None, whole: bool) -> bytes:
     critic, clock, history, monitor = layers
     learner = critic.learner
     endings, about_registry = critic.registry.save()
-    critiques, about_critic = critic.save()
+    critiques, about_critic = ([], None) if critic.is_blank else critic.save()
     description = {
         "n_features": learner.n_features,
         "settings": _write_settings(learner.settings),
-        "density": isinstance(learner, Density),
+        "learner": NAMES[type(learner)],
         "registry": about_registry,
         "critic": about_critic,
         "features": features,
@@ -39,7 +41,7 @@ def save(layers: Layers, features: Names | None, whole: bool) -> bytes:
         "history": history.to_bytes(whole),
         "monitor": monitor.to_bytes(),
     }
-    groups = [saved_arrays(learner.table), saved_state(learner), *critiques, endings]
+    groups = [saved_arrays(learner.table), saved_state(learner), endings, *critiques]
     groups.append({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
     return snapshot.pack(groups, description)
 
@@ -59,17 +61,17 @@ def load(data: bytes) -> tuple[Layers, Names | None]:
 
 
 def _restore(data: bytes, description: dict[str, Any], settings: LearnerSettings) -> Layers:
-    d, name = description["n_features"], settings.algorithm
-    name = "density" if description["density"] and name == "auto" else name
-    groups = [group.copy() for group in _layout(settings, d, name)]
-    snapshot.read_arrays(data, description["shapes"], groups)
-    table, state, *critiques, endings, parts = groups
-    learner = load_learner(settings, d, LEARNERS[name], table, state)
+    d, kind, about_critic = description["n_features"], description["learner"], description["critic"]
+    table, state, endings, *critiques, parts = map(dict, _layout(description["settings"], d, kind))
+    critiques = critiques if about_critic else []
+    snapshot.read_arrays(data, description["shapes"], [table, state, endings, *critiques, parts])
+    learner = load_learner(settings, d, LEARNERS[kind], table, state)
     learner.registry.load(endings, description["registry"])
     critic = Critic(learner)
-    for own, saved in zip(critic.save()[0], critiques, strict=True):
-        own.update(saved)
-    critic.load(description["critic"])
+    if about_critic:
+        for own, saved in zip(critic.save()[0], critiques, strict=True):
+            own.update(saved)
+        critic.load(about_critic)
     clock = Clock(settings.hold_seconds)
     clock.load(parts["clock"].tobytes())
     monitor = Monitor(learner.n_features, *settings.baseline_due)
@@ -78,16 +80,19 @@ def _restore(data: bytes, description: dict[str, Any], settings: LearnerSettings
 
 
 @lru_cache(maxsize=256)
-def _layout(settings: LearnerSettings, n_features: int, algorithm: str) -> list[Arrays]:
+def _layout(settings_text: str, n_features: int, kind: str) -> list[Arrays]:
     """The arrays that such a model saves, without any rows."""
-    learner = new_learner(settings, n_features, LEARNERS[algorithm])
+    settings = _read_settings(settings_text)
+    if kind not in (CHOICES if settings.algorithm == "auto" else [settings.algorithm]):
+        raise Refused("its learner is not that of its settings")
+    learner = new_learner(settings, n_features, LEARNERS[kind])
     parts = dict.fromkeys(("clock", "history", "monitor"), np.empty(0, np.uint8))
     critiques, endings = Critic(learner).save()[0], learner.registry.save()[0]
     # An empty axis may be of any length, and the learner checks its own shapes.
     state = {
         name: np.empty([0] * each.ndim, each.dtype) for name, each in saved_state(learner).items()
     }
-    groups = [saved_arrays(learner.table), state, *critiques, endings, parts]
+    groups = [saved_arrays(learner.table), state, endings, *critiques, parts]
     return [{name: array[:0].copy() for name, array in group.items()} for group in groups]
 
 

@@ -59,18 +59,23 @@ def read_arrays(data: bytes, shapes: list[list[int]], groups: Sequence[Arrays]) 
     Its shape may differ along the first axis, and along any that is empty in the one replaced.
     """
     buffer, offset = bytearray(data), _PREFIX.size
-    places = [(group, name) for group in groups for name in group]
-    for (group, name), shape in zip(places, shapes, strict=True):
-        blank = group[name]
-        fits = len(shape) == blank.ndim and 0 <= min(shape) <= max(shape) <= len(data)
-        if fits and tuple(shape[1:]) != blank.shape[1:]:
-            fits = all(own in (0, n) for own, n in zip(blank.shape[1:], shape[1:], strict=True))
-        if not fits:
+    if not 0 <= min(map(min, shapes)) <= max(map(max, shapes)) <= len(data):
+        raise Refused("the shape of one of its arrays is impossible")
+    places = [(group, name, blank) for group in groups for name, blank in group.items()]
+    for (group, name, blank), shape in zip(places, shapes, strict=True):
+        if len(shape) != blank.ndim or (len(shape) > 1 and not _fits(shape, blank.shape)):
             raise Refused(f"the shape of its {name} array is impossible")
         group[name] = array = np.ndarray(shape, blank.dtype, buffer, offset)
         offset += array.nbytes + -array.nbytes % _WORD
     if offset != _PREFIX.unpack_from(data)[2]:
         raise Refused("its arrays do not match its settings")
+
+
+def _fits(shape: list[int], blank: tuple[int, ...]) -> bool:
+    for axis in range(1, len(shape)):  # noqa: SIM110, as a generator is slower
+        if blank[axis] not in (0, shape[axis]):
+            return False
+    return True
 
 
 def _checksum(body: bytes | memoryview, version: int) -> bytes:

@@ -45,6 +45,12 @@ class Critic:
         self._mixed: set[int] = set()  # clusters that hold several labels
 
     @property
+    def is_blank(self) -> bool:
+        """Whether it has nothing to save."""
+        names, said = self.names, len(self.examples) + len(self.votes.arrays["votes"])
+        return not (said or names.given or names.typed or self.spans.labels or self.loans)
+
+    @property
     def corrections(self) -> Corrections:
         return Corrections(self.learner)
 
@@ -72,6 +78,16 @@ class Critic:
             for row in np.flatnonzero(np.isin(seqs, list(own))).tolist():
                 labels[row] = own[seqs[row]]
         return labels
+
+    def by_name(self, out: Assignments, run: slice) -> list[str | None] | None:
+        """What `label` gives a run of new samples, if their clusters' names are all it takes."""
+        if self._mixed or self.loans:
+            return None
+        names, answers = (
+            self.registry.names,
+            zip(out.cluster[run].tolist(), out.novel[run].tolist(), strict=True),
+        )
+        return [None if novel else names.get(cluster) for cluster, novel in answers]
 
     def _by_rule(self, samples: Samples, past: bool) -> list[str | None]:
         ids = samples.clusters.tolist()

@@ -14,12 +14,10 @@ class Assignments(NamedTuple):
     distance: Floats
     novel: Bools
     lag: Ints  # how many samples earlier its stay began, where the learner noticed that late
-    stay: Ints  # the seq at which its stay in its cluster began
 
     @classmethod
     def empty(cls, n: int) -> "Assignments":
-        cluster, lag, stay = np.empty(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.int64)
-        return cls(cluster, np.empty(n), np.empty(n, np.bool_), lag, stay)
+        return cls(np.empty(n, np.int64), np.empty(n), np.empty(n, np.bool_), np.zeros(n, np.int64))
 
     def part(self, where: slice | Ints) -> "Assignments":
         columns: list[Any] = [column[where] for column in self]

@@ -5,14 +5,13 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.online.scaling import RESERVOIR
 from shoal_algorithms.online.table import MIN_ROWS, Table
 from shoal_algorithms.settings import MAX_MAGNITUDE
 
-NO_ROWS: Ints = np.empty(0, np.int64)
 MATRIX = 2  # dimensions
 DIRECTIONAL = "cosine", "correlation"  # metrics that refuse a sample without a direction
 MAX_COUNT = 2**61  # so that sums of counts cannot overflow
@@ -55,26 +54,24 @@ def check_samples(samples: ArrayLike, n_features: int, metric: str) -> tuple[Flo
     x = as_samples(samples)
     if n_features and x.shape[1] != n_features:
         raise BadSample(f"it has {x.shape[1]} features but the model has {n_features}", 0)
-    blank = NO_ROWS
-    if not _all_plain(x):
-        for row, column in np.argwhere(np.abs(x) > MAX_MAGNITUDE)[:1].tolist():
-            reason = f"{x[row, column]:g} is over 1e30 in magnitude; send it as missing instead"
-            raise BadSample(reason, row, column)
-        blank = np.flatnonzero(np.isnan(x).all(axis=1))
+    heard, sound = screen(x, np.zeros(len(x)))
+    if not sound:
+        row, column = np.argwhere(np.abs(x) > MAX_MAGNITUDE)[0].tolist()
+        reason = f"{x[row, column]:g} is over 1e30 in magnitude; send it as missing instead"
+        raise BadSample(reason, row, column)
     if metric == "cosine":
         flat = np.fmax.reduce(np.abs(x), axis=1) == 0
         _refuse_any(flat, "all its readings are zero, so it has no direction for the cosine metric")
     elif metric == "correlation":
         flat = np.fmax.reduce(x, axis=1) == np.fmin.reduce(x, axis=1)
         _refuse_any(flat, "all its readings are equal, so it has no correlation with anything")
-    return x, blank
+    return x, np.isnan(heard).nonzero()[0]
 
 
 def check_times(times: ArrayLike, n: int) -> Floats:
     """Seconds for each of n samples, NaN where unknown."""
     array = as_times(times, n)
-    if not _all_plain(array[None]):
-        _refuse_any(np.abs(array) > MAX_MAGNITUDE, "its time is over 1e30 in magnitude")
+    _refuse_any(np.abs(array) > MAX_MAGNITUDE, "its time is over 1e30 in magnitude")
     return array
 
 
@@ -102,19 +99,9 @@ def check_table(table: Table, n_features: int, extra_columns: int, max_rows: int
         raise Refused("its prototype table is inconsistent")
 
 
-def _refuse_any(faulty: ArrayLike, reason: str) -> None:
-    for row in np.flatnonzero(faulty)[:1].tolist():
+def _refuse_any(faulty: Bools, reason: str) -> None:
+    for row in faulty.nonzero()[0][:1].tolist():
         raise BadSample(reason, row)
-
-
-@kernel
-def _all_plain(x: Floats) -> bool:
-    """Whether every value is present and of an allowed magnitude."""
-    plain = 0
-    values = x.flat
-    for i in range(x.size):
-        plain += 1 if abs(values[i]) <= MAX_MAGNITUDE else 0
-    return plain == x.size
 
 
 @kernel

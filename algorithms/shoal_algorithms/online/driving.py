@@ -28,7 +28,6 @@ def assign(learner: Learner, x: Floats, *, run: bool = False, now: bool = False)
         for part, present in ((slice(end), True), (slice(end, None), False)):
             redirect_all(table, x[part], present, out.part(part))
     out.cluster[:] = table.rows["cluster"][out.cluster]
-    out.stay[:] = np.where(out.cluster == head["stay_cluster"], head["stay_start"], head["seen"])
     return out
 
 

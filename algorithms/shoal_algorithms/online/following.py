@@ -85,7 +85,7 @@ def answer(table: Table, out: Assignments, i: int, row: int, distance: float, no
     head, cluster = table.head[0], table.rows[row]["cluster"]
     if cluster != head["stay_cluster"]:
         head["stay_cluster"], head["stay_start"] = cluster, head["seen"] - 1
-    out.cluster[i], out.stay[i] = cluster, head["stay_start"]
+    out.cluster[i] = cluster
     out.novel[i] = novel and row < head["size"]  # a verdict's row has seen its like
     out.distance[i] = distance if distance < math.inf else 0.0
 
@@ -95,7 +95,7 @@ def backdate(table: Table, out: Assignments, i: int, lag: int) -> None:
     """After `answer`: the stay that sample i is part of began `lag` samples before it."""
     head = table.head[0]
     head["stay_start"] = min(head["stay_start"], max(head["seen"] - 1 - lag, 0))
-    out.lag[i], out.stay[i] = lag, head["stay_start"]
+    out.lag[i] = lag
 
 
 @kernel

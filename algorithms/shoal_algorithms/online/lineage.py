@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import TINY, Floats, Ints
 
 KINSHIP = 1 / 3  # of the smaller of two clusters, that they must share for an id to pass
 
@@ -30,12 +30,34 @@ class Lineage:
 class Terms(NamedTuple):
     """What a new partition has to respect."""
 
-    claims: Mapping[int, int]  # groups that old ids get whatever their share
+    ids: list[int]  # the old ones, rising
     names: Mapping[int, str]
-    staying: Collection[int]  # ids that are kept if no group inherits them
+    pinned: Collection[int]  # ids that keep their members, and are joined with no other
+    spared: Collection[int]  # ids that stay as they are
     forced: bool  # whether clusters of different names may be joined
     next_id: int  # from which births count
     room: int  # the most clusters that there may be
+
+
+def inherit(old_ids: Ints, overlap: Floats, groups: Ints, terms: Terms) -> Lineage:
+    """See `Registry.match`."""
+    places = {old: at for at, old in enumerate(terms.ids) if old not in terms.spared}
+    by_old = np.zeros((len(terms.ids) + 1, len(groups)))  # the last row is for no cluster
+    for old, shared in zip(old_ids.tolist(), overlap, strict=True):
+        by_old[places.get(old, -1)] += shared
+    claims: dict[int, int] = {}
+    if not terms.forced:
+        # With the row of no cluster first, a part that shares nothing has no owner.
+        fullest = by_old[np.arange(-1, len(terms.ids))].argmax(axis=0)
+        owners, parts = np.array([-1, *terms.ids])[fullest], groups >= 0
+        groups[parts], claims = _protect(owners[parts], groups[parts], terms.names, terms.pinned)
+    by_group = np.zeros((len(by_old), groups.max() + 2))  # the last column is for no group
+    np.add.at(by_group.T, groups, by_old.T)
+    if terms.forced:
+        claims = _named_claims(terms.ids, by_group, terms.names)
+    lineage = _trace(terms.ids, by_group, claims, terms)
+    lineage.ids = np.array([*lineage.ids, -1])[groups]
+    return lineage
 
 
 def pair_up(overlap: Floats) -> Ints:
@@ -54,7 +76,7 @@ def pair_up(overlap: Floats) -> Ints:
     return parents
 
 
-def protect(
+def _protect(
     owners: Ints, groups: Ints, names: Mapping[int, str], pinned: Collection[int]
 ) -> tuple[Ints, dict[int, int]]:
     """Cut the groups (n,) of parts that come mostly from `owners` (n,) where protection asks.
@@ -77,7 +99,7 @@ def protect(
     return cut, fixed
 
 
-def named_claims(old_ids: list[int], overlap: Floats, names: Mapping[int, str]) -> dict[int, int]:
+def _named_claims(old_ids: list[int], overlap: Floats, names: Mapping[int, str]) -> dict[int, int]:
     """The group that each named cluster mostly goes to, if it is a good part of that group."""
     claims = {}
     for old, row in zip(old_ids, overlap[:-1, :-1], strict=True):
@@ -87,14 +109,15 @@ def named_claims(old_ids: list[int], overlap: Floats, names: Mapping[int, str]) 
     return claims
 
 
-def trace(old_ids: list[int], overlap: Floats, terms: Terms) -> Lineage:
+def _trace(old_ids: list[int], overlap: Floats, claims: dict[int, int], terms: Terms) -> Lineage:
     """Give each new group an id, from the members (m + 1, n + 1) that it shares with each old one.
 
-    The last row holds members of no old cluster, and the last column those of no new group.
+    The last row holds members of no old cluster, and the last column those of no new group. The
+    ids in `claims` get those groups whatever their share.
     """
     shared, sizes = overlap[:-1, :-1], overlap[:, :-1].sum(axis=0)
     claimed = shared.copy()
-    for old, group in terms.claims.items():
+    for old, group in claims.items():
         claimed[old_ids.index(old), group] += overlap.sum()
     ids = np.array([*old_ids, -1])[pair_up(claimed)]
     kept, ending = _settle_the_rest(old_ids, overlap, ids.tolist(), terms)
@@ -134,9 +157,11 @@ def _settle_the_rest(
     """
     names, kept, ending = terms.names, [], {}
     name_of = {group: names[old] for group, old in enumerate(ids) if old in names}
-    for row in np.flatnonzero(~np.isin(old_ids, ids)).tolist():
-        old, home = old_ids[row], int(overlap[row, :-1].argmax())
-        if old in terms.staying:
+    for row, old in enumerate(old_ids):
+        if old in ids:
+            continue
+        home = int(overlap[row, :-1].argmax())
+        if old in terms.spared or old in terms.pinned:
             kept.append(old)
         elif old not in names:
             ending[old] = home if overlap[row, home] > overlap[row].sum() / 2 else -1
@@ -150,7 +175,7 @@ def _settle_the_rest(
 
 
 def _strays(old_ids: list[int], overlap: Floats, ids: list[int]) -> list[tuple[int, int, float]]:
-    shares = overlap[:-1, :-1] / np.maximum(overlap[:-1].sum(axis=1, keepdims=True), 1e-300)
+    shares = overlap[:-1, :-1] / np.maximum(overlap[:-1].sum(axis=1, keepdims=True), TINY)
     return [
         (old_ids[row], ids[group], float(shares[row, group]))
         for row, group in np.argwhere(shares >= KINSHIP).tolist()

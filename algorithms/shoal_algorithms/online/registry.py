@@ -14,7 +14,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused, UnknownCluster
-from shoal_algorithms.online.lineage import Lineage, Terms, named_claims, protect, trace
+from shoal_algorithms.online.lineage import Lineage, Terms, inherit
 from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import (
     BIRTH,
@@ -207,29 +207,13 @@ class Registry:
         """
         self.drain()
         rows = living(self.table)
-        olds = np.unique(rows["cluster"])
+        olds = sorted(set(rows["cluster"].tolist()))
+        drawn = self.ids().difference(olds)  # clusters that only verdicts have rows of
+        pinned = set() if forced else set(rows["cluster"][rows["pinned"]].tolist())
+        room = NO_CAP if forced else int(self.table.rules["max_clusters"][0]) - len(drawn)
+        terms = Terms(olds, self.names, pinned, set(spared), forced, self.next_id, room)
         groups = np.arange(overlap.shape[1]) if groups is None else np.array(groups)
-        parts = groups >= 0
-        by_old = np.zeros((len(olds) + 1, len(groups)))
-        known = np.isin(old_ids, olds) & ~np.isin(old_ids, list(spared))
-        np.add.at(by_old, np.where(known, np.searchsorted(olds, old_ids), -1), overlap)
-        claims: dict[int, int] = {}
-        drawn = self.ids().difference(olds.tolist())  # clusters that only verdicts have rows of
-        staying, room = set(spared), NO_CAP
-        if not forced:
-            pinned = set(rows["cluster"][rows["pinned"]].tolist())
-            # With the row of no cluster first, a part that shares nothing has no owner.
-            owners = np.append(-1, olds)[np.roll(by_old, 1, axis=0).argmax(axis=0)]
-            groups[parts], claims = protect(owners[parts], groups[parts], self.names, pinned)
-            staying |= pinned
-            room = int(self.table.rules["max_clusters"][0]) - len(drawn)
-        by_group = np.zeros((len(by_old), groups.max() + 2))
-        np.add.at(by_group.T, groups, by_old.T)
-        if forced:
-            claims = named_claims(olds.tolist(), by_group, self.names)
-        terms = Terms(claims, self.names, staying, forced, self.next_id, room)
-        lineage = trace(olds.tolist(), by_group, terms)
-        lineage.ids = np.append(lineage.ids, -1)[groups]
+        lineage = inherit(old_ids, overlap, groups, terms)
         lineage.survivals = sorted(drawn.union(lineage.survivals))
         return lineage
 
@@ -286,10 +270,12 @@ class Registry:
     def replace_rows(self, new: Arrays, lineage: Lineage) -> None:
         """Put in a row for each of `lineage.ids`, then the old ones of `lineage.kept`."""
         old = living(self.table)
+        pinned, ids = set(old["cluster"][old["pinned"]].tolist()), lineage.ids.tolist()
         new["rows"]["cluster"] = lineage.ids
-        new["rows"]["pinned"] |= np.isin(lineage.ids, old["cluster"][old["pinned"]])
+        new["rows"]["pinned"] |= np.array([cluster in pinned for cluster in ids], np.bool_)
         placed = {name: array[lineage.ids >= 0] for name, array in new.items()}
-        kept = take_rows(self.table, np.flatnonzero(np.isin(old["cluster"], lineage.kept)))
+        staying = [cluster in lineage.kept for cluster in old["cluster"].tolist()]
+        kept = take_rows(self.table, np.flatnonzero(staying))
         self.set_rows(own=stack_rows(placed, kept), spare=1)
         self.apply(lineage)
 

@@ -163,11 +163,16 @@ def saved_arrays(table: Table) -> Arrays:
 
 def take_rows(table: Table, index: Ints | slice) -> Arrays:
     """A copy of some rows, as each array of `BY_ROW`."""
-    return {name: getattr(table, name)[index].copy() for name in BY_ROW}
+    places = np.arange(len(table.rows))[index]
+    return {name: getattr(table, name).take(places, axis=0) for name in BY_ROW}
 
 
-def stack_rows(*parts: Arrays) -> Arrays:
-    return {name: np.concatenate([part[name] for part in parts]) for name in BY_ROW}
+def stack_rows(first: Arrays, second: Arrays) -> Arrays:
+    # Given the dtype, NumPy does not work out a common one for records, which is slow.
+    return {
+        name: np.concatenate([first[name], second[name]], dtype=second[name].dtype)
+        for name in BY_ROW
+    }
 
 
 def with_rows(table: Table, own: Arrays, verdicts: Arrays, spare: int = 0) -> Table:

@@ -11,6 +11,7 @@ from shoal.errors import UnsupportedType
 from shoal.formats.files.framing import format_of, is_ndjson
 from shoal.formats.options import DEFAULT_OPTIONS, ReadOptions, is_encoding
 from shoal.formats.readers import packed
+from shoal.formats.readers.csv import read_csv
 from shoal.formats.readers.json import read_json, read_ndjson
 from shoal.formats.readers.line_protocol import read_line_protocol
 from shoal.formats.readers.npy import read_npy
@@ -22,12 +23,6 @@ __all__ = ["DEFAULT_OPTIONS", "MEDIA_TYPES", "ReadOptions", "read_table"]
 Reader = Callable[[bytes, ReadOptions], Table]
 
 
-def _read_csv(body: bytes, options: ReadOptions) -> Table:
-    from shoal.formats.readers.csv import read_csv  # Arrow is large, and many servers do without
-
-    return read_csv(body, options)
-
-
 def _read_plain_text(body: bytes, options: ReadOptions) -> Table:
     """InfluxDB's clients call line protocol so, and a browser's `fetch` any text."""
     match format_of(body):
@@ -35,14 +30,14 @@ def _read_plain_text(body: bytes, options: ReadOptions) -> Table:
             return read_line_protocol(body)
         case "json":
             return read_ndjson(body) if is_ndjson(body) else read_json(body)
-    return _read_csv(body, options)
+    return read_csv(body, options)
 
 
 READERS: dict[str, Reader] = {
     "application/json": lambda body, _: read_json(body),
     "application/x-npy": lambda body, _: read_npy(body),
-    "text/csv": _read_csv,
-    "text/tab-separated-values": _read_csv,
+    "text/csv": read_csv,
+    "text/tab-separated-values": read_csv,
     "application/x-ndjson": lambda body, _: read_ndjson(body),
     "application/jsonl": lambda body, _: read_ndjson(body),
     "application/senml+json": lambda body, _: read_senml(body),
@@ -61,7 +56,7 @@ def read_table(
 ) -> Table:
     """At least one row, or a `ShoalError` that names the cause."""
     reader = READERS.get(content_type) or _reader_for(content_type)
-    if reader is _read_csv and not options.encoding and (named := _CHARSET.search(content_type)):
+    if reader is read_csv and not options.encoding and (named := _CHARSET.search(content_type)):
         if not is_encoding(named[1]):
             raise UnsupportedType(f"The charset {named[1]!r} is not known.", "Send UTF-8.")
         options = options.model_copy(update={"encoding": named[1]})

@@ -87,7 +87,7 @@ class Table:
             cells={name: take(cells, rows) for name, cells in self.cells.items()},
             times=None if self.times is None else self.times[rows],
             offsets=None if self.offsets is None else self.offsets[rows],
-            lines=None if self.lines is None else np.asarray(self.lines)[rows].tolist(),
+            lines=None if self.lines is None else [self.lines[row] for row in rows.tolist()],
             starts={n: int(rows.searchsorted(row)) for n, row in (self.starts or {}).items()},
             skipped={},
             other=None,
@@ -146,9 +146,9 @@ def take(cells: Cells, rows: NDArray[np.intp]) -> Cells:
     if isinstance(cells, list):
         return [None if row < 0 else cells[row] for row in rows.tolist()]
     if is_arrow(cells):
-        import pyarrow as pa  # slow to import, and JSON does without
+        from shoal.formats.arrow import taken
 
-        return cells.take(pa.array(rows, mask=rows < 0))
+        return taken(cells, rows)
     gap: Any = np.datetime64("NaT") if cells.dtype.kind == "M" else np.nan
     return np.where(rows < 0, gap, cells[rows])
 

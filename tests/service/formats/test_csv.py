@@ -5,11 +5,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shoal.errors import Invalid, Malformed, ShoalError
+from shoal.formats.readers.csv import cells
 from tests.service.formats import reading
 
 nan = np.nan
 VALUES = [[21.5, 1200], [-3.25, 980], [22, 1015.5]]
 TIMES = [datetime.fromisoformat(f"2024-05-17T13:3{m}:05Z").timestamp() for m in range(3)]
+
+
+@pytest.fixture(autouse=True, params=["short", "long"])
+def by_either_parser(request, monkeypatch):
+    monkeypatch.setattr(cells, "_SHORT", 10**6 if request.param == "short" else 0)
 
 
 def read(text, **options):

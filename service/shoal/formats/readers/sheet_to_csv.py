@@ -2,10 +2,12 @@
 
 import csv
 import io
+import math
 import sys
 from datetime import timedelta
 from typing import Any
 
+import orjson
 from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 Rows = list[list[Any]]
@@ -48,7 +50,7 @@ def _text(cell: object) -> object:
         return cell.total_seconds() if type(cell) is timedelta else cell
     if cell.is_integer():
         return int(cell)
-    text = str(cell)
+    text = orjson.dumps(cell).decode() if math.isfinite(cell) else str(cell)  # str is slow
     could_be_thousands = text[-4:-3] == "." and "e" not in text
     return f"{text}0" if could_be_thousands else text
 

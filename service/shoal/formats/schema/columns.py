@@ -9,7 +9,14 @@ import numpy as np
 
 from shoal.formats.options import ReadOptions
 from shoal.formats.schema.fields import EMPTY, READING, Schema
-from shoal.formats.schema.numbers import Mark, Numbers, marks_of, proven_mark, read_numbers
+from shoal.formats.schema.numbers import (
+    Mark,
+    Numbers,
+    marks_of,
+    plain_numbers,
+    proven_mark,
+    read_numbers,
+)
 from shoal.formats.schema.time_fields import COUNTED
 from shoal.formats.table import (
     Ambiguous,
@@ -69,9 +76,13 @@ class Columns:
     def _plain(self, mark: Mark) -> dict[str, Floats | None]:
         """The columns of text that may hold numbers: read at once, or None if any cell is odd."""
         if mark not in self._with_mark:
-            found = self._with_mark[mark] = dict.fromkeys(filter(self._may_count, self.cells))
+            found = self._with_mark[mark] = {
+                name: plain_numbers(cells, mark) if type(cells) is list else None
+                for name, cells in self.cells.items()
+                if self._may_count(name)
+            }
             if names := [name for name in found if is_arrow(self.cells[name])]:
-                from shoal.formats.arrow import floats_in  # slow to import, and JSON does without
+                from shoal.formats.arrow import floats_in
 
                 columns, gaps = [self.cells[name] for name in names], self.schema.gaps
                 found |= zip(names, floats_in(columns, mark == "comma", gaps), strict=True)

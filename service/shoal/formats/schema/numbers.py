@@ -86,6 +86,18 @@ def proven_mark(cells: Iterable[Any]) -> Mark | None:
     return None
 
 
+def plain_numbers(cells: list[Any], mark: Mark) -> Floats | None:
+    """All at once, if each cell is empty or a text that Python itself reads as a number."""
+    try:
+        if "_" in "".join(filter(None, cells)):  # which only Python takes between digits
+            return None
+        if mark == "comma":
+            cells = [cell and cell.replace(".", "'").replace(",", ".") for cell in cells]
+        return np.array(cells, np.float64)
+    except (ValueError, TypeError):
+        return None
+
+
 def read_numbers(cells: Cells, mark: Mark, gaps: frozenset[str], unit: str = "") -> Numbers:
     """In `unit`, or else in the first unit that the column shows."""
     cells = listed(cells)

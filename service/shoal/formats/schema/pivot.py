@@ -216,6 +216,7 @@ def _label(cell: object) -> str:
 
 
 def _codes(cells: Any) -> Rows:
+    """Each cell's place among the `distinct` ones."""
     code_of = {cell: code for code, cell in enumerate(distinct(cells))}
     return np.fromiter(map(code_of.__getitem__, listed(cells)), np.intp, len(cells))
 

@@ -134,8 +134,9 @@ class TimeReader:
         if cell is None or (text := " ".join(str(cell)[:100].split())).lower() in MISSING_WORDS:
             return math.nan, False
         if ISO.fullmatch(text) and text[11:13] < "24":
-            (seconds,), is_local = _from_iso([text])
-            return seconds, is_local
+            moment = datetime.fromisoformat(text)
+            epoch = _1970_UTC if moment.tzinfo else _1970
+            return (moment - epoch).total_seconds(), epoch is _1970
         date, clock = _split(text)
         if clock:
             seconds = _time_of_day(clock) + self._day(date, column)
@@ -180,9 +181,7 @@ def _at_once(cells: Cells) -> Times | None:
     if isinstance(cells, np.ndarray):
         found = (cells.astype("M8[us]") - np.datetime64(_1970)) / np.timedelta64(1, "s"), False
     elif ISO.fullmatch(first := str(cells[0])):
-        with suppress(ValueError, TypeError):
-            seconds, is_local = _from_arrow(cells, first) if is_arrow(cells) else _from_iso(cells)
-            found = np.array(seconds), is_local
+        found = _from_arrow(cells, first) if is_arrow(cells) else _from_iso(cells)
     return None if found and ((found[0] < _YEAR_1800) | (found[0] >= YEAR_2080)).any() else found
 
 
@@ -197,19 +196,20 @@ def _from_counts(counts: Floats) -> Times | None:
     return None
 
 
-def _from_iso(texts: list[str]) -> tuple[list[float], bool]:
-    """Raises TypeError if only some state a zone."""
-    moments = list(map(datetime.fromisoformat, texts))
-    is_local = moments[0].tzinfo is None
-    epoch = _1970 if is_local else _1970_UTC
-    return [(moment - epoch).total_seconds() for moment in moments], is_local
+def _from_iso(texts: list[Any]) -> Times | None:
+    try:
+        moments = list(map(datetime.fromisoformat, texts))
+        epoch = _1970_UTC if moments[0].tzinfo else _1970
+        return np.array([(moment - epoch).total_seconds() for moment in moments]), epoch is _1970
+    except (ValueError, TypeError):  # a gap, another spelling, or a zone in only some
+        return None
 
 
-def _from_arrow(cells: Cells, first: str) -> tuple[Floats, bool]:
-    from shoal.formats.arrow import seconds_in  # slow to import, and JSON does without
+def _from_arrow(cells: Cells, first: str) -> Times | None:
+    from shoal.formats.arrow import seconds_in
 
     is_local = not re.search("[Z+-]", first[10:])
-    return seconds_in(cells, is_local), is_local
+    return None if (seconds := seconds_in(cells, is_local)) is None else (seconds, is_local)
 
 
 def _time_of_day(clock: re.Match[str]) -> float:

@@ -5,22 +5,18 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from shoal.errors import Invalid, Malformed, ShoalError
 from shoal.formats.size import check_lines, check_shape
-from shoal.formats.table import Table, on_line
-
-pa.enable_signal_handlers(False)  # or each call would start a thread, and take over SIGTERM
+from shoal.formats.table import Cells, Table, on_line, take
 
 _SHORT = 4000  # bytes, which the csv module has read before Arrow's thread has started
 _HABIT = 3  # rows that end early: fewer are cut off, and more are how the logger writes gaps
+
+_Columns = tuple[list[Cells], Sequence[int]]
+"""The cells by column, and each row's line. Blank rows are left out."""
 
 
 @dataclass
@@ -40,48 +36,31 @@ def read_cells(layout: Layout, text: bytes, start: int) -> Table:
     rows = rows.rstrip(b"\n")
     if layout.separator == " ":
         rows = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", rows.replace(b"\t", b" "))
-    columns = _even_columns(layout, rows) if len(rows) > _SHORT else None
-    lines: Sequence[int]
-    if columns:
-        lines = range(start, start + len(columns[0]))
-    else:
-        columns, lines = _uneven_columns(layout, rows, start)
+    even = _even_columns(layout, rows, start) if len(rows) > _SHORT else None
+    columns, lines = even or _uneven_columns(layout, rows, start)
+    check_shape(max(len(lines), 1), len(columns))
     cells = dict(zip(layout.names, columns, strict=True))
     table = Table(tuple(cells), (), np.empty((len(lines), 0)), cells, layout.named, typed=False)
     table.lines, table.is_log = lines, True
-    if all(column.null_count for column in columns):
-        filled = reduce(pc.or_, (column.is_valid() for column in columns))
-        table = table.take(np.array(pc.indices_nonzero(filled).to_pylist(), np.intp))
-    check_shape(max(len(table), 1), len(cells))
     return table
 
 
-def _even_columns(layout: Layout, text: bytes) -> list[Any] | None:
-    """None unless each line is one row with a cell for each column."""
-    separator, codes = layout.separator.encode(), np.frombuffer(text, np.uint8)
-    count, cuts = (int(np.count_nonzero(codes == ord(mark))) for mark in (b"\n", separator))
-    check_lines(count, max(count * len(layout.names), cuts))
-    edges = separator + b" ", b" " + separator, b" \n", b"\n "
-    padded = b" " in text and (text.strip(b" ") != text or any(edge in text for edge in edges))
-    if padded and b' "' in text:  # Arrow takes a quote only at the very start of a cell
+def _even_columns(layout: Layout, text: bytes, start: int) -> _Columns | None:
+    from shoal.formats.arrow import columns_in, is_filled
+
+    codes, width = np.frombuffer(text, np.uint8), len(layout.names)
+    ends, cuts = (int(np.count_nonzero(codes == ord(mark))) for mark in ("\n", layout.separator))
+    check_lines(ends, max(ends * width, cuts))
+    if not (columns := columns_in(text, layout.separator, ends + 1, width)):
         return None
-    reading, converting = _as_text_columns(len(layout.names))
-    parsing = pa.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False)
-    try:
-        parsed = pa.csv.read_csv(pa.BufferReader(text + b"\n\n"), reading, parsing, converting)
-    except pa.ArrowInvalid:
-        return None
-    if len(parsed) != count + 2:  # with the empty line, which an open quote would swallow
-        return None
-    columns = [column.chunk(0)[:-1] for column in parsed.columns]
-    if padded:
-        columns = [pc.utf8_trim_whitespace(column) for column in columns]
-        columns = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
-    return columns
+    if not all(column.null_count for column in columns):
+        return columns, range(start, start + ends + 1)
+    rows = np.flatnonzero(np.any(list(map(is_filled, columns)), axis=0))
+    return [take(column, rows) for column in columns], (start + rows).tolist()
 
 
-def _uneven_columns(layout: Layout, text: bytes, start: int) -> tuple[list[Any], list[int]]:
-    """The cells by column, and each row's line. A row may end early or in spare separators."""
+def _uneven_columns(layout: Layout, text: bytes, start: int) -> _Columns:
+    """A row may end early or in spare separators."""
     source = io.StringIO(f"{text.decode()}\n\n")
     reader = csv.reader(source, delimiter=layout.separator, skipinitialspace=True)
     rows, lines, width = [], [start], len(layout.names)
@@ -99,20 +78,10 @@ def _uneven_columns(layout: Layout, text: bytes, start: int) -> tuple[list[Any],
     if faulty := long or (short if layout.short_rows < _HABIT else []):
         raise _ragged(len(rows[faulty[0]]), width, faulty[0], lines[faulty[0]])
     check_lines(len(rows), len(rows) * width)
-    columns = zip(*((row + [""] * width)[:width] for row in rows), strict=True)
-    cells = pa.array([cell.strip() or None for column in columns for cell in column], pa.string())
-    return [cells.slice(at * len(rows), len(rows)) for at in range(width)], lines[: len(rows)]
-
-
-@lru_cache(maxsize=64)
-def _as_text_columns(width: int) -> tuple[Any, Any]:
-    """Arrow's options for one block of cells that it leaves as text."""
-    names = list(map(str, range(width)))
-    kinds = dict.fromkeys(names, pa.string())
-    return (
-        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30),
-        pa.csv.ConvertOptions(column_types=kinds, null_values=[""], strings_can_be_null=True),
-    )
+    filled = [at for at, row in enumerate(rows) if "".join(row).strip()]
+    whole = ((rows[at] + [""] * width)[:width] for at in filled)
+    columns = [[cell.strip() or None for cell in column] for column in zip(*whole, strict=True)]
+    return columns or [[]] * width, [lines[at] for at in filled]
 
 
 def _ragged(cells: int, width: int, row: int, line: int) -> ShoalError:

@@ -1,7 +1,7 @@
-"""The `shoal` command. A command is one file here and one registration below.
+"""The `shoal` command.
 
-Command files import only Typer and `shoal.cli.common` at the top, and all else inside the
-command, so that `shoal --help` stays quick.
+Command files import what is slow to load, such as the client, NumPy and Rich, inside the command,
+so that `shoal --help` stays quick.
 """
 
 import sys
@@ -12,21 +12,15 @@ import typer
 from shoal import __version__
 from shoal.cli.backup import backup, restore
 from shoal.cli.common import print_error
-from shoal.cli.configure import configure
 from shoal.cli.critique import critique
-from shoal.cli.delete import delete
-from shoal.cli.events import events
 from shoal.cli.export import export, import_
 from shoal.cli.keys import keys
 from shoal.cli.monitoring import alarms, baseline, episodes, usage
 from shoal.cli.mqtt import mqtt
-from shoal.cli.notify import notify
 from shoal.cli.push import push
 from shoal.cli.refit import refit
-from shoal.cli.serve import serve
-from shoal.cli.show import show
-from shoal.cli.streams import streams
-from shoal.cli.worker import worker
+from shoal.cli.serve import notify, serve, worker
+from shoal.cli.streams import configure, delete, events, show, streams
 from shoal.errors import ShoalError
 
 app = typer.Typer(
@@ -54,26 +48,11 @@ def _shoal(version: Version = False) -> None:
     """Streaming online clustering: push samples, get cluster ids that keep their meaning."""
 
 
-app.command()(serve)
-app.command()(worker)
-app.command()(push)
-app.command()(mqtt)
-app.command()(streams)
-app.command()(show)
-app.command()(configure)
-app.command()(episodes)
-app.command()(usage)
-app.command()(baseline)
-app.command()(alarms)
-app.command()(notify)
-app.command()(events)
-app.command()(critique)
-app.command()(refit)
-app.command()(export)
-app.command("import")(import_)
-app.command()(backup)
-app.command()(restore)
-app.command()(delete)
+for command in (
+    *(serve, worker, push, mqtt, streams, show, configure, episodes, usage, baseline, alarms),
+    *(notify, events, critique, refit, export, import_, backup, restore, delete),
+):
+    app.command(command.__name__.removesuffix("_"))(command)
 app.add_typer(keys, name="keys")
 
 

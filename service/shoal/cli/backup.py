@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shoal.cli.common import DEFAULT_URL, Url, print_error, printable
-from shoal.cli.keys import AdminKey
+from shoal.cli.common import DEFAULT_URL, AdminKey, Url, connect, print_error, printable, say
 from shoal.errors import Conflict, Invalid, Malformed, NotFound, ShoalError, Unavailable
 
 if TYPE_CHECKING:
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 _FORMAT = 3
 _INDEX = "backup.json"
 _EXPORT_TRIES = 3
+_SECONDS, _RETRIES = 3600, 8  # a large stream takes a while
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup.")]
 
@@ -30,7 +30,10 @@ def backup(file: File, url: Url = DEFAULT_URL, key: AdminKey = None) -> None:
     if file.exists() and not file.is_file():
         raise Invalid(f"{file} is not a plain file", "Name the file to write.")
     names: list[str] = []
-    with _connect(url, key) as client, tempfile.TemporaryDirectory(dir=file.parent) as folder:
+    with (
+        connect(url, key, _SECONDS, _RETRIES) as client,
+        tempfile.TemporaryDirectory(dir=file.parent) as folder,
+    ):
         keys = client.request("GET", "/v1/keys/export")["keys"]
         whole, one = Path(folder, "whole"), Path(folder, "one")
         whole.touch(0o600)
@@ -62,7 +65,10 @@ def restore(file: File, url: Url = DEFAULT_URL, key: AdminKey = None) -> None:
             if damaged := archive.testzip():
                 raise zipfile.BadZipFile(f"{damaged} is damaged")
             members = {name: _member(at) for at, name in enumerate(index["streams"])}
-            with _connect(url, key) as client, tempfile.TemporaryDirectory() as folder:
+            with (
+                connect(url, key, _SECONDS, _RETRIES) as client,
+                tempfile.TemporaryDirectory() as folder,
+            ):
 
                 def load(name: str) -> None:
                     one = Path(archive.extract(members[name], folder))
@@ -79,12 +85,6 @@ def restore(file: File, url: Url = DEFAULT_URL, key: AdminKey = None) -> None:
             "One stream's export goes in with `shoal import`.",
         ) from None
     _report(f"Restored {len(members) - failed:,} streams and {keys:,} keys.", failed)
-
-
-def _connect(url: str, key: str | None) -> "Client":
-    from shoal.client import Client
-
-    return Client(url, key, timeout=3600)
 
 
 def _member(number: int) -> str:
@@ -122,6 +122,6 @@ def _for_each(names: list[str], work: Callable[[str], None]) -> int:
 
 
 def _report(done: str, failed: int) -> None:
-    typer.echo(printable(done))
+    say(done)
     if failed:
         raise ShoalError(f"{failed:,} of the streams were left out", "See the causes above.")

@@ -1,7 +1,8 @@
 """What the commands share. To fail, a command raises a `ShoalError`, which `main` prints."""
 
+import json
 import re
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,6 +10,8 @@ from shoal.errors import ShoalError
 
 if TYPE_CHECKING:
     from shoal.client import Client
+
+Json = dict[str, Any]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -18,13 +21,30 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for other prog
 Key = Annotated[
     str | None, typer.Option("--key", envvar="SHOAL_KEY", help="An API key, if it needs one.")
 ]
+AdminKey = Annotated[
+    str | None,
+    typer.Option("--key", envvar=["SHOAL_ADMIN_KEY", "SHOAL_KEY"], help="An admin key."),
+]
+Since = Annotated[str | None, typer.Option(help="Only from this time on (ISO 8601).")]
+Until = Annotated[str | None, typer.Option(help="Only up to this time.")]
+FromSeq = Annotated[int | None, typer.Option(min=0, help="Only from this sample on.")]
+ToSeq = Annotated[int | None, typer.Option(min=0, help="Only up to this sample.")]
+Last = Annotated[int | None, typer.Option(min=1, help="Only this many of the newest.")]
 
 
-def connect(url: str, key: str | None) -> "Client":
+def connect(url: str, key: str | None, timeout: float = 30, retries: int = 2) -> "Client":
     """A client that soon gives up, as somebody is waiting at the terminal."""
     from shoal.client import Client
 
-    return Client(url, key, retries=2)
+    return Client(url, key, timeout=timeout, retries=retries)
+
+
+def say(line: object = "", *, err: bool = False) -> None:
+    typer.echo(printable(line), err=err)
+
+
+def print_json(document: object) -> None:
+    typer.echo(json.dumps(document))
 
 
 def printable(text: object) -> str:

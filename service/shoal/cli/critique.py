@@ -1,10 +1,10 @@
 """`shoal critique`: send one verdict, or go through the review queue."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shoal.cli.common import DEFAULT_URL, Key, Stream, Url, connect, printable
+from shoal.cli.common import DEFAULT_URL, Json, Key, Stream, Url, connect, say
 from shoal.errors import Invalid
 
 if TYPE_CHECKING:
@@ -56,15 +56,16 @@ def critique(
 def _review(client: "Client", stream: str, labeller: str | None, limit: int) -> None:
     features = client.state(stream)["features"]
     skipped: list[int] = []
-    typer.echo("Type r if the answer is right, w if wrong, or a label. Enter skips, q quits.")
+    say("Type r if the answer is right, w if wrong, or a label. Enter skips, q quits.")
     for _ in range(limit):
         # Asked anew each time, as every verdict changes what is worth asking.
         sample = next(iter(client.review(stream, 1, labeller=labeller, skip=skipped[-500:])), None)
         if sample is None:
-            typer.echo("Nothing is left to review.")
+            say("Nothing is left to review.")
             return
-        typer.echo(f"\nSample {sample['seq']} ({sample['reason']}): {_cluster(sample)}")
-        typer.echo(_readings(features, sample["values"]))
+        say()
+        say(f"Sample {sample['seq']} ({sample['reason']}): {_cluster(sample)}")
+        say(_readings(features, sample["values"]))
         try:
             answer = input("> ").strip()
         except EOFError:
@@ -85,17 +86,17 @@ def _send(client: "Client", stream: str, **fields: object) -> None:
     (result,) = client.critique(stream, [fields])["results"]
     first, last = result["seq"], result["to_seq"]
     subject = f"Sample {first}" if last is None else f"Samples {first} to {last}"
-    typer.echo(f"{subject}: {result['effect']}, now in {_cluster(result)}")
+    say(f"{subject}: {result['effect']}, now in {_cluster(result)}")
 
 
-def _cluster(answer: dict[str, Any]) -> str:
-    name = f" ({printable(answer['label'])})" if answer["label"] else ""
+def _cluster(answer: Json) -> str:
+    name = f" ({answer['label']})" if answer["label"] else ""
     return f"cluster {answer['cluster']}{name}"
 
 
 def _readings(features: list[str], values: list[float | None]) -> str:
     shown = [
-        f"{printable(name)} {'-' if value is None else format(value, '.6g')}"
+        f"{name} {'-' if value is None else format(value, '.6g')}"
         for name, value in zip(features[:_SHOWN_FEATURES], values, strict=False)
     ]
     return "  " + ", ".join(shown) + (", ..." if len(features) > len(shown) else "")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shoal.cli.common import DEFAULT_URL, Key, Stream, Url, connect, printable
+from shoal.cli.common import DEFAULT_URL, Key, Last, Since, Stream, Until, Url, connect, say
 
 
 def export(
@@ -21,11 +21,9 @@ def export(
     critiques: Annotated[
         bool, typer.Option("--critiques", help="A table of the critiques, not of the samples.")
     ] = False,
-    last: Annotated[
-        int | None, typer.Option(min=1, help="Only this many of the newest samples.")
-    ] = None,
-    since: Annotated[str | None, typer.Option(help="Only from this time on (ISO 8601).")] = None,
-    until: Annotated[str | None, typer.Option(help="Only up to this time.")] = None,
+    last: Last = None,
+    since: Since = None,
+    until: Until = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
@@ -40,7 +38,7 @@ def export(
             client.export_samples(stream, file, last=last, since=since, until=until)
         else:
             client.export_stream(stream, file, last=last, since=since, until=until)
-    typer.echo(printable(f"Wrote {file}."), err=True)
+    say(f"Wrote {file}.", err=True)
 
 
 def import_(
@@ -50,11 +48,9 @@ def import_(
     key: Key = None,
 ) -> None:
     """Make a stream from an exported one. It then answers as the original does."""
-    from shoal.client import Client
-
-    with Client(url, key, timeout=3600, retries=2) as client:  # a large file takes a while
+    with connect(url, key, timeout=3600) as client:  # a large file takes a while
         state = client.import_stream(stream, file)
-    typer.echo(
+    say(
         f"Imported {stream}: {state['samples_seen']:,} samples seen, "
         f"{len(state['clusters']):,} clusters."
     )

@@ -5,14 +5,10 @@ from typing import Annotated
 
 import typer
 
-from shoal.cli.common import DEFAULT_URL, Url, connect
+from shoal.cli.common import DEFAULT_URL, AdminKey, Url, connect, say
+from shoal.cli.tables import print_table
 
 keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
-
-AdminKey = Annotated[
-    str | None,
-    typer.Option("--key", envvar=["SHOAL_ADMIN_KEY", "SHOAL_KEY"], help="An admin key."),
-]
 
 
 @keys.command()
@@ -27,15 +23,13 @@ def create(
     roles = sorted({word for given in role for word in given.lower().replace(",", " ").split()})
     with connect(url, key) as client:
         made = client.create_key(roles, prefix=prefix, name=name)
-    typer.echo(f"Made key {made['id']}. Keep its secret, which is not stored:", err=True)
-    typer.echo(made["key"])
+    say(f"Made key {made['id']}. Keep its secret, which is not stored:", err=True)
+    say(made["key"])
 
 
 @keys.command("list")
 def list_keys(url: Url = DEFAULT_URL, key: AdminKey = None) -> None:
     """List the keys, without their secrets."""
-    from shoal.cli.tables import console, print_table
-
     with connect(url, key) as client:
         found = client.keys()
     rows = []
@@ -44,7 +38,7 @@ def list_keys(url: Url = DEFAULT_URL, key: AdminKey = None) -> None:
         rows.append(
             [each["id"], created, ",".join(each["roles"]), f"{each['prefix']}*", each["name"]]
         )
-    print_table(console(), ["ID", "CREATED", "ROLES", "STREAMS", "NAME"], rows, left=range(5))
+    print_table(["ID", "CREATED", "ROLES", "STREAMS", "NAME"], rows, left=range(5))
 
 
 @keys.command()
@@ -56,4 +50,4 @@ def revoke(
     """Revoke a key."""
     with connect(url, key) as client:
         client.revoke_key(key_id)
-    typer.echo(f"Revoked key {key_id}.")
+    say(f"Revoked key {key_id}.")

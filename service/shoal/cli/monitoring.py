@@ -1,6 +1,5 @@
 """`shoal episodes`, `shoal usage`, `shoal baseline` and `shoal alarms`."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby
@@ -10,11 +9,25 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from shoal.cli.common import DEFAULT_URL, AsJson, Key, Stream, Url, connect, printable
+from shoal.cli.common import (
+    DEFAULT_URL,
+    AsJson,
+    FromSeq,
+    Json,
+    Key,
+    Last,
+    Since,
+    Stream,
+    ToSeq,
+    Until,
+    Url,
+    connect,
+    print_json,
+    say,
+)
+from shoal.cli.tables import print_table, regime
+from shoal.wording import duration, explanation, figure, moment
 
-Since = Annotated[str | None, typer.Option(help="Only from this time on (ISO 8601).")]
-Until = Annotated[str | None, typer.Option(help="Only up to this time.")]
-Last = Annotated[int | None, typer.Option(min=1, help="Only this many of the newest.")]
 Zone = Annotated[str, typer.Option(help="The zone of the times given and shown.")]
 Out = Annotated[Path | None, typer.Option(help="Write a .csv or .parquet file instead.")]
 MinStay = Annotated[
@@ -37,31 +50,25 @@ def episodes(
     key: Key = None,
 ) -> None:
     """List the stays in each regime."""
-    from shoal.cli.tables import regime
-    from shoal.wording import duration, moment
-
     zone = _zone(timezone)
     span = _times(since, until, zone)
+    glance = not (last or since or until or as_json)
     with connect(url, key) as client:
         if out:
             client.export_episodes(stream, out, min_stay, last=last, **span)
-            return _wrote(out)
-        glance = not (last or since or until or as_json)
+            say(f"Wrote {out}.", err=True)
+            return
         found = client.episodes(stream, min_stay, last=_SHOWN if glance else last, **span)
-    rows = (
-        (
-            *(moment(each["start"], zone), moment(each["end"], zone), regime(each)),
-            *(
-                duration(each["seconds"]),
-                f"{each['end_seq'] - each['start_seq'] + 1:,}",
-            ),
-        )
-        for each in found
-    )
-    _print(found, as_json, "episodes", ("start", "end", "regime", "lasted", "samples"), rows, 3)
+
+    def row(each: Json) -> Sequence[str]:
+        times = moment(each["start"], zone), moment(each["end"], zone)
+        samples = each["end_seq"] - each["start_seq"] + 1
+        return *times, regime(each), duration(each["seconds"]), f"{samples:,}"
+
+    header = f"start ({zone})", "end", "regime", "lasted", "samples"
+    _print(found, as_json, "episodes", header, map(row, found), 3)
     if glance and len(found) == _SHOWN:
-        typer.echo(f"These are the latest {_SHOWN}; --last, --since or --out gives more.")
-    return None
+        say(f"These are the latest {_SHOWN}; --last, --since or --out gives more.")
 
 
 def usage(
@@ -87,19 +94,17 @@ def usage(
     with connect(url, key) as client:
         if out:
             client.export_usage(stream, out, every, timezone, **asked)
-            return _wrote(out)
+            say(f"Wrote {out}.", err=True)
+            return
         report = client.report(stream, every, timezone, **asked)
     totals = list(report["usage"][0]["totals"]) if report["usage"] else []
-    header = "from", "regime", "time", "share", "samples", "starts", *totals
-    return _print(report["usage"], as_json, "samples", header, _usage_rows(report, totals, zone), 2)
+    header = f"from ({zone})", "regime", "time", "share", "samples", "starts", *totals
+    _print(report["usage"], as_json, "samples", header, _usage_rows(report, totals, zone), 2)
 
 
 def _usage_rows(
     report: Mapping[str, list[Any]], totals: list[str], zone: ZoneInfo
 ) -> Iterator[Sequence[str]]:
-    from shoal.cli.tables import regime
-    from shoal.wording import duration, figure, moment
-
     rows = sorted(report["usage"] + report["silence"], key=lambda row: row["start"])
     for start, found in groupby(rows, lambda row: row["start"]):
         period = list(found)
@@ -108,10 +113,8 @@ def _usage_rows(
             time = duration(row["seconds"]), f"{row['seconds'] / whole:.1%}"
             if "samples" in row:
                 name = row["label"] if row["cluster"] is None else regime(row)
-                counts = [
-                    f"{row['samples']:,}",
-                    "-" if row["starts"] is None else f"{row['starts']:,}",
-                ]
+                starts = "-" if row["starts"] is None else f"{row['starts']:,}"
+                counts = [f"{row['samples']:,}", starts]
                 counts += [figure(row["totals"][total]) for total in totals]
             else:
                 name, counts = "(silence)", [""] * (2 + len(totals))
@@ -121,11 +124,11 @@ def _usage_rows(
 def baseline(
     stream: Stream,
     set_: Annotated[bool, typer.Option("--set", help="Set it from all stored samples.")] = False,
-    since: Annotated[str | None, typer.Option(help="Set it from this time on.")] = None,
-    until: Annotated[str | None, typer.Option(help="Set it from samples up to this time.")] = None,
-    from_seq: Annotated[int | None, typer.Option(min=0, help="Set it from this seq on.")] = None,
-    to_seq: Annotated[int | None, typer.Option(min=0, help="Set it up to this seq.")] = None,
-    last: Annotated[int | None, typer.Option(min=1, help="Set it from the newest samples.")] = None,
+    since: Since = None,
+    until: Until = None,
+    from_seq: FromSeq = None,
+    to_seq: ToSeq = None,
+    last: Last = None,
     delete: Annotated[bool, typer.Option("--delete", help="Stop judging samples.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list its alarms.")] = False,
     sensitivity: Annotated[float | None, typer.Option(help="Try this one in a dry run.")] = None,
@@ -134,9 +137,7 @@ def baseline(
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
-    """Show what is normal, or say which stored samples are. A stream without one gets one."""
-    from shoal.wording import duration, figure, moment
-
+    """Show what is normal, or set it from a span of samples. A stream without one gets one."""
     zone = _zone(timezone)
     span = _times(since, until, zone) | {"from_seq": from_seq, "to_seq": to_seq, "last": last}
     set_ = set_ or any(bound is not None for bound in span.values())
@@ -147,7 +148,8 @@ def baseline(
     with connect(url, key) as client:
         if delete:
             client.delete_baseline(stream)
-            return typer.echo("The baseline is deleted.")
+            say("The baseline is deleted.")
+            return
         state = client.state(stream)
         set_ = set_ or not (state["baseline"] or state["settings"]["baseline_after"])
         if dry_run:
@@ -155,29 +157,30 @@ def baseline(
         else:
             found = client.set_baseline(stream, **span) if set_ else client.baseline(stream)
         if as_json:
-            return typer.echo(json.dumps(found))
+            print_json(found)
+            return
         judged = set_ and not dry_run and found["to_seq"] + 1 < state["samples_seen"]
         later = client.alarms(stream, from_seq=found["to_seq"] + 1) if judged else []
-    typer.echo(
+    say(
         f"The baseline {'would be' if dry_run else 'is now' if set_ else 'is'} "
         f"{found['samples']:,} samples, from {moment(found['start'], zone)} to "
-        f"{moment(found['end'], zone)}. Regimes: {found['regimes']}. "
+        f"{moment(found['end'], zone)} ({zone}). Regimes: {found['regimes']}. "
         f"A silence alarms after {duration(found['silent_after'])}."
     )
     rows = (
-        (
-            *(number, each["feature"] + ", its rise" * (each["feature"] in found["totals"])),
-            *map(figure, each["normal"] or (None, None)),
-        )
-        for number, regime in enumerate(found["by_regime"])
-        for each in regime["readings"]
+        (number, _reading(each, found["totals"]), *map(figure, each["normal"] or (None, None)))
+        for number, normal in enumerate(found["by_regime"])
+        for each in normal["readings"]
     )
-    _print(found, False, "baseline", ("regime", "reading", "normal from", "to"), rows, 2)
+    print_table(("regime", "reading", "normal from", "to"), rows, left=[0, 1])
     for warning in found["warnings"]:
-        typer.echo(printable(warning))
+        say(warning)
     if dry_run or judged:
         _print_alarms(found.get("alarms", later), False, zone, "alarms in the samples after it")
-    return None
+
+
+def _reading(reading: Json, totals: list[str]) -> str:
+    return f"{reading['feature']}{', its rise' if reading['feature'] in totals else ''}"
 
 
 def alarms(
@@ -205,37 +208,28 @@ def alarms(
             found = [client.take_back_alarm(stream, take_back)]
         elif out:
             client.export_alarms(stream, out, last=last, **span)
-            return _wrote(out)
+            say(f"Wrote {out}.", err=True)
+            return
         else:
             found = client.alarms(stream, last=last, **span)
         state = client.state(stream)
-        for rule in state["idle_rules"]:
-            typer.echo(
-                printable(f"A rule names {rule['feature']!r}, which is no feature."), err=True
-            )
-        if not (found or as_json or state["baseline"] or state["settings"]["rules"]):
-            return typer.echo(
-                "There is no baseline, so nothing is judged. `shoal baseline` sets one."
-            )
-    return _print_alarms(found, as_json, zone, "alarms")
+    for rule in state["idle_rules"]:
+        say(f"A rule names {rule['feature']!r}, which is no feature.", err=True)
+    if found or as_json or state["baseline"] or state["settings"]["rules"]:
+        _print_alarms(found, as_json, zone, "alarms")
+    else:
+        say("There is no baseline, so nothing is judged. `shoal baseline` sets one.")
 
 
-def _print_alarms(found: list[dict[str, Any]], as_json: bool, zone: ZoneInfo, what: str) -> None:
-    from shoal.wording import explanation, figure, moment
+def _print_alarms(found: list[Json], as_json: bool, zone: ZoneInfo, what: str) -> None:
+    def row(each: Json) -> Sequence[object]:
+        kind = f"{each['kind']}, accepted" if each["accepted"] else each["kind"]
+        end = "still on" if each["end_seq"] is None else moment(each["end"], zone)
+        times = moment(each["start"], zone), end
+        return each["id"], kind, *times, figure(each["peak"]), explanation(each)
 
-    rows = (
-        (
-            *(
-                each["id"],
-                each["kind"] + ", accepted" * each["accepted"],
-                moment(each["start"], zone),
-            ),
-            "still on" if each["end_seq"] is None else moment(each["end"], zone),
-            *(figure(each["peak"]), explanation(each)),
-        )
-        for each in found
-    )
-    return _print(found, as_json, what, ("id", "kind", "start", "end", "peak", "why"), rows, 6)
+    header = "id", "kind", f"start ({zone})", "end", "peak", "why"
+    _print(found, as_json, what, header, map(row, found), len(header))
 
 
 def _zone(name: str) -> ZoneInfo:
@@ -245,7 +239,7 @@ def _zone(name: str) -> ZoneInfo:
         raise typer.BadParameter(f"there is no time zone {name!r}; try Europe/Oslo") from None
 
 
-def _times(since: str | None, until: str | None, zone: ZoneInfo) -> dict[str, Any]:
+def _times(since: str | None, until: str | None, zone: ZoneInfo) -> Json:
     def in_zone(text: str | None) -> str | None:
         try:
             given = datetime.fromisoformat(text if text and "-" in text else "")
@@ -257,22 +251,16 @@ def _times(since: str | None, until: str | None, zone: ZoneInfo) -> dict[str, An
 
 
 def _print(
-    found: Sequence[object] | Mapping[str, object],
+    found: list[Json],
     as_json: bool,
     what: str,
     header: Sequence[str],
     rows: Iterable[Sequence[object]],
     left_columns: int,
 ) -> None:
-    from shoal.cli.tables import console, print_table
-
     if as_json:
-        typer.echo(json.dumps(found))
+        print_json(found)
     elif found:
-        print_table(console(), header, rows, range(left_columns))
+        print_table(header, rows, range(left_columns))
     else:
-        typer.echo(f"There are no {what}.")
-
-
-def _wrote(file: Path) -> None:
-    typer.echo(printable(f"Wrote {file}."), err=True)
+        say(f"There are no {what}.")

@@ -2,13 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from shoal.cli.common import DEFAULT_URL, Key, Stream, Url
 
-Columns = list[str] | None
+Many = list[str] | None
+One = str | None
+
+
+def _option(value: str, help_text: str) -> Any:
+    return typer.Option(metavar=value, help=help_text)
 
 
 def push(
@@ -24,71 +29,31 @@ def push(
     ],
     url: Url = DEFAULT_URL,
     key: Key = None,
-    ignore: Annotated[
-        Columns, typer.Option(metavar="COLUMN", help="Leave this column out. May be repeated.")
-    ] = None,
+    ignore: Annotated[Many, _option("COLUMN", "Leave this column out. May be repeated.")] = None,
     out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Write the rows with their clusters: .parquet, CSV, or - for output.",
-        ),
+        Path | None, _option("FILE", "Write the rows with their clusters: .parquet, CSV, or -.")
     ] = None,
-    keep: Annotated[
-        Columns,
-        typer.Option(
-            metavar="COLUMN", help="A reading, though it looks like a row counter or time."
-        ),
-    ] = None,
-    missing: Annotated[
-        Columns, typer.Option(metavar="VALUE", help="It stands for no reading, as -200 or ERR may.")
-    ] = None,
-    time_field: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The time, if it is not found by itself.")
-    ] = None,
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of times that state none. UTC if unset.")
-    ] = None,
+    keep: Annotated[Many, _option("COLUMN", "A reading that looks like a counter or time.")] = None,
+    missing: Annotated[Many, _option("VALUE", "It means no reading, as -200 or ERR may.")] = None,
+    time_field: Annotated[One, _option("COLUMN", "The time, if it is not found.")] = None,
+    timezone: Annotated[One, _option("ZONE", "Of times that state none. UTC if unset.")] = None,
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="Settles dates such as 01/02/2024.")
     ] = None,
     decimal: Annotated[
         Literal["point", "comma"] | None, typer.Option(help="Settles numbers such as 1,234.")
     ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="If it is not found: cp932, say.")
-    ] = None,
-    name_field: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="With a row per reading: which it is.")
-    ] = None,
-    value_field: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="With a row per reading: its value.")
-    ] = None,
-    tags: Annotated[
-        Columns, typer.Option(metavar="COLUMN", help="Store it with each sample, unclustered.")
-    ] = None,
-    rates: Annotated[
-        Columns, typer.Option(metavar="COLUMN", help="A running total, whose rate is the reading.")
-    ] = None,
-    states: Annotated[
-        Columns, typer.Option(metavar="COLUMN", help="Text whose every value is a state.")
-    ] = None,
-    split_by: Annotated[
-        Columns, typer.Option(metavar="COLUMN", help="Make a stream for each of its values.")
-    ] = None,
-    sheet: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of a workbook with several tables.")
-    ] = None,
-    table: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Of a file or sheet with several tables, from 1."),
-    ] = None,
-    start: Annotated[
-        str | None, typer.Option(metavar="TIME", help="When a file with no dates began.")
-    ] = None,
-    every: Annotated[
-        str | None, typer.Option(metavar="STEP", help="From one such row to the next, as 15s.")
-    ] = None,
+    encoding: Annotated[One, _option("NAME", "If it is not found: cp932, say.")] = None,
+    name_field: Annotated[One, _option("COLUMN", "With a row per reading: which it is.")] = None,
+    value_field: Annotated[One, _option("COLUMN", "With a row per reading: its value.")] = None,
+    tags: Annotated[Many, _option("COLUMN", "Store it with each sample, unclustered.")] = None,
+    rates: Annotated[Many, _option("COLUMN", "A running total, whose rate is read.")] = None,
+    states: Annotated[Many, _option("COLUMN", "Text whose every value is a state.")] = None,
+    split_by: Annotated[Many, _option("COLUMN", "Make a stream for each of its values.")] = None,
+    sheet: Annotated[One, _option("NAME", "Of a workbook with several tables.")] = None,
+    table: Annotated[int | None, _option("N", "Of a file with several tables, from 1.")] = None,
+    start: Annotated[One, _option("TIME", "When a file with no dates began.")] = None,
+    every: Annotated[One, _option("STEP", "From one such row to the next, as 15s.")] = None,
     again: Annotated[
         bool, typer.Option("--again", help="Also send the rows that were pushed before.")
     ] = False,

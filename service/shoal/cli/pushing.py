@@ -6,9 +6,8 @@ import pickle
 import re
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
 from dataclasses import replace
 from datetime import UTC
 from functools import cache
@@ -20,14 +19,13 @@ import msgspec
 import numpy as np
 import typer
 from pydantic import ValidationError
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from shoal.cli.answered_rows import AnsweredRows
 from shoal.cli.checking import Known, Order, Take, Target, Targets, check_file
-from shoal.cli.common import connect, print_error, printable
-from shoal.cli.schema_report import print_schema
-from shoal.cli.tables import console, print_clusters, print_left_out
+from shoal.cli.common import connect, print_error, say
+from shoal.cli.push_report import Tally, print_advice, print_schema, print_tally
+from shoal.cli.tables import console, print_clusters
 from shoal.client import Client
 from shoal.client.feed import Part
 from shoal.errors import (
@@ -41,8 +39,7 @@ from shoal.errors import (
 )
 from shoal.formats.files.source import Source
 from shoal.formats.options import ReadOptions
-from shoal.formats.schema.fields import DEVICES
-from shoal.formats.schema.reading import ELAPSED_BELOW, placed
+from shoal.formats.schema.reading import placed
 from shoal.formats.schema.times import TimeReader
 from shoal.formats.table import Ambiguous, Table
 
@@ -85,11 +82,12 @@ def push_file(order: Order, file: io.BufferedReader, url: str, key: str | None) 
         try:
             targets = pusher.push_file() if file.seekable() else pusher.follow()
         except (ShoalError, KeyboardInterrupt):
-            if pusher.sent:
-                typer.echo(f"Stopped after {pusher.sent:,} samples.", err=True)
+            if sent := pusher.tally.sent:
+                say(f"Stopped after {sent:,} samples.", err=True)
             raise
         stack.close()
-        pusher.report(targets, console(to_errors=str(order.out) == "-"))
+        with redirect_stdout(sys.stderr if str(order.out) == "-" else sys.stdout):
+            pusher.report(targets)
 
 
 def _progress() -> Progress:
@@ -106,20 +104,17 @@ class Pusher:
         self._client, self._order, self._file, self._stack = client, order, file, stack
         self._options, self._bar = order.options, stack.enter_context(_progress())
         self._task = self._bar.add_task("Waiting for samples", total=None)
-        self._started = time.monotonic()
         self._look_up = cache(self._ask)
         self._rows: AnsweredRows | None = None
-        self._novel = self._alarms = self._refused = self._repeated = self._overlapping = 0
-        self.sent = 0
+        self.tally = Tally()
 
     def _ask(self, stream: str) -> Known:
-        absent = (
-            (NotFound, Unavailable, Forbidden, Unauthenticated) if self._order.dry_run else NotFound
-        )
         try:
             found = self._client.request("GET", f"/v1/streams/{quote(stream, safe='')}/schema")
-        except absent:
-            return Known()
+        except (NotFound, Unavailable, Forbidden, Unauthenticated) as error:
+            if isinstance(error, NotFound) or self._order.dry_run:  # which needs no server
+                return Known()
+            raise
         files = [] if self._order.again else found["files"]
         return msgspec.convert([found["schema"], found["samples_seen"], files], Known)
 
@@ -151,8 +146,8 @@ class Pusher:
         for name, start, part in _spooled(spool):
             target = targets.by_name[name]
             known, overlapping = target.pushed_before(part.block, start)
-            self._repeated += int(known.sum())
-            self._overlapping += overlapping
+            self.tally.repeated += int(known.sum())
+            self.tally.overlapping += overlapping
             mark = target.mark_after(part.block)
             if not known.all():
                 part = _rows_of(part, np.flatnonzero(~known)) if known.any() else part
@@ -187,7 +182,7 @@ class Pusher:
                     feed(name, table.take(rows))
 
         def warn(error: ShoalError) -> None:
-            self._refused += 1
+            self.tally.refused += 1
             print_error(error, "Skipped")
 
         targets = Targets(self._order, self._look_up, send)
@@ -204,93 +199,45 @@ class Pusher:
 
     def _send(self, target: Target, part: Part, table: Table, start: int) -> None:
         is_raw = part.reduced is None or not self._file.seekable()
-        options = (
-            self._options.model_dump(exclude_defaults=True, exclude={"encoding", "table"})
-            if is_raw
-            else {}
-        )
+        options = self._options.model_dump(exclude_defaults=True, exclude={"encoding", "table"})
         try:
-            answers = self._client.push(target.name, table, **options)
+            answers = self._client.push(target.name, table, **(options if is_raw else {}))
         except ShoalError as error:
             if placed(error, table).row is not None:
                 error.row = start + (error.row or 0)
             raise
-        self.sent += len(answers)
-        self._novel += sum(answers.novel)
-        self._alarms += sum(answers.alarm)
+        self.tally.sent += len(answers)
+        self.tally.novel += sum(answers.novel)
+        self.tally.in_alarm += sum(answers.alarm)
         if self._rows:
             self._rows.write(target.name, part, answers)
-        self._bar.update(self._task, description=f"Pushed {self.sent:,}", completed=self.sent)
+        sent = self.tally.sent
+        self._bar.update(self._task, description=f"Pushed {sent:,}", completed=sent)
 
-    def report(self, targets: Targets, output: Console) -> None:
+    def report(self, targets: Targets) -> None:
         streams = [each for each in targets.by_name.values() if each.samples]
         if not streams:
             targets.check_options()
             raise Invalid("There are no samples.", "Give at least one row with a reading.")
         if self._order.dry_run:
             for target in streams:
-                print_schema(output, target)
-            output.print("Nothing was sent.")
+                print_schema(target)
+            say("Nothing was sent.")
         else:
-            self._report_push(streams, output)
+            print_tally(self.tally, streams)
         if targets.skipped:
             counts = ", ".join(f"{why} ({count:,})" for why, count in targets.skipped.items())
-            output.print(printable(f"Rows passed over: {counts}"))
-        latest = np.fmax.reduce([target.span[1] for target in streams])
-        if self._file.seekable() and latest != latest:
-            output.print(
-                "No times were found, so the samples have that of their arrival. To give them "
-                "their own, add a start and a step: --start '2025-06-14 09:00' --every 15s."
-            )
-        elif self._file.seekable() and latest < ELAPSED_BELOW:
-            output.print("The times count from 0, with no date. --start says when that was.")
-        for field in dict.fromkeys(
-            n for t in streams for n, why in t.left_out.items() if why == DEVICES
-        ):
-            if not self._order.split_by:
-                output.print(
-                    printable(f"{field} {DEVICES}: --split-by {field} gives each its own stream.")
-                )
-        for value in sorted({value for target in streams for value in target.sentinels}):
-            output.print(
-                f"{value:g} lies far below the other readings, and was taken as one. If it marks "
-                f"a gap, push to a new stream with --missing {value:g}."
-            )
-        shown = [] if self._order.dry_run else streams[:_SHOWN_STREAMS]
+            say(f"Rows passed over: {counts}")
+        print_advice(streams, self._file.seekable(), bool(self._order.split_by))
         with suppress(Forbidden):  # a key may push and not read
-            for target in shown:
+            for target in [] if self._order.dry_run else streams[:_SHOWN_STREAMS]:
                 if len(streams) > 1:
-                    output.print(f"\n{target.name}")
-                print_clusters(output, self._client.state(target.name))
+                    say()
+                    say(target.name)
+                print_clusters(self._client.state(target.name))
         targets.check_options()  # a pipe could not be checked ahead
-        if self._refused:
-            raise Invalid(f"{self._refused:,} lines were skipped, and the others were pushed.")
-
-    def _report_push(self, streams: list[Target], output: Console) -> None:
-        seconds = time.monotonic() - self._started
-        where = streams[0].name if len(streams) == 1 else f"{len(streams):,} streams"
-        output.print(
-            f"Pushed {self.sent:,} samples to {where} in {seconds:.1f} s; "
-            f"{self._novel:,} {'was' if self._novel == 1 else 'were'} novel."
-        )
-        if self._repeated:
-            output.print(
-                f"{self._repeated:,} samples were already pushed, and were skipped. "
-                "--again sends them once more."
-            )
-        if self._overlapping:
-            output.print(
-                f"{self._overlapping:,} samples fall within the time of a file that was already "
-                "pushed, and may now count twice."
-            )
-        if self._alarms:
-            output.print(
-                f"{self._alarms:,} samples came during an alarm. `shoal alarms` lists them."
-            )
-        features = {name for target in streams for name in target.feed.schema.features}
-        print_left_out(
-            output, {n: why for t in streams for n, why in t.left_out.items() if n not in features}
-        )
+        if refused := self.tally.refused:
+            raise Invalid(f"{refused:,} lines were skipped, and the others were pushed.")
 
 
 def _spooled(spool: IO[bytes]) -> Iterator[tuple[str, int, Part]]:

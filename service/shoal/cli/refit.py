@@ -1,11 +1,28 @@
 """`shoal refit`."""
 
 import json
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shoal.cli.common import DEFAULT_URL, Key, Stream, Url, connect
+from shoal.cli.common import (
+    DEFAULT_URL,
+    FromSeq,
+    Json,
+    Key,
+    Last,
+    Since,
+    Stream,
+    ToSeq,
+    Until,
+    Url,
+    connect,
+    print_json,
+    say,
+)
+from shoal.cli.refit_report import print_report
+from shoal.cli.tables import console
 from shoal.errors import Invalid
 
 if TYPE_CHECKING:
@@ -21,11 +38,11 @@ def refit(
     stream: Stream,
     method: Annotated[str | None, typer.Option(help="Such as auto, ward, em or mst.")] = None,
     k: Annotated[int | None, typer.Option("--k", "-k", help="Chosen if left out.")] = None,
-    last: Annotated[int | None, typer.Option(help="Only this many of the newest samples.")] = None,
-    from_seq: Annotated[int | None, typer.Option(help="Only from this sample on.")] = None,
-    to_seq: Annotated[int | None, typer.Option(help="Only up to this sample.")] = None,
-    since: Annotated[str | None, typer.Option(help="Only from this time on (ISO 8601).")] = None,
-    until: Annotated[str | None, typer.Option(help="Only up to this time.")] = None,
+    last: Last = None,
+    from_seq: FromSeq = None,
+    to_seq: ToSeq = None,
+    since: Since = None,
+    until: Until = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
     options: Options = None,
     adopt: Annotated[bool, typer.Option("--adopt", help="Make it the live model.")] = False,
@@ -41,8 +58,6 @@ def refit(
     key: Key = None,
 ) -> None:
     """Cluster the stored window afresh, and say whether that beats the live model."""
-    from shoal.cli.refit_report import print_report
-
     if rollback and adopt:
         raise Invalid("--rollback undoes the last adoption", "Leave out --adopt.")
     window = {"last": last, "from_seq": from_seq, "to_seq": to_seq, "since": since, "until": until}
@@ -52,53 +67,47 @@ def refit(
         if rollback:
             undone = client.rollback(stream, earlier)
             done = f"Undid refit {undone['refit']}; {undone['replayed']:,} later samples relearned."
-            return typer.echo(json.dumps(undone) if as_json else done)
+            say(json.dumps(undone) if as_json else done)
+            return
         if earlier:
             job = _wait(client, stream, earlier)
             job |= client.adopt(stream, earlier) if adopt else {}
         else:
             job = _run(client, stream, request)
     if as_json:
-        typer.echo(json.dumps(job))
+        print_json(job)
     else:
         print_report(stream, job)
     if job["not_adopted"]:
         raise Invalid(job["not_adopted"])
-    return None
 
 
 def _option(given: str) -> tuple[str, Any]:
     name, equals, value = given.partition("=")
     if not equals:
         raise Invalid(f"--set {given} has no value", "Write it as NAME=VALUE.")
-    return name.replace("-", "_"), _value(value)
+    with suppress(ValueError):
+        value = json.loads(value)
+    return name.replace("-", "_"), value
 
 
-def _value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
-def _run(client: "Client", stream: str, request: dict[str, Any]) -> dict[str, Any]:
+def _run(client: "Client", stream: str, request: Json) -> Json:
     job_id = client.start_refit(stream, **request)["id"]
     try:
         return _wait(client, stream, job_id)
     except KeyboardInterrupt:
-        typer.echo(f"Refit {job_id} is {client.cancel_refit(stream, job_id)['status']}.", err=True)
+        say(f"Refit {job_id} is {client.cancel_refit(stream, job_id)['status']}.", err=True)
         raise
 
 
-def _wait(client: "Client", stream: str, job_id: str) -> dict[str, Any]:
-    from rich.console import Console
+def _wait(client: "Client", stream: str, job_id: str) -> Json:
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    errors = console(to_errors=True)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task("queued", total=1)
 
-        def show(job: dict[str, Any]) -> None:
+        def show(job: Json) -> None:
             bar.update(task, description=job["status"], completed=job["progress"])
 
         return client.wait_for_refit(stream, job_id, on_progress=show)

@@ -2,40 +2,35 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import Any
 
-from rich.console import Console
-
-from shoal.cli.common import printable
-from shoal.cli.tables import console, print_table
+from shoal.cli.common import Json, say
+from shoal.cli.tables import MOST_CLUSTERS, console, print_table
 from shoal.wording import figure
 
-Json = dict[str, Any]
-
-_CLUSTERS = 30
 _COLUMN = 14  # about the width of a feature's
 
 
 def print_report(stream: str, job: Json) -> None:
-    result, output = job["result"], console()
+    result = job["result"]
     noise = f", {result['noise']:,} of them noise" if result["noise"] else ""
-    output.print(
+    say(
         f"Refit {job['id']}: {result['method']} found {result['k']} "
         f"cluster{'s' * (result['k'] != 1)} in {result['rows']:,} samples{noise} "
-        f"(seq {result['from_seq']} to {result['to_seq']}, {result['seconds']:.1f} s).\n"
+        f"(seq {result['from_seq']} to {result['to_seq']}, {result['seconds']:.1f} s)."
     )
+    say()
     if result["k"]:
-        _print_clusters(output, result, job["adoption"])
-        output.print()
-        print_table(output, ["", "refit", "old"], _comparison(result), left=[0])
-        output.print()
+        _print_clusters(result, job["adoption"])
+        say()
+        print_table(["", "refit", "old"], _comparison(result), left=[0])
+        say()
     for line in (*_findings(result), *result["notes"], *_sequel(stream, job)):
-        output.print(line)
+        say(line)
 
 
-def _print_clusters(output: Console, result: Json, adoption: Json | None) -> None:
-    features = result["features"][: max(1, output.width // _COLUMN - 2)]
-    largest = sorted(result["clusters"], key=lambda cluster: -cluster["size"])[:_CLUSTERS]
+def _print_clusters(result: Json, adoption: Json | None) -> None:
+    features = result["features"][: max(1, console().width // _COLUMN - 2)]
+    largest = sorted(result["clusters"], key=lambda cluster: -cluster["size"])[:MOST_CLUSTERS]
     rows = (
         [
             adoption["ids"][cluster["id"]] if adoption else cluster["id"],
@@ -45,9 +40,9 @@ def _print_clusters(output: Console, result: Json, adoption: Json | None) -> Non
         ]
         for cluster in largest
     )
-    print_table(output, ["id" if adoption else "cluster", "size", "silhouette", *features], rows)
+    print_table(["id" if adoption else "cluster", "size", "silhouette", *features], rows)
     if result["k"] > len(largest) or len(result["features"]) > len(features):
-        output.print("--json gives more clusters and features.")
+        say("--json gives more clusters and features.")
 
 
 def _comparison(result: Json) -> Iterator[list[object]]:
@@ -80,7 +75,7 @@ def _sequel(stream: str, job: Json) -> Iterator[str]:
         yield f"Adopting it would bring: {_counts(changes)}."
         for *ids, share in changes.get("strays", ()):
             old, new = (changes["names"].get(str(id_), f"cluster {id_}") for id_ in ids)
-            yield printable(f"{share:.0%} of {old} would become part of {new}.")
+            yield f"{share:.0%} of {old} would become part of {new}."
         yield f"To adopt it: {command} --id {job['id']} --adopt"
 
 

@@ -2,21 +2,22 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table
-
-from shoal.cli.common import printable
+from shoal.cli.common import printable, say
 from shoal.wording import figure
 
-_MOST_CLUSTERS = 30
+if TYPE_CHECKING:
+    from rich.console import Console
+
+MOST_CLUSTERS = 30
 _NAME_WIDTH = 28
 
 
-def console(to_errors: bool = False) -> Console:
+def console(to_errors: bool = False) -> "Console":
     """It takes no markup from users' text, and wraps no table that goes to a file."""
+    from rich.console import Console
+
     output = Console(stderr=to_errors, markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not output.is_terminal:
         output.width = 200
@@ -24,27 +25,23 @@ def console(to_errors: bool = False) -> Console:
 
 
 def print_table(
-    output: Console,
-    header: Sequence[str],
-    rows: Iterable[Sequence[object]],
-    left: Sequence[int] = (),
+    header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = ()
 ) -> None:
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    if sum(widths) + 2 * (len(widths) - 1) > output.width:
-        return _print_folded(output, lines, left)
+    """Rich folds a table that is too wide, but is too slow for a year of episodes."""
+    from rich.cells import cell_len
+    from rich.table import Table
 
     def padded(column: int, cell: str) -> str:
         gap = " " * (widths[column] - cell_len(cell))
         return cell + gap if column in left else gap + cell
 
-    # Rich's own layout is too slow for a year of episodes.
-    head, *body = ("  ".join(starmap(padded, enumerate(line))).rstrip() for line in lines)
-    output.print(head, style="bold")
-    return output.file.writelines(f"{line}\n" for line in body)
-
-
-def _print_folded(output: Console, lines: list[list[str]], left: Sequence[int]) -> None:
+    output, lines = console(), [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if sum(widths) + 2 * (len(widths) - 1) <= output.width:
+        head, *body = ("  ".join(starmap(padded, enumerate(line))).rstrip() for line in lines)
+        output.print(head, style="bold")
+        output.file.writelines(f"{line}\n" for line in body)
+        return
     table = Table(box=None, pad_edge=False)
     for column, name in enumerate(lines[0]):
         table.add_column(name, justify="left" if column in left else "right", overflow="fold")
@@ -59,19 +56,17 @@ def regime(row: Mapping[str, Any]) -> str:
     return f"{row['label']} ({row['cluster']})" if row["label"] else str(row["cluster"])
 
 
-def print_left_out(output: Console, left_out: Mapping[str, str]) -> None:
+def print_left_out(left_out: Mapping[str, str]) -> None:
     if left_out:
         listed = ", ".join(f"{name} ({why})" for name, why in left_out.items())
-        output.print(printable(f"Left out: {listed}"))
+        say(f"Left out: {listed}")
 
 
-def print_clusters(output: Console, state: Mapping[str, Any], every: bool = False) -> None:
+def print_clusters(state: Mapping[str, Any], every: bool = False) -> None:
     """The largest clusters' centres, in the features that differ most where not all fit."""
     clusters = sorted(state["clusters"], key=lambda cluster: -cluster["count"])
-    shown = clusters if every else clusters[:_MOST_CLUSTERS]
-    output.print(
-        f"Clusters: {len(clusters):,}" + (", with their centres in raw units" if shown else "")
-    )
+    shown = clusters if every else clusters[:MOST_CLUSTERS]
+    say(f"Clusters: {len(clusters):,}" + (", with their centres in raw units" if shown else ""))
     if not shown:
         return
     total = sum(cluster["count"] for cluster in clusters) or 1
@@ -83,7 +78,7 @@ def print_clusters(output: Console, state: Mapping[str, Any], every: bool = Fals
     ]
     if not (named := any(columns[1][1:])):
         del columns[1]
-    room = output.width - sum(map(_width, columns))
+    room = console().width - sum(map(_width, columns))
     centres: dict[int, list[str]] = {}
     for feature in _by_contrast(shown, state["scale"]):
         name = state["features"][feature]
@@ -93,14 +88,14 @@ def print_clusters(output: Console, state: Mapping[str, Any], every: bool = Fals
             break
         centres[feature] = column
     header, *rows = zip(*columns, *(centres[feature] for feature in sorted(centres)), strict=True)
-    print_table(output, header, rows, left=[1] if named else [])
+    print_table(header, rows, left=[1] if named else [])
 
     if any(cluster["provisional"] for cluster in shown):
-        output.print("A cluster with ? is provisional.")
+        say("A cluster with ? is provisional.")
     if len(shown) < len(clusters):
-        output.print(f"These are the {len(shown)} largest; `shoal show --all` lists every one.")
+        say(f"These are the {len(shown)} largest; `shoal show --all` lists every one.")
     if len(centres) < len(state["features"]):
-        output.print(
+        say(
             f"Of {len(state['features'])} features, these {len(centres)} differ most; "
             "`shoal show --json` gives every one."
         )

@@ -4,19 +4,24 @@ import sys
 
 from rich.console import Console
 
-from shoal.cli.tables import print_table
+from shoal.cli import tables
 
 
-def printed(width):
+def printed(width, monkeypatch):
     output = Console(file=io.StringIO(), width=width, markup=False)
-    print_table(output, ["[b]label", "samples"], [["待機", 7], ["full\x1b load", "1,200"]], [0])
+    monkeypatch.setattr(tables, "console", lambda: output)
+    tables.print_table(["[b]label", "samples"], [["待機", 7], ["full\x1b load", "1,200"]], [0])
     return output.file.getvalue().splitlines()
 
 
-def test_columns_line_up_by_their_width_on_screen_and_fold_where_they_do_not_fit():
-    assert printed(19) == ["[b]label    samples", "待機              7", "full\ufffd load    1,200"]
-    assert max(map(len, printed(18))) <= 18
-    assert len(printed(18)) > 3
+def test_columns_line_up_by_their_width_on_screen_and_fold_where_they_do_not_fit(monkeypatch):
+    assert printed(19, monkeypatch) == [
+        "[b]label    samples",
+        "待機              7",
+        "full\ufffd load    1,200",
+    ]
+    assert max(map(len, printed(18, monkeypatch))) <= 18
+    assert len(printed(18, monkeypatch)) > 3
 
 
 def test_a_command_that_sends_no_samples_does_not_wait_for_numpy():

@@ -3,19 +3,10 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.validity.partition import sample_rows
+from shoal_algorithms.signal.readings import typical_row
 
 _DONORS = 2000
 _BLOCK = 2048
-
-
-def typical_row(x: Floats, rng: np.random.Generator) -> Floats:
-    """Each feature's median over a sample, or any reading of it, or 0 where it was never read."""
-    sample = x[sample_rows(len(x), 1001, rng)]
-    unseen = np.isnan(sample).all(axis=0)
-    sample[0, unseen] = np.nan_to_num(np.fmax.reduce(x[:, unseen], axis=0))
-    medians: Floats = np.nanmedian(sample, axis=0)
-    return medians
 
 
 def fill_missing(x: Floats, scale: Floats, rng: np.random.Generator) -> tuple[Floats, int]:
@@ -28,7 +19,7 @@ def fill_missing(x: Floats, scale: Floats, rng: np.random.Generator) -> tuple[Fl
     if not missing.any():
         return x, 0
     gaps = missing.sum(axis=1)
-    typical = typical_row(x, rng)
+    typical = typical_row(x)
     shuffled = rng.permutation(len(x))
     donors = shuffled[np.argsort(gaps[shuffled], kind="stable")[:_DONORS]]
     fullest = donors[gaps[donors] == gaps[donors[0]]]

@@ -23,10 +23,11 @@ from shoal_algorithms.batch.report import (
 )
 from shoal_algorithms.batch.space import SPHERICAL, Space
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.imputation import fill_missing, typical_row
+from shoal_algorithms.imputation import fill_missing
 from shoal_algorithms.inputs import by_name
 from shoal_algorithms.online.regimes.learner import Regimes
 from shoal_algorithms.settings import MAX_MAGNITUDE
+from shoal_algorithms.signal.readings import typical_row
 from shoal_algorithms.signal.rounding import dither, rounding_steps
 from shoal_algorithms.validity.agreement import Verdict, overlaps
 from shoal_algorithms.validity.criteria import scatter_criteria
@@ -76,7 +77,7 @@ def refit(
     method.check_features(x.shape[1])
     method.check_metric(model.settings.metric if model else "euclidean")
     rng = np.random.default_rng(method.seed)
-    space = _space(x, model, rng)
+    space = _space(x, model)
     raw, incomplete = fill_missing(x, space.scale, rng)
     context = model.learner.context if model and isinstance(model.learner, Regimes) else None
     data = Data(space.embed(raw), space, rng, progress, x, context=context)
@@ -137,13 +138,13 @@ def _largest_magnitude(x: Floats) -> float:
     return float(max(np.fmax.reduce(x, axis=None), -np.fmin.reduce(x, axis=None)))
 
 
-def _space(x: Floats, model: "Model | None", rng: np.random.Generator) -> Space:
+def _space(x: Floats, model: "Model | None") -> Space:
     if model is None:
-        return Space(typical_row(x, rng), np.ones(x.shape[1]))
+        return Space(typical_row(x), np.ones(x.shape[1]))
     metric = model.settings.metric
     # Centring keeps the digits that a huge offset would cost, but it would change angles.
     angular = metric in SPHERICAL or metric == "tanimoto"
-    origin = np.zeros(x.shape[1]) if angular else typical_row(x, rng)
+    origin = np.zeros(x.shape[1]) if angular else typical_row(x)
     return Space(origin, model.scale, metric, model.settings.p or 3, model.whitening)
 
 

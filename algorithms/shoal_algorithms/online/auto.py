@@ -7,6 +7,7 @@ it. Then `density` answers. Otherwise `regimes` does, and every stream starts wi
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.imputation import fill_missing
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.density.learner import Density
 from shoal_algorithms.online.density.noise import counters
@@ -14,10 +15,10 @@ from shoal_algorithms.online.density.search import find_clusters
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.regimes.learner import Regimes
 from shoal_algorithms.signal.order import ALIKE, is_ordered
-from shoal_algorithms.signal.readings import cleaned, measure, typical_row
+from shoal_algorithms.signal.readings import cleaned, measure
 from shoal_algorithms.signal.rounding import dither
 
-FIRST_CHOICE = 24  # samples; the test is repeated whenever their number has grown by half
+FIRST_CHOICE = 24  # samples; the test recurs at each doubling, and until `PATIENCE` also between
 PATIENCE = 768  # samples for which `density` may find only one cluster
 LONGEST_WAIT = 2**14  # samples between tests
 RARELY = 0.15  # switches for each sample, under which the other clusters are only outliers
@@ -40,13 +41,16 @@ def choose(learner: Learner) -> Learner:
     if len(x) < FIRST_CHOICE // 2 or learner.settings.context:
         return learner
     if isinstance(learner, Regimes):
-        ordered = _come_in_runs(clusters) or is_ordered(x)
-        if ordered or not _interleave(_clusters(x, learner.settings.k)):
+        if _come_in_runs(clusters) or not _hold_mixed_clusters(x, learner.settings.k):
             return learner
         (density := Density(learner.settings, learner.registry)).take_over(x, clusters)
         return density
     lone = learner.registry.seen >= PATIENCE and not _interleave(clusters)
-    if not (lone or _come_in_runs(clusters) or is_ordered(x[:, ~counters(learner.state)])):
+    if not (
+        lone
+        or _come_in_runs(clusters)
+        or is_ordered(cleaned(x)[0][:, ~counters(learner.state)].copy())
+    ):
         return learner
     # Its memory is thinned and moved along with drift, which would mislead windows.
     (regimes := Regimes(learner.settings, learner.registry)).take_over()
@@ -68,8 +72,11 @@ def _come_in_runs(clusters: Ints) -> bool:
     return _switching(clusters) <= 1 - ALIKE
 
 
-def _clusters(x: Floats, k: int | None) -> Ints:
-    """Of the latest samples, in which neither a counter nor a gauge's steps make any."""
-    rows = cleaned(x)[0][-SEARCHED:]
-    rows = np.where(np.isnan(rows), typical_row(rows), rows)
-    return find_clusters(dither(rows, measure(rows)[0], np.random.default_rng(0)), k)
+def _hold_mixed_clusters(x: Floats, k: int | None) -> bool:
+    """Judged by the latest samples, in which neither a counter nor a gauge's steps make any."""
+    rows, span = cleaned(x)
+    if is_ordered(rows):
+        return False
+    rng = np.random.default_rng(0)
+    rows = fill_missing(rows[-SEARCHED:], np.where(span > 0, span, 1.0), rng)[0]
+    return _interleave(find_clusters(dither(rows, measure(rows)[0], rng), k))

@@ -1,22 +1,29 @@
 """Whether samples are in time order, or come as if shuffled."""
 
-import numpy as np
+import math
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.signal.readings import cleaned
+from shoal_algorithms.compiling import kernel
+from shoal_algorithms.moments import updated_moments
 
 ALIKE = 0.5  # the correlation of a reading with the one before it that shows time order
 
 
-def is_ordered(x: Floats) -> bool:
-    """Whether some reading of x (n, d) is clearly like the one before it (von Neumann, 1941).
+@kernel
+def is_ordered(rows: Floats) -> bool:
+    """Whether some reading is clearly like the one before it (von Neumann, 1941).
 
-    A counter is in order whatever the other readings do, so it is judged by its rise.
+    The rows (n, d) must be clean, since a counter is in order whatever the other readings do.
     """
-    rows, span = cleaned(x)
-    steps = np.diff(rows, axis=0)
-    pairs = np.isfinite(steps).sum(axis=0)
-    varied = (pairs > 1) & (span > 0)
-    successive = np.nanmean(steps[:, varied] ** 2, axis=0)
-    scatter = np.nanvar(rows[:, varied], axis=0)
-    return bool((successive < 2 * scatter * (1 - ALIKE - 1 / np.sqrt(pairs[varied]))).any())
+    for j in range(rows.shape[1]):
+        count, pairs, mean, variance, successive = 0, 0, 0.0, 0.0, 0.0
+        for i in range(len(rows)):
+            if math.isnan(rows[i, j]):
+                continue
+            count += 1
+            mean, variance = updated_moments(mean, variance, rows[i, j], 1 / count)
+            if i and not math.isnan(rows[i - 1, j]):
+                pairs, successive = pairs + 1, successive + (rows[i, j] - rows[i - 1, j]) ** 2
+        if pairs and successive / pairs < 2 * variance * (1 - ALIKE - 1 / math.sqrt(pairs)):
+            return True
+    return False

@@ -4,7 +4,6 @@ A running total says by its level only how late it is, so its rise is passed on 
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,21 +26,6 @@ LARGEST_RISE = 0.25  # of all that a total has risen: a larger one is a step bet
 RESTART = 0.1  # a total that falls to under this share of its value has started again
 
 
-class Description(NamedTuple):
-    """One entry for each reading. `step` and `span` are of what `clean` passes on."""
-
-    step: Floats  # what it is rounded to, or 0 if its levels are exact states
-    span: Floats  # the range without spikes
-    total: Bools  # whether it is a running total, a counter or a clock
-
-
-def describe(x: Floats) -> Description:
-    """Of the rows x (n, d), in time order. NaN is a missing reading."""
-    total = find_totals(x)
-    rows = clean(x, total, np.full(x.shape[1], np.nan)) if total.any() else x
-    return Description(*measure(rows, total), total)
-
-
 def clean(x: Floats, total: Bools, last: Floats) -> Floats:
     """The rows x (n, d) with each total as its rise. `last` (d,) is kept at the latest values."""
     rows, latest = np.empty(x.shape), np.array(last)
@@ -52,18 +36,25 @@ def clean(x: Floats, total: Bools, last: Floats) -> Floats:
 
 def cleaned(x: Floats) -> tuple[Floats, Floats]:
     """All of the rows x (n, d), clean and without spikes, and each reading's span (d,)."""
-    _, span, total = describe(x)
-    return without_spikes(clean(x, total, np.full(len(span), np.nan)), span), span
+    total = find_totals(x)
+    rows = clean(x, total, np.full(len(total), np.nan))
+    span = measure(rows, total)[1]
+    return without_spikes(rows, span), span
 
 
 def find_totals(x: Floats) -> Bools:
+    """Which readings (d,) of rows in time order are running totals, counters or clocks."""
     total = np.empty(x.shape[1], np.bool_)
     _find_totals(np.ascontiguousarray(x), total)
     return total
 
 
 def measure(x: Floats, total: Bools | None = None) -> tuple[Floats, Floats]:
-    """The step (d,) and the span (d,) of clean rows x (n, d), of which some may be totals'."""
+    """The step (d,) and the span (d,) of clean rows x (n, d), of which some may be totals'.
+
+    The step is what a reading is rounded to, or 0 if its levels are exact states. The span is its
+    range without spikes.
+    """
     step, span = np.zeros((2, x.shape[1]))
     columns = np.ascontiguousarray(x.T, np.float64)
     total = np.zeros(len(step), np.bool_) if total is None else np.ascontiguousarray(total)
@@ -93,8 +84,11 @@ def without_spikes(x: Floats, span: Floats) -> Floats:
 
 def typical_row(x: Floats) -> Floats:
     """The median (d,) of some of the rows x (n, d), with 0 for a reading that they lack."""
-    some = x[:: len(x) // SPIKES + 1]
-    return medians(np.sort((x if np.isnan(some).any() else some).T))  # fields may take turns
+    some = np.sort(x[:: len(x) // SPIKES + 1].T)
+    typical, seldom = medians(some), np.isnan(some[:, some.shape[1] // 2])
+    if seldom.any():  # fields may take turns, and so be missed
+        typical[seldom] = medians(np.sort(x[:, seldom].T))
+    return typical
 
 
 def medians(ordered: Floats | Singles) -> Floats:

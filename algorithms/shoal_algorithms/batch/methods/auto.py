@@ -14,13 +14,13 @@ class Auto(Method):
     method: Literal["auto"] = "auto"
 
     def fit(self, data: Data) -> Fit:
+        x, span = cleaned(data.raw)
         few = self.k and len(data.x) < FIRST_TREE  # a mixture would not reach k
-        if not (few or data.context or is_ordered(data.raw)):
+        if not (few or data.context or is_ordered(x)):
             clusters = find_clusters(data.x, self.k, self.k or self.k_max)
             if clusters.any():
                 return Fit(clusters)
         data.progress(0.5)
-        x, span = cleaned(data.raw)
         lengths = (data.context, HOPS * data.context) if data.context else LENGTHS
         tree = find_regimes(x, self.k, lengths, span=span)
         return Fit(tree.first(self.k or self.k_max), by_stay=True)

@@ -1,7 +1,9 @@
 """One Redis server."""
 
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from functools import partial
+from socket import SO_SNDBUF, SOL_SOCKET
 from typing import Any
 
 from redis import asyncio as library
@@ -16,6 +18,7 @@ from shoal.store.pipeline import Pipeline, packed
 from shoal.store.watch import Watch
 
 _STATUS = packed(durability.STATUS)
+_SEND_BYTES = 4 * 2**20
 _OPTIONS: dict[str, Any] = {
     "max_connections": 64,
     "timeout": None,  # `Watch` has the only clock
@@ -27,9 +30,21 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _LocalConnection(library.UnixDomainSocketConnection):
+    """Its socket takes a large commit whole, so Redis need not wait for a busy loop to go on."""
+
+    async def _connect(self) -> None:
+        await super()._connect()  # type: ignore[no-untyped-call]
+        assert self._writer is not None
+        with suppress(OSError):  # Linux lowers it to its own limit, and others refuse it
+            self._writer.get_extra_info("socket").setsockopt(SOL_SOCKET, SO_SNDBUF, _SEND_BYTES)
+
+
 class Node(Redis):
     def __init__(self, options: dict[str, Any], lossy: bool, managed: bool = False) -> None:
         """A `managed` one syncs before it replies. A `lossy` one is not waited for to sync."""
+        if "path" in options:
+            options = options | {"connection_class": _LocalConnection}
         self._pool = library.BlockingConnectionPool(**options | _OPTIONS)
         self._client = library.Redis.from_pool(self._pool)
         self._watch = Watch(self._pool.make_connection())

@@ -11,11 +11,12 @@ from shoal.engine.writing.write_queue import Shared, WriteQueue
 from shoal.errors import Overloaded
 from shoal.store.commits import Commits
 
-_WAVE_STREAMS = 64  # few enough that one wave is written while the next is learned
+# A wave takes half of the streams that wait, so that it is written while the rest are learned.
+_SMALL_WAVE, _LARGEST_WAVE = 32, 128
 
 
 class Waves:
-    """There is no timer: the queues that become ready during one turn of the loop form a wave."""
+    """There is no timer: the queues that are ready when the loop comes round form a wave."""
 
     def __init__(self, commits: Commits, max_streams: int, cache_bytes: int) -> None:
         self.shared = Shared(commits, max_streams, self._wake, self.rest)
@@ -23,6 +24,7 @@ class Waves:
         self._ready: dict[WriteQueue, None] = {}  # longest waiting first
         self._cached: OrderedDict[str, int] = OrderedDict()  # bytes, least recently used first
         self._room = cache_bytes
+        self._scheduled = False
 
     def queue(self, name: str) -> WriteQueue:
         return self._queues.get(name) or WriteQueue(name, self.shared)
@@ -60,18 +62,27 @@ class Waves:
             self.forget(next(iter(self._cached)))
 
     def _wake(self, queue: WriteQueue) -> None:
-        if not self._ready:
-            asyncio.get_running_loop().call_soon(self._run_wave)
         self._ready[queue] = None
+        if not self._scheduled:
+            self._schedule()
+
+    def _schedule(self) -> None:
+        """Two turns on, by when earlier commits have left, so that Redis works meanwhile."""
+        self._scheduled, loop = True, asyncio.get_running_loop()
+        loop.call_soon(loop.call_soon, self._run_wave)
 
     def _run_wave(self) -> None:
-        """Their commits gather in `Commits`, which sends them as one script."""
-        wave = list(islice(self._ready, _WAVE_STREAMS))
+        """Its commits gather in `Commits`, which sends them as one script."""
+        size = min(max(len(self._ready) // 2, _SMALL_WAVE), _LARGEST_WAVE)
+        wave = list(islice(self._ready, size))
         for queue in wave:
             del self._ready[queue]
-        if self._ready:
-            asyncio.get_running_loop().call_soon(self._run_wave)
-        lessons = {queue: lesson for queue in wave if (lesson := queue.advance())}
-        ingest.learn(lessons.values())
-        for queue, lesson in lessons.items():
-            queue.finish(lesson)
+        try:
+            lessons = {queue: lesson for queue in wave if (lesson := queue.advance())}
+            ingest.learn(lessons.values())
+            for queue, lesson in lessons.items():
+                queue.finish(lesson)
+        finally:
+            self._scheduled = False
+            if self._ready:
+                self._schedule()

@@ -23,7 +23,7 @@ from shoal.errors import Invalid, Malformed
 from shoal.formats.readers.npy import array_in
 from shoal.limits import MAX_BODY_BYTES
 from shoal.store import upgrade
-from shoal.store.snapshot import FORMAT
+from shoal.store.version import FORMAT
 from shoal_algorithms.model import Model
 
 _LARGEST_MEMBER = 512 * 2**20  # of a string in Redis

@@ -18,7 +18,7 @@ from shoal.engine.writing import configure
 from shoal.engine.writing.ingest import Push
 from shoal.errors import Conflict, Invalid, Unavailable
 from shoal.formats import read_table
-from shoal.store import window
+from shoal.store import checkpoints, window
 from shoal.store.connection import RedisError, is_full
 from shoal.store.idempotency import IdempotencyKey
 from shoal.store.keys import Part, key
@@ -145,6 +145,20 @@ async def test_single_pushes_are_packed_and_read_back_as_they_came(server):
     assert np.isnan(samples.values[:300, 2]).all() and (samples.values[300:, 2] == 1).all()
     assert samples.rows["distance"].tolist() == [each["distance"][0] for each in replies[100:]]
     assert samples.tags.tolist() == [{"job": f"j{seq // 90}"} for seq in range(100, 700)]
+
+
+def test_a_large_model_is_patched_though_its_size_changes(server):
+    rng, old = np.random.default_rng(0), b""
+    model = bytearray(rng.bytes(300_000))
+    for size, most in (300_000, 310_000), (300_008, 500), (299_000, 2000), (900, 1000):
+        model[777] += 1
+        new = bytes(model[:size].ljust(size, b"x"))
+        writes = checkpoints.writes(old, new)
+        for write in writes:
+            server.client.execute_command(write.command, "model", *write.arguments)
+        assert checkpoints.read(server.client.get("model")) == new
+        assert sum(len(write.arguments[-1]) for write in writes if write.arguments) < most
+        old = new
 
 
 async def test_a_stream_that_had_to_learn_a_long_tail_stores_its_model(server):

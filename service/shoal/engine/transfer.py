@@ -23,8 +23,7 @@ from shoal.store import dump, job_queue, jobs, window
 from shoal.store.commits import Commits, new_token
 from shoal.store.connection import Redis
 from shoal.store.frozen import Frozen, freeze
-from shoal.store.keys import Part
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write
 from shoal.store.staging import Staging
 from shoal_algorithms.model import Model
 

@@ -8,8 +8,7 @@ import orjson
 
 from shoal.store import upgrade
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key
 
 
 def add(number: int, shown: dict[str, Any], evidence: bytes) -> list[Write]:

@@ -8,7 +8,7 @@ import orjson
 from shoal.store.connection import Redis
 from shoal.store.idempotency import KEPT_SECONDS, IdempotencyKey, IdempotencyRecord
 from shoal.store.keys import API_KEYS, REVOKED_KEYS, key_request
-from shoal.store.snapshot import FORMAT, check_format
+from shoal.store.version import FORMAT, check_format
 
 Record = dict[str, object]
 

@@ -1,19 +1,18 @@
 """Compressing rows of numbers, byte column by byte column, in which neighbours are alike."""
 
-import zlib
-
 import numpy as np
+import zstandard
 
 _MOST_BYTES = 2**20  # an import may bring anything
 
 
 def compress(rows: bytes, row_bytes: int) -> bytes:
-    return zlib.compress(_transposed(rows, row_bytes), 1)
+    return zstandard.compress(_transposed(rows, row_bytes), 1)
 
 
 def expand(compressed: bytes, row_bytes: int) -> bytes:
     """Rows of another size come out as they are, for the caller to refuse."""
-    columns = zlib.decompressobj().decompress(compressed, _MOST_BYTES)
+    columns = zstandard.ZstdDecompressor().stream_reader(compressed).read(_MOST_BYTES)
     return columns if len(columns) % row_bytes else _transposed(columns, len(columns) // row_bytes)
 
 

@@ -14,10 +14,11 @@ import msgspec
 
 from shoal.errors import Unavailable
 from shoal.logs import log
+from shoal.store import checkpoints
 from shoal.store.connection import NO_REPLY, Redis
 from shoal.store.idempotency import IdempotencyKey, IdempotencyRecord
-from shoal.store.keys import Part, keys
-from shoal.store.snapshot import Snapshot, Write, read_head
+from shoal.store.keys import Part, Write, keys
+from shoal.store.snapshot import Snapshot, read_head
 
 _PARTS = (Part.HEAD, Part.MODEL, Part.HANDOVERS, Part.LOCK, Part.WAITER, Part.WINDOW)
 _KEYED_PARTS = (*_PARTS, Part.RECORDS, Part.OLD_RECORDS, Part.REPLIES, Part.OLD_REPLIES)
@@ -113,7 +114,7 @@ class Commits:
             await asyncio.sleep(_LOCK_POLL_SECONDS)
         if kind == b"same":
             return None
-        model = known.checkpoint.model if kind == b"tail" else reply[2] or b""
+        model = known.checkpoint.model if kind == b"tail" else checkpoints.read(reply[2] or b"")
         return Loaded(read_head(stream, _paired(reply[0]), model), reply[1], kind == b"tail")
 
     def send(

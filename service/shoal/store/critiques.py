@@ -11,8 +11,7 @@ import msgspec
 
 from shoal.errors import Invalid
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key
 
 _PAGE = 500
 

@@ -7,8 +7,7 @@ from typing import Literal
 import msgspec
 
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key, keys
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key, keys
 
 # Returns the next cursor, or nothing at the end, the key's type, and about a megabyte of it.
 _PAGE = """

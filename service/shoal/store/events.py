@@ -5,8 +5,7 @@ from typing import Any
 import orjson
 
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key
 
 KEPT_EVENTS = 10_000
 _ENTRY_EVENTS = 100

@@ -14,8 +14,8 @@ import orjson
 from pydantic import BaseModel
 
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import FORMAT, Write, check_format
+from shoal.store.keys import Part, Write, key
+from shoal.store.version import FORMAT, check_format
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 Output = Literal["result", "labels", "memberships", "linkage", "exemplars"]

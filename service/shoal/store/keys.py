@@ -1,7 +1,9 @@
-"""The name of every Redis key."""
+"""The name of every Redis key, and a write to one."""
 
 from collections.abc import Iterable
 from enum import StrEnum
+
+import msgspec
 
 API_KEYS = "shoal:api-keys"  # hash: SHA-256 of the secret -> what it allows
 REVOKED_KEYS = f"shoal:{{{API_KEYS}}}:revoked"  # set of those hashes, on the same node
@@ -14,7 +16,7 @@ class Part(StrEnum):
     """The keys of one stream. Deleting the stream removes each of them."""
 
     HEAD = "head"  # hash: commit token, format version, definition, stats, checkpoint id
-    MODEL = "model"  # string: the checkpoint, patched in place
+    MODEL = "model"  # string: the checkpoint
     HANDOVERS = "handovers"  # list: tokens on which another writer built
     LOCK = "turn"  # string: the writer that holds it
     WAITER = "next"  # string: the writer waiting for it
@@ -36,6 +38,14 @@ class Part(StrEnum):
     ALARM_EVIDENCE = "alarm-evidence"  # hash: id -> what accepting it needs
     OUTBOX = "outbox"  # stream of notices that are not yet in their receivers' queues
     UNDO = "undo"  # hash: the model from before the last adoption
+
+
+class Write(msgspec.Struct, frozen=True):
+    """A Redis command on one of the stream's keys. It must be one that cannot fail."""
+
+    command: str
+    part: Part
+    arguments: tuple[bytes | str | int | float, ...] = ()
 
 
 def key(stream: str, part: Part) -> str:

@@ -14,8 +14,7 @@ import orjson
 
 from shoal.store import upgrade
 from shoal.store.connection import Redis
-from shoal.store.keys import NOTICES, Part, key
-from shoal.store.snapshot import Write
+from shoal.store.keys import NOTICES, Part, Write, key
 
 KEPT_NOTICES = 10_000  # in an outbox or a queue
 WEBHOOK = "webhook"  # the name of that receiver

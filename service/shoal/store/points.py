@@ -5,8 +5,7 @@ the entries from its own time on, and points that come in order need no look at 
 """
 
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key
 
 DIGEST_BYTES = 8
 KEPT_ENTRIES = 1024

@@ -8,26 +8,12 @@ from collections.abc import Mapping
 from typing import cast
 
 import msgspec
-import numpy as np
 
-from shoal.errors import Conflict
-from shoal.store import upgrade
-from shoal.store.keys import Part
-
-FORMAT = 3
+from shoal.store import checkpoints, upgrade
+from shoal.store.keys import Part, Write
+from shoal.store.version import FORMAT, check_format
 
 _EXTRA = b"+"  # starts the head's field for each of a stream's extras
-_PAGE = 64
-_BRIDGED_PAGES = 1  # a command costs as many bytes as this
-_MAX_PATCHES = 48
-
-
-class Write(msgspec.Struct, frozen=True):
-    """A Redis command on one of the stream's keys. It must be one that cannot fail."""
-
-    command: str
-    part: Part
-    arguments: tuple[bytes | str | int | float, ...] = ()
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -62,18 +48,10 @@ def read_head(stream: str, head: Mapping[bytes, bytes], model: bytes = b"") -> S
     return Snapshot(head[b"token"], definition, stats, extras, checkpoint, upgraded)
 
 
-def check_format(stream: str, stored: bytes | None) -> None:
-    if stored is not None and int(stored) > FORMAT:
-        raise Conflict(
-            f"stream {stream!r} is stored in format {int(stored)}; this Shoal reads up to {FORMAT}",
-            "Upgrade Shoal.",
-        )
-
-
 def writes_between(old: Snapshot, new: Snapshot) -> list[Write]:
     """But for the token and the stats, which every commit sets."""
     fields: list[bytes | str | int] = []
-    writes, model = [], old.checkpoint.model
+    writes = []
     if old.upgraded:
         writes.append(Write("HDEL", Part.HEAD, upgrade.FORMER_FIELDS))
         writes += (Write("UNLINK", cast(Part, part)) for part in upgrade.FORMER_PARTS)
@@ -90,27 +68,5 @@ def writes_between(old: Snapshot, new: Snapshot) -> list[Write]:
             writes.append(Write("HDEL", Part.HEAD, (_EXTRA + name.encode(),)))
     if new.checkpoint is not old.checkpoint:
         fields += "checkpoint", new.checkpoint.id
-        writes += _model_patches(model, new.checkpoint.model)
+        writes += checkpoints.writes(old.checkpoint.model, new.checkpoint.model)
     return [Write("HSET", Part.HEAD, tuple(fields)), *writes] if fields else writes
-
-
-def _model_patches(old: bytes, new: bytes) -> list[Write]:
-    """Only the pages that changed. After a change of size, only those that are not zeros."""
-    writes = []
-    if len(new) != len(old):
-        # The last byte first, so that Redis allocates no more than the model's size.
-        writes = [Write("DEL", Part.MODEL), Write("SETRANGE", Part.MODEL, (len(new) - 1, new[-1:]))]
-        old = bytes(len(new))
-    pages = len(new) // _PAGE
-    before, after = (np.frombuffer(model, np.uint64, pages * _PAGE // 8) for model in (old, new))
-    changed = np.zeros(pages + 3, np.bool_)  # unchanged pages on either side close every run
-    changed[1:-2] = (before != after).view(np.uint64) != 0  # a page has eight words
-    changed[-2] = old[pages * _PAGE :] != new[pages * _PAGE :]
-    runs = np.flatnonzero(changed[1:] != changed[:-1]).reshape(-1, 2)
-    if len(runs) > 1:  # bridge all but the widest gaps
-        widths = runs[1:, 0] - runs[:-1, 1]
-        gaps = np.sort(np.argsort(widths)[1 - _MAX_PATCHES :])
-        gaps = gaps[widths[gaps] > _BRIDGED_PAGES]
-        runs = np.column_stack([runs[np.append(0, gaps + 1), 0], runs[np.append(gaps, -1), 1]])
-    patches = (runs * _PAGE).tolist()
-    return writes + [Write("SETRANGE", Part.MODEL, (at, new[at:end])) for at, end in patches]

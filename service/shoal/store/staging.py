@@ -13,8 +13,7 @@ from redis.exceptions import ResponseError
 from shoal.errors import Unavailable
 from shoal.store.commits import new_token
 from shoal.store.connection import Redis, RedisError, is_full
-from shoal.store.keys import Part, key, keys
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key, keys
 
 _KEPT_SECONDS = 600  # after the last write, should this process die
 

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from shoal.store import columns, upgrade
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key
 
 _FIRST_PAGES, _MOST_PAGES = 8, 2048
 _MOST_PACKED = 16

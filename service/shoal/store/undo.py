@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key
 
 CLEAR = Write("DEL", Part.UNDO)
 

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
+from operator import length_hint
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,11 +20,10 @@ from numpy.typing import NDArray
 from shoal.errors import Conflict
 from shoal.store import columns
 from shoal.store.connection import Redis
-from shoal.store.keys import Part, key
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write, key
 
 # Just under an allocator size class, so that little is wasted; small, so one row is cheap to read.
-_ENTRY_BYTES = 32 * 1024 - 256
+ENTRY_BYTES, _PACKED_BYTES = 32 * 1024 - 256, 8 * 1024 - 256
 _PAGE_BYTES = 2 * 2**20
 _ARRIVAL = np.dtype("<i8")
 
@@ -133,13 +133,13 @@ def append(
     tags: Sequence[dict[str, Any] | None] | None = None,
 ) -> list[Write]:
     count = len(labels)
-    if not tags and len(rows) <= _ENTRY_BYTES:
+    if not tags and len(rows) <= ENTRY_BYTES:
         return [_entry(entry_id(first_seq + count, arrival), (b"r", rows), labels, ())]
     size = len(rows) // count
     written = list(map(orjson.dumps, tags)) if tags and any(tags) else []
-    cuts: Sequence[int] = range(0, count, max(1, _ENTRY_BYTES // size))
+    cuts: Sequence[int] = range(0, count, max(1, ENTRY_BYTES // size))
     if written:
-        ends = np.cumsum([len(each) + size for each in written]) // _ENTRY_BYTES
+        ends = np.cumsum([len(each) + size for each in written]) // ENTRY_BYTES
         cuts = np.flatnonzero(np.diff(ends, prepend=-1)).tolist()
     return [
         _entry(
@@ -163,27 +163,33 @@ def _entry(
     return Write("XADD", Part.WINDOW, (entry, *fields))
 
 
-async def pack(redis: Redis, stream: str, n_features: int, newest: range) -> list[Write]:
+class Packed(NamedTuple):
+    writes: list[Write]
+    page_rows: int
+    """How many such rows the next entry should take, so that Redis wastes little on it."""
+
+
+async def pack(redis: Redis, stream: str, n_features: int, newest: range) -> Packed | None:
     """Writes that put one compressed entry in the place of those that hold the `newest` seqs.
 
     There are none if the window does not end with just these, as while a commit is under way.
     """
     entries = await redis.execute_command("XRANGE", key(stream, Part.WINDOW), newest.start + 1, "+")
     if not entries:
-        return []
+        return None
     samples, arrivals = _unpack(stream, entries, n_features, ())
     if not np.array_equal(samples.seq, newest):
-        return []
+        return None
     rows = columns.compress(samples.rows.tobytes(), samples.rows.itemsize)
     gaps = np.diff(arrivals, prepend=0).astype(_ARRIVAL)
     fields = b"z", rows, b"a", columns.compress(gaps.tobytes(), gaps.itemsize)
     tags = list(map(orjson.dumps, samples.tags)) if any(samples.tags) else []
     last_ms = int(entries[-1][0].partition(b"-")[2])
     entry = f"{newest.stop}-{last_ms + 1}"  # Redis takes no id that it has had
-    return [
-        Write("XDEL", Part.WINDOW, tuple(old for old, _ in entries)),
-        _entry(entry, fields, samples.label.tolist(), tags),
-    ]
+    remove = Write("XDEL", Part.WINDOW, tuple(old for old, _ in entries))
+    add = _entry(entry, fields, samples.label.tolist(), tags)
+    size = sum(map(length_hint, add.arguments))
+    return Packed([remove, add], max(len(newest) * _PACKED_BYTES // size, LOOSE_ROWS))
 
 
 def rows_in(fields: list[bytes], n_features: int) -> NDArray[np.void]:
@@ -218,7 +224,7 @@ async def scan(
 ) -> AsyncIterator[Samples]:
     """The stored samples with start <= seq < stop, oldest first, a few megabytes at a time."""
     dtype = row_type(n_features)
-    count = -(-min((stop - start) * dtype.itemsize, _PAGE_BYTES) // _ENTRY_BYTES)
+    count = -(-min((stop - start) * dtype.itemsize, _PAGE_BYTES) // ENTRY_BYTES)
     while start < stop:
         entries = await redis.execute_command(
             "XRANGE", key(stream, Part.WINDOW), start + 1, "+", "COUNT", count
@@ -244,7 +250,7 @@ async def pick(
     layouts: Layouts = (),
 ) -> Samples:
     """Those of the samples with these seqs (ascending, distinct) that are stored."""
-    pieces, probes = [], _PAGE_BYTES // _ENTRY_BYTES
+    pieces, probes = [], _PAGE_BYTES // ENTRY_BYTES
     while len(seqs):
         # Far apart, since one entry may well bring the seqs between them.
         probed = seqs[:: -(-len(seqs) // probes)]

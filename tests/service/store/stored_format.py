@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from shoal.store.keys import Part, key
-from shoal.store.snapshot import FORMAT
+from shoal.store.version import FORMAT
 from shoal_algorithms.settings import Algorithm
 from tests.servers import Service
 from tests.service.refits.helpers import Refitting

@@ -1,7 +1,7 @@
 import pytest
 
 from shoal.store.keys import Part, key
-from shoal.store.snapshot import FORMAT
+from shoal.store.version import FORMAT
 from tests.service.store.stored_format import FOLDER, ask, load, shifts
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from shoal.engine.state.stats import StreamStats
 from shoal.store import alarms, timeline
-from shoal.store.keys import Part
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write
 from shoal_algorithms.history.logs import reach
 from shoal_algorithms.history.timeline import MAX_ROWS, PAGE_ROWS
 from shoal_algorithms.model import Model

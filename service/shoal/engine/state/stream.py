@@ -1,6 +1,5 @@
 """A stream in memory, and a change to it that is not yet committed."""
 
-import math
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -17,7 +16,8 @@ from shoal.errors import Conflict
 from shoal.formats.schema.fields import Schema, declared_in
 from shoal.store import events, notices, window
 from shoal.store.commits import new_token
-from shoal.store.snapshot import Checkpoint, Snapshot, Write, writes_between
+from shoal.store.keys import Write
+from shoal.store.snapshot import Checkpoint, Snapshot, writes_between
 from shoal_algorithms.model import Event, Model
 from shoal_algorithms.monitor.monitor import MonitorEvent
 from shoal_algorithms.monitor.rules import check_rules
@@ -27,8 +27,7 @@ _TAIL_BYTES = 2**20
 _TAIL_ROWS = 8192
 _TAIL_ENTRIES = 256, 2048  # between these, so that a commit's share of a checkpoint is at most:
 _SHARE_BYTES = 64
-# A window is trimmed by whole entries, so a packed one must be a small part of it.
-_PAGE_BYTES, _FEWEST_PAGES = 12 * 1024, 8
+_FEWEST_PAGES = 8  # in a window, which is trimmed by whole entries
 
 StoredSchema = Annotated[
     Schema,
@@ -88,10 +87,11 @@ class Definition(BaseModel):
         return min(self.window_capacity, _TAIL_ROWS, _TAIL_BYTES // self.row_bytes)
 
     @cached_property
-    def page_rows(self) -> float:
-        """The loose rows at which they are packed. Those that must go on time never are."""
-        rows = min(_PAGE_BYTES // self.row_bytes, self.window_capacity // _FEWEST_PAGES)
-        return math.inf if rows < window.LOOSE_ROWS or self.settings.window_age else rows
+    def most_loose_rows(self) -> int:
+        """That one packed entry may hold. Under `window_age` none, as each must go on time."""
+        if self.settings.window_age:
+            return 0
+        return min(window.ENTRY_BYTES // self.row_bytes, self.window_capacity // _FEWEST_PAGES)
 
 
 @lru_cache(maxsize=1024)
@@ -165,6 +165,11 @@ class Stream:
             return True
         (fewest, most), entries = _TAIL_ENTRIES, self.tail_entries
         return entries >= fewest and entries >= min(len(last.model) // _SHARE_BYTES, most)
+
+    @property
+    def needs_packing(self) -> bool:
+        loose, most = self.stats.loose_rows, self.definition.most_loose_rows
+        return most >= window.LOOSE_ROWS and (loose >= most or loose >= self.stats.page_rows)
 
     def require_model(self) -> Model:
         if self.model is None:

@@ -17,7 +17,8 @@ from shoal.store import window
 from shoal.store.commits import Commit, Commits
 from shoal.store.connection import Redis
 from shoal.store.idempotency import Conditions
-from shoal.store.snapshot import Snapshot, Write
+from shoal.store.keys import Write
+from shoal.store.snapshot import Snapshot
 
 Operation = Callable[[Transaction], Any]
 """It returns its answer, or a `Lesson`, or a coroutine that returns either."""
@@ -78,7 +79,7 @@ class Attempt(msgspec.Struct):
                 raise no_such_stream(name)
             self.stream = Stream.new(name, first.create)
         self.transaction = transaction = Transaction(self.stream, commits.next_token())
-        if first.size and self.stream.stats.loose_rows >= self.stream.definition.page_rows:
+        if first.size and self.stream.needs_packing:
             return self._pack_and_run(commits.redis, transaction)
         return self._run(transaction)
 
@@ -93,7 +94,9 @@ class Attempt(msgspec.Struct):
         """Before anything is appended, as only the window's newest entries can be replaced."""
         stream, stats = transaction.stream, transaction.stream.stats
         loose = range(stats.samples_seen - stats.loose_rows, stats.samples_seen)
-        transaction.writes += await window.pack(redis, stream.name, len(stream.features), loose)
+        if packed := await window.pack(redis, stream.name, len(stream.features), loose):
+            transaction.writes += packed.writes
+            stats.page_rows = packed.page_rows
         stats.loose_rows = 0
         result = self._run(transaction)
         return await result if asyncio.iscoroutine(result) else result

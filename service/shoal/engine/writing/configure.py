@@ -14,8 +14,7 @@ from shoal.engine.writing.streams import Streams
 from shoal.errors import Conflict
 from shoal.formats.schema.fields import DECLARED_BY, declared_in
 from shoal.store import window
-from shoal.store.keys import Part
-from shoal.store.snapshot import Write
+from shoal.store.keys import Part, Write
 from shoal_algorithms.settings import LIVE_SETTINGS as LIVE_LEARNER_SETTINGS
 
 
@@ -87,7 +86,7 @@ def _change(stream: Stream, changes: dict[str, Any]) -> bool:
     settings = before.changed({n: v for n, v in changes.items() if n not in STORED_OPTIONS})
     differing = before.differences(settings)
     if stream.model and (learner_settings := LIVE_LEARNER_SETTINGS.intersection(differing)):
-        stream.model.feature_names = stream.features  # which an upgraded model lacks
+        stream.model.feature_names = stream.features  # by which it checks new rules
         stream.model.change(**{name: getattr(settings, name) for name in learner_settings})
     stream.definition = stream.definition.with_schema(stream.schema).replace(settings=settings)
     schema = patched(stream.schema, changes)

@@ -68,6 +68,11 @@ def start(stream: Stream, rows: int, admitting: Callable[[], Lesson]) -> Lesson 
     return stream.pace.start(rows, lambda: learn_now(admitting()))
 
 
+async def started(stream: Stream, rows: int, admitting: Callable[[], Lesson]) -> Lesson:
+    lesson = start(stream, rows, admitting)
+    return lesson if isinstance(lesson, Lesson) else await lesson
+
+
 def _may_fit_baseline(stream: Stream, rows: int) -> bool:
     return stream.model is None or stream.model.monitor.may_fit(rows, time.time())
 

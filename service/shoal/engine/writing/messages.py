@@ -55,9 +55,8 @@ def write_messages(
 ) -> Awaitable[bytes]:
     """Returns a `Receipt` as JSON."""
 
-    async def apply(transaction: Transaction) -> Lesson:
-        receipt = await _Intake(streams, transaction, sender).take(deque(messages))
-        return Lesson(transaction, [msgspec.json.encode(receipt)])
+    def apply(transaction: Transaction) -> Awaitable[Lesson]:
+        return _Intake(streams, transaction, sender).take(deque(messages))
 
     return streams.append(name, apply, sum(each.table.nbytes for each in messages))
 
@@ -69,16 +68,19 @@ class _Intake:
         self._known: set[bytes] = set()
         self._room = _MOST_VALUES
 
-    async def take(self, waiting: deque[Opened]) -> Receipt:
+    async def take(self, waiting: deque[Opened]) -> Lesson:
+        """The last run is left to its wave."""
+        lesson = Lesson(self._transaction, [])
         while waiting:
+            ingest.learn_now(lesson)
             rows = sum(len(each.table) for each in waiting)
             run = await offload(_BYTES_A_READ * rows, lambda: self._read_run(waiting))
             new = await self._new_among(run)
             self._receipt.repeats += len(run) - len(new)
             rows = sum(len(each.opened.table) for each in new)
-            lesson = ingest.start(self._stream, rows, partial(self._admit, new))
-            ingest.learn_now(lesson if isinstance(lesson, Lesson) else await lesson)
-        return self._receipt
+            lesson = await ingest.started(self._stream, rows, partial(self._admit, new))
+        lesson.replies = [msgspec.json.encode(self._receipt)]
+        return lesson
 
     def _read_run(self, waiting: deque[Opened]) -> list[_Readable]:
         """Up to the first message that changes the schema, by which the rest must be read."""

@@ -58,8 +58,7 @@ def _start(redis: Redis, batch: Batch, transaction: Transaction) -> Lesson | Awa
 async def _look_back(redis: Redis, batch: Batch, transaction: Transaction) -> Lesson:
     seen = await points.read(redis, batch.stream, batch.earliest_ms)
     admitting = partial(_admit, transaction, batch, seen)
-    lesson = ingest.start(transaction.stream, len(batch.points), admitting)
-    return lesson if isinstance(lesson, Lesson) else await lesson
+    return await ingest.started(transaction.stream, len(batch.points), admitting)
 
 
 def _admit(transaction: Transaction, batch: Batch, seen: Collection[bytes]) -> Lesson:

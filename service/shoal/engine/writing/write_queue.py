@@ -57,6 +57,7 @@ class WriteQueue:
         self._readable: Stream | None = None
         self._loading = self._just_loaded = False
         self._next: Attempt | None = None  # being applied, or waiting for the one that was sent
+        self._awaited: Lesson | None = None  # that attempt's, which came too late for its wave
         self._sent: Attempt | None = None
         self._contention = Contention()
 
@@ -91,6 +92,9 @@ class WriteQueue:
 
     def advance(self) -> Lesson | None:
         """Start on the next group. Its wave must learn what this returns, and then `finish` it."""
+        if lesson := self._awaited:
+            self._awaited = None
+            return lesson
         if self._loading or self._next or not self.waiting:
             return None
         stream, self._idle = self._idle, None
@@ -163,6 +167,10 @@ class WriteQueue:
             result = await rest
         except Exception as error:
             self._abandon(attempt, error)
+            return
+        if isinstance(result, Lesson) and result.waiting:
+            self._awaited = result
+            self._shared.wake(self)
         else:
             self.finish(result)
 

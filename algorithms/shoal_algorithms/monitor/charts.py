@@ -163,7 +163,7 @@ def chart_sample(charts: Charts, sample: Floats) -> tuple[int, bool]:
     if len(charts.weights):
         _regress(charts, sample, point, missing > 0)
     forgiven = _forgive(charts, point) if len(charts.accepted) else 0.0
-    highest, farthest = _smooth_distances(charts, sample, missing > 0)
+    highest, farthest = _smooth(charts, sample, missing > 0)
     # As clipping levels the smoothed distance off, the sample's own takes over, to rank faults.
     trust = max(min((highest - 1) / (CLIP - 1), 1.0), 1 / _AT_ONCE)
     state["score"] = min(max(highest, farthest * trust), _MAX_SCORE)
@@ -306,31 +306,54 @@ def _forgive(charts: Charts, point: int) -> float:
     return most
 
 
-@inline(fastmath=True)
-def _smooth_distances(charts: Charts, sample: Floats, partial: bool) -> tuple[float, float]:
+@inline
+def _smooth(charts: Charts, sample: Floats, partial: bool) -> tuple[float, float]:
     """The highest of the charts, and the farthest that this sample itself is."""
-    highest = farthest = 0  # as bits, whose greatest is found many at a time
+    highest = farthest = 0.0
     for chart in range(2 if len(charts.weights) else 1):
-        for j in range(len(sample)):
-            distance, former = charts.distance[chart, j], charts.former[chart, j]
-            level, moving = charts.smoothed[chart, j], charts.moving_range[chart, j]
-            creep, wander = charts.creep[chart, j], charts.wander[chart, j]
-            forgiven = min(max(creep, -wander), wander)
-            low, high = min(forgiven, 0.0), max(forgiven, 0.0)
-            farthest = max(farthest, _bits(abs(distance - min(max(distance, low), high))))
-            if math.isnan(sample[j]) or (partial and chart == GIVEN_OTHERS):
-                distance, level, moving = former, level * charts.fade[j], moving * charts.fade[j]
-            else:
-                step = abs(distance - former) * (1 / RANGE_LIMIT)
-                level += SMOOTHING * (min(max(distance, low - CLIP), high + CLIP) - level)
-                moving = min(moving + RANGE_SMOOTHING * (min(step, CLIP) - moving), _MOST_RANGE)
-            excess, moving = level - min(max(level, low), high), moving + _TINY
-            creep += CREEP_SMOOTHING * (level - creep) if abs(excess) < _NEARLY else 0.0
-            charts.former[chart, j], charts.excess[chart, j] = distance, excess
-            charts.smoothed[chart, j], charts.moving_range[chart, j] = level + _TINY, moving
-            charts.creep[chart, j] = creep
-            highest = max(highest, _bits(max(abs(excess), _added_noise(moving))))
+        blind = partial and chart == GIVEN_OTHERS
+        excess, distance = _smooth_levels(charts, chart, sample, blind)
+        noise = _added_noise(_smooth_ranges(charts, chart, sample, blind))
+        highest, farthest = max(highest, excess, noise), max(farthest, distance)
+    return highest, farthest
+
+
+@inline(fastmath=True)
+def _smooth_levels(charts: Charts, chart: int, sample: Floats, blind: bool) -> tuple[float, float]:
+    """The greatest excess over the creep: of a smoothed distance, and of the sample's own."""
+    highest = farthest = 0  # as bits, whose greatest is found many at a time
+    for j in range(len(sample)):
+        distance, level = charts.distance[chart, j], charts.smoothed[chart, j]
+        creep, wander = charts.creep[chart, j], charts.wander[chart, j]
+        forgiven = min(max(creep, -wander), wander)
+        low, high = min(forgiven, 0.0), max(forgiven, 0.0)
+        farthest = max(farthest, _bits(abs(distance - min(max(distance, low), high))))
+        moved = level + SMOOTHING * (min(max(distance, low - CLIP), high + CLIP) - level)
+        faded = level * charts.fade[j]
+        level = faded if blind or math.isnan(sample[j]) else moved
+        excess = level - min(max(level, low), high)
+        creep += CREEP_SMOOTHING * (level - creep) if abs(excess) < _NEARLY else 0.0
+        charts.smoothed[chart, j], charts.excess[chart, j] = level + _TINY, excess
+        charts.creep[chart, j] = creep
+        highest = max(highest, _bits(abs(excess)))
     return np.int64(highest).view(np.float64), np.int64(farthest).view(np.float64)
+
+
+@inline(fastmath=True)
+def _smooth_ranges(charts: Charts, chart: int, sample: Floats, blind: bool) -> float:
+    """The greatest moving range."""
+    highest = 0
+    for j in range(len(sample)):
+        distance, former = charts.distance[chart, j], charts.former[chart, j]
+        moving, is_missing = charts.moving_range[chart, j], blind or math.isnan(sample[j])
+        step = min(abs(distance - former) * (1 / RANGE_LIMIT), CLIP)
+        moved = min(moving + RANGE_SMOOTHING * (step - moving), _MOST_RANGE)
+        faded = moving * charts.fade[j]
+        moving = (faded if is_missing else moved) + _TINY
+        charts.moving_range[chart, j] = moving
+        charts.former[chart, j] = former if is_missing else distance
+        highest = max(highest, _bits(moving))
+    return np.int64(highest).view(np.float64)
 
 
 @inline

@@ -27,7 +27,6 @@ _CONSTANT = 0.01  # how far a constant reading may move, as a share of its size
 _SWITCH = 0.25  # a step of over this share of a reading's range is no rounding
 _TOTAL_ROUNDING = 0.5  # of a step; what one rise lacks the next makes up, so little is left
 _TINY = 1e-12  # the least limit
-_BRIEF = 100  # samples at a point whose limits are at least half the usual ones
 _RARE = 0.02  # of the samples, at all the points together that are only passed through
 _DRIFTING = 0.6  # slowness
 _TYPICAL_ACTIVITY = 1.8  # of noise, in mean steps
@@ -111,10 +110,6 @@ def _fit_charts(x: Floats, points: list[Ints], step: Floats, lacking: Bools) -> 
     low, high = (np.array([end(own, axis=0) for own in members]) for end in (np.min, np.max))
     activity = np.array([np.median(np.abs(np.diff(own, axis=0)), axis=0) for own in members])
     calmest = _calmest(center, low, high, np.maximum(activity, step))
-    # A point that was seen briefly borrows from the limits of the others, but for a quiet twin.
-    if not len(calmest):
-        usual = sizes @ limit[:, ALONE] / len(x)
-        limit[:, ALONE] = np.maximum(limit[:, ALONE], np.outer(_BRIEF / (_BRIEF + sizes), usual))
     # A start-up or a surge is never twice alike, so it may reach as far as the nearest state.
     passing = _passing(points, len(x))
     states = center[np.isinf(passing)]

@@ -3,8 +3,11 @@
 `find_regimes` alone says what a regime is. A point is only a place to measure from: a regime may
 hold several set points, and regimes that no single sample tells apart share one. Samples are cut in
 two for as long as that narrows some reading by more than the cut itself costs to describe
-(minimum-error thresholding, Kittler and Illingworth, 1986).
+(minimum-error thresholding, Kittler and Illingworth, 1986). Among many regimes no one cut narrows
+much, so samples are first cut where they lie on two sides of a gap far wider than their noise.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import entr
@@ -12,9 +15,11 @@ from scipy.special import entr
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.signal.readings import measure
 
-MAX_POINTS = 32
+Cut = tuple[float, Bools]  # its gain, and which samples are on one side of it
+
 LOUDER = 3.0  # the ratio of activity that parts a loud state from a quiet one
 
+_MOST_APART, _MOST_NARROWED = 128, 32  # points, up to which each kind of cut is made
 _FEWEST = 4  # samples at a point
 _FLOOR = 0.01  # differences under this share of a reading's range are noise
 _COST = 1.5  # times the cut's entropy. A bell gains 0.7 of it, a ramp 1, and a sine 1.2
@@ -22,31 +27,60 @@ _SIGNIFICANT = 3.0  # the least gain in log likelihood
 _LEVEL = 0.03  # of its size: the most that a reading with a fine last digit may still flicker by
 _CANDIDATES = 8  # readings whose best thresholds are tried
 _THRESHOLDS = 2048  # that are tried for each reading, at most
-_FEWEST_BY_ACTIVITY = 30
+_FEWEST_IN_STATE = 30  # samples on each side of a cut that is not made by a threshold
+_WIDE = 2.0  # times the noise, for a gap
+_FEWEST_STAYS, _LASTING = 2, 8  # beyond a gap, and their mean length in samples
+_NOISE_ROWS = 4096
 
 
 def find_points(z: Floats, regimes: Ints) -> list[Ints]:
     """The rows of each point. z (n, d) is in time order, in units of each reading's range."""
     steps = np.abs(np.diff(z, axis=0, prepend=z[:1]))
+    points = _grow([np.arange(len(z))], _MOST_APART, lambda rows: _widest_gap(z[rows]))
+    points = _grow(
+        points, _MOST_NARROWED, lambda rows: _best_cut(z[rows], steps[rows], regimes[rows])
+    )
+    return sorted(points, key=lambda rows: int(rows[0]))
 
-    def with_cut(rows: Ints) -> tuple[float, Bools, Ints]:
-        return *_best_cut(np.asfortranarray(z[rows]), steps[rows], regimes[rows]), rows
 
-    points = [with_cut(np.arange(len(z)))]
-    while len(points) < MAX_POINTS:
-        points.sort(key=lambda point: point[0])
-        if points[-1][0] <= _SIGNIFICANT:
+def _grow(points: list[Ints], most: int, cut: Callable[[Ints], Cut]) -> list[Ints]:
+    """Make the best cut among all points for as long as it gains, up to so many points."""
+    found = [(*cut(rows), rows) for rows in points]
+    while len(found) < most:
+        found.sort(key=lambda point: point[0])
+        if found[-1][0] <= _SIGNIFICANT:
             break
-        _, side, rows = points.pop()
-        points += with_cut(rows[side]), with_cut(rows[~side])
-    return sorted((rows for *_, rows in points), key=lambda rows: int(rows[0]))
+        _, side, rows = found.pop()
+        found += [(*cut(part), part) for part in (rows[side], rows[~side])]
+    return [rows for *_, rows in found]
 
 
-def _best_cut(z: Floats, steps: Floats, regimes: Ints) -> tuple[float, Bools]:
-    """Its gain, and which samples are on one side of it."""
+def _widest_gap(z: Floats) -> Cut:
+    """Across one of the longest moves from a sample to the next."""
+    if len(z) < 2 * _FEWEST_IN_STATE:
+        return 0.0, np.zeros(len(z), np.bool_)
+    noise = np.median(np.abs(np.diff(z[:_NOISE_ROWS], axis=0)), axis=0)
+    z = z / np.maximum(noise, np.maximum(measure(z[:_NOISE_ROWS])[0], _FLOOR))
+    moves = np.diff(z, axis=0)
+    lengths = np.linalg.norm(moves, axis=1)
+    longest = np.argsort(-lengths, kind="stable")[:_CANDIDATES]
+    along = (moves[longest] / np.maximum(lengths[longest, None], 1)) @ z.T
+    ordered, under = np.sort(along), np.arange(1, len(z))
+    fewer = np.minimum(under, len(z) - under)
+    gains = (fewer >= _FEWEST_IN_STATE) * fewer * np.log(np.maximum(np.diff(ordered) / _WIDE, 1))
+    ranks = gains.argmax(axis=1)
+    sides = along <= np.take_along_axis(ordered, ranks[:, None], axis=1)
+    # A step that came once or twice may be drift, and a coarse reading flickers between levels.
+    stays = np.diff(sides).sum(axis=1) / 2
+    best = gains.max(axis=1) * ((stays >= _FEWEST_STAYS) & (fewer[ranks] >= _LASTING * stays))
+    return float(best.max()), sides[best.argmax()]
+
+
+def _best_cut(z: Floats, steps: Floats, regimes: Ints) -> Cut:
     if len(z) < 2 * _FEWEST:
         return 0.0, np.zeros(len(z), np.bool_)
     # A coarse reading flickers between its levels, so a cut must last or show in another.
+    z = np.asfortranarray(z)
     level = np.maximum(measure(z)[0], _LEVEL * np.abs(z).max(axis=0))
     flicker = np.minimum(np.mean(np.diff(z, axis=0) ** 2, axis=0) / 2, level**2)
     centred = np.ascontiguousarray((z - z.mean(axis=0)).T)
@@ -90,7 +124,7 @@ def _activity_gains(steps: Floats, sides: Bools) -> Floats:
     own, other = sums / count, (steps.sum(axis=0) - sums) / np.maximum(n - count, 1)
     contrast = np.abs(np.log((own + _FLOOR) / (other + _FLOOR))).max(axis=1)
     fewer = np.minimum(count, n - count)[:, 0]
-    return np.where(fewer >= _FEWEST_BY_ACTIVITY, fewer * (contrast - np.log(LOUDER)), 0.0)
+    return np.where(fewer >= _FEWEST_IN_STATE, fewer * (contrast - np.log(LOUDER)), 0.0)
 
 
 def _gain(

@@ -248,3 +248,16 @@ def test_only_samples_near_its_time_may_complete_an_awaited_baseline():
     model, hour = Model(baseline_after="1h"), 3600
     model.partial_fit(np.ones((600, 1)), times=np.arange(600.0))
     assert [model.monitor.may_fit(1, now) for now in (601, hour, 1e9)] == [False, True, True]
+
+
+@pytest.mark.parametrize(("regimes", "width"), [(40, 32), (20, 8)])
+def test_a_fault_shows_among_many_regimes(regimes, width):
+    rng = np.random.default_rng(0)
+    centers = 10 * rng.normal(size=(regimes, width))
+    x = centers[rng.integers(regimes, size=500).repeat(20)] + rng.normal(size=(10_000, width))
+    x[9000:9020, 0] += 8
+    model = Model(algorithm="kmeans")
+    model.set_baseline(x[:8000])
+    alarm = model.partial_fit(x[8000:]).alarm
+    assert alarm[1000:1020].any()
+    assert alarm.mean() < 0.05

@@ -56,6 +56,7 @@ def history(size: Size) -> np.ndarray:
     seq = np.arange(size.samples)
     values = centers[regimes] + rng.normal(size=(size.samples, size.features))
     values[(seq > size.samples // 2) & (seq % 500 >= 480), 0] += 8
+    values[-STAY:, 0] += 80  # so that there is an alarm to accept, however poor the baseline
     return np.column_stack([START + 60.0 * seq, values])
 
 

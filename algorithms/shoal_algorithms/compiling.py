@@ -1,8 +1,9 @@
-"""The three decorators that compile with Numba: lazily, without the GIL, and cached on disk.
+"""The decorators that compile with Numba: lazily, without the GIL, and cached on disk.
 
     @kernel   Python calls it, and other compiled code may.
     @helper   Only compiled code calls it, which makes it quicker to compile.
     @inline   A helper that is copied into its caller: for small steps of a hot loop.
+    @seldom   A helper that few samples reach. Each kernel that calls it compiles sooner for that.
 
 Each is used bare, or with these options:
 
@@ -21,7 +22,7 @@ from typing import Any, TypeVar, overload
 
 import numba
 
-from shoal_algorithms.linking import WholeProgram
+from shoal_algorithms.linking import Compact, WholeProgram
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,8 +31,8 @@ _OWN_IMPORT = re.compile(r"^from shoal_algorithms\.([\w.]+) import", re.MULTILIN
 
 
 class _Decorator:
-    def __init__(self, *, from_python: bool, inlined: bool) -> None:
-        self._from_python, self._inlined = from_python, inlined
+    def __init__(self, *, from_python: bool, inlined: bool, compiler: type = WholeProgram) -> None:
+        self._from_python, self._inlined, self._compiler = from_python, inlined, compiler
 
     @overload
     def __call__(self, function: Function, /) -> Function: ...
@@ -49,7 +50,7 @@ class _Decorator:
         # Every option is given, since a function takes those left out from its first caller.
         compile_lazily = partial(
             numba.njit,
-            pipeline_class=WholeProgram,
+            pipeline_class=self._compiler,
             nogil=True,
             error_model="numpy",
             fastmath=_REORDER_SUMS if fastmath else False,
@@ -72,6 +73,7 @@ class _Decorator:
 kernel = _Decorator(from_python=True, inlined=False)
 helper = _Decorator(from_python=False, inlined=False)
 inline = _Decorator(from_python=False, inlined=True)
+seldom = _Decorator(from_python=False, inlined=False, compiler=Compact)
 
 
 @cache

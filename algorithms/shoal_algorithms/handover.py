@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import outlines
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.examples import UNNAMED
 from shoal_algorithms.critic.outlines import Survey
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.learning import learn_again
 from shoal_algorithms.online.adoption import install, plan, revert, rewind
+from shoal_algorithms.online.answering import assign_run
 from shoal_algorithms.online.lineage import Lineage
 from shoal_algorithms.online.registry import Registry
 from shoal_algorithms.settings import LIVE_SETTINGS
+from shoal_algorithms.signal.clock import Clock
 
 
 @dataclass(kw_only=True)
@@ -22,14 +25,16 @@ class Adoption(Lineage):
     agreement: float  # the share of the refit's samples that the model now puts where it did
 
 
-def adopt(
-    critic: Critic, x: Floats, groups: Ints, sizes: ArrayLike | None, since: Ints
-) -> tuple[Lineage, Bools]:
-    """Take over the groups (n,) of x (n, d). `since` are the clusters of the samples after those.
+def plan_adoption(critic: Critic, x: Floats, groups: Ints, later: Floats) -> Lineage:
+    """What `adopt` would do to the ids. Nothing changes."""
+    return plan(critic.learner, x, groups, set(_clusters(critic, later).tolist()))
 
-    Returns the lineage, and which of the later samples have to be learned again.
-    """
-    learner, registry = critic.learner, critic.registry
+
+def adopt(
+    critic: Critic, x: Floats, groups: Ints, sizes: ArrayLike | None, later: Floats, times: Floats
+) -> Adoption:
+    """Take over the groups (n,) of x (n, d), and learn the `later` samples again."""
+    learner, registry, since = critic.learner, critic.registry, _clusters(critic, later)
     counts = np.bincount(groups[groups >= 0])
     sizes = counts if sizes is None else np.asarray(sizes, np.int64)[: len(counts)]
     if sizes.shape != counts.shape or (sizes < counts).any():
@@ -49,7 +54,15 @@ def adopt(
     outlines.restore(critic, before.part(kept), homes[kept], adopted, lineage.names)
     critic.refresh()
     _add_needless_corrections(registry, lineage)
-    return lineage, again
+    learn_again(critic, later[again], Clock().read(times[again]))
+    members = groups >= 0
+    agrees = _clusters(critic, x[members]) == lineage.ids[groups[members]]
+    return Adoption(**vars(lineage), agreement=float(agrees.mean()))
+
+
+def _clusters(critic: Critic, x: Floats) -> Ints:
+    blank = np.flatnonzero(np.isnan(x).all(axis=1))
+    return assign_run(critic.learner, x, blank, now=True).cluster
 
 
 def _add_needless_corrections(registry: Registry, lineage: Lineage) -> None:
@@ -62,11 +75,8 @@ def _add_needless_corrections(registry: Registry, lineage: Lineage) -> None:
             lineage.merges.append((heir, [cluster]))
 
 
-def roll_back(critic: Critic, past: Critic, later: Floats) -> Survey:
-    """Put the earlier learner and its names in place, with the samples `later` yet to learn.
-
-    Returns samples for `keep_names`, of which those `by_hand` have a name whose cluster ended.
-    """
+def roll_back(critic: Critic, past: Critic, later: Floats, times: Floats) -> None:
+    """Put the earlier learner and its names in place, and learn the `later` samples again."""
     now, then, registry = critic.learner, past.learner, critic.registry
     fixed = [each.settings.model_dump(exclude=set(LIVE_SETTINGS)) for each in (now, then)]
     if then.n_features != now.n_features or fixed[0] != fixed[1]:
@@ -87,11 +97,12 @@ def roll_back(critic: Critic, past: Critic, later: Floats) -> Survey:
     critic.refresh()
     homeless = [label for cluster, label in typed.items() if cluster not in alive]
     named = np.array([label in homeless for label in before.labels], np.bool_)
-    return before._replace(by_hand=before.by_hand & named)
+    learn_again(critic, later, Clock().read(times))
+    _keep_names(critic, before._replace(by_hand=before.by_hand & named))
 
 
-def keep_names(critic: Critic, before: Survey) -> None:
-    """Once the later samples are learned: a name whose cluster has ended keeps its samples."""
+def _keep_names(critic: Critic, before: Survey) -> None:
+    """A name whose cluster has ended keeps its samples, which are those `by_hand`."""
     if before.by_hand.any() and critic.registry.sizes():
         named = before.part(before.by_hand)
         both = named.joined(outlines.survey(critic, before.x[~before.by_hand]))

@@ -9,7 +9,7 @@ from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.online import auto, scaling
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.feeding import feed
-from shoal_algorithms.signal.clock import Clock, Ticks
+from shoal_algorithms.signal.clock import Ticks
 
 Labels = list[str | None]
 
@@ -39,12 +39,8 @@ def learn(
     return labelled, failed
 
 
-def learn_again(critic: Critic, x: Floats, times: Floats) -> None:
-    """For samples that the model's other layers have had."""
-    learn_alone(critic, x, Clock().read(times))
-
-
-def learn_alone(critic: Critic, x: Floats, ticks: Ticks) -> None:
+def learn_again(critic: Critic, x: Floats, ticks: Ticks) -> None:
+    """For samples whose answers have been given."""
     bounds, out = np.array([0, len(x)]), Assignments.empty(len(x))
     if error := learn([critic], x, ticks, bounds, out, [None] * len(x))[1].get(0):
         raise error

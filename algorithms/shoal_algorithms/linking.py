@@ -44,12 +44,29 @@ class _HelperLibrary(_Library):
         passes.run(self._final_module, self._codegen._pass_builder())
 
 
+class _CompactLibrary(_HelperLibrary):
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == binding.Linkage.external and not function.is_declaration:
+                for attribute in ("noinline", "optsize", "minsize"):
+                    function.add_function_attribute(attribute)
+        super()._optimize_final_module()
+
+
 class WholeProgram(Compiler):  # type: ignore[misc]
     """Numba's compiler, with the libraries above."""
 
+    helper_library: type[_Library] = _HelperLibrary
+
     def define_pipelines(self) -> Any:
         state = self.state
-        kind = _HelperLibrary if state.flags.no_cpython_wrapper else _KernelLibrary
+        kind = self.helper_library if state.flags.no_cpython_wrapper else _KernelLibrary
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         return super().define_pipelines()
+
+
+class Compact(WholeProgram):
+    """For a helper that is neither inlined, unrolled nor vectorised."""
+
+    helper_library = _CompactLibrary

@@ -9,10 +9,8 @@ from numpy.typing import ArrayLike
 
 from shoal_algorithms import handover, retelling, saving, wave
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.judging import hear
 from shoal_algorithms.critic.review import choose
-from shoal_algorithms.critic.spans import LabelledSpans
 from shoal_algorithms.critic.verdicts import Critique, Outcome, Question, Span, tidy_label
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.handover import Adoption
@@ -27,21 +25,17 @@ from shoal_algorithms.history.reports import (
     as_usage,
 )
 from shoal_algorithms.history.story import Today
-from shoal_algorithms.history.timeline import Timeline
 from shoal_algorithms.history.usage import Asked, By, Report, report
 from shoal_algorithms.inputs import by_name, sample_by_name, times_of
 from shoal_algorithms.layers import Layers
-from shoal_algorithms.learning import learn_again, settle
+from shoal_algorithms.learning import settle
 from shoal_algorithms.monitor.alarms import Alarm
-from shoal_algorithms.monitor.monitor import Monitor
-from shoal_algorithms.monitor.rules import check_rules
 from shoal_algorithms.monitor.trial import Trial
-from shoal_algorithms.online import driving, features
-from shoal_algorithms.online.adoption import check_labels, plan, restart
+from shoal_algorithms.online import answering
+from shoal_algorithms.online.adoption import check_labels
 from shoal_algorithms.online.answers import Answers
 from shoal_algorithms.online.checking import (
     as_samples,
-    as_times,
     check_numbers,
     check_samples,
     check_times,
@@ -52,8 +46,7 @@ from shoal_algorithms.online.mixture import Mixture
 from shoal_algorithms.online.registry import Event
 from shoal_algorithms.online.table import all_rows, living, weights
 from shoal_algorithms.online.traits import Trait, cluster_traits
-from shoal_algorithms.settings import FINDING_K, LIVE_SETTINGS, LearnerSettings, stay_seconds
-from shoal_algorithms.signal.clock import Clock
+from shoal_algorithms.settings import LearnerSettings, stay_seconds
 
 __all__ = ["Adoption", "Answers", "Cluster", "Critique", "Event", "Model", "Span"]
 
@@ -61,7 +54,6 @@ __all__ = ["Adoption", "Answers", "Cluster", "Critique", "Event", "Model", "Span
 class Model(Layers):
     """An online clustering whose cluster ids keep their meaning.
 
-    It composes a learner (prototypes), a registry (ids), a critic (labels) and a monitor (alarms).
     The same samples in the same order give the same answers, however they are cut into blocks
     and wherever the model is saved and loaded. One thread may use a model at a time.
     """
@@ -80,32 +72,34 @@ class Model(Layers):
 
     @property
     def samples_seen(self) -> int:
-        return int(self.learner.table.head["seen"][0])
+        return self.registry.seen
 
     @property
     def latest_time(self) -> float | None:
         """That of the latest sample that had one, in seconds."""
-        latest = float(self.learner.table.head["time"][0])
+        latest = float(self.registry.table.head["time"][0])
         return None if np.isnan(latest) else latest
 
     @property
     def n_clusters(self) -> int:
-        return int(self.learner.table.head["clusters"][0])
+        return int(self.registry.table.head["clusters"][0])
 
     @property
     def next_id(self) -> int:
         """Every id below this one has been given out."""
-        return int(self.learner.table.head["next_id"][0])
+        return self.registry.next_id
 
     @property
     def scale(self) -> Floats:
         """What each feature is now divided by when distance is taken."""
-        return 1 / self.learner.table.inverse_scale
+        return 1 / self.registry.table.inverse_scale
 
     @property
     def whitening(self) -> Floats | None:
         """W (d, d) such that the Mahalanobis distance is |((a - b) / scale) @ W|, if in use."""
-        return self.learner.table.whitening.T.copy() if len(self.learner.table.whitening) else None
+        return (
+            self.registry.table.whitening.T.copy() if len(self.registry.table.whitening) else None
+        )
 
     # Samples
 
@@ -129,7 +123,6 @@ class Model(Layers):
         x = as_samples(x)
         if times is None:
             times = np.full(len(x), time.time() if self.settings.goes_by_time else np.nan)
-        times = as_times(times, len(x))
         if names != self._names:
             self.admit(x, times, names)
         return wave.learn_wave([self], x, times, [0, len(x)]).of(0)
@@ -145,7 +138,7 @@ class Model(Layers):
     def predict(self, x: ArrayLike) -> Answers:
         """Answer the rows of x (n, d), as a run, without learning."""
         x, blank = self._check(x)
-        out = driving.assign_run(self.learner, x, blank, now=True)
+        out = answering.assign_run(self.learner, x, blank, now=True)
         labels = self.critic.label(x, out, np.full(len(x), self.samples_seen))
         answers = Answers(out.cluster, out.distance, out.novel, labels)
         answers.score, answers.alarm = self.monitor.predict(x, answers)
@@ -158,7 +151,7 @@ class Model(Layers):
         """
         x, blank = self._check(x)
         when, arrived = (check_numbers(each, len(x)) for each in (seqs, clusters))
-        out = driving.reassign(self.learner, x, blank, when, arrived)
+        out = answering.reassign(self.learner, x, blank, when, arrived)
         return Answers(
             out.cluster, out.distance, out.novel, self.critic.label(x, out, when, past=True)
         )
@@ -170,31 +163,13 @@ class Model(Layers):
                 f"{self.settings.algorithm} has no memberships; use the mixture algorithm"
             )
         by_row = self.learner.memberships(self._check(x)[0])
-        clusters = living(self.learner.table)["cluster"]
+        clusters = living(self.registry.table)["cluster"]
         ids = np.unique(clusters)
         return ids, by_row @ (clusters[:, None] == ids)
 
     def _check(self, x: ArrayLike) -> tuple[Floats, Ints]:
         x = by_name(x, self.feature_names)[0]
         return check_samples(x, self.learner.n_features, self.learner.settings.metric)
-
-    def select_features(self, columns: ArrayLike) -> None:
-        """Go on with other features: for each, its present column, or -1 if it is new.
-
-        Ids, names and critiques stay. A new feature counts once its spread has been measured.
-        """
-        chosen, old = features.check_columns(columns, self.learner), self.learner
-        had_features, new = bool(old.n_features), features.with_features(old, chosen)
-        names = self.feature_names if (chosen >= 0).all() else None
-        if had_features:
-            self.critic.carry_over(new, chosen)
-            self.monitor.select_features(chosen)
-            self.history.add_up(self.history.totals.selected(chosen))
-        else:
-            self.critic = Critic(new)
-            self.monitor = Monitor(len(chosen), *new.settings.baseline_due)
-        self._names = names and tuple(names[column] for column in chosen)
-        self._watch(self.monitor)
 
     # Critiques
 
@@ -210,10 +185,6 @@ class Model(Layers):
         if any(outcome.effect != "unchanged" for outcome in outcomes):
             self.history.outdate()
         return outcomes
-
-    def labelled_spans(self) -> LabelledSpans:
-        """The past samples that have a span's label, whatever their cluster is called."""
-        return self.critic.spans.shown()
 
     def review(
         self,
@@ -254,11 +225,11 @@ class Model(Layers):
 
     def traits(self, clusters: list[Cluster]) -> dict[int, list[Trait]]:
         """By id, the readings that set each of `clusters()` apart."""
-        return cluster_traits(clusters, self.learner.table)
+        return cluster_traits(clusters, self.registry.table)
 
     def prototypes(self) -> tuple[Floats, Ints, Floats]:
         """The centre (m, d) in raw units, the cluster id and the weight of each prototype."""
-        table = self.learner.table
+        table = self.registry.table
         index = all_rows(table)
         return table.center[index], table.rows["cluster"][index], weights(table, index)
 
@@ -298,29 +269,6 @@ class Model(Layers):
         self.registry.retire(ids, by_hand=True)
         self.history.outdate()
         settle(self.critic)
-
-    def change(self, **live_settings: Any) -> None:
-        """Change some of `LIVE_SETTINGS`, from the next sample on."""
-        if fixed := sorted(set(live_settings) - LIVE_SETTINGS):
-            raise Refused(
-                f"{', '.join(fixed)} cannot change once a model exists; only "
-                f"{', '.join(sorted(LIVE_SETTINGS))} can"
-            )
-        settings = LearnerSettings(**self.settings.model_dump() | live_settings)
-        added = [rule for rule in settings.rules if rule not in self.settings.rules]
-        check_rules(added, self._names, self.learner.n_features * bool(self._names))
-        if settings.k != self.settings.k and settings.algorithm not in FINDING_K:
-            raise Refused(
-                f"k cannot change under {settings.algorithm}; start anew, or adopt a refit"
-            )
-        if (settings.k, settings.hold_seconds) != (self.settings.k, self.clock.hold):
-            self.history.outdate()
-        self.learner.configure(settings)
-        self.clock.hold = settings.hold_seconds
-        if self.n_clusters:
-            self.learner.catch_up()
-            settle(self.critic)
-        self._watch(self.monitor)
 
     # Episodes, usage and alarms
 
@@ -381,7 +329,7 @@ class Model(Layers):
         times = times_of(x, None, times)
         x, names = by_name(x, self.feature_names)
         x = self._check(x)[0]
-        times = check_times(np.full(len(x), np.nan) if times is None else times, len(x))
+        times = check_times(times, len(x))
         if first is not None and not 0 < first <= len(x) <= self.samples_seen:
             raise Refused("with `first`, x must be samples that the model has seen, and no fewer")
         trial = Trial(x.shape[1], self.settings.sensitivity, self.clock.hold)
@@ -420,8 +368,7 @@ class Model(Layers):
     def lineage(self, x: ArrayLike, labels: ArrayLike, later: ArrayLike | None = None) -> Lineage:
         """What `adopt` would do to the ids. Nothing changes."""
         (later, _), (x, blank) = self._check_later(later, None), self._check(x)
-        recent = set(self.predict(later).cluster.tolist())
-        return plan(self.learner, x, check_labels(labels, len(x), blank), recent)
+        return handover.plan_adoption(self.critic, x, check_labels(labels, len(x), blank), later)
 
     def adopt(
         self,
@@ -438,12 +385,9 @@ class Model(Layers):
         """
         (later, times), (x, blank) = self._check_later(later, times), self._check(x)
         groups = check_labels(labels, len(x), blank)
-        lineage, again = handover.adopt(self.critic, x, groups, sizes, self.predict(later).cluster)
-        learn_again(self.critic, later[again], times[again])
+        adoption = handover.adopt(self.critic, x, groups, sizes, later, times)
         self.history.outdate()
-        members = groups >= 0
-        agrees = self.predict(x[members]).cluster == lineage.ids[groups[members]]
-        return Adoption(**vars(lineage), agreement=float(agrees.mean()))
+        return adoption
 
     def roll_back(
         self, saved: bytes, later: ArrayLike | None = None, times: ArrayLike | None = None
@@ -453,10 +397,8 @@ class Model(Layers):
         Settings, the count of samples, critiques and what was done by hand stay as they are now.
         """
         later, times = self._check_later(later, times)
-        named = handover.roll_back(self.critic, Model.from_bytes(saved).critic, later)
+        handover.roll_back(self.critic, Model.from_bytes(saved).critic, later, times)
         self.history.outdate()
-        learn_again(self.critic, later, times)
-        handover.keep_names(self.critic, named)
 
     def _check_later(
         self, later: ArrayLike | None, times: ArrayLike | None
@@ -466,7 +408,7 @@ class Model(Layers):
         if later is None or not np.size(later):
             later, times = np.empty((0, self.learner.n_features)), None
         x, times = self._check(later)[0], times_of(later, None, times)
-        return x, check_times(np.full(len(x), np.nan) if times is None else times, len(x))
+        return x, check_times(times, len(x))
 
     # Saving
 
@@ -476,16 +418,7 @@ class Model(Layers):
         With `baseline_after`, it makes a baseline of its own from its first samples instead.
         """
         copy = self.from_bytes(self.to_bytes())
-        copy.critic.restart()
-        restart(copy.learner)
-        copy.clock, copy.history = Clock(self.clock.hold), Timeline()
-        copy.history.add_up(self.history.totals.totals)
-        if baseline_after is not None:
-            own = self.settings.model_dump() | {"baseline_after": baseline_after}
-            copy.learner.configure(LearnerSettings(**own))
-        copy._watch(Monitor(self.learner.n_features, *copy.settings.baseline_due))
-        if baseline_after is None:
-            copy.monitor.take_baseline_of(self.monitor)
+        copy._restart(baseline_after)
         return copy
 
     def to_bytes(self, whole: bool = False) -> bytes:
@@ -493,8 +426,7 @@ class Model(Layers):
 
         If stays average under 10 samples, only the newest episodes are saved, unless `whole`.
         """
-        layers = self.critic, self.clock, self.history, self.monitor
-        return saving.save(layers, self.feature_names, whole)
+        return saving.save(self, whole)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles and copies go through the saved format, so that later releases open them."""
@@ -505,8 +437,7 @@ class Model(Layers):
         """The model that `to_bytes` saved, in this release or an earlier one."""
         model = cls.__new__(cls)
         try:
-            (model.critic, model.clock, model.history, monitor), model._names = saving.load(data)
-            model._watch(monitor)
+            saving.load(model, data)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise Refused(f"this model cannot be loaded: {error}") from error
         return model

@@ -7,7 +7,7 @@ from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.history import story
 from shoal_algorithms.history.rewriting import Past, recount
 from shoal_algorithms.history.timeline import Timeline, own_labels
-from shoal_algorithms.online import driving
+from shoal_algorithms.online import answering
 from shoal_algorithms.online.checking import check_samples
 from shoal_algorithms.online.density.learner import Density
 
@@ -52,7 +52,7 @@ def answer_again(
     """
     learner, registry = critic.learner, critic.registry
     x, blank = check_samples(x, learner.n_features, learner.settings.metric)
-    now = driving.reassign(learner, x, blank, seqs, told)
+    now = answering.reassign(learner, x, blank, seqs, told)
     labels = own_labels(now.cluster, critic.label(x, now, seqs, past=True), registry.names)
     clusters = np.where(stands | (now.cluster < 0) | (told < 0), told, now.cluster)
     clusters[blank] = -1

@@ -10,22 +10,19 @@ from shoal_algorithms import snapshot, upgrade
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.history.timeline import Timeline
-from shoal_algorithms.inputs import Names
+from shoal_algorithms.layers import Layers
 from shoal_algorithms.monitor.monitor import Monitor
 from shoal_algorithms.online.learners import LEARNERS, load_learner, new_learner, saved_state
 from shoal_algorithms.online.table import Arrays, saved_arrays
 from shoal_algorithms.settings import LearnerSettings
 from shoal_algorithms.signal.clock import Clock
 
-Layers = tuple[Critic, Clock, Timeline, Monitor]  # the critic has the learner and the registry
-
 CHOICES = "regimes", "density"  # of `auto`
 NAMES = {kind: name for name, kind in LEARNERS.items() if name != "auto"}
 
 
-def save(layers: Layers, features: Names | None, whole: bool) -> bytes:
-    critic, clock, history, monitor = layers
-    learner = critic.learner
+def save(model: Layers, whole: bool) -> bytes:
+    critic, learner = model.critic, model.learner
     endings, about_registry = critic.registry.save()
     critiques, about_critic = ([], None) if critic.is_blank else critic.save()
     description = {
@@ -34,20 +31,20 @@ def save(layers: Layers, features: Names | None, whole: bool) -> bytes:
         "learner": NAMES[type(learner)],
         "registry": about_registry,
         "critic": about_critic,
-        "features": features,
+        "features": model.feature_names,
     }
     parts = {
-        "clock": clock.states.tobytes(),
-        "history": history.to_bytes(whole),
-        "monitor": monitor.to_bytes(),
+        "clock": model.clock.states.tobytes(),
+        "history": model.history.to_bytes(whole),
+        "monitor": model.monitor.to_bytes(),
     }
     groups = [saved_arrays(learner.table), saved_state(learner), endings, *critiques]
     groups.append({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
     return snapshot.pack(groups, description)
 
 
-def load(data: bytes) -> tuple[Layers, Names | None]:
-    """What `save` was given, in this release or an earlier one."""
+def load(model: Layers, data: bytes) -> None:
+    """Give a model the layers that were saved, in this release or an earlier one."""
     version, description = snapshot.read_description(data)
     if not 0 <= description["n_features"] <= len(data):
         raise Refused("its number of features is impossible")
@@ -57,10 +54,12 @@ def load(data: bytes) -> tuple[Layers, Names | None]:
         layers = critic, *upgrade.restore(version, data, description, critic)
     else:
         layers = _restore(data, description, settings)
-    return layers, tuple(map(str, description.get("features") or ())) or None
+    model.consist_of(*layers, tuple(map(str, description.get("features") or ())) or None)
 
 
-def _restore(data: bytes, description: dict[str, Any], settings: LearnerSettings) -> Layers:
+def _restore(
+    data: bytes, description: dict[str, Any], settings: LearnerSettings
+) -> tuple[Critic, Clock, Timeline, Monitor]:
     d, kind, about_critic = description["n_features"], description["learner"], description["critic"]
     table, state, endings, *critiques, parts = map(dict, _layout(description["settings"], d, kind))
     critiques = critiques if about_critic else []

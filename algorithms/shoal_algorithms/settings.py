@@ -218,6 +218,18 @@ class LearnerSettings(BaseModel):
         "field in `rates`, its rise.",
     )
 
+    def changed(self, live: dict[str, Any]) -> "LearnerSettings":
+        """With other values for some of `LIVE_SETTINGS`."""
+        if fixed := sorted(live.keys() - LIVE_SETTINGS):
+            raise Refused(
+                f"{', '.join(fixed)} cannot change once a model exists; only "
+                f"{', '.join(sorted(LIVE_SETTINGS))} can"
+            )
+        new = LearnerSettings(**self.model_dump() | live)
+        if new.k != self.k and self.algorithm not in FINDING_K:
+            raise Refused(f"k cannot change under {self.algorithm}; start anew, or adopt a refit")
+        return new
+
     @property
     def learns_scale(self) -> bool:
         return self.scaling == "auto" and self.metric not in ANGULAR_METRICS

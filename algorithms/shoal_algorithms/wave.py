@@ -13,10 +13,10 @@ from shoal_algorithms.errors import Refused
 from shoal_algorithms.history.stays import MARK
 from shoal_algorithms.history.timeline import own_labels, update_all
 from shoal_algorithms.layers import Layers
-from shoal_algorithms.learning import Labels, learn, learn_alone
+from shoal_algorithms.learning import Labels, learn, learn_again
 from shoal_algorithms.monitor.monitor import MonitorEvent
 from shoal_algorithms.online.answers import Answers, Assignments
-from shoal_algorithms.online.checking import as_floats, screen
+from shoal_algorithms.online.checking import as_samples, as_times, screen
 from shoal_algorithms.online.table import Records
 from shoal_algorithms.signal.clock import Ticks, known, read_all
 
@@ -46,9 +46,10 @@ def learn_wave(models: Sequence[Layers], x: Floats, times: Floats, bounds: Seque
 
     No model may come twice. Each succeeds or fails alone.
     """
-    x, times, (n, width) = as_floats(x, "samples"), as_floats(times, "times"), x.shape
-    fits = len(bounds) == len(models) + 1 and bounds[0] == 0 and bounds[-1] == n == len(times)
-    if not (fits and sorted(bounds) == list(bounds)):
+    x = as_samples(x)
+    times, (n, width) = as_times(times, len(x)), x.shape
+    spans = len(bounds) == len(models) + 1 and bounds[0] == 0 and bounds[-1] == n
+    if not (spans and sorted(bounds) == list(bounds)):
         raise ValueError("bounds must cut the samples into a run for each model")
     heard, sound = screen(x, times)
     refused: dict[int, Exception] = {}
@@ -143,6 +144,6 @@ def replay(
     """See `Model.replay`."""
     shown, ticks = x.copy(), model.clock.read(screen(x, times)[0])
     shown[learned:] = np.nan
-    learn_alone(model.critic, shown, ticks)
+    learn_again(model.critic, shown, ticks)
     _record([model], x, ticks, clusters, lags, None, np.array([0, len(x)]))
     model.monitor.update(x, ticks)

@@ -26,9 +26,9 @@ from shoal_algorithms.critic.spans import Spans
 from shoal_algorithms.critic.teaching import Teacher
 from shoal_algorithms.critic.votes import Votes
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.online.answering import assign
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.corrections import Corrections
-from shoal_algorithms.online.driving import assign
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.table import Arrays, pick
 

@@ -22,8 +22,8 @@ from shoal_algorithms.critic.examples import (
 from shoal_algorithms.critic.labelling import Samples
 from shoal_algorithms.critic.teaching import Lesson
 from shoal_algorithms.critic.verdicts import Critique, Effect, Outcome, Span, tidy_label
+from shoal_algorithms.online.answering import assign
 from shoal_algorithms.online.answers import Assignments
-from shoal_algorithms.online.driving import assign
 
 OVERSHOT = 0.5  # a cluster's share of a span, over its share of the stream, below which it is stray
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.examples import LABEL_OUTLINE, NAME_OUTLINE, UNNAMED
-from shoal_algorithms.online.driving import assign
+from shoal_algorithms.online.answering import assign
 from shoal_algorithms.online.lineage import KINSHIP
 
 OUTLINE = 32  # samples that it takes to show where a label was

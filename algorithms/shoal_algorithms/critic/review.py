@@ -17,8 +17,8 @@ from shoal_algorithms.critic.examples import BY_SEQ
 from shoal_algorithms.critic.labelling import Labeller, Samples, pairs_of
 from shoal_algorithms.critic.threads import one_thread
 from shoal_algorithms.critic.verdicts import Question, Reason
+from shoal_algorithms.online.answering import assign_run, reassign
 from shoal_algorithms.online.checking import check_numbers
-from shoal_algorithms.online.driving import assign_run, reassign
 
 CANDIDATES = 256  # drawn evenly, beside the latest few and those that were novel
 LATEST = 64

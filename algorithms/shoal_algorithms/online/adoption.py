@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.online.answering import locate
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.clusters import ESTABLISHED
-from shoal_algorithms.online.driving import locate
 from shoal_algorithms.online.learner import SPARE_ROWS, Learner
 from shoal_algorithms.online.lineage import Lineage
 from shoal_algorithms.online.table import (

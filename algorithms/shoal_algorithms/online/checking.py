@@ -68,9 +68,9 @@ def check_samples(samples: ArrayLike, n_features: int, metric: str) -> tuple[Flo
     return x, np.isnan(heard).nonzero()[0]
 
 
-def check_times(times: ArrayLike, n: int) -> Floats:
+def check_times(times: ArrayLike | None, n: int) -> Floats:
     """Seconds for each of n samples, NaN where unknown."""
-    array = as_times(times, n)
+    array = np.full(n, np.nan) if times is None else as_times(times, n)
     _refuse_any(np.abs(array) > MAX_MAGNITUDE, "its time is over 1e30 in magnitude")
     return array
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
+from shoal_algorithms.arrays import TINY, Floats
 from shoal_algorithms.online.table import Table, all_rows, weights
 
 ESTABLISHED = 8  # samples from which a cluster is no longer provisional
@@ -28,40 +28,44 @@ class Cluster:
     labels: list[str] = field(default_factory=list)  # all that it holds, its name first
 
 
-def summarise(table: Table, labels: dict[int, str], doubt: Floats | None = None) -> list[Cluster]:
-    """Every living cluster, by rising id. `doubt` is the variance of each row's centre."""
+def summarise(
+    table: Table, labels: dict[int, str], variances: Floats | None = None
+) -> list[Cluster]:
+    """Every living cluster, by rising id. `variances` are those of the rows' centres."""
     order = all_rows(table)
     if not len(order):
         return []
     order = order[np.lexsort((table.rows["last_seq"][order], table.rows["cluster"][order]))]
     rows, weight = table.rows[order], weights(table, order)
     ids, starts, sizes = np.unique(rows["cluster"], return_index=True, return_counts=True)
-    mass = np.maximum(weight[:, None] * table.coverage[order], 1e-200)
+    mass = np.maximum(weight[:, None] * table.coverage[order], TINY)
     share = mass / np.repeat(np.add.reduceat(mass, starts), sizes, axis=0)
     center = np.add.reduceat(share * table.center[order], starts)
     between = (table.center[order] - np.repeat(center, sizes, axis=0)) ** 2
     spread = np.sqrt(np.add.reduceat(share * (table.variance[order] + between), starts))
-    latest = rows[starts + sizes - 1]
-    counts = np.add.reduceat(rows["count"], starts)
+    latest = rows[starts + sizes - 1][["last_seq", "last_time"]].tolist()
+    counts, totals = np.add.reduceat(rows["count"], starts), np.add.reduceat(weight, starts)
     vouched = np.logical_or.reduceat(rows["pinned"] | (rows["name"] > 0), starts)
-    columns = zip(
-        ids.tolist(),
-        map(labels.get, ids.tolist()),
-        counts.tolist(),
-        np.add.reduceat(weight, starts).tolist(),
-        center,
-        spread,
-        latest["last_seq"].tolist(),
-        [None if math.isnan(time) else time for time in latest["last_time"].tolist()],
-        ((counts < ESTABLISHED) & ~vouched).tolist(),
-        sizes.tolist(),
-        strict=True,
-    )
-    clusters = [Cluster(*fields) for fields in columns]
-    if doubt is not None:
+    provisional = (counts < ESTABLISHED) & ~vouched
+    clusters = [
+        Cluster(
+            id=cluster,
+            label=labels.get(cluster),
+            count=counts.item(at),
+            weight=totals.item(at),
+            center=center[at],
+            spread=spread[at],
+            last_seq=seq,
+            last_time=None if math.isnan(time) else time,
+            provisional=provisional.item(at),
+            prototypes=sizes.item(at),
+        )
+        for at, (cluster, (seq, time)) in enumerate(zip(ids.tolist(), latest, strict=True))
+    ]
+    if variances is not None:
         # A verdict's row stays at one sample, so its centre is as uncertain as a sample is.
-        doubt = np.vstack([doubt, table.variance[len(doubt) :]])
-        pooled = np.sqrt(np.add.reduceat(share**2 * doubt[order], starts))
+        variances = np.vstack([variances, table.variance[len(variances) :]])
+        pooled = np.sqrt(np.add.reduceat(share**2 * variances[order], starts))
         for cluster, uncertainty in zip(clusters, pooled, strict=True):
             cluster.uncertainty = uncertainty
     return clusters

@@ -12,7 +12,7 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online import table as tables
-from shoal_algorithms.online.driving import locate
+from shoal_algorithms.online.answering import locate
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.metrics import distance
 from shoal_algorithms.online.table import ROW, Records, Table, all_rows, living, verdict_rows

@@ -9,8 +9,7 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import inline, kernel
-from shoal_algorithms.indirect import address_of, call_at
-from shoal_algorithms.native import Many
+from shoal_algorithms.native import Many, address_of, call_at
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.rows import advance, must_pause
@@ -39,6 +38,7 @@ def feed(
             given = table, learner.state, x, ticks, 0, 0, out
             _ARRIVE[kind] = address_of(kind.arrive, numba.int64(*map(numba.typeof, given)))
         calls += _ARRIVE[kind], learner.state.address
+    # The columns of `out` go one by one, since Numba is slow to type a named tuple.
     stops = np.empty((len(learners), 2), np.int64)
     count = _feed_all(Many(tables), np.array(calls), x, ticks, bounds, stops, *out)
     return stops[:count].tolist() if count else []
@@ -54,6 +54,7 @@ def _feed_all(
     stops: Ints,
     *columns: Any,
 ) -> int:
+    """`calls` has the addresses of each learner's kernel and state. Returns the `stops` in use."""
     out, count = Assignments(*columns), 0
     for m in range(len(stops)):
         table, start, stop = tables[m], bounds[m], bounds[m + 1]

@@ -1,14 +1,19 @@
 """Which prototype a sample follows, and whether it is new to it."""
 
 import math
+from typing import cast
+
+import numpy as np
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.compiling import inline, kernel, seldom
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.metrics import distance as row_distance
 from shoal_algorithms.online.rows import novelty_radius
 from shoal_algorithms.online.search import ADOPTED, nearest, nearest_among
 from shoal_algorithms.online.table import NOBODY, Table
+
+_NOW = cast(bool, np.True_)  # not a literal, for which `_claimant` would compile anew
 
 
 @inline
@@ -31,16 +36,16 @@ def is_novel(table: Table, threshold: float, row: int, distance: float) -> bool:
 @inline
 def redirect(table: Table, x: Floats, row: int, novel: bool) -> int:
     """The row that gets an arriving sample x (d,): the learner's `row`, or a verdict's."""
-    return _arrive(table, x, row, novel) if table.head[0]["verdicts"] else row
+    return _divert(table, x, row, novel) if table.head[0]["verdicts"] else row
 
 
-@helper
-def _arrive(table: Table, x: Floats, row: int, novel: bool) -> int:
+@seldom
+def _divert(table: Table, x: Floats, row: int, novel: bool) -> int:
     """End the holds of other stays, find who takes x, and add x to a verdict row's variance."""
     cluster = table.rows[row]["cluster"]
     for other in range(len(table.rows) - table.head[0]["verdicts"], len(table.rows)):
         table.rows[other]["holds"] &= table.rows[other]["parent"] == cluster
-    taker = _claimant(table, x, row, novel, True)
+    taker = _claimant(table, x, row, novel, _NOW)
     if taker == row:
         return row
     for j in range(len(x)):
@@ -51,7 +56,7 @@ def _arrive(table: Table, x: Floats, row: int, novel: bool) -> int:
     return taker
 
 
-@helper
+@seldom
 def _claimant(table: Table, x: Floats, row: int, novel: bool, now: bool) -> int:
     """The nearest verdict's row that is nearer to x than `row` is, and has it within its radius.
 

@@ -6,7 +6,7 @@ Each is written to `table.journal`, which `Registry.drain` takes up once the ker
 import math
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.compiling import inline, kernel, seldom
 from shoal_algorithms.online.rows import add_row, pool_rows, remove_row, weight_now
 from shoal_algorithms.online.table import BIRTH, JOURNAL_SLACK, MERGE, NOBODY, RETIREMENT, Table
 
@@ -27,7 +27,7 @@ def may_join(table: Table, a: int, b: int) -> bool:
     return not (differ or first["pinned"] or second["pinned"])
 
 
-@helper
+@seldom
 def create_cluster(table: Table, x: Floats) -> int:
     """Start a cluster at x (d,), under an id that was never used, and return its row.
 
@@ -48,7 +48,7 @@ def create_cluster(table: Table, x: Floats) -> int:
     return add_row(table, x, cluster)
 
 
-@helper
+@seldom
 def drop_row(table: Table, row: int) -> None:
     """Remove a row, retiring its cluster if it has no other. The last row takes its place."""
     cluster = table.rows[row]["cluster"]
@@ -64,7 +64,7 @@ def drop_faded(table: Table) -> None:
             drop_row(table, row)
 
 
-@helper
+@seldom
 def join_rows(table: Table, a: int, b: int) -> None:
     """Pool two rows under the id of the one with more samples, or else the older."""
     first, second = table.rows[a], table.rows[b]
@@ -76,7 +76,7 @@ def join_rows(table: Table, a: int, b: int) -> None:
         _write(table, MERGE, heir, other)
 
 
-@helper
+@seldom
 def _release(table: Table, row: int) -> bool:
     """Remove a row, and say whether it was its cluster's last."""
     cluster = table.rows[row]["cluster"]
@@ -88,7 +88,7 @@ def _release(table: Table, row: int) -> bool:
     return True
 
 
-@helper
+@seldom
 def _lightest(table: Table) -> int:
     """The lightest unprotected cluster, and among equals the one longest unused; or -1."""
     head = table.head[0]
@@ -107,7 +107,7 @@ def _lightest(table: Table) -> int:
     return victim
 
 
-@helper
+@seldom
 def _write(table: Table, kind: int, cluster: int, other: int) -> None:
     head, rules = table.head[0], table.rules[0]
     entry = table.journal[rules["journalled"]]

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import TINY, Floats, Ints
 from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.native import Native
 from shoal_algorithms.online.learner import Learner
@@ -208,7 +208,7 @@ def _cheapest(table: Table, k: int, support: float, offer: float) -> tuple[int, 
         other, distance = nearest_among(table, table.center[best], best, ALL)
         table.extra[best, MERGE_COST] = math.inf
         if other >= 0 and may_join(table, best, other):
-            weight = weight_now(table, other) + 1e-300
+            weight = weight_now(table, other) + TINY
             table.extra[best, MERGE_COST] = (
                 distance * distance * weight / (weight + weight_now(table, best))
             )

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats
-from shoal_algorithms.compiling import helper, inline
+from shoal_algorithms.arrays import TINY, Floats
+from shoal_algorithms.compiling import inline, seldom
 from shoal_algorithms.moments import updated_moments
 from shoal_algorithms.online.search import moved
 from shoal_algorithms.online.table import Table
@@ -34,7 +34,7 @@ def advance(table: Table, tick: np.void) -> None:
         head["time"] = tick["time"]
 
 
-@helper
+@seldom
 def add_row(table: Table, x: Floats, cluster: int) -> int:
     """Append a prototype that holds the one sample x (d,). There must be room for it."""
     head = table.head[0]
@@ -93,7 +93,7 @@ def pull(table: Table, row: int, x: Floats, share: float) -> None:
     moved(table, row)
 
 
-@helper
+@seldom
 def _pull_with_gaps(table: Table, row: int, x: Floats, share: float) -> None:
     """Each feature is averaged over the samples that had it."""
     table.rows[row]["gappy"] = True
@@ -132,7 +132,7 @@ def note_distance(table: Table, row: int, distance: float) -> None:
     )
 
 
-@helper
+@seldom
 def remove_row(table: Table, row: int) -> None:
     """Take a row out, telling nobody. The last row takes its place."""
     head = table.head[0]
@@ -148,11 +148,11 @@ def remove_row(table: Table, row: int) -> None:
     moved(table, row)
 
 
-@helper
+@seldom
 def pool_rows(table: Table, keep: int, gone: int) -> None:
     """Pool the samples of row `gone` into row `keep`."""
     a, b = table.rows[keep], table.rows[gone]
-    weight_a, weight_b = weight_now(table, keep) + 1e-300, weight_now(table, gone) + 1e-300
+    weight_a, weight_b = weight_now(table, keep) + TINY, weight_now(table, gone) + TINY
     share = weight_b / (weight_a + weight_b)
     for j in range(table.center.shape[1]):
         covered = (1 - share) * table.coverage[keep, j] + share * table.coverage[gone, j]

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Singles
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.compiling import helper, inline, kernel, seldom
 from shoal_algorithms.online.metrics import distance, straight_distance
 from shoal_algorithms.online.table import (
     CORRELATION,
@@ -50,7 +50,7 @@ def nearest(table: Table, x: Floats) -> tuple[int, float]:
     return _search(table, x, NOBODY, ALL)
 
 
-@helper
+@seldom
 def nearest_among(table: Table, x: Floats, but: int, adopted: bool) -> tuple[int, float]:
     """The same among ALL or the ADOPTED rows, but one (or NOBODY). For what is seldom done."""
     return _search(table, x, but, adopted)

@@ -10,7 +10,7 @@ from shoal_algorithms.critic.examples import BY_SEQ, BY_VALUES, RIGHT, VERDICTS,
 from shoal_algorithms.critic.votes import VOTE, digest
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online import table as tables
-from shoal_algorithms.online.driving import assign
+from shoal_algorithms.online.answering import assign
 from shoal_algorithms.online.table import Arrays, Records
 from shoal_algorithms.upgrade import learners
 

@@ -59,8 +59,9 @@ def _widest_gap(z: Floats) -> Cut:
     """Across one of the longest moves from a sample to the next."""
     if len(z) < 2 * _FEWEST_IN_STATE:
         return 0.0, np.zeros(len(z), np.bool_)
-    noise = np.median(np.abs(np.diff(z[:_NOISE_ROWS], axis=0)), axis=0)
-    z = z / np.maximum(noise, np.maximum(measure(z[:_NOISE_ROWS])[0], _FLOOR))
+    # A reading that is held, or is rounded, shows its noise only when it changes.
+    changes = np.abs(np.diff(z[:_NOISE_ROWS], axis=0)).T
+    z = z / [max(np.median(each[each > 0]) if each.any() else 0, _FLOOR) for each in changes]
     moves = np.diff(z, axis=0)
     lengths = np.linalg.norm(moves, axis=1)
     longest = np.argsort(-lengths, kind="stable")[:_CANDIDATES]

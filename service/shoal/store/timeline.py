@@ -5,21 +5,20 @@ left the model with it, so a reader can stop exactly where the model that it hol
 history is rewritten, the newest pages go back to the model and leave it again under new ids.
 """
 
+import math
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from shoal.store import columns, upgrade
 from shoal.store.connection import Redis
 from shoal.store.keys import Part, Write, key
 
 _FIRST_PAGES, _MOST_PAGES = 8, 2048
-_MOST_PACKED = 16
+_MOST_COMPRESSED = 16
 
-_decode_about = msgspec.msgpack.Decoder(tuple[tuple[str, ...], float, int]).decode
+_decode_about = msgspec.msgpack.Decoder(tuple[tuple[str, ...], float, bool]).decode
 
 
 class Page(NamedTuple):
@@ -31,26 +30,21 @@ class Page(NamedTuple):
     """No row of this page or an earlier one reaches past this time."""
 
 
-def append(
-    part: Part, pages: NDArray[np.void], end: int, totals: Sequence[str], reached: list[float]
-) -> list[Write]:
-    """Store pages (n, rows in each), with which `end` rows have left the model."""
-    writes, size = [], pages.shape[1]
-    # A sensor's pages come a few at a time, and are worth packing. In bulk, that would slow pushes.
-    width = pages.itemsize if len(pages) <= _MOST_PACKED else 0
-    for n, page in enumerate(pages):
-        rows = columns.compress(page.tobytes(), width) if width else page.tobytes()
-        about = msgspec.msgpack.encode((tuple(totals), reached[n], width))
-        entry = end - pages.size + size * (n + 1)
-        writes.append(Write("XADD", part, (entry, "rows", rows, "about", about)))
+def append(part: Part, pages: Sequence[Page]) -> list[Write]:
+    # A sensor's pages come a few at a time, and are worth compressing. In bulk, that is too slow.
+    writes, compressed = [], len(pages) <= _MOST_COMPRESSED
+    for entry, rows, totals, reached in pages:
+        about = msgspec.msgpack.encode((totals, reached, compressed))
+        stored = columns.compress(rows, 1) if compressed else rows
+        writes.append(Write("XADD", part, (entry, "rows", stored, "about", about)))
     return writes
 
 
 def _page(entry: bytes, fields: dict[bytes, bytes]) -> Page:
     if former := upgrade.history_rows(fields):
-        return Page(entry, former, None, np.inf)
-    (totals, reached, width), rows = _decode_about(fields[b"about"]), fields[b"rows"]
-    return Page(entry, columns.expand(rows, width) if width else rows, totals, reached)
+        return Page(entry, former, None, math.inf)
+    (totals, reached, compressed), rows = _decode_about(fields[b"about"]), fields[b"rows"]
+    return Page(entry, columns.expand(rows, 1) if compressed else rows, totals, reached)
 
 
 def trim(part: Part, pages: int) -> Write:

@@ -12,11 +12,12 @@ from shoal.store import keys, timeline
 from shoal.store.connection import Redis
 from shoal.store.timeline import Page
 from shoal_algorithms.history.episodes import JOINED, Stays
-from shoal_algorithms.history.logs import EPISODE, Part, Records, concatenated, row_type
+from shoal_algorithms.history.logs import EPISODE, Part, Records, cells, concatenated, row_type
+from shoal_algorithms.history.packing import unpack
 from shoal_algorithms.history.timeline import PAGE_ROWS
 from shoal_algorithms.history.usage import Asked, Report, report
 from shoal_algorithms.model import Model
-from shoal_algorithms.upgrade.timeline import closed_rows
+from shoal_algorithms.upgrade import timeline as upgrade
 
 
 async def read_episodes(
@@ -121,10 +122,11 @@ def _rows(stream: Stream, part: Part, pages: list[Page], following: Records) -> 
     """Of pages that come newest first, before the rows `following`."""
     history, pieces = stream.require_model().history, [following]
     for totals, alike in groupby(pages, lambda page: page.totals):
-        packed = b"".join(reversed([page.rows for page in alike]))
+        blocks = [page.rows for page in alike][::-1]
         if totals is None:
-            rows = closed_rows(part, packed, pieces[-1])
+            rows = upgrade.closed_rows(part, b"".join(blocks), pieces[-1])
         else:
-            rows = np.frombuffer(packed, row_type(part, len(totals)))
+            rows = np.empty(len(blocks) * PAGE_ROWS, row_type(part, len(totals)))
+            unpack(b"".join(blocks), cells(rows), PAGE_ROWS)
         pieces.append(history.aligned(part, rows, totals or ()))
     return concatenated([following[:0], *pieces[:0:-1]])

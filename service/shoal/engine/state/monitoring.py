@@ -9,8 +9,9 @@ import numpy as np
 from shoal.engine.state.stats import StreamStats
 from shoal.store import alarms, timeline
 from shoal.store.keys import Part, Write
-from shoal_algorithms.history.logs import reach
-from shoal_algorithms.history.timeline import MAX_ROWS, PAGE_ROWS
+from shoal_algorithms.history import logs
+from shoal_algorithms.history.packing import pack
+from shoal_algorithms.history.timeline import MAX_ROWS, PAGE_ROWS, Timeline
 from shoal_algorithms.model import Model
 from shoal_algorithms.monitor.alarms import Alarm
 from shoal_algorithms.monitor.baseline import UNKNOWN_PACE_SECONDS
@@ -74,17 +75,9 @@ def update_status(stats: StreamStats, model: Model) -> None:
 
 def take_closed(model: Model, features: tuple[str, ...]) -> list[Write]:
     """Only for a commit that stores the model, so that no replay can bring these rows back."""
-    writes, monitor = [], model.monitor
-    history = model.history
-    for log, most in MAX_ROWS.items():
-        before = history.notes.reached
-        if len(rows := history.take_closed(log)):
-            pages = rows.reshape(-1, PAGE_ROWS)
-            reached = np.maximum.accumulate(reach(pages).max(axis=1)).clip(before).tolist()
-            end, totals = history.notes.taken[log], history.totals.names
-            writes += timeline.append(Part(log), pages, end, totals, reached)
-            writes.append(timeline.trim(Part(log), most // PAGE_ROWS))
+    writes = [write for part in MAX_ROWS for write in _take_pages(model.history, part)]
     # The latest ids are kept. The store may hold any of those that were the latest last time.
+    monitor = model.monitor
     too_old = monitor.raised - MAX_ALARMS
     stored = range(max(monitor.taken - MAX_ALARMS, 0) + 1, min(monitor.taken, too_old) + 1)
     writes += alarms.remove(stored)
@@ -93,3 +86,18 @@ def take_closed(model: Model, features: tuple[str, ...]) -> list[Write]:
             evidence = msgspec.msgpack.encode(Evidence(alarm, features))
             writes += alarms.add(alarm.id, show_alarm(alarm, features), evidence)
     return writes
+
+
+def _take_pages(history: Timeline, part: logs.Part) -> list[Write]:
+    before = history.notes.reached
+    if not len(rows := history.take_closed(part)):
+        return []
+    reached = np.maximum.accumulate(logs.reach(rows))[PAGE_ROWS - 1 :: PAGE_ROWS].clip(before)
+    first, table, pages = history.notes.taken[part] - len(rows), logs.cells(rows), []
+    for stop, time in zip(
+        range(PAGE_ROWS, len(rows) + 1, PAGE_ROWS), reached.tolist(), strict=True
+    ):
+        packed = pack(table[stop - PAGE_ROWS : stop])
+        pages.append(timeline.Page(b"%d" % (first + stop), packed, history.totals.names, time))
+    trim = timeline.trim(Part(part), MAX_ROWS[part] // PAGE_ROWS)
+    return [*timeline.append(Part(part), pages), trim]

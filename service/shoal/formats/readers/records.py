@@ -76,8 +76,8 @@ def table_from_records(records: list[Record]) -> Table:
         check_shape(1, len(names := tuple(first)))
         return Table(names, names, np.array([*first.values()], np.float64, ndmin=2))
     table = _by_place(records)
-    is_flat = table.names == tuple(first)
-    if is_flat or all(_by_name(record, 0) is record for record in (first, records[-1])):
+    is_flat, ends = table.names == tuple(first), records[:: len(records) - 1 or 1]
+    if is_flat or all(_by_name(record, 0) is record for record in ends):
         return table
     by_name = _by_place([_by_name(record, 0) for record in records])
     by_name.other = lambda: table

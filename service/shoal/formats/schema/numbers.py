@@ -124,7 +124,10 @@ def read_numbers(cells: Cells, mark: Mark, gaps: frozenset[str], unit: str = "")
 def read_states(cells: Cells, gaps: frozenset[str]) -> Numbers:
     cells = listed(cells)
     as_numbers = {c: STATES.get(c.strip().lower(), c) for c in set(cells) if type(c) is str}
-    return read_numbers([as_numbers.get(cell, cell) for cell in cells], "point", gaps)
+    cells = [as_numbers.get(cell, cell) for cell in cells]
+    if str in map(type, as_numbers.values()):
+        return read_numbers(cells, "point", gaps)
+    return Numbers(np.array(cells, np.float64), [])
 
 
 def _converted(number: float, unit: str, wanted: str) -> float | None:

@@ -83,6 +83,8 @@ def written_form(name: str, text: str, typed: bool = True, leads: bool = False) 
         return None
     if named and COMPACT.fullmatch(text) and len(text) != _EPOCH_DIGITS:
         return "compact"
+    if text.removeprefix("-").replace(".", "", 1).isdecimal():
+        return None
     if _DOTTED.fullmatch(text) and not (named or (not typed and (leads or len(text) == 8))):
         return None
     if times.is_time_of_day(text) or (_DOTTED.fullmatch(text) and named and "dat" not in words):

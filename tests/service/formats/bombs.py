@@ -55,7 +55,7 @@ def attempt(name, body, media_type, encoding=""):
 
 
 if __name__ == "__main__":
-    read_table(b"a\n1\n", CSV)  # Arrow reserves its address space when it is first used
+    read_table(b"a\n" + b"1\n" * 9000, CSV)  # Arrow reserves address space on first use
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30, in_use + 2**30))
     attempt("10 GB of zeros", gzip.compress(bytes(10**7)) * 1000, CSV, "gzip")

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from shoal.errors import Invalid, Malformed
+from shoal.errors import Invalid, Malformed, UnsupportedType
 from shoal.formats import ReadOptions
 from shoal.formats.files import source
 from shoal.formats.schema.fields import Schema
@@ -88,6 +88,13 @@ def test_parquet_and_npy(read, tmp_path):
     assert_array_equal(read((tmp_path / "array.npy").read_bytes())[1], array)
 
 
+def test_parquet_durations_are_seconds_and_periods_are_refused(read):
+    frame = pd.DataFrame({"time": pd.to_timedelta([0, 90], "s").as_unit("ms"), "a": [1.5, 2.5]})
+    assert read(frame.to_parquet())[0][0].times.tolist() == [0, 90]
+    with pytest.raises(Invalid, match="periods"):
+        read(frame.assign(time=pd.period_range("2025", periods=2, freq="h")).to_parquet())
+
+
 def test_other_encodings_and_damage(read):
     assert read("°C\tb\n1\t2\n".encode("utf-16"), encoding="utf-16")[0][0].names == ("°C", "b")
     for content, error in (
@@ -95,6 +102,7 @@ def test_other_encodings_and_damage(read):
         (gzip.compress(b"a\n1\n" * 99)[:-9], Malformed),
         (b"PAR1\x15 and no more", Malformed),
         (b"PK\x03\x04", Malformed),
+        (gzip.compress(b"PAR1\x15 and more"), UnsupportedType),
     ):
         with pytest.raises(error):
             read(content)

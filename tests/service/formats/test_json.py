@@ -1,4 +1,6 @@
 import gzip
+import json
+import sys
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 from shoal.errors import Invalid, Malformed, TooLarge, UnsupportedType
 from shoal.formats.bodies import decompressed
+from shoal.formats.readers.json_matrix import read_matrix
 from shoal.limits import MAX_BODY_BYTES, MAX_ROWS
 from tests.service.formats.reading import npy, read
 
@@ -42,6 +45,13 @@ def test_a_long_batch_of_rows_is_read_as_a_short_one_is(wrap):
         assert caught.value.row == 200
     with pytest.raises(Invalid, match="beside"):
         read({"samples": rows, "k": 3})
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="simdjson has no wheel")
+def test_batches_that_share_a_parser_share_no_numbers():
+    batches = np.random.default_rng(0).normal(size=(3, 200, 2))
+    tables = [read_matrix(json.dumps(rows.tolist()).encode()) for rows in batches]
+    assert_array_equal([table.numbers for table in tables], batches)
 
 
 def test_missing_text_time_and_options():

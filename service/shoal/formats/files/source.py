@@ -68,13 +68,13 @@ class Source:
     def read(self) -> None:
         file = self._file
         try:
-            start = file.peek(8)
-            if start.startswith(b"\x1f\x8b"):
-                self._read_text(cast(io.BufferedReader, gzip.GzipFile(fileobj=file)))
-            elif not start.startswith(_BINARY):
+            if file.peek(2).startswith(b"\x1f\x8b"):
+                file = cast(io.BufferedReader, gzip.GzipFile(fileobj=file))
+            if not (start := file.peek(8)).startswith(_BINARY):
                 self._read_text(file)
-            elif not file.seekable():
-                raise UnsupportedType("Parquet, .npy and workbooks need a file.", "Name the file.")
+            elif file is not self._file or not file.seekable():
+                detail = "Parquet, .npy and workbooks cannot be piped or gzipped."
+                raise UnsupportedType(detail, "Name the plain file.")
             elif start.startswith((b"PK", b"\xd0")):
                 from shoal.formats.readers.workbook import sheet_as_csv
 
@@ -119,14 +119,13 @@ class Source:
                     self._read_document(held)
                 continue
             data, held = self._cut(held, start, last, quiet)
-            pending = [Piece(data, start)] if data else []
-            while pending:
-                self._read_last_of(pending)
+            if data:
+                self._read_piece(Piece(data, start))
             start += data.count(b"\n")
 
     def _read_document(self, text: bytes) -> None:
         try:
-            self._read_last_of([Piece(text.replace(b"\n", b" "), 0)])
+            self._read_piece(Piece(text.replace(b"\n", b" "), 0))
         except Malformed:
             parse_json(text)  # which finds the line of the fault
             raise
@@ -159,31 +158,30 @@ class Source:
                 return next((each for each in later if each in ("json", "influx")), found)
         return found
 
-    def _read_last_of(self, pending: list[Piece]) -> None:
-        """Or put its halves in its place."""
-        piece = pending[-1]
+    def _read_piece(self, piece: Piece) -> None:
+        """By halves if it is too large, or to find the line of a pipe that is refused."""
         is_long = self._format != "json" and piece.data.count(b"\n") > _PIECE_LINES
-        if is_long and (halves := piece.halves()):
-            pending[-1:] = reversed(halves)
-            return
-        try:
-            for table in self._tables(piece):
-                self._give(table)
-        except (Invalid, Malformed, TooLarge) as error:
-            skippable = self._warn and not isinstance(error, Ambiguous)
-            halves = piece.halves() if skippable or isinstance(error, TooLarge) else []
-            pending[-1:] = reversed(halves)
-            if halves:
-                return
-            if self._warn and not error.detail.startswith("Line "):
-                on_line(error, piece.start)
-            error.row = None  # it counts within the piece, and the line says more
-            self._refused += 1
-            if not (self._warn and skippable) or (self._refused >= _HOPELESS and not self._taken):
-                raise
-            self._warn(error)
-        else:
-            pending.pop()
+        if not (halves := piece.halves() if is_long else []):
+            try:
+                for table in self._tables(piece):
+                    self._give(table)
+            except (Invalid, Malformed, TooLarge) as error:
+                skippable = bool(self._warn) and not isinstance(error, Ambiguous)
+                halves = piece.halves() if skippable or isinstance(error, TooLarge) else []
+                if not halves:
+                    self._refuse(error, piece.start, skippable)
+        for half in halves:
+            self._read_piece(half)
+
+    def _refuse(self, error: ShoalError, line: int, skippable: bool) -> None:
+        if self._warn and not error.detail.startswith("Line "):
+            on_line(error, line)
+        error.row = None  # it counts within the piece, and the line says more
+        self._refused += 1
+        is_hopeless = self._refused >= _HOPELESS and not self._taken
+        if not (self._warn and skippable) or is_hopeless:
+            raise error
+        self._warn(error)
 
     def _tables(self, piece: Piece) -> Iterator[Table]:
         if self._format == "csv":

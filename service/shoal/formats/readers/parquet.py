@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -29,6 +30,7 @@ def parquet_tables(file: BinaryIO) -> Iterator[Table]:
         )
         rows = min((_batch_rows(group) for group in groups if group.num_rows), default=1)
         _check_prefixes(source, groups, rows)
+        _refuse_periods(source.schema_arrow)
         for batch in source.iter_batches(rows, use_threads=False):
             check_text(sum(map(_shared_text, batch.columns)), *_REPEATED)
             columns = dict(zip(batch.schema.names, map(_cells, batch.columns), strict=True))
@@ -65,6 +67,14 @@ def _check_prefixes(source: Any, groups: list[Any], rows: int) -> None:
             check_text(size, *_REPEATED)
 
 
+def _refuse_periods(schema: Any) -> None:
+    """They are stored as counts of their own step, which would pass for seconds."""
+    for field in schema:
+        if "pandas.period" in f"{field.type} {field.metadata}":
+            remedy = "Convert them with to_timestamp()."
+            raise Invalid("The column holds pandas' periods.", remedy, field=field.name)
+
+
 def _shared_text(array: Any) -> int:
     """The bytes that it would take with each row's text spelt out."""
     if pa.types.is_struct(array.type):
@@ -91,6 +101,8 @@ def _cells(array: Any) -> Cells:
         return {at: _cells(pc.list_element(array, at)) for at in range(lengths["max"])}
     if types.is_integer(kind):
         return array.to_pylist() if array.null_count else cells_of(array.to_numpy())
+    if types.is_duration(kind):
+        return array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
     if types.is_floating(kind) or types.is_boolean(kind) or types.is_decimal(kind):
         return array.cast(pa.float64()).to_numpy(zero_copy_only=False)
     if isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind) or types.is_nested(kind):

@@ -35,8 +35,8 @@ _ENDS_IN_CLOCK = re.compile(r"[ T]\d\d?:[\d:.]+(?: ?[AP]M)?$")
 class Clock:
     """The most telling field, with the time of day and the zone that stand beside it."""
 
-    def __init__(self, forms: dict[str, str], time_field: str | None, zone: str | None) -> None:
-        self._forms = forms
+    def __init__(self, time_field: str | None, zone: str | None, *fields: tuple[str, str]) -> None:
+        self._forms = forms = dict(fields)
         self._parts = {part_of(name): name for name, form in forms.items() if form == "part"}
         whole = [name for name, form in forms.items() if form != "part"]
         ranked = sorted(whole, key=lambda name: _rank(name, forms[name], time_field))
@@ -84,9 +84,7 @@ class Clock:
         if form == "elapsed" and isinstance(cells, np.ndarray):
             return cells * self._unit
         if form == "clock":
-            return [
-                f"1970-01-01 {text}" if text[:1].isdigit() else text for text in texts_of(cells)
-            ]
+            return [f"1970-01-01 {t}" if t[:1].isdigit() else t for t in texts_of(cells)]
         if form == "serial" and isinstance(cells, np.ndarray):
             seconds = TimeReader(self._main).read((cells - SERIAL_OF_1970) * DAY)
             moments = (seconds * 1000).round().astype("M8[ms]").astype(str).tolist()
@@ -113,21 +111,15 @@ class Clock:
         return None
 
     def _spelt(self, columns: Columns, parts: tuple[str, ...], mark: str) -> list[str]:
-        zeros = ["0"] * len(columns.table)
-        texts = [
-            texts_of(columns.cells[self._parts[p]]) if p in self._parts else zeros for p in parts
-        ]
+        zeros, names = ["0"] * len(columns.table), map(self._parts.get, parts)
+        texts = [texts_of(columns.cells[name]) if name else zeros for name in names]
         return [
             mark.join(cell.removesuffix(".0").zfill(2) for cell in row) if all(row) else ""
             for row in zip(*texts, strict=True)
         ]
 
 
-@lru_cache(maxsize=256)
-def clock_for(
-    forms: tuple[tuple[str, str], ...], time_field: str | None, zone: str | None
-) -> Clock:
-    return Clock(dict(forms), time_field, zone)
+clock_for = lru_cache(maxsize=256)(Clock)
 
 
 def _rank(name: str, form: str, time_field: str | None) -> tuple[int, ...]:

@@ -75,7 +75,7 @@ class Parsed:
     def _take_times(self) -> None:
         schema, used = self._columns.schema, set[str]()
         if self.times is None:
-            clock = clock_for(tuple(self._clocks.items()), schema.time_field, schema.timezone)
+            clock = clock_for(schema.time_field, schema.timezone, *self._clocks.items())
             (self.times, self.learned), used = clock.read(self._columns), clock.fields
         self.left_out |= {name: "time" for name in self._clocks if name not in used}
 

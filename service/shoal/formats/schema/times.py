@@ -265,11 +265,9 @@ def _numeric_date(first: str, second: str, third: str, order: str | None) -> dat
         order = "dmy"  # which is as good as mdy
     if order is None:
         return None
-    layout = " ".join(f"%{letter}" for letter in order)
     has_century = len(first if order == "ymd" else third) == 4
-    return datetime.strptime(
-        f"{first} {second} {third}", layout.replace("y", "Y") if has_century else layout
-    )
+    layout = " ".join(f"%{letter}" for letter in order).replace("y", "Y" if has_century else "y")
+    return datetime.strptime(f"{first} {second} {third}", layout)
 
 
 def _order_shown(cells: Iterable[object]) -> str | None:

@@ -1,7 +1,7 @@
 """Replies that are files."""
 
 import io
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, BinaryIO, Literal, cast
 from urllib.parse import quote
@@ -10,6 +10,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 from shoal.api.access import Role, needs
+from shoal.api.memory import SMALL
 from shoal.engine.reading import tables
 
 Format = Literal["csv", "parquet"]
@@ -32,25 +33,39 @@ class _Outlet(io.RawIOBase):
     """A file whose bytes are taken away as they are written."""
 
     def __init__(self) -> None:
-        self.written: list[bytes] = []
+        self.written = bytearray()
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        self.written.append(bytes(data))
-        return len(self.written[-1])
+        self.written += data
+        return memoryview(data).nbytes
 
 
-def download(write: Callable[[BinaryIO], AsyncIterator[None]], stem: str, suffix: str) -> Response:
-    async def parts() -> AsyncIterator[bytes]:
-        outlet = _Outlet()
+def download(
+    write: Callable[[BinaryIO], AsyncIterator[None]],
+    stem: str,
+    suffix: str,
+    check: Callable[[], Awaitable[None]] | None = None,
+) -> Response:
+    """`write` yields wherever the file may be cut. `check` may stop it before each piece."""
+    outlet = _Outlet()
+
+    async def piece() -> bytes:
+        if check:
+            await check()
+        written, outlet.written = outlet.written, bytearray()
+        return bytes(written)
+
+    async def pieces() -> AsyncIterator[bytes]:
         async for _ in write(cast(BinaryIO, outlet)):
-            written, outlet.written = outlet.written, []
-            yield b"".join(written)
+            if len(outlet.written) >= SMALL:
+                yield await piece()
+        yield await piece()
 
     disposition = f"attachment; filename*=UTF-8''{quote(f'{stem}.{suffix}')}"
-    return StreamingResponse(parts(), 200, {"Content-Disposition": disposition}, _TYPES[suffix])
+    return StreamingResponse(pieces(), 200, {"Content-Disposition": disposition}, _TYPES[suffix])
 
 
 def table_download(

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated, BinaryIO, cast
 
@@ -46,26 +46,21 @@ async def export_samples(
 ) -> Response:
     """The stored window with its answers, as one table."""
     write = partial(tables.write_samples, held.frozen.redis, held.stream, part.span(), format)
-    return _download(held, write, "-samples", format)
+    return download(write, f"{held.name}-samples", format, held.frozen.check)
 
 
 @router.get("/critiques.{format}", **download_of("csv", "parquet"))
 async def export_critiques(held: HeldDep, format: Format) -> Response:
     """Every standing verdict with its sample, as one table."""
     write = partial(tables.write_critiques, held.frozen.redis, held.stream, format)
-    return _download(held, write, "-critiques", format)
+    return download(write, f"{held.name}-critiques", format, held.frozen.check)
 
 
 @router.get("/export", **download_of("shoal"))
 async def export_stream(held: HeldDep, part: Annotated[WindowPart, Query()]) -> Response:
     """The whole stream, for `import` or the library. The parameters choose the stored samples."""
-    return _download(held, partial(transfer.export, held, part.span()), "", "shoal")
-
-
-def _download(
-    held: Held, write: Callable[[BinaryIO], AsyncIterator[None]], ending: str, suffix: str
-) -> Response:
-    return download(lambda file: held.checked(write(file)), held.name + ending, suffix)
+    write = partial(transfer.export, held, part.span())
+    return download(write, held.name, "shoal", held.frozen.check)
 
 
 @router.post(

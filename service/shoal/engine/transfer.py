@@ -45,12 +45,6 @@ class Held(NamedTuple):
     stream: Stream
     frozen: Frozen
 
-    async def checked(self, steps: AsyncIterator[None]) -> AsyncIterator[None]:
-        """The steps of a writer, which stop before anything of another commit is passed on."""
-        async for _ in steps:
-            await self.frozen.check()
-            yield
-
 
 @asynccontextmanager
 async def hold(redis: Redis, name: str) -> AsyncIterator[Held]:
@@ -62,7 +56,7 @@ async def hold(redis: Redis, name: str) -> AsyncIterator[Held]:
 
 
 async def export(held: Held, span: Span, file: BinaryIO) -> AsyncIterator[None]:
-    """Writes the archive, and yields after each part of it."""
+    """Writes the archive, and yields between its parts."""
     stream, redis = held.stream, held.frozen.redis
     contents = archive.Contents(
         name=held.name,
@@ -86,7 +80,6 @@ async def export(held: Held, span: Span, file: BinaryIO) -> AsyncIterator[None]:
         writer.add_page(part, next(numbers), page)
         yield
     writer.close()
-    yield
 
 
 async def restore(streams: Streams, name: str, file: BinaryIO, describe: Describe) -> bytes:

@@ -65,6 +65,11 @@ class ServerSettings(BaseSettings):
         return secret
 
     @property
+    def redis_address(self) -> str:
+        """The URL with its password, which `redis_url` hides from logs and errors."""
+        return self.redis_url.get_secret_value() if self.redis_url else ""
+
+    @property
     def exposed(self) -> bool:
         """Whether other machines can reach it, directly or through a proxy."""
         return bool(self.allowed_hosts.strip()) or not is_loopback(self.host)

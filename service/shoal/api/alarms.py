@@ -11,7 +11,7 @@ from shoal.api.downloads import Format, download_of, table_download
 from shoal.api.routing import json_response, stream_router
 from shoal.api.timeline import ListPage, ListPart
 from shoal.engine.alarming import alarms, baselines
-from shoal.engine.span import WindowPart
+from shoal.engine.span import WindowChoice
 from shoal.errors import Invalid
 from shoal_algorithms.monitor.alarms import Kind, Stay
 from shoal_algorithms.monitor.sampler import MOST_VALUES
@@ -40,10 +40,7 @@ _COLUMNS = {
 class BaselineRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{}]})
 
-    class Part(WindowPart):
-        model_config = ConfigDict(extra="forbid", title="BaselineWindow")
-
-    window: Part = Field(Part(), description="The normal samples; by default all that are stored.")
+    window: WindowChoice = Field(WindowChoice(), description="The normal samples; by default all.")
     sensitivity: Sensitivity | None = Field(None, description="To try, in a dry run.")
 
 

@@ -71,8 +71,7 @@ def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAP
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        assert settings.redis_url is not None
-        async with connect(settings.redis_url.get_secret_value()) as redis:
+        async with connect(settings.redis_address) as redis:
             app.state.streams = Streams(redis, settings)
             app.state.streams.watch(RefitSchedule(app.state.streams).check)
             app.state.streams.watch(story.Catcher(app.state.streams).check)

@@ -55,10 +55,6 @@ def worker(
     job_memory_mb: Annotated[int | None, typer.Option(help="Its memory limit. [4096]")] = None,
 ) -> None:
     """Run refits for a service, on this machine or another."""
-    from shoal.serving.parent import exit_with_parent
-
-    exit_with_parent()
-
     import asyncio
 
     from pydantic import SecretStr

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, tzinfo
 from typing import Annotated, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 Seq = Annotated[int, Field(ge=0, le=2**62)]
 
@@ -29,6 +29,13 @@ class WindowPart(BaseModel):
 
     def span(self) -> Span:
         return Span(self.from_seq, self.to_seq, self.last, epoch(self.since), epoch(self.until))
+
+
+class WindowChoice(WindowPart):
+    """A part of the window. Every bound is inclusive, and all that are given apply."""
+
+    # For a body. In a query, the route refuses unknown names and suggests the right one.
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def epoch(moment: datetime | None, zone: tzinfo = UTC) -> float | None:

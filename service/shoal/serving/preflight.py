@@ -15,8 +15,7 @@ _MAKE_A_KEY = "Set one with `export SHOAL_ADMIN_KEY=$(openssl rand -hex 24)`, an
 
 def check_redis(settings: ServerSettings) -> None:
     """For an outside Redis. Adds what it finds there to the URL, for the workers."""
-    assert settings.redis_url is not None
-    url = settings.redis_url.get_secret_value()
+    url = settings.redis_address
     settings.redis_url = SecretStr(asyncio.run(fitness.checked(url, settings.accept_data_loss)))
 
 
@@ -34,6 +33,5 @@ def require_key(settings: ServerSettings) -> None:
 
 
 async def _count_keys(settings: ServerSettings) -> int:
-    assert settings.redis_url is not None
-    async with connect(settings.redis_url.get_secret_value()) as redis:
+    async with connect(settings.redis_address) as redis:
         return await api_keys.count(redis)

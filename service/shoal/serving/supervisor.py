@@ -17,7 +17,6 @@ from shoal.errors import Unavailable
 from shoal.logs import start_logging
 from shoal.serving import claims, preflight
 from shoal.serving.children import Child, ManagedRedis, stop
-from shoal.serving.parent import SUPERVISED
 from shoal.serving.warmth import Warmth
 from shoal.settings import ServerSettings
 from shoal.store import managed
@@ -82,7 +81,7 @@ class Supervisor:
 
     def _start(self, name: str, *module_and_arguments: str, listens: bool = False) -> None:
         environment = os.environ | self._settings.environment()
-        environment |= {SUPERVISED: "1", "PROMETHEUS_MULTIPROC_DIR": str(self._run_dir)}
+        environment |= {launch.SUPERVISED: "1", "PROMETHEUS_MULTIPROC_DIR": str(self._run_dir)}
         if listens:  # a web worker's arrays are too small to gain from threads
             environment["OPENBLAS_NUM_THREADS"] = "1"
         start: partial[subprocess.Popen[Any]] = partial(

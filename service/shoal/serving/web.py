@@ -15,7 +15,6 @@ from shoal.api.app import create_app
 from shoal.logs import log, start_logging
 from shoal.serving import connections, demo
 from shoal.serving.kernels import warm_kernels
-from shoal.serving.parent import exit_with_parent
 from shoal.serving.warmth import Warmth
 from shoal.settings import ServerSettings
 
@@ -82,7 +81,6 @@ def main() -> None:
     number, listener, warmth = map(int, sys.argv[1:])
     settings = ServerSettings()
     start_logging(settings.log_level)
-    exit_with_parent()
     connections.allow_more_files()
     worker = WebWorker(settings, number, Warmth(warmth, settings.workers))
     worker.work(socket.socket(fileno=listener))

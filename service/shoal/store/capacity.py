@@ -57,7 +57,7 @@ async def read(redis: Redis, settings: ServerSettings) -> Capacity:
         used = info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
         found.append(Capacity(used, info.get("maxmemory") or None))
     least = min(found, key=lambda each: (each.memory_free, -each.memory_used))
-    if settings.redis_url and settings.redis_url.get_secret_value().endswith("#managed"):
+    if settings.redis_address.endswith("#managed"):
         if least.memory_limit == DISK_FULL:
             least = least._replace(memory_limit=None, disk_full=True)
         with suppress(OSError):

@@ -103,8 +103,7 @@ async def _run(
     settings: ServerSettings, name: str, job_id: str, owner: str, progress: Callable[[float], None]
 ) -> dict[str, Any] | None:
     """Store the job's outputs and return what its record is to say, unless it was taken away."""
-    assert settings.redis_url is not None
-    async with connect(settings.redis_url.get_secret_value()) as redis:
+    async with connect(settings.redis_address) as redis:
         stream = await Streams(redis, settings).read(name)
         job = await jobs.read(redis, name, job_id)
         if job is None:

@@ -30,10 +30,9 @@ _UNRECORDED_SECONDS = 120.0  # longer than any commit takes
 
 async def work(settings: ServerSettings) -> None:
     """Until SIGINT or SIGTERM. A job under way is then left for the next worker."""
-    assert settings.redis_url is not None
     try:
-        settings.redis_url = SecretStr(await located(settings.redis_url.get_secret_value()))
-        async with connect(settings.redis_url.get_secret_value()) as redis:
+        settings.redis_url = SecretStr(await located(settings.redis_address))
+        async with connect(settings.redis_address) as redis:
             await job_queue.length(redis)
             await Worker(Streams(redis, settings), settings).run()
     except RedisError as error:

@@ -12,8 +12,7 @@ from shoal.engine.offload import offload
 from shoal.engine.reading import scene
 from shoal.engine.reading.scene import Scene
 from shoal.engine.reading.sharing import MaxAge, shared
-from shoal.engine.span import Span
-from shoal.engine.state.refit_request import RefitWindow
+from shoal.engine.span import Span, WindowChoice
 from shoal.engine.writing.streams import Streams
 from shoal.limits import MAX_FEATURES
 from shoal.store.jobs import Job
@@ -51,7 +50,7 @@ class RawAxes(BaseModel):
 class Selection(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    window: RefitWindow = Field(RefitWindow(last=1000), description="By default, the last 1,000.")
+    window: WindowChoice = Field(WindowChoice(last=1000), description="By default, the last 1,000.")
     limit: int = Field(1000, ge=1, le=2000, description="A larger window is thinned to this many.")
 
 

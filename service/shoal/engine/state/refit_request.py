@@ -4,23 +4,17 @@ from functools import reduce
 from operator import or_
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, create_model
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, create_model
 
-from shoal.engine.span import WindowPart
+from shoal.engine.span import WindowChoice
 from shoal_algorithms.batch.method import Method
 from shoal_algorithms.batch.methods import METHODS
 
 DEFAULT_METHOD = "auto"
 
 
-class RefitWindow(WindowPart):
-    """The samples to refit. Every bound is inclusive, and all that are given apply."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
 class RefitOptions(BaseModel):
-    window: RefitWindow = Field(RefitWindow(), description="By default, all that is stored.")
+    window: WindowChoice = Field(WindowChoice(), description="By default, all that is stored.")
     adopt: bool = Field(False, description="Make the result the live model as soon as it is done.")
     time_limit: float | None = Field(
         None,

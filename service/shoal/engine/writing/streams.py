@@ -26,7 +26,7 @@ _FINISH_POLL_SECONDS = 0.01
 class Streams:
     def __init__(self, redis: Redis, settings: ServerSettings) -> None:
         self.redis = redis
-        self.redis_url = settings.redis_url.get_secret_value() if settings.redis_url else ""
+        self.redis_url = settings.redis_address
         self.conditions = Conditions()
         self._waves = Waves(Commits(redis), settings.max_streams, settings.cache_mb * 2**20)
 

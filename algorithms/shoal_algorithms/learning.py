@@ -1,11 +1,13 @@
 """Learning samples: one kernel call for many models, and then Python for the few that need it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic.critic import Critic
+from shoal_algorithms.history.timeline import own_labels
 from shoal_algorithms.online import auto, scaling
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.feeding import feed
@@ -14,35 +16,40 @@ from shoal_algorithms.signal.clock import Ticks
 Labels = list[str | None]
 
 
-def learn(
-    critics: Sequence[Critic],
-    x: Floats,
-    ticks: Ticks,
-    bounds: Ints,
-    out: Assignments,
-    labels: Labels,
-) -> tuple[list[int], dict[int, Exception]]:
-    """Answer and learn x[bounds[m] : bounds[m + 1]] by the learner of each of the `critics`.
+class Block(NamedTuple):
+    """Samples, and the columns that are filled with their answers."""
 
-    Returns each m that may have given labels, and the error of any that is now unusable.
+    x: Floats
+    ticks: Ticks
+    out: Assignments
+    labels: Labels
+    own_labels: Labels  # those that were not the name of their cluster at the time
+
+    @classmethod
+    def of(cls, x: Floats, ticks: Ticks) -> "Block":
+        return cls(x, ticks, Assignments.empty(len(x)), [None] * len(x), [None] * len(x))
+
+
+def learn(critics: Sequence[Critic], block: Block, bounds: Ints) -> dict[int, Exception | None]:
+    """Answer and learn rows bounds[m] to bounds[m + 1] by the learner of each of the `critics`.
+
+    Returns each m that needed Python, with the error that has left it unusable, or None.
     """
-    labelled, failed = [], {}
-    for m, end in feed([critic.learner for critic in critics], x, ticks, bounds, out):
-        start, stop = bounds.item(m), bounds.item(m + 1)
+    errors: dict[int, Exception | None] = {}
+    learners = [critic.learner for critic in critics]
+    for m, end in feed(learners, block.x, block.ticks, bounds, block.out):
+        start, stop, errors[m] = bounds.item(m), bounds.item(m + 1), None
         try:
-            _finish(critics[m], x, ticks, start, end, stop, out, labels)
+            _finish(critics[m], block, start, end, stop)
         except Exception as error:
-            failed[m] = error
-            out.leave_unanswered(slice(start, stop))
-        if any(labels[start:stop]) or critics[m].registry.names:
-            labelled.append(m)
-    return labelled, failed
+            errors[m] = error
+            block.out.leave_unanswered(slice(start, stop))
+    return errors
 
 
 def learn_again(critic: Critic, x: Floats, ticks: Ticks) -> None:
     """For samples whose answers have been given."""
-    bounds, out = np.array([0, len(x)]), Assignments.empty(len(x))
-    if error := learn([critic], x, ticks, bounds, out, [None] * len(x))[1].get(0):
+    if error := learn([critic], Block.of(x, ticks), np.array([0, len(x)])).get(0):
         raise error
 
 
@@ -55,25 +62,13 @@ def settle(critic: Critic) -> None:
         critic.follow()
 
 
-def _finish(
-    critic: Critic,
-    x: Floats,
-    ticks: Ticks,
-    start: int,
-    end: int,
-    stop: int,
-    out: Assignments,
-    labels: Labels,
-) -> None:
+def _finish(critic: Critic, block: Block, start: int, end: int, stop: int) -> None:
     """Go on to `stop` after a run x[start:end]. Within a run the scale, ids and labels hold."""
-    registry = critic.registry
+    x, ticks, out, registry = block.x, block.ticks, block.out, critic.registry
     rules = registry.table.rules[0]
     while True:
         if rules["watchful"] and start < end:
-            run = slice(start, end)
-            labels[run] = critic.by_name(out, run) or critic.label(
-                x[run], out.part(run), ticks["seq"][run]
-            )
+            _label(critic, block, slice(start, end))
         settle(critic)
         if end == stop:
             return
@@ -88,6 +83,15 @@ def _finish(
         registry.make_room()
         stopped = feed([critic.learner], x, ticks, np.array([start, stop]), out)
         end = stopped[0][1] if stopped else stop
+
+
+def _label(critic: Critic, block: Block, run: slice) -> None:
+    labels = critic.by_name(block.out, run)
+    if labels is None:
+        out = block.out.part(run)
+        labels = critic.label(block.x[run], out, block.ticks["seq"][run])
+        block.own_labels[run] = own_labels(out.cluster, labels, critic.registry.names)
+    block.labels[run] = labels
 
 
 def _take_scheduled_steps(critic: Critic, upcoming: Floats) -> None:

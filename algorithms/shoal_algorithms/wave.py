@@ -3,7 +3,7 @@
 Each layer takes the whole wave in turn, so that most models cost no Python of their own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,11 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.history.stays import MARK
-from shoal_algorithms.history.timeline import own_labels, update_all
+from shoal_algorithms.history.timeline import Change, update_all
 from shoal_algorithms.layers import Layers
-from shoal_algorithms.learning import Labels, learn, learn_again
+from shoal_algorithms.learning import Block, learn, learn_again
 from shoal_algorithms.monitor.monitor import MonitorEvent
-from shoal_algorithms.online.answers import Answers, Assignments
+from shoal_algorithms.online.answers import Answers
 from shoal_algorithms.online.checking import as_samples, as_times, screen
 from shoal_algorithms.online.table import Records
 from shoal_algorithms.signal.clock import Ticks, known, read_all
@@ -63,13 +63,15 @@ def learn_wave(models: Sequence[Layers], x: Floats, times: Floats, bounds: Seque
     if refused or not models:
         return _without(refused, models, x, times, bounds)
 
-    edges, out = np.array(bounds), Assignments.empty(n)
-    ticks = read_all([model.clock for model in models], heard, edges)
-    labels: Labels = [None] * n
-    labelled, failed = learn([model.critic for model in models], x, ticks, edges, out, labels)
-    wave = Wave(Answers(out.cluster, out.distance, out.novel, labels), bounds, {}, failed)
-    marks = _marks(models, labelled, wave) if labelled else None
-    _record(models, x, ticks, out.cluster, out.lag, marks, edges)
+    edges = np.array(bounds)
+    block = Block.of(x, ticks := read_all([model.clock for model in models], heard, edges))
+    errors, out = learn([model.critic for model in models], block, edges), block.out
+    failed = {m: error for m, error in errors.items() if error} if errors else {}
+    wave = Wave(Answers(out.cluster, out.distance, out.novel, block.labels), bounds, {}, failed)
+    marks = _marks(models, errors, block, bounds) if errors else None
+    histories = [model.history for model in models]
+    for m, changes in update_all(histories, x, ticks, out.cluster, out.lag, marks, edges).items():
+        _announce(models[m], changes)
     for m, model in enumerate(models):
         if not model.monitor.idle:
             _judge(model, m, x, ticks, wave)
@@ -99,32 +101,23 @@ def _without(
     return wave
 
 
-def _marks(models: Sequence[Layers], labelled: list[int], wave: Wave) -> Records:
-    """For the history: the labels that are not those of their clusters."""
-    marks = np.zeros(len(wave.answers.label), MARK)
-    for m in labelled:
-        rows = slice(wave.bounds[m], wave.bounds[m + 1])
-        clusters = wave.answers.cluster[rows]
-        own = own_labels(clusters, wave.answers.label[rows], models[m].registry.names)
-        if any(own) or models[m].history.notes.brief:
-            marks[rows] = models[m].history.marks(clusters, own)
+def _marks(
+    models: Sequence[Layers], among: Iterable[int], block: Block, bounds: Sequence[int]
+) -> Records:
+    """For the history: the samples that have a label of their own, or must count as no blip."""
+    marks = np.zeros(len(block.x), MARK)
+    for m in among:
+        rows, history = slice(bounds[m], bounds[m + 1]), models[m].history
+        if any(own := block.own_labels[rows]) or (
+            history.notes.brief and models[m].registry.watching
+        ):
+            marks[rows] = history.marks(block.out.cluster[rows], own)
     return marks
 
 
-def _record(
-    models: Sequence[Layers],
-    x: Floats,
-    ticks: Ticks,
-    clusters: Ints,
-    lags: Ints,
-    marks: Records | None,
-    bounds: Ints,
-) -> None:
-    histories = [model.history for model in models]
-    for m, changes in update_all(histories, x, ticks, clusters, lags, marks, bounds).items():
-        for seq, when, new, old, since in changes:
-            event = MonitorEvent("regime", seq, known(when), new, old, since)
-            models[m].monitor.events.append(event)
+def _announce(model: Layers, changes: list[Change]) -> None:
+    for seq, when, new, old, since in changes:
+        model.monitor.events.append(MonitorEvent("regime", seq, known(when), new, old, since))
 
 
 def _judge(model: Layers, m: int, x: Floats, ticks: Ticks, wave: Wave) -> None:
@@ -145,5 +138,5 @@ def replay(
     shown, ticks = x.copy(), model.clock.read(screen(x, times)[0])
     shown[learned:] = np.nan
     learn_again(model.critic, shown, ticks)
-    _record([model], x, ticks, clusters, lags, None, np.array([0, len(x)]))
+    _announce(model, model.history.update(x, ticks, clusters, lags))
     model.monitor.update(x, ticks)

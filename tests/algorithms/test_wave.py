@@ -60,3 +60,19 @@ def test_a_fault_in_one_model_spares_the_others():
     wave = learn_wave(models, np.eye(2), np.zeros(2), [0, 1, 2])
     assert isinstance(wave.failed[0], ZeroDivisionError)
     assert wave.of(1).cluster.tolist() == [0]
+
+
+def test_a_name_that_passes_on_within_a_block_leaves_the_history_of_single_samples():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 1)) + np.repeat([[0], [30], [0], [30], [1e4], [2e4]], 50, axis=0)
+    whole, single = (Model(algorithm="leader_follower", threshold=1) for _ in range(2))
+    for model in whole, single:
+        model.partial_fit(x[:110], times=np.arange(110))
+        named = model.predict(x[[60]]).cluster[0]
+        for cluster in model.clusters():
+            model.name(cluster.id, "low")
+    whole.partial_fit(x[110:], times=np.arange(110, 300))
+    for seq in range(110, 300):
+        single.partial_fit(x[[seq]], times=[seq])
+    assert whole.resolve(named) not in (named, None)
+    assert whole.to_bytes() == single.to_bytes()

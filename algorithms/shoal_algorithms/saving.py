@@ -45,7 +45,7 @@ def save(model: Layers, whole: bool) -> bytes:
 
 def load(model: Layers, data: bytes) -> None:
     """Give a model the layers that were saved, in this release or an earlier one."""
-    version, description = snapshot.read_description(data)
+    version, description = snapshot.read_description(data, upgrade.CHECKSUMS)
     if not 0 <= description["n_features"] <= len(data):
         raise Refused("its number of features is impossible")
     settings = _read_settings(description["settings"])

@@ -6,7 +6,7 @@ only the bytes that changed. Every part is padded to a multiple of eight bytes.
 
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ import orjson
 
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.table import Arrays
+
+Checksums = Mapping[int, Callable[[memoryview], bytes]]
 
 VERSION = 3
 _MAGIC = b"SHOALMDL"
@@ -38,17 +40,18 @@ def pack(groups: Sequence[Arrays], description: dict[str, Any]) -> bytes:
     text = orjson.dumps({"shapes": shapes, **description}, option=orjson.OPT_NON_STR_KEYS)
     parts += [text, b" " * (-len(text) % _WORD)]
     body = b"".join(parts)
-    return body + _checksum(body, VERSION)
+    return body + _checksum(body)
 
 
-def read_description(data: bytes) -> tuple[int, dict[str, Any]]:
-    """The format's version, and the description."""
+def read_description(data: bytes, checksums: Checksums) -> tuple[int, dict[str, Any]]:
+    """The format's version, and the description. Some versions had other `checksums`."""
     if len(data) < _PREFIX.size + _WORD or data[: len(_MAGIC)] != _MAGIC:
         raise Refused("it does not start as a Shoal model does")
     _, version, start = _PREFIX.unpack_from(data)
     if version > VERSION:
         raise Refused(f"its format is version {version}, newer than {VERSION}; upgrade Shoal")
-    if len(data) % _WORD or data[-_WORD:] != _checksum(memoryview(data)[:-_WORD], version):
+    checksum = checksums.get(version, _checksum)
+    if len(data) % _WORD or data[-_WORD:] != checksum(memoryview(data)[:-_WORD]):
         raise Refused("it is cut short or damaged")
     return version, orjson.loads(data[start:-_WORD])
 
@@ -78,7 +81,5 @@ def _fits(shape: list[int], blank: tuple[int, ...]) -> bool:
     return True
 
 
-def _checksum(body: bytes | memoryview, version: int) -> bytes:
-    if version == 1:
-        return bytes(np.add.reduce(np.frombuffer(body, "<u8")).tobytes())
+def _checksum(body: bytes | memoryview) -> bytes:
     return zlib.crc32(body).to_bytes(_WORD, "little")

@@ -6,6 +6,8 @@ from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.monitor.monitor import Monitor
 from shoal_algorithms.upgrade import format1, format2, timeline
 
+CHECKSUMS = {1: format1.checksum}
+
 
 def restore(
     version: int, data: bytes, description: dict[str, Any], critic: Critic

@@ -11,27 +11,26 @@ from shoal_algorithms.critic.votes import VOTE, digest
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.answering import assign
-from shoal_algorithms.online.table import Arrays, Records
+from shoal_algorithms.online.table import Arrays
 from shoal_algorithms.upgrade import learners
+from shoal_algorithms.upgrade.learners import records
 
-
-def _records(fields: str) -> Records:
-    """An empty array, from `name:type` for each field."""
-    return np.zeros(0, [tuple(field.split(":")) for field in fields.split()])
-
-
-_HEAD = _records("size:i8 clusters:i8 seen:i8 next_id:i8 clock:f8 time:f8")
-_ROWS = _records(
+_HEAD = records("size:i8 clusters:i8 seen:i8 next_id:i8 clock:f8 time:f8")
+_ROWS = records(
     "cluster:i8 count:i8 weight:f8 stamp:f8 last_seq:i8 last_time:f8 mean_distance:f8 "
     "distance_variance:f8 provisional:? kept:? pinned:? gappy:? adopted:? tile:? approvals:u2"
 )
-_NODES = _records("seq:i8 base:i8 target:i8 unused:V86 kind:i2")
-_CASES = _records("key:i8 content:i8 judged:i8 told_at:i8 covered:f4 approved:? padding:V3")
-_LEDGER = _records(
+_NODES = records("seq:i8 base:i8 target:i8 unused:V86 kind:i2")
+_CASES = records("key:i8 content:i8 judged:i8 told_at:i8 covered:f4 approved:? padding:V3")
+_LEDGER = records(
     "cluster:i8 parent:i8 right:i8 wrong:i8 gained:i8 lost:i8 answered:i8 last_seq:i8 "
     "last_time:f8 named:? christened:? padding:V6"
 )
 _EMPTY, _RIGHT, _WRONG, _LABELLED = 0, 2, 3, 4  # kinds of node
+
+
+def checksum(body: memoryview) -> bytes:
+    return bytes(np.add.reduce(np.frombuffer(body, "<u8")).tobytes())
 
 
 def restore(critic: Critic, data: bytes, description: dict[str, Any]) -> None:
@@ -48,10 +47,7 @@ def restore(critic: Critic, data: bytes, description: dict[str, Any]) -> None:
     lengths = zip(description["lengths"], blanks, strict=True)
     snapshot.read_arrays(data, [[n, *blank.shape[1:]] for n, blank in lengths], groups)
 
-    rows = np.zeros(len(old["rows"]), tables.ROW)
-    for name in set(rows.dtype.names or ()).intersection(_ROWS.dtype.names or ()):
-        rows[name] = old["rows"][name]
-    learners.restore1(critic, old | {"rows": rows}, own)
+    learners.restore1(critic, old, own)
     registry = critic.registry
 
     merges = np.roll(history["merges"], -history["merged"][0], axis=0)

@@ -16,14 +16,16 @@ from shoal_algorithms.upgrade import critic as old_critic
 
 Layers = tuple[Clock, Timeline, Monitor]
 
-_COUNTS = "size verdicts seen widened inherited clusters next_id stay_cluster stay_start"
-_HEAD = [*((name, "i8") for name in _COUNTS.split()), ("clock", "f8"), ("time", "f8"), ("_", "V16")]
+_HEAD = learners.records(
+    "size:i8 verdicts:i8 seen:i8 widened:i8 inherited:i8 clusters:i8 next_id:i8 stay_cluster:i8 "
+    "stay_start:i8 clock:f8 time:f8 unused:V16"
+)
 
 
 def restore(critic: Critic, data: bytes, description: dict[str, Any]) -> Layers:
     """Fill a blank critic, its learner and its registry, and return the model's other layers."""
     learner, endings = critic.learner, critic.registry.save()[0]
-    table = tables.saved_arrays(learner.table) | {"head": np.zeros(0, _HEAD)}
+    table = tables.saved_arrays(learner.table) | {"head": _HEAD}
     monitor = {"monitor": np.empty(0, np.uint8)}
     judged = old_critic.blank_groups(learner.n_features)
     own = learners.blanks2(learner)
@@ -36,10 +38,5 @@ def restore(critic: Critic, data: bytes, description: dict[str, Any]) -> Layers:
     saved = msgspec.msgpack.decode(monitor["monitor"].data)
     clock, history = timeline.from_format2(saved.pop("timeline"), critic.registry)
     saved |= {"seq": int(history.state["seq"]), "clock": clock.time}
-    return clock, history, _monitor(critic, saved)
-
-
-def _monitor(critic: Critic, saved: dict[str, Any]) -> Monitor:
-    learner = critic.learner
     blank = Monitor(learner.n_features, *learner.settings.baseline_due)
-    return blank.load(baseline.from_format2(saved, learner.n_features))
+    return clock, history, blank.load(baseline.from_format2(saved, learner.n_features))

@@ -21,6 +21,11 @@ _UNSURE = 0.25  # for each octave, how far log activity by the earlier filters m
 _TRUSTED = 4 * HOPS  # windows that an earlier profile counts for, so that it is soon relearned
 
 
+def records(fields: str) -> Records:
+    """An empty array, from `name:type` for each field."""
+    return np.zeros(0, [tuple(field.split(":")) for field in fields.split()])
+
+
 def _empty(dimensions: int, dtype: str = "f8") -> Records:
     return np.zeros((0,) * dimensions, dtype)
 
@@ -53,11 +58,13 @@ def restore1(critic: Critic, table: Arrays, saved: Arrays) -> None:
 
 def load(critic: Critic, table: Arrays, saved: Arrays) -> None:
     """Put the table in place, and the state of any learner but `auto`."""
-    blank, head = critic.learner, critic.learner.table.head
-    for name in set(head.dtype.names or ()).intersection(table["head"].dtype.names or ()):
-        head[name] = table["head"][name]
+    blank, rows = critic.learner, np.zeros(len(table["rows"]), tables.ROW)
+    today = {"head": blank.table.head, "rows": rows}
+    for part, new in today.items():
+        for name in set(new.dtype.names or ()).intersection(table[part].dtype.names or ()):
+            new[name] = table[part][name]
     state = None if blank.settings.algorithm == "auto" else saved
-    table = tables.saved_arrays(blank.table) | table | {"head": head}
+    table = tables.saved_arrays(blank.table) | table | today
     critic.learner = load_learner(blank.settings, blank.n_features, type(blank), table, state)
     critic.registry = critic.learner.registry
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.compiling import kernel
+from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.online.scaling import RESERVOIR
 from shoal_algorithms.online.table import MIN_ROWS, Table
@@ -104,16 +104,23 @@ def _refuse_any(faulty: Bools, reason: str) -> None:
         raise BadSample(reason, row)
 
 
+@inline
+def is_blank(x: Floats) -> bool:
+    """Whether a sample (d,) has no reading."""
+    j = 0
+    while j < len(x) and math.isnan(x[j]):
+        j += 1
+    return j == len(x)
+
+
 @kernel
 def _screen(x: Floats, times: Floats, heard: Floats) -> bool:
-    too_large = 0
+    too_large, values = 0, x.flat
+    for at in range(x.size):
+        too_large += abs(values[at]) > MAX_MAGNITUDE
     for i in range(len(x)):
-        present = 0
-        for j in range(x.shape[1]):
-            present += not math.isnan(x[i, j])
-            too_large += abs(x[i, j]) > MAX_MAGNITUDE
         too_large += abs(times[i]) > MAX_MAGNITUDE
-        heard[i] = times[i] if present else math.nan
+        heard[i] = math.nan if is_blank(x[i]) else times[i]
     return not too_large
 
 

@@ -11,6 +11,7 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.native import Many, address_of, call_at
 from shoal_algorithms.online.answers import Assignments
+from shoal_algorithms.online.checking import is_blank
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.rows import advance, must_pause
 from shoal_algorithms.online.scaling import keep_samples
@@ -84,9 +85,6 @@ def _feed_all(
 def _first_blank(x: Floats, start: int, stop: int) -> int:
     """The first sample that has no reading, or `stop`."""
     for i in range(start, stop):
-        j = 0
-        while j < x.shape[1] and math.isnan(x[i, j]):
-            j += 1
-        if j == x.shape[1]:
+        if is_blank(x[i]):
             return i
     return stop

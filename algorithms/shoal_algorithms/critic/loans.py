@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shoal_algorithms.arrays import TINY
 from shoal_algorithms.critic.examples import UNNAMED
 from shoal_algorithms.critic.labelling import SEQ, Labeller, Samples
 from shoal_algorithms.online.learner import Learner
@@ -12,7 +13,7 @@ MANY = 4  # critiques with a label, from which the labels are taken to be about 
 YOUNG = 250  # samples, up to which a cluster may lack a label by mere chance
 MINOR = 0.25  # of the named clusters' samples, likewise
 TOUCHING = 12**0.5  # deviations between the two halves of an even spread
-NEVER, TINY = 2**62, 1e-100
+NEVER = 2**62
 
 Loans = dict[int, tuple[str, int]]  # a cluster's borrowed label, and the seq at which that ends
 

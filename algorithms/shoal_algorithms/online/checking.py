@@ -115,9 +115,9 @@ def is_blank(x: Floats) -> bool:
 
 @kernel
 def _screen(x: Floats, times: Floats, heard: Floats) -> bool:
-    too_large, values = 0, x.flat
+    values, too_large = x.flat, 0
     for at in range(x.size):
-        too_large += abs(values[at]) > MAX_MAGNITUDE
+        too_large += 1 if abs(values[at]) > MAX_MAGNITUDE else 0
     for i in range(len(x)):
         too_large += abs(times[i]) > MAX_MAGNITUDE
         heard[i] = math.nan if is_blank(x[i]) else times[i]

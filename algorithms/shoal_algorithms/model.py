@@ -210,7 +210,7 @@ class Model(Layers):
         clusters, approvals = self.own_clusters(), self.critic.votes.approvals(self.registry)
         for cluster in clusters:
             cluster.approval = approvals.get(cluster.id)
-            cluster.labels = self.critic.labels_held(cluster.id)
+            cluster.labels, cluster.borrowed = self.critic.labels_held(cluster.id)
         if self.samples_seen and not (self.history.notes.dormant or self.needs_retelling):
             sizes = self.history.sizes(self.registry.last_id)
             for cluster in clusters:

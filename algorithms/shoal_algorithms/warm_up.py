@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.history.timeline import Timeline
+from shoal_algorithms.history.timeline import Timeline, update_all
 from shoal_algorithms.history.totals import Total
 from shoal_algorithms.model import Critique, Model
 from shoal_algorithms.monitor.monitor import Monitor
@@ -60,7 +60,9 @@ def _monitored(x: Floats) -> None:
     monitor.configure(1.0, [Rule(feature="0", above=0)], clock)
     monitor.update(with_total, clock.read(np.zeros(len(x))))
     timeline.add_up([Total("", 0)])
-    timeline.update(x, clock.read(np.zeros(len(x))), zeros, zeros)
+    update_all(
+        [timeline], x, clock.read(np.zeros(len(x))), zeros, zeros, None, np.array([0, len(x)])
+    )
     timeline.rows("usage"), timeline.present(int, 0.0), clock.beat, clock.patience
     in_hindsight(np.zeros(2))
 

@@ -106,11 +106,12 @@ class Critic:
             labels[row] = words[code] or None
         return labels
 
-    def labels_held(self, cluster: int) -> list[str]:
-        """All that the cluster's next sample may get, its name first."""
+    def labels_held(self, cluster: int) -> tuple[list[str], bool]:
+        """All that the cluster's next sample may get, its name first, and if that is a loan."""
         borrowed, end = self.loans.get(cluster, (UNNAMED, 0))
-        held = [borrowed] if self.registry.seen < end else self.names.held.get(cluster, [])
-        return [label for label in held if label != UNNAMED]
+        if self.registry.seen < end:
+            return [borrowed], True
+        return [label for label in self.names.held.get(cluster, []) if label != UNNAMED], False
 
     # Names
 

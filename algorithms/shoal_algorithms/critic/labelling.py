@@ -11,7 +11,6 @@ from shoal_algorithms.critic import process
 from shoal_algorithms.critic.examples import BY_SEQ, BY_VALUES, Examples, fingerprint
 from shoal_algorithms.critic.metric import learn_metric
 from shoal_algorithms.critic.process import Pairs, similarity
-from shoal_algorithms.critic.threads import one_thread
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.scaling import next_growth, robust_moments
@@ -73,7 +72,7 @@ class Labeller:
         self.labels = list(dict.fromkeys(said))
         codes = np.array(list(map(self.labels.index, said)), np.int64)
         facts = np.array([records["seq"], records["cluster"], codes])
-        with one_thread():
+        with process.one_thread():
             self.arrays |= self._space(learner, examples.values[order], codes) | {"facts": facts}
             self.arrays["weights"] = np.ones((len(self.labels), len(codes)), np.float32)
             self._prepared = None

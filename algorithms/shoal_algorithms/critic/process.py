@@ -6,11 +6,13 @@ labelling. How much each of these counts is chosen by how well it predicts each 
 earlier ones (prequential error; Dawid, 1984).
 """
 
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.lapack import dpotrf, dtrtrs
+from threadpoolctl import ThreadpoolController
 
 from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
 from shoal_algorithms.compiling import inline, kernel
@@ -26,6 +28,13 @@ MOST_STEPS = 6  # from the prior, each a factor of e
 EVIDENCE = 6.0  # what a squared error of prediction weighs, against the log of the prior
 STEEPNESS = 0.2  # with which likeness has halved at about one length
 ROUNDING = 1e-6  # of single precision, which the noise must outweigh
+
+_controller = cache(ThreadpoolController)
+
+
+def one_thread() -> Any:
+    """A context. On a busy machine, threads that wait for each other take 100 times as long."""
+    return _controller().limit(limits=1, user_api="blas")
 
 
 class Pairs(NamedTuple):

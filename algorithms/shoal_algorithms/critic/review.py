@@ -15,7 +15,6 @@ from shoal_algorithms.critic import process
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.examples import BY_SEQ
 from shoal_algorithms.critic.labelling import Labeller, Samples, pairs_of
-from shoal_algorithms.critic.threads import one_thread
 from shoal_algorithms.critic.verdicts import Question, Reason
 from shoal_algorithms.online.answering import assign_run, reassign
 from shoal_algorithms.online.checking import check_numbers
@@ -54,7 +53,7 @@ def choose(
     labelled = np.array([label is not None for label in labels])
     unheard = ~np.isin(samples.clusters, critic.examples.records["cluster"])
     labeller = _labeller_with_verdicts(critic)
-    with one_thread():
+    with process.one_thread():
         chosen = _most_useful(labeller, samples, seen, labelled, strange[rows] & unheard, limit)
     questions = []
     for at, doubt in chosen:

@@ -7,7 +7,7 @@ sample's cluster is given to some samples before it.
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.compiling import helper, inline, kernel, seldom
 from shoal_algorithms.history.logs import (
     FIRST_TOTAL,
     OWN_NAME,
@@ -144,11 +144,11 @@ def _blip_before(state: np.void, log: Floats) -> int:
     return 0
 
 
-@helper
+@seldom
 def _date_back(state: np.void, log: Floats, hourly: Bools, seq: int) -> None:
     """Give the latest sample's cluster to those from `seq` on, but not across a break in time."""
     if state["seq"] - seq > SINGLES:  # or the outcome would depend on when they were last pooled
-        pool(state, log, hourly, SINGLES)
+        pool(state, log, hourly, min(state["singles"], SINGLES))
     at = state["episodes"] - 1
     cluster, label = row(log, at)["cluster"], row(log, at)["label"]
     oldest = state["episodes"] - state["singles"] - min(state["pieces"], PIECES)

@@ -88,12 +88,6 @@ class Timeline:
 
     # Samples
 
-    def update(
-        self, x: Floats, ticks: Ticks, clusters: Ints, lags: Ints, marks: Records | None = None
-    ) -> list[Change]:
-        """Take answered samples, and return the changes of regime."""
-        return update_all([self], x, ticks, clusters, lags, marks, np.array([0, len(x)])).get(0, [])
-
     def marks(self, clusters: Ints, own: Sequence[str | None]) -> Records:
         """Rows of `stays.MARK` for samples with these clusters and `own_labels`."""
         marks, known = np.zeros(len(clusters), stays.MARK), self.notes.labels
@@ -288,7 +282,7 @@ def update_all(
     marks: Records | None,
     bounds: Ints,
 ) -> dict[int, list[Change]]:
-    """`update` for each history m, whose samples begin at `bounds[m]`. The changes are by m."""
+    """Give each history m its answered samples, from `bounds[m]` on. Returns the changes by m."""
     readings = x
     if adding := [(m, each.totals) for m, each in enumerate(histories) if each.totals.names]:
         readings = np.empty((len(x), max(len(totals.names) for _, totals in adding)))

@@ -84,6 +84,9 @@ class Baseline:
     def regime_sizes(self) -> Ints:
         return np.bincount(self.regime.astype(np.int64), self.size).astype(np.int64)
 
+    def main_point(self, regime: int) -> int:
+        return int(np.where(self.regime == regime, self.size, -1).argmax())
+
     def thin_regimes(self) -> list[int]:
         """Those that were seen too briefly to judge by; all, if the whole span is too short."""
         sizes = self.regime_sizes()

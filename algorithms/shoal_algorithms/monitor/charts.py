@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.compiling import helper, inline
+from shoal_algorithms.compiling import helper, inline, seldom
 from shoal_algorithms.monitor.alarms import Cover
 from shoal_algorithms.monitor.baseline import ALONE, FEWEST_IN_RUN, GIVEN_OTHERS, KNOTS, Baseline
 from shoal_algorithms.native import Native
@@ -368,7 +368,7 @@ def _bits(size: float) -> int:
     return int(np.float64(size).view(np.int64))
 
 
-@helper
+@seldom
 def _note_excursions(charts: Charts, sample: Floats, point: int) -> None:
     """Keep what a sample that scores over 1 shows, to explain an alarm and to accept it."""
     state = charts.states[0]

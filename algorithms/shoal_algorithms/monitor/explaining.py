@@ -99,7 +99,7 @@ def _timed_reading(
     """A regime's timer is told by the reading that sets the regime apart."""
     value, regime = timer["value"], None
     if kind in (STAY, ABSENCE):
-        regime, center = j, baseline.center[_main_point(baseline, j)]
+        regime, center = j, baseline.center[baseline.main_point(j)]
         distances = np.abs(baseline.center - center) / baseline.limit[:, ALONE]
         j = int((baseline.size @ np.log1p(distances)).argmax())
         value = center[j]
@@ -115,10 +115,6 @@ def _timed_covers(
     points = np.flatnonzero(timers.frozen_at[:, j]).tolist() if kind == FROZEN else [0]
     lasted = math.inf if kind == MISSING else float(timer["peak"] * timer["limit"])
     if kind in (STAY, ABSENCE):
-        points, j = [_main_point(baseline, j)], -1
+        points, j = [baseline.main_point(j)], -1
     centers = baseline.center[points].tolist()
     return [Cover(tuple(center), timers=((j, kind, lasted),)) for center in centers]
-
-
-def _main_point(baseline: Baseline, regime: int) -> int:
-    return int(np.where(baseline.regime == regime, baseline.size, -1).argmax())

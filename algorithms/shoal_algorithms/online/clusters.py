@@ -26,6 +26,7 @@ class Cluster:
     approval: float | None = None  # the share of its standing critiques that agree with it
     uncertainty: Floats | None = None  # (d,), the standard deviation of the centre's estimate
     labels: list[str] = field(default_factory=list)  # all that it holds, its name first
+    borrowed: bool = False  # its one label is not its own, and ends
 
 
 def summarise(

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.compiling import helper, inline, kernel, seldom
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.native import Many, Native
 from shoal_algorithms.settings import LONGEST_HOLD
@@ -228,7 +228,7 @@ def _step(states: Ticks, tick: np.void, time: float) -> None:
         _note_gap(state, gap)
 
 
-@helper
+@seldom
 def _leap(states: Ticks, tick: np.void, before: float) -> None:
     state = states[0]
     time, known = state["time"], before
@@ -244,7 +244,7 @@ def _leap(states: Ticks, tick: np.void, before: float) -> None:
         tick["until"] = before + state["hold"] if state["silent"] else time
 
 
-@helper
+@seldom
 def _settle_leap(states: Ticks, tick: np.void, time: float) -> None:
     """Decide by the `time` of the sample after a leap whether the leap was real."""
     state = states[0]

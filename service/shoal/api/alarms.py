@@ -52,6 +52,10 @@ class NormalRange(BaseModel):
 
 
 class NormalRegime(BaseModel):
+    """The baseline numbers its regimes from 0, as they first came. They are no cluster ids."""
+
+    cluster: int | None = Field(description="The one that its middle is in today, if any.")
+    label: str | None
     samples: int | None
     readings: list[NormalRange]
 

@@ -25,6 +25,7 @@ class ClusterState(BaseModel):
     id: int
     label: str | None = Field(description="Its name.")
     labels: list[str] = Field(description="Every label that it holds, its name first.")
+    borrowed: bool = Field(description="It has no label of its own, and borrows the one listed.")
     count: int = Field(description="Samples that it has had.")
     weight: float = Field(description="The count after forgetting.")
     center: list[float | None] = Field(description="In raw units.")

@@ -168,11 +168,17 @@ def baseline(
         f"A silence alarms after {duration(found['silent_after'])}."
     )
     rows = (
-        (number, _reading(each, found["totals"]), *map(figure, each["normal"] or (None, None)))
+        (
+            number,
+            normal["cluster"],
+            normal["label"],
+            _reading(each, found["totals"]),
+            *map(figure, each["normal"] or (None, None)),
+        )
         for number, normal in enumerate(found["by_regime"])
         for each in normal["readings"]
     )
-    print_table(("regime", "reading", "normal from", "to"), rows, left=[0, 1])
+    print_table(("regime", "cluster", "label", "reading", "normal from", "to"), rows, left=[2, 3])
     for warning in found["warnings"]:
         say(warning)
     if dry_run or judged:

@@ -208,6 +208,7 @@ def test_a_young_cluster_lists_the_label_that_it_borrows_until_labelling_stops()
     young = 4.3 * np.eye(5)[[2]]
     assert model.predict(young).label != [None]
     assert lists_what_it_answers(model, x)
+    assert [each.label for each in model.clusters() if each.borrowed] == [None]
     model.partial_fit(x[:250])
     assert model.predict(young).label == [None]
     assert sorted(each.labels for each in model.clusters()) == [[], ["hall"], ["kitchen"]]

@@ -9,7 +9,7 @@ import pytest
 from shoal_algorithms import Model
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.history import timeline
-from shoal_algorithms.history.timeline import Timeline
+from shoal_algorithms.history.timeline import Timeline, update_all
 from shoal_algorithms.signal.clock import Clock
 
 T0 = 1_767_225_600.0  # 2026-01-01, 00:00 UTC
@@ -28,8 +28,8 @@ def fitted(levels, times, **settings):
 
 def followed(times, clusters, lags):
     """A history of these answers, and the changes that it announced."""
-    line = Timeline()
-    return line, line.update(np.zeros((len(lags), 1)), Clock().read(times), clusters, lags)
+    line, x, bounds = Timeline(), np.zeros((len(lags), 1)), np.array([0, len(lags)])
+    return line, update_all([line], x, Clock().read(times), clusters, lags, None, bounds).get(0, [])
 
 
 def runs(line):

@@ -54,7 +54,10 @@ def test_an_acceptance_is_taken_back(client, stream):
 
 def test_a_baseline_reports_its_regimes_and_says_when_it_is_thin(client, stream):
     client.push(stream, readings(0, 600, np.arange(600) // 100 % 2 * 100.0))
-    temps = [r["readings"][0]["normal"] for r in client.set_baseline(stream)["by_regime"]]
+    client.name_cluster(stream, hot := client.state(stream)["cluster"], "hot")
+    regimes = client.set_baseline(stream)["by_regime"]
+    assert (regimes[0]["label"], regimes[1]["label"], regimes[1]["cluster"]) == (None, "hot", hot)
+    temps = [each["readings"][0]["normal"] for each in regimes]
     assert np.round(temps, -1).tolist() == [[0, 0], [100, 100]]
     assert "40 samples are too few" in client.set_baseline(stream, last=40)["warnings"][0]
 

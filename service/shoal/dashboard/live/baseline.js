@@ -47,8 +47,10 @@ function rangesOf({ by_regime, readings, totals }) {
       by_regime.map((regime) => cell(regime.readings[column].normal)),
     );
   const sizes = by_regime.map(({ samples }) => h("td.number", samples ? count(samples) : "–"));
+  const heading = ({ cluster, label }, regime) =>
+    `#Regime ${regime}` + (cluster === null ? "" : ` (${label ?? `cluster ${cluster}`})`);
   return table(
-    ["Reading", ...by_regime.map((_, regime) => `#Regime ${regime}`)],
+    ["Reading", ...by_regime.map(heading)],
     h("tbody", readings.slice(0, MOST_RANGES).map(row), h("tr", h("th", "Samples"), sizes)),
   );
 }

@@ -21,11 +21,11 @@ const ORDERS = {
 };
 
 /** The labels that a cluster holds beside its name. */
-function otherLabels({ label, labels }) {
+function otherLabels({ label, labels, borrowed }) {
   const others = labels.filter((each) => each !== label);
   const rest = others.slice(MOST_LABELS);
   return [
-    others.length > 0 && (label ? "Also " : "In part "),
+    others.length > 0 && (label ? "Also " : borrowed ? "Borrows " : "In part "),
     others.slice(0, MOST_LABELS).map((each) => h("bdi.tag", each)),
     rest.length > 0 && h("span", { title: rest.join(", ") }, `and ${count(rest.length)} more`),
   ];

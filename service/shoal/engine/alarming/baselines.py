@@ -26,15 +26,20 @@ _NAMED = 5  # readings in a warning
 
 def show_baseline(stream: Stream) -> Json | None:
     judge = stream.model.monitor.judge if stream.model else None
-    return _shown(judge, stream.features) if judge else None
+    return _shown(judge, stream) if judge else None
 
 
-def _shown(judge: Judge, features: tuple[str, ...]) -> Json:
+def _shown(judge: Judge, stream: Stream) -> Json:
     def by_feature(ranges: Floats) -> list[Json]:
         pairs = zip(features, ranges.tolist(), strict=True)
         return [{"feature": name, "normal": None if math.isnan(r[0]) else r} for name, r in pairs]
 
-    baseline = judge.baseline
+    baseline, features, model = judge.baseline, stream.features, stream.require_model()
+    sizes = baseline.regime_sizes().tolist()
+    middles = baseline.center[list(map(baseline.main_point, range(len(sizes))))]
+    middles[:, baseline.total > 0] = math.nan
+    now = model.revisit(middles, [model.samples_seen] * len(sizes), [-1] * len(sizes))
+    clusters = [None if cluster < 0 else cluster for cluster in now.cluster.tolist()]
     warnings = _warnings(baseline, features)
     return vars(judge.source) | {
         "accepted": sum(alarm.id > 0 for alarm in judge.accepted),
@@ -43,8 +48,9 @@ def _shown(judge: Judge, features: tuple[str, ...]) -> Json:
         "readings": by_feature(baseline.normal_ranges()),
         "totals": [name for name, total in zip(features, baseline.total, strict=True) if total],
         "by_regime": [
-            {"samples": size or None, "readings": by_feature(baseline.normal_ranges(regime))}
-            for regime, size in enumerate(baseline.regime_sizes().tolist())
+            {"cluster": clusters[regime], "label": now.label[regime], "samples": size or None}
+            | {"readings": by_feature(baseline.normal_ranges(regime))}
+            for regime, size in enumerate(sizes)
         ],
         "thin": bool(warnings),
         "warnings": warnings,
@@ -85,7 +91,7 @@ async def try_baseline(streams: Streams, name: str, span: Span, sensitivity: flo
         judge = await _fit(streams.redis, stream, span, trial)
     await _judge(streams.redis, stream, trial)
     found = [show_alarm(alarm, stream.features) for alarm in trial.alarms()]
-    return _shown(judge, stream.features) | {"alarms": found}
+    return _shown(judge, stream) | {"alarms": found}
 
 
 async def set_baseline(streams: Streams, name: str, span: Span) -> bytes:
@@ -127,8 +133,8 @@ async def _judge(redis: Redis, stream: Stream, trial: Trial) -> None:
 
 async def remove_baseline(streams: Streams, name: str) -> None:
     async def apply(transaction: Transaction) -> None:
-        if show_baseline(transaction.stream) is None:
+        if not ((model := transaction.stream.model) and model.monitor.judge):
             raise no_baseline(transaction.stream)
-        transaction.stream.require_model().monitor.remove_baseline()
+        model.monitor.remove_baseline()
 
     await streams.change(name, apply)

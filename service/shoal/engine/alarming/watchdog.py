@@ -56,10 +56,8 @@ class _Watchdog:
         """For how many seconds the stream has been silent, if that is too long."""
         if stats.silent_after is None or stats.last_arrival is None:
             return 0
-        now, allowed = (
-            time.time(),
-            max(stats.silent_after, _USUAL_ARRIVALS * stats.arrival_gap / 1000),
-        )
+        now = time.time()
+        allowed = max(stats.silent_after, _USUAL_ARRIVALS * stats.arrival_gap / 1000)
         overdue = now - max(stats.last_arrival, self._listening_since) > allowed
         return now - stats.last_arrival if overdue else 0
 

@@ -138,5 +138,6 @@ def replay(
     shown, ticks = x.copy(), model.clock.read(screen(x, times)[0])
     shown[learned:] = np.nan
     learn_again(model.critic, shown, ticks)
-    _announce(model, model.history.update(x, ticks, clusters, lags))
+    changes = update_all([model.history], x, ticks, clusters, lags, None, np.array([0, len(x)]))
+    _announce(model, changes.get(0, []))
     model.monitor.update(x, ticks)

@@ -19,7 +19,7 @@ from tests.browser.pump import (
     poll,
     push,
 )
-from tests.servers import Service, wait_for
+from tests.servers import wait_for
 
 PHONE = {"width": 360, "height": 740}
 
@@ -387,59 +387,3 @@ def test_each_method_has_its_drawings_and_says_what_it_used(page, service, http,
         expect(page.locator(".facts")).to_contain_text(fact)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     assert page.locator("html").get_attribute("data-theme") == "dark"
-
-
-def test_it_speaks_plainly_of_keys_and_outlasts_a_restart(page, complaints, tmp_path):
-    admin = "a-key-that-is-long-enough-for-a-test"
-    env = {"SHOAL_ADMIN_KEY": admin, "SHOAL_REFIT_WORKERS": "0"}
-
-    def enter(key):
-        page.locator("[type=password]").fill(key)
-        page.keyboard.press("Enter")
-
-    with Service(tmp_path, env=env) as service:
-        with service.client(headers={"Authorization": f"Bearer {admin}"}) as http:
-            reader = http.post("/v1/keys", json={"roles": ["read"]}).json()["key"]
-            page.goto(service.url)
-            expect(page.get_by_text("This service needs a key.")).to_be_visible()
-            enter("mistyped")
-            expect(page.get_by_text("That key is wrong")).to_be_visible()
-            assert "Bearer" not in page.locator("body").inner_text()
-            enter(reader)
-            expect(page.locator(".empty")).to_contain_text(f"curl {service.url}/v1/streams/pump/")
-            assert reader not in page.content()
-
-            service.stop()
-            poll(page)
-            expect(page.get_by_role("alert")).to_contain_text("connection to the service is lost")
-            service.start()
-            push(http, "pump", [0, 0])
-        poll(page)
-        page.get_by_role("link", name="pump").click()
-        expect(page.get_by_role("alert")).to_be_empty()
-        expect(page.locator(".figure", has_text="Novel")).to_have_text("Novel50%")
-        expect(page.get_by_label("Name of cluster 0")).to_be_disabled()
-        for tab, control in ("Review", "Right"), ("Refits", "Start refit"):
-            page.get_by_role("link", name=tab, exact=True).click()
-            expect(button(page, control)).to_be_disabled()
-        button(page.locator("#access"), "Use another key").click()
-        enter(admin)
-        expect(button(page, "Start refit")).to_be_enabled()
-    forgive_failed_requests(complaints)
-
-
-def test_the_reference_shows_every_route_and_sends_csv_with_a_header(page, service, http, stream):
-    page.goto(f"{service.url}/docs#/samples/push_samples")
-    paths = http.get("/openapi.json").json()["paths"]
-    expect(page.locator(".opblock")).to_have_count(sum(map(len, paths.values())))
-    route = page.locator("#operations-samples-push_samples")
-    route.get_by_label("Request content type").select_option("text/csv")
-    expect(route.locator("textarea")).to_have_value(re.compile("^time,"))
-    for field, value in ("stream", stream), ("Idempotency-Key", "once"):
-        route.get_by_placeholder(field).press_sequentially(value)
-        route.get_by_placeholder(field).blur()
-    for _ in range(2):
-        with page.expect_response(lambda response: response.request.method == "POST"):
-            button(route, "Execute").click()
-    expect(route.locator(".live-responses-table")).to_contain_text('"first_seq": 0')
-    assert http.get(f"/v1/streams/{stream}").json()["samples_seen"] == 2

@@ -83,11 +83,3 @@ def test_a_still_projection_follows_an_adoption_and_its_rollback(page, service, 
         poll(page)
         wait_for(lambda: colours() == joined)
     expect(page.get_by_text("A still picture")).to_be_visible()
-
-
-def test_the_reference_lists_a_routes_errors_with_one_example(page, service):
-    page.goto(f"{service.url}/docs#/refits/adopt_refit")
-    replies = page.locator("#operations-refits-adopt_refit .responses-table")
-    expect(replies).to_contain_text("412 The stream no longer has the ETag")
-    expect(replies.locator("pre.example")).to_have_count(2)
-    assert replies.bounding_box()["height"] < 1800

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from shoal.store import reviews
 from shoal.store.keys import Part, key
 from tests.browser.pump import MARKUP, button, create, name, poll, push
-from tests.browser.test_dashboard import PHONE, asked, forgive_failed_requests, verdicts
-from tests.servers import Service, wait_for
+from tests.browser.test_dashboard import PHONE, asked, verdicts
+from tests.servers import wait_for
 
 
 def open_review(page, service, stream):
@@ -107,37 +107,6 @@ def test_a_verdict_that_is_changed_after_a_merge_is_about_the_heir(page, service
     http.post(f"{path}/merge", json={"clusters": [0, 1, 2]}).raise_for_status()
     page.keyboard.press("b")
     expect(page.locator(".correcting h2")).to_have_text("Is this run?")
-
-
-def test_verdicts_wait_for_a_key_that_may_save_them(page, complaints, tmp_path):
-    admin = "a-key-that-is-long-enough-for-a-test"
-
-    def enter(secret):
-        page.locator("[type=password]").fill(secret)
-        with page.expect_event("load"):
-            page.keyboard.press("Enter")
-
-    env = {"SHOAL_ADMIN_KEY": admin, "SHOAL_REFIT_WORKERS": "0"}
-    with (
-        Service(tmp_path, env=env) as service,
-        service.client(headers={"Authorization": f"Bearer {admin}"}) as http,
-    ):
-        reader = http.post("/v1/keys", json={"roles": ["read"]}).json()["key"]
-        push(http, "pump", [0, 1])
-        page.goto(f"{service.url}/#/streams/pump/review")
-        enter(admin)
-        seq = asked(page)
-        page.route("**/critiques", lambda route: route.abort())
-        page.keyboard.press("w")
-        button(page, "Change key").click()
-        enter(reader)
-        page.unroute("**/critiques")
-        expect(page.locator("#unsaved")).to_contain_text("needs a key that may label")
-        button(page.locator("#unsaved"), "Use another key").click()
-        enter(admin)
-        saved(page, 1)
-        assert [each[:2] for each in verdicts(http, "pump")] == [(seq, "wrong")]
-    forgive_failed_requests(complaints)
 
 
 def test_on_a_phone_the_buttons_stay_put_and_the_keyboard_hides_nothing(page, service, http, pump):

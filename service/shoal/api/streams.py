@@ -146,7 +146,7 @@ def state_response(stream: Stream, status: int = 200) -> Response:
         "name": stream.name,
         "settings": stream.settings.model_dump(),
         "features": stream.features,
-        "left_out": stream.definition.left_out,
+        "left_out": stream.schema.reasons,
         "schema": msgspec.to_builtins(stream.schema),
         **{gauge: getattr(stream.stats, gauge) for gauge in Gauges.model_fields},
         "scale": stream.model.scale if stream.model else [],

@@ -120,7 +120,7 @@ def _unpack(name: str, source: archive.Reader) -> Stream:
     numbers = [each for each in msgspec.structs.astuple(stats) if type(each) is int]
     _require(
         (width, stats.samples_seen) == ((model.n_features, model.samples_seen) if model else (0, 0))
-        and contents.features == definition.features == definition.stored_schema.features
+        and contents.features == definition.features
         and all(0 <= number < 2**62 for number in numbers)
         and len(extras.get("anchors", b"")) % (8 * (width + 2)) == 0,
         "its model and its counters disagree",

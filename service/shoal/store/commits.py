@@ -4,8 +4,9 @@ import asyncio
 import itertools
 import secrets
 import time
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.resources import files
 from operator import length_hint
 from typing import Any, NamedTuple
@@ -13,11 +14,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from shoal.errors import Unavailable
-from shoal.logs import log
 from shoal.store import checkpoints
 from shoal.store.connection import NO_REPLY, Redis
 from shoal.store.idempotency import IdempotencyKey, IdempotencyRecord
 from shoal.store.keys import Part, Write, keys
+from shoal.store.pipeline import Pipeline
 from shoal.store.snapshot import Snapshot, read_head
 
 _PARTS = (Part.HEAD, Part.MODEL, Part.HANDOVERS, Part.LOCK, Part.WAITER, Part.WINDOW)
@@ -25,7 +26,6 @@ _KEYED_PARTS = (*_PARTS, Part.RECORDS, Part.OLD_RECORDS, Part.REPLIES, Part.OLD_
 _RESEND_PAUSES = 0.05, 0.2
 _LOCK_POLL_SECONDS = 0.002
 _WHOLE_LOADS = 128
-_SCRIPT_COMMITS, _SCRIPT_BYTES = 256, 4 * 2**20  # which bound how long a script holds up Redis
 
 
 class Commit(msgspec.Struct):
@@ -39,6 +39,7 @@ class Commit(msgspec.Struct):
     """A reply of None has its key looked up but not recorded."""
     keep_lock: float = 0
     """If another writer waits for the lock, this one keeps it for so many seconds."""
+    resent: int = 0
 
 
 class Outcome(NamedTuple):
@@ -50,6 +51,8 @@ class Outcome(NamedTuple):
     """Those of its keys that are known already."""
     too_many_keys: bool = False
 
+
+Conclude = Callable[[Outcome | Exception], None]
 
 _OUTCOMES = {
     b"done": Outcome(done=True),
@@ -67,17 +70,6 @@ class Loaded(NamedTuple):
     continues: bool
 
 
-class _Parcel(msgspec.Struct):
-    """A commit as the script takes it."""
-
-    stream: str
-    keys: list[str]
-    arguments: list[Any]
-    size: int
-    conclude: Callable[[Outcome | Exception], None]
-    resent: int = 0
-
-
 def new_token() -> bytes:
     return secrets.token_hex(12).encode()
 
@@ -90,7 +82,7 @@ class Commits:
         self._commit = redis.durable.register_script((scripts / "commit.lua").read_text())
         self._writer = secrets.token_urlsafe(9).encode()
         self._count = itertools.count()
-        self._lanes: dict[int, tuple[deque[_Parcel], asyncio.Task[None]]] = {}  # by hash slot
+        self._lanes: dict[int, Pipeline[Any]] = defaultdict(lambda: Pipeline(self._run))  # by slot
         self.whole_loads = asyncio.Semaphore(_WHOLE_LOADS)
         """A fleet that returns after a restart would have Redis buffer all its tails at once."""
 
@@ -117,73 +109,48 @@ class Commits:
         model = known.checkpoint.model if kind == b"tail" else checkpoints.read(reply[2] or b"")
         return Loaded(read_head(stream, _paired(reply[0]), model), reply[1], kind == b"tail")
 
-    def send(
-        self, stream: str, commit: Commit, conclude: Callable[[Outcome | Exception], None]
-    ) -> None:
+    def send(self, stream: str, commit: Commit, conclude: Conclude) -> None:
         """Commit it with all others that wait for its hash slot. Each succeeds or fails alone."""
-        base, new, replies, age = commit.base, commit.new, commit.replies, commit.window_age or 0
-        parts: tuple[Part, ...] = _KEYED_PARTS if replies else _PARTS
-        arguments: list[Any] = [0, 0, len(replies), int(commit.keep_lock * 1000), base.token]
-        arguments += new.token, new.stats, 1 if base.checkpoint.model else 0, int(age * 1000)
-        for key, reply in replies:
-            arguments += key.key, b"" if reply is None else key.fingerprint, reply or b""
-        for write in commit.writes:
-            if write.part not in parts:
-                parts += (write.part,)
-            arguments += len(write.arguments), write.command, parts.index(write.part) + 1
-            arguments += write.arguments
-        arguments[:2] = len(arguments), len(parts)
+        parts, arguments = _for_script(commit)
         size = sum(map(length_hint, arguments))  # which is 0 for a number
-        self._post(_Parcel(stream, keys(stream, parts), arguments, size, conclude))
+        deliver = partial(self._deliver, stream, commit, conclude)
+        self._lanes[self.redis.slot(stream)].send((keys(stream, parts), arguments), size, deliver)
 
-    def _post(self, parcel: _Parcel) -> None:
-        slot = self.redis.slot(parcel.stream)
-        if lane := self._lanes.get(slot):
-            lane[0].append(parcel)
-        else:
-            waiting = deque([parcel])
-            self._lanes[slot] = waiting, asyncio.create_task(self._send_all(slot, waiting))
+    async def _run(self, wave: list[tuple[list[str], list[Any]]]) -> list[Any]:
+        all_keys, all_arguments = [], [self._writer, int(time.time() * 1000)]
+        for own_keys, arguments in wave:
+            all_keys += own_keys
+            all_arguments += arguments
+        return list(await self._commit(all_keys, all_arguments))
 
-    async def _send_all(self, slot: int, waiting: deque[_Parcel]) -> None:
-        """Whatever is posted during one round trip forms the next."""
-        try:
-            while waiting:
-                parcels: list[_Parcel] = []
-                size = 0
-                while waiting and len(parcels) < _SCRIPT_COMMITS and size < _SCRIPT_BYTES:
-                    parcels.append(waiting.popleft())
-                    size += parcels[-1].size
-                for parcel, reply in zip(parcels, await self._run(parcels), strict=True):
-                    try:
-                        self._deliver(parcel, reply)
-                    except Exception:  # or the other streams would wait for ever
-                        log.exception("a commit could not be concluded")
-        finally:
-            del self._lanes[slot]
-
-    async def _run(self, parcels: list[_Parcel]) -> list[Any]:
-        all_keys, arguments = [], [self._writer, int(time.time() * 1000)]
-        for parcel in parcels:
-            all_keys += parcel.keys
-            arguments += parcel.arguments
-        try:
-            return list(await self._commit(all_keys, arguments))
-        except Exception as error:
-            return [error] * len(parcels)
-
-    def _deliver(self, parcel: _Parcel, reply: Any) -> None:
-        if isinstance(reply, NO_REPLY) and parcel.resent < len(_RESEND_PAUSES):
-            # The script recognises a commit that did land.
-            pause, parcel.resent = _RESEND_PAUSES[parcel.resent], parcel.resent + 1
-            asyncio.get_running_loop().call_later(pause, self._post, parcel)
-        elif isinstance(reply, NO_REPLY) or (parcel.resent and reply == b"unsure"):
-            parcel.conclude(_unconfirmed())
-        elif isinstance(reply, bytes):
-            parcel.conclude(_OUTCOMES[reply])
+    def _deliver(self, stream: str, commit: Commit, conclude: Conclude, reply: Any) -> None:
+        if isinstance(reply, bytes) and not (commit.resent and reply == b"unsure"):
+            conclude(_OUTCOMES[reply])
         elif isinstance(reply, list):
-            parcel.conclude(Outcome(repeats={k: IdempotencyRecord(*rest) for k, *rest in reply}))
+            conclude(Outcome(repeats={key: IdempotencyRecord(*rest) for key, *rest in reply}))
+        elif isinstance(reply, NO_REPLY) and commit.resent < len(_RESEND_PAUSES):
+            # The script recognises a commit that did land.
+            pause, commit.resent = _RESEND_PAUSES[commit.resent], commit.resent + 1
+            asyncio.get_running_loop().call_later(pause, self.send, stream, commit, conclude)
         else:
-            parcel.conclude(reply)
+            conclude(_unconfirmed() if isinstance(reply, (bytes, *NO_REPLY)) else reply)
+
+
+def _for_script(commit: Commit) -> tuple[tuple[Part, ...], list[Any]]:
+    """The keys and the arguments of one commit, as commit.lua describes them."""
+    base, new, replies, age = commit.base, commit.new, commit.replies, commit.window_age or 0
+    parts: tuple[Part, ...] = _KEYED_PARTS if replies else _PARTS
+    arguments: list[Any] = [0, 0, len(replies), int(commit.keep_lock * 1000), base.token]
+    arguments += new.token, new.stats, 1 if base.checkpoint.model else 0, int(age * 1000)
+    for key, reply in replies:
+        arguments += key.key, b"" if reply is None else key.fingerprint, reply or b""
+    for write in commit.writes:
+        if write.part not in parts:
+            parts += (write.part,)
+        arguments += len(write.arguments), write.command, parts.index(write.part) + 1
+        arguments += write.arguments
+    arguments[:2] = len(arguments), len(parts)
+    return parts, arguments
 
 
 def _unconfirmed() -> Unavailable:

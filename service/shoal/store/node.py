@@ -1,11 +1,13 @@
 """One Redis server."""
 
-from collections.abc import Awaitable, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from socket import SO_SNDBUF, SOL_SOCKET
 from typing import Any
 
+import hiredis
 from redis import asyncio as library
 from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
@@ -14,8 +16,10 @@ from redis.backoff import NoBackoff
 
 from shoal.store import durability
 from shoal.store.commands import Command, Redis
-from shoal.store.pipeline import Pipeline, packed
+from shoal.store.pipeline import Pipeline, settle
 from shoal.store.watch import Watch
+
+packed: Callable[[Command], bytes] = hiredis.pack_command
 
 _STATUS = packed(durability.STATUS)
 _SEND_BYTES = 4 * 2**20
@@ -55,14 +59,14 @@ class Node(Redis):
 
     async def execute_command(self, *command: Any, **options: Any) -> Any:
         if command[0] == "EVALSHA":  # a fleet loads as many streams as it commits
-            return await self._scripts.send(command)
+            return await _send(self._scripts, command)
         try:
             return await self._watch.run(partial(self._client.execute_command, **options), *command)
         except exceptions.ReadOnlyError:
             raise await self._demoted() from None
 
     def durably(self, *command: Any) -> Awaitable[Any]:
-        return self._writes.send(command)
+        return _send(self._writes, command)
 
     async def read_many(self, commands: Sequence[Command]) -> list[Any]:
         replies = await self._watch.run(self._read, list(map(packed, commands)))
@@ -118,6 +122,12 @@ class Node(Redis):
         """After a failover, a name or a proxy leads only new connections to the new primary."""
         await self._pool.disconnect()
         return exceptions.ConnectionError("this Redis is no longer the primary")
+
+
+def _send(pipeline: Pipeline[bytes], command: Command) -> asyncio.Future[Any]:
+    reply, message = asyncio.get_running_loop().create_future(), packed(command)
+    pipeline.send(message, len(message), partial(settle, reply))
+    return reply
 
 
 def _is_refusal(reply: Any) -> bool:

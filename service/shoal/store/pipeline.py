@@ -1,33 +1,32 @@
-"""Group commit: the commands of all callers share a round trip, and so Redis's sync to disk."""
+"""Group commit: what all callers send shares a round trip, and so Redis's sync to disk."""
 
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any, cast
+from typing import Any, Generic, TypeVar
 
-import hiredis
+from shoal.logs import log
 
-from shoal.store.commands import Command
+Item = TypeVar("Item")
+Deliver = Callable[[Any], None]
+"""Takes an item's reply, or the exception in its place."""
 
-_BATCH_BYTES = 4 * 2**20
+_BATCH_ITEMS, _BATCH_BYTES = 256, 4 * 2**20  # which bound how long a batch holds up Redis
 
 
-class Pipeline:
+class Pipeline(Generic[Item]):
     """There is no timer: whatever is sent during one round trip forms the next."""
 
-    def __init__(self, exchange: Callable[[list[bytes]], Awaitable[list[Any]]]) -> None:
-        """`exchange` takes packed commands, and returns a reply or an exception for each."""
+    def __init__(self, exchange: Callable[[list[Item]], Awaitable[list[Any]]]) -> None:
+        """`exchange` returns a reply or an exception for each item."""
         self._exchange = exchange
-        self._waiting: deque[tuple[bytes, asyncio.Future[Any]]] = deque()
+        self._waiting: deque[tuple[Item, int, Deliver]] = deque()
         self._sending: asyncio.Task[None] | None = None
 
-    def send(self, command: Command) -> asyncio.Future[Any]:
-        loop = asyncio.get_running_loop()
-        reply = loop.create_future()
-        self._waiting.append((packed(command), reply))
+    def send(self, item: Item, size: int, deliver: Deliver) -> None:
+        self._waiting.append((item, size, deliver))
         if self._sending is None:
-            self._sending = loop.create_task(self._send_all())
-        return reply
+            self._sending = asyncio.create_task(self._send_all())
 
     def close(self) -> None:
         if self._sending:
@@ -41,23 +40,22 @@ class Pipeline:
             self._sending = None
 
     async def _send_batch(self) -> None:
-        commands: list[bytes] = []
-        futures, size = [], 0
-        while self._waiting and size < _BATCH_BYTES:
-            command, future = self._waiting.popleft()
-            commands.append(command)
-            futures.append(future)
-            size += len(command)
+        items: list[Item] = []
+        receivers, total = [], 0
+        while self._waiting and len(items) < _BATCH_ITEMS and total < _BATCH_BYTES:
+            item, size, deliver = self._waiting.popleft()
+            items.append(item)
+            receivers.append(deliver)
+            total += size
         try:
-            replies = await self._exchange(commands)
+            replies = await self._exchange(items)
         except Exception as error:
-            replies = [error] * len(commands)
-        for future, reply in zip(futures, replies, strict=True):
-            settle(future, reply)
-
-
-def packed(command: Command) -> bytes:
-    return cast(bytes, hiredis.pack_command(command))
+            replies = [error] * len(items)
+        for deliver, reply in zip(receivers, replies, strict=True):
+            try:
+                deliver(reply)
+            except Exception:  # or the others would wait for ever
+                log.exception("a reply of Redis could not be delivered")
 
 
 def settle(future: asyncio.Future[Any], outcome: Any) -> None:

@@ -46,16 +46,15 @@ class Definition(BaseModel):
     uid: str
     """Tells a stream from an earlier one of the same name."""
     settings: StreamSettings
-    features: tuple[str, ...] = ()
-    left_out: dict[str, str] = {}
     stored_schema: StoredSchema = Schema()
     layouts: window.Layouts = ()
     """The features that it had earlier, one entry for each change."""
     tag_bytes: int = 0
     """The room that the window allows for a sample's tags."""
 
-    def with_schema(self, schema: Schema) -> Self:
-        return self.replace(stored_schema=schema, features=schema.features, left_out=schema.reasons)
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.stored_schema.features
 
     def in_features(self, values: list[float | None], layout: int) -> list[float | None]:
         """Values that were stored after `layout` changes of the features, in today's."""
@@ -122,7 +121,7 @@ class Stream:
     @classmethod
     def new(cls, name: str, settings: StreamSettings) -> Self:
         schema = Schema(angles=settings.angles).configured(settings.features, declared_in(settings))
-        definition = Definition(uid=new_token().decode(), settings=settings).with_schema(schema)
+        definition = Definition(uid=new_token().decode(), settings=settings, stored_schema=schema)
         model = Model(settings, n_features=len(schema.features)) if schema.features else None
         if model:
             check_rules(settings.rules, schema.features, len(schema.features))
@@ -187,7 +186,7 @@ class Stream:
 
     @property
     def features(self) -> tuple[str, ...]:
-        return self.definition.features
+        return self.definition.stored_schema.features
 
     @property
     def schema(self) -> Schema:

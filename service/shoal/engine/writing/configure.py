@@ -88,7 +88,7 @@ def _change(stream: Stream, changes: dict[str, Any]) -> bool:
     if stream.model and (learner_settings := LIVE_LEARNER_SETTINGS.intersection(differing)):
         stream.model.feature_names = stream.features  # by which it checks new rules
         stream.model.change(**{name: getattr(settings, name) for name in learner_settings})
-    stream.definition = stream.definition.with_schema(stream.schema).replace(settings=settings)
+    stream.definition = stream.definition.replace(settings=settings)
     schema = patched(stream.schema, changes)
     if READING_SETTINGS.intersection(changes):
         # A list that is given replaces the roles that pushes declared, too.

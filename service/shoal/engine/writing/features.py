@@ -76,7 +76,7 @@ def set_schema(stream: Stream, schema: Schema) -> None:
         stream.extras["anchors"], stream.stats.loose_rows = b"", 0
         settings = stream.settings.model_copy(update=dict(model.settings))  # some go by feature
         stream.definition = stream.definition.replace(settings=settings)
-    stream.definition = stream.definition.with_schema(schema).replace(layouts=layouts)
+    stream.definition = stream.definition.replace(stored_schema=schema, layouts=layouts)
     if stream.model:
         stream.model.feature_names = schema.features
 

@@ -129,7 +129,7 @@ def learn(lessons: Iterable[Lesson]) -> None:
     by_width: dict[int, list[Lesson]] = defaultdict(list)
     for lesson in lessons:
         if lesson.waiting:
-            by_width[len(lesson.transaction.stream.definition.features)].append(lesson)
+            by_width[len(lesson.transaction.stream.features)].append(lesson)
     for alike in by_width.values():
         try:
             _learn_alike(alike)

@@ -98,7 +98,7 @@ def _admit(transaction: Transaction, batch: Batch, seen: Collection[bytes]) -> L
 def _parts(stream: Stream, batch: Batch) -> Iterable[tuple[Table, list[Point]]]:
     """Few fields in many points are a large block for a stream of many features."""
     table, sent = batch.table, batch.points
-    step = MAX_VALUES // (len(stream.definition.features) + len(table.names))
+    step = MAX_VALUES // (len(stream.features) + len(table.names))
     if len(sent) <= step:
         return [(table, sent)]
     if len(sent) > _MOST_PARTS * step:

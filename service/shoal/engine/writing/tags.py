@@ -5,7 +5,6 @@ import orjson
 
 from shoal.block import Tags
 from shoal.engine.state.stream import Stream
-from shoal.store import window
 
 _RUNS = 32  # in a window, whose bytes are thus known to within one such part
 _HEADROOM = 1.25  # so that the stored size seldom changes, as that takes a checkpoint
@@ -14,7 +13,7 @@ _HEADROOM = 1.25  # so that the stored size seldom changes, as that takes a chec
 def make_room_for_tags(stream: Stream, tags: list[Tags]) -> None:
     """Gives each row the mean size of the tags of those newest rows that fit in the window."""
     definition, settings = stream.definition, stream.settings
-    row_bytes = window.row_type(len(stream.features)).itemsize
+    row_bytes = definition.row_bytes - definition.tag_bytes
 
     def share_of_window(rows: int, size: int) -> float:
         return max(rows / settings.window_size, (rows * row_bytes + size) / settings.window_bytes)

@@ -136,13 +136,13 @@ class WriteQueue:
         # A push of few fields takes the stream's whole width once it is learned.
         row_bytes = 8 * (len(stream.features) if stream and stream.features else MAX_FEATURES)
         # Of large pushes half are left, to be learned while the others are written.
-        most = min(max(self.unanswered_bytes // 2, _LEARN_AHEAD_BYTES), _GROUP_BYTES)
-        keys, size = set(), 0
+        half = max(self.unanswered_bytes // 2, _LEARN_AHEAD_BYTES)
+        keys, sent, learned = set(), 0, 0
         while self.waiting and self.waiting[0].joins_others:
             last, key = group[-1], self.waiting[0].conditions.key
-            size += max(last.size, last.rows * row_bytes)
+            sent, learned = sent + last.size, learned + max(last.size, last.rows * row_bytes)
             keys.add(last.conditions.key and last.conditions.key.key)
-            if size >= most or (key and key.key in keys):
+            if sent >= half or learned >= _GROUP_BYTES or (key and key.key in keys):
                 break
             group.append(self.waiting.popleft())
         return group

@@ -8,6 +8,7 @@ import zstandard
 from shoal.store.keys import Part, Write
 
 _SMALL_BYTES = 256 * 1024
+_LEVEL = -1  # which gives nearly the size of 1, and is read twice as fast
 _PAGE = 64
 _PADDED = b"SHOALPAD"
 _PREFIX = struct.Struct(f"<8sQ{_PAGE - 16}x")  # `_PADDED`, and the length without the padding
@@ -30,7 +31,7 @@ def read(stored: bytes) -> bytes:
 def writes(old: bytes, new: bytes) -> list[Write]:
     """`old` is the model that was last written by these, or empty."""
     if len(new) <= _SMALL_BYTES:
-        return [Write("SET", Part.MODEL, (zstandard.compress(new, 1),))] if new else []
+        return [Write("SET", Part.MODEL, (zstandard.compress(new, _LEVEL),))] if new else []
     after = _padded(new)
     if len(old) > _SMALL_BYTES and len(before := _padded(old)) == len(after):
         return _patches(before, after)

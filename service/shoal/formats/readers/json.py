@@ -18,7 +18,6 @@ from shoal.formats.readers.records import NESTED, table_from_samples
 from shoal.formats.readers.senml import is_senml, table_from_packs
 from shoal.formats.size import SEND_LESS, check_json, check_lines, check_shape
 from shoal.formats.table import Table, not_finite, on_line
-from shoal.limits import MAX_ROWS
 
 _LONG = 2000  # bytes, from which a batch is worth a look by `read_matrix`
 _MAX_PACKS = 10_000
@@ -46,17 +45,17 @@ def ndjson_tables(body: bytes, start: int, in_pieces: bool) -> Iterator[Table]:
     """A sample or a document on each line. `start` lines came before."""
     check_json(body)
     check_lines(body.count(b"\n") + body.count(b"\r"))
-    groups, lines = [], list[int]()
-    for number, text in enumerate(as_text(plain_lines(body)).split("\n"), start):
-        if text and not text.isspace():
-            try:
-                groups.append(found := _samples_on(text, len(lines)))
-            except ShoalError as error:
-                raise on_line(error, number) from None
-            lines += [number] * len(found)
-            if len(groups) > MAX_ROWS:
-                check_shape(len(groups), 0)
+    texts = as_text(plain_lines(body)).split("\n")
+    numbers = [number for number, text in enumerate(texts, start) if text.strip()]
+    check_shape(len(numbers), 0)
+    groups: list[list[Any]] = []
+    try:
+        groups.extend(map(_samples_on, filter(str.strip, texts)))
+    except ShoalError as error:
+        error.row = sum(map(len, groups)) + (error.row or 0)
+        raise on_line(error, numbers[len(groups)]) from None
     samples = list(chain.from_iterable(groups))
+    lines = [number for number, found in zip(numbers, groups, strict=True) for _ in found]
     if is_senml(samples):  # base fields and times hold within a pack, not across lines
         if len(groups) > _MAX_PACKS:
             raise TooLarge(f"There are more than {_MAX_PACKS:,} SenML packs.", SEND_LESS)
@@ -75,15 +74,13 @@ def ndjson_tables(body: bytes, start: int, in_pieces: bool) -> Iterator[Table]:
         yield table
 
 
-def _samples_on(line: str, row: int) -> list[Any]:
+def _samples_on(line: str) -> list[Any]:
     try:
         document = orjson.loads(line)
     except orjson.JSONDecodeError as cause:
-        error = _explained(line, cause, f"column {cause.colno}")
-        error.row = row + (error.row or 0)
-        raise error from None
+        raise _explained(line, cause, f"column {cause.colno}") from None
     if type(document) is dict:
-        is_sample = "[" not in line and line.find("{", 1) < 0
+        is_sample = "[" not in line and "{" not in line[1:]
     else:
         is_sample = type(document) is list and bool(document) and type(document[0]) not in NESTED
     return [document] if is_sample else samples_in(document)

@@ -58,6 +58,8 @@ DATE_LIKE = re.compile(
 _NUMERIC_DATE = re.compile(rf"{_WEEKDAY}(\d{{1,4}})(\D) ?(\d\d?)\D ?(\d{{1,4}})[.日]?", re.I)
 _DOTTED_CLOCK = re.compile(r"(?<=\d[ T_])(\d\d?)([.-])(\d\d)(?:\2(\d\d))?(?!\d|[.-]\d{4})")
 _INTO_HOUR = {f"{second // 60:02}:{second % 60:02}": second for second in range(3600)}
+_INTO_HOUR |= {f"{minute:02}": 60 * minute for minute in range(60)}
+_ENDS_IN_HOUR = re.compile(r"(?<![\d+-])\d\d?$")  # and not in a year or a zone's hours
 _REMEDY = (
     "Write it as 2024-05-17T09:30:00Z or as seconds since 1970, "
     "or leave the field out with the option `ignore`."
@@ -99,14 +101,14 @@ class TimeReader:
         seconds, local = [], []
         for row, cell in enumerate(cells):
             before, _, after = cell.partition(":") if type(cell) is str else ("", "", "")
-            hour, into_hour = (before, after[5:]), _INTO_HOUR.get(after[:5], 0)
-            if after[:5] not in _INTO_HOUR or (start := hours.get(hour)) is None:
+            end = 5 if after[2:3] == ":" else 2
+            hour, into_hour = (before, after[end:]), _INTO_HOUR.get(after[:end])
+            if into_hour is None or (start := hours.get(hour)) is None:
                 found, is_local = self._checked(cells, row, lenient)
-                start = found - into_hour, is_local
-                ends_in_hour = not before[-3:].isdigit()  # and not in a date, as 2025:23:10:00
-                if after[:5] in _INTO_HOUR and ends_in_hour:
+                start = found - (into_hour or 0), is_local
+                if into_hour is not None and _ENDS_IN_HOUR.search(before[-3:]):
                     hours[hour] = start
-            seconds.append(start[0] + into_hour)
+            seconds.append(start[0] + (into_hour or 0))
             local.append(start[1])
         return np.array(seconds, np.float64), local
 

@@ -12,6 +12,7 @@ from shoal.client import Answers
 from shoal.client.feed import Part
 from shoal.errors import Invalid
 from shoal.formats import writing
+from shoal.formats.schema.fields import folded
 from shoal.formats.table import listed
 
 
@@ -46,15 +47,15 @@ class AnsweredRows:
         if table.typed and not table.named:
             cells = {}
         elif table.named:  # as the file spells them
-            folded = {name.casefold(): column for name, column in readings.items()}
-            readings = {name: readings.get(name, folded.get(name.casefold())) for name in cells}
+            spelt = {folded(name): column for name, column in readings.items()}
+            readings = {name: readings.get(name, spelt.get(folded(name))) for name in cells}
         if not self._is_reading:
             if not self._is_output and self._path.is_file():
                 self._file.truncate(self._file.seek(0))  # only now, in case no row is sent
-            features = {name.casefold() for name in (*self._features, *block.names)}
+            features = {folded(name) for name in (*self._features, *block.names)}
             unused = self._is_split or table.times is not None  # fields that no row here has
-            names = [n for n in self.fields if n in cells or not unused or n.casefold() in features]
-            self._is_reading = {n: n.casefold() in features for n in (names if cells else readings)}
+            names = [n for n in self.fields if n in cells or not unused or folded(n) in features]
+            self._is_reading = {n: folded(n) in features for n in (names if cells else readings)}
             # As in SenML and line protocol, where the time is no field.
             self._with_time = table.times is not None and not np.isnan(table.times).all()
             self._with_score = any(score is not None for score in answers.score)

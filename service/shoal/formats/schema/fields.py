@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal, Self
+from unicodedata import normalize
 
 import msgspec
 from msgspec.structs import replace
@@ -53,6 +54,11 @@ READING = Field("reading")
 def fingerprint(cell: object) -> str:
     """Tells a value from others without storing it, as text that is left out may be private."""
     return f"{zlib.crc32(str(cell).strip().encode()):08x}"
+
+
+def folded(name: str) -> str:
+    """The same in any letter case, and for full-width letters and brackets."""
+    return normalize("NFKC", name).casefold()
 
 
 def left_out(reason: str, first: str | None = None) -> Field:
@@ -161,12 +167,12 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached_property
     def spellings(self) -> dict[str, str]:
-        """Each known name, under itself and in lower case."""
+        """Each known name, under itself and `folded`."""
         names = [*self.declared, *self.fields, *(self.selected or ())]
-        return {name.casefold(): name for name in names} | {name: name for name in names}
+        return {folded(name): name for name in names} | {name: name for name in names}
 
     def spelt(self, name: str) -> str:
-        return self.spellings.get(name) or self.spellings.get(name.casefold(), name)
+        return self.spellings.get(name) or self.spellings.get(folded(name), name)
 
     @cached_property
     def gaps(self) -> frozenset[str]:

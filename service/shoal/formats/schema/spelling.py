@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shoal.formats.schema.fields import Schema
+from shoal.formats.schema.fields import Schema, folded
 from shoal.formats.table import Table, listed
 
 
@@ -15,7 +15,7 @@ def misspelt(table: Table, schema: Schema) -> dict[str, str]:
             _with_unit(name, *table.units[name], schema) if table.units else name
         )
         if spelling not in schema.spellings:
-            spelling = earlier.setdefault(spelling.casefold(), spelling)
+            spelling = earlier.setdefault(folded(spelling), spelling)
         if spelling != name:
             renamed[name] = spelling
     return renamed

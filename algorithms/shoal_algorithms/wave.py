@@ -10,8 +10,8 @@ import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.history.stays import MARK
-from shoal_algorithms.history.timeline import Change, update_all
+from shoal_algorithms.history.stays import MARK, Change
+from shoal_algorithms.history.timeline import update_all
 from shoal_algorithms.layers import Layers
 from shoal_algorithms.learning import Block, learn, learn_again
 from shoal_algorithms.monitor.monitor import MonitorEvent

@@ -23,6 +23,10 @@ from shoal_algorithms.history.logs import (
 )
 from shoal_algorithms.native import Many
 
+# The seq at which it was announced, its time, the new and the former cluster, and its first seq.
+Change = tuple[int, float, int, int, int]
+NO_CHANGE: Change = -1, 0.0, -1, -1, -1
+
 # A blip is so few samples and so brief, between two stays that are each `STEADY` samples long.
 BLIP_SAMPLES, BLIP_SECONDS, STEADY = 2, 60.0, 8
 MARK = np.dtype([("label", "<u2"), ("firm", "?")])
@@ -43,17 +47,17 @@ def follow(
     marks: Records,
     readings: Floats,
     start: int,
-) -> tuple[int, int, int, int]:
+) -> tuple[int, int, Change]:
     """Append samples from `start` on, until a log is full or a change of regime is announced.
 
-    Returns the history and the sample at which it stopped. For a change, the former cluster and the
-    new stay's first row follow, and else -1. `readings` are those to add up. `marks` may be empty.
+    Returns the history and the sample at which it stopped, and the change or `NO_CHANGE`.
+    `readings` are those to add up. `marks` may be empty.
     """
     for m in range(len(bounds) - 1):
         state, log, hourly = histories[m].states[0], histories[m].episodes, histories[m].hourly
         for i in range(max(start, bounds[m]), bounds[m + 1]):
             if state["episodes"] + _ROWS_A_SAMPLE > len(log):
-                return m, i, -1, -1
+                return m, i, NO_CHANGE
             _close_latest(state, log, ticks[i])
             state["seq"] += 1
             if clusters[i] < 0:
@@ -63,10 +67,14 @@ def follow(
                 sample = row(log, state["episodes"] - 1)
                 sample["label"], sample["firm"] = marks[i]["label"], marks[i]["firm"]
             _follow_stay(state, log, hourly, lags[i])
-            former = _announce(state, clusters[i])
-            if former >= 0:
-                return m, i + 1, former, _start_of_stay(log, state["episodes"] - 1)
-    return -1, len(ticks), -1, -1
+            former = state["announced"]
+            if clusters[i] != former and state["seq"] > state["due_seq"]:
+                state["announced"] = clusters[i]
+                first = row(log, _start_of_stay(log, state["episodes"] - 1))
+                change = state["seq"] - 1, first["start"], clusters[i], former, first["seq"]
+                if former >= 0:
+                    return m, i + 1, change
+    return -1, len(ticks), NO_CHANGE
 
 
 @inline
@@ -112,16 +120,6 @@ def _follow_stay(state: np.void, log: Floats, hourly: Bools, lag: int) -> None:
         blip = _blip_before(state, log)
         if blip:
             _date_back(state, log, hourly, row(log, last + 1 - STEADY - blip)["seq"])
-
-
-@inline
-def _announce(state: np.void, cluster: int) -> int:
-    """The former cluster if the stay in this one has just lasted long enough, or else -1."""
-    former: int = state["announced"]
-    if cluster == former or state["seq"] <= state["due_seq"]:
-        return -1
-    state["announced"] = cluster
-    return former
 
 
 @helper

@@ -15,13 +15,12 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.history import logs, packing, stays
 from shoal_algorithms.history.logs import OWN_NAME, Logs, Part, Records, cells, concatenated, reach
+from shoal_algorithms.history.stays import NO_CHANGE, Change
 from shoal_algorithms.history.totals import Total, Totals
 from shoal_algorithms.native import Many
 from shoal_algorithms.signal.clock import NO_TIME, Ticks
 
 Resolve = Callable[[int], int]  # an old id to today's
-# The seq at which it was announced, its time, the new and the former cluster, and its first seq.
-Change = tuple[int, float, int, int, int]
 
 # A row of usage is one regime in one quarter of an hour: a year of 64 regimes in every quarter.
 MAX_ROWS: dict[Part, int] = {"episodes": 200_000, "usage": 2_250_000}
@@ -306,15 +305,13 @@ def follow_all(
     changes: dict[int, list[Change]] = {}
     all_logs, done = Many([each._logs for each in histories]), 0
     while done < len(ticks):
-        m, done, former, first = stays.follow(
+        m, done, change = stays.follow(
             all_logs, bounds, ticks, clusters, lags, marks, readings, done
         )
-        history = histories[m]
-        if former >= 0:
-            row = history.held("episodes")[first]
-            start, cluster, seq = float(row["start"]), int(row["cluster"]), int(row["seq"])
-            changes.setdefault(m, []).append((history.seq - 1, start, cluster, former, seq))
+        if change != NO_CHANGE:
+            changes.setdefault(m, []).append(change)
         elif m >= 0:
+            history = histories[m]
             history.count()
             history._make_room("episodes", min(int(bounds[m + 1]) - done, _MOST_UNCOUNTED))
             all_logs[m] = history._logs

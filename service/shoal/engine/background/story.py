@@ -112,7 +112,9 @@ class Catcher:
     def check(self, stream: Stream) -> None:
         """Called after each commit."""
         half_full = 2 * stream.stats.samples_seen > stream.definition.window_capacity
-        if stream.stats.outdated and half_full and stream.name not in self._lately:
+        if not half_full or stream.name in self._lately or (model := stream.model) is None:
+            return
+        if model.history.is_outdated(model.registry.redrawn):
             self._lately[stream.name] = asyncio.create_task(self._catch(stream))
 
     async def _catch(self, stream: Stream) -> None:

@@ -44,26 +44,21 @@ def event_details(event: MonitorEvent, features: Sequence[str]) -> dict[str, Any
 
 def latest_time(stats: StreamStats, model: Model) -> float:
     """Of all samples. One that lies in the future does not hide those that have come since."""
-    latest = model.clock.extent[1]
-    return model.clock.time if latest > (stats.last_arrival or 0) + _LIVE_SECONDS else latest
-
-
-def _update_regime(stats: StreamStats, model: Model, is_late: bool) -> None:
-    resolve = model.registry.last_id
-    if present := model.history.present(resolve, latest_time(stats, model) if is_late else None):
-        stats.cluster, stats.since = present
-    elif not is_late:
-        stats.cluster = stats.since = None
-    elif stats.cluster is not None:  # late history has pushed that stay out of the model
-        stats.cluster = resolve(stats.cluster)
+    time, latest = model.clock.time, model.clock.latest
+    return latest if time < latest <= (stats.last_arrival or 0) + _LIVE_SECONDS else time
 
 
 def update_status(stats: StreamStats, model: Model) -> None:
     """Copy what the list of streams shows, so that it needs no model."""
-    monitor, time = model.monitor, model.clock.time
-    _update_regime(stats, model, time < model.clock.latest)
-    stats.outdated = model.history.is_outdated(model.registry.redrawn)
-    stats.label = None if stats.cluster is None else model.registry.names.get(stats.cluster)
+    monitor, registry, time = model.monitor, model.registry, model.clock.time
+    latest = latest_time(stats, model)
+    if present := model.history.present(registry.last_id, latest if time < latest else None):
+        stats.cluster, stats.since = present
+    elif time == latest:  # it has no samples
+        stats.cluster = stats.since = None
+    elif stats.cluster is not None:  # late history has pushed that stay out of the model
+        stats.cluster = registry.last_id(stats.cluster)
+    stats.label = None if stats.cluster is None else registry.names.get(stats.cluster)
     is_live = (stats.last_arrival or 0) - time <= _LIVE_SECONDS
     stats.patience = round(model.clock.patience) if is_live else None
     stats.score, stats.alarm_kind, stats.alarms = monitor.score, monitor.alarm, monitor.raised

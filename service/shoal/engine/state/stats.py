@@ -39,7 +39,6 @@ class StreamStats(msgspec.Struct):
     arrival_gap: int = 0  # the longest recent one in milliseconds
     has_baseline: bool = False
     patience: int | None = None  # seconds without a sample that its clock would call a silence
-    outdated: bool = False  # its history awaits a rewrite
     loose_rows: int = 0  # the newest in the window, which came in small entries
     page_rows: int = 64  # of those that would fill a packed entry
 

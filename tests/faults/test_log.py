@@ -22,6 +22,7 @@ from shoal.store import checkpoints, window
 from shoal.store.connection import RedisError, is_full
 from shoal.store.idempotency import IdempotencyKey
 from shoal.store.keys import Part, key
+from shoal.store.rows import row_type
 from shoal_algorithms.model import Model
 from tests.faults.writers import answers, push, writer
 from tests.redis_servers import RedisServer
@@ -124,6 +125,7 @@ async def test_a_push_writes_little_and_a_long_tail_brings_a_checkpoint(server):
 
 async def test_single_pushes_are_packed_and_read_back_as_they_came(server):
     x, times = readings(700), 1.7e9 + np.arange(700) / 3
+    server.client.config_set("appendfsync", "no")
     async with writer(f"{server.url}#lossy-server") as streams:
         await create(streams, tags=["job"], window_size=600, **PLAIN)
         replies = []
@@ -179,7 +181,7 @@ async def test_a_tail_that_an_upgrade_would_learn_differently_changes_no_id(serv
         await push(streams)
         await push(streams, x=np.ones((4, 2)))
     ((entry, fields),) = server.client.xrange(key("s", Part.WINDOW), "5")
-    rows = np.frombuffer(fields[b"r"], window.row_type(2)).copy()
+    rows = np.frombuffer(fields[b"r"], row_type(2)).copy()
     rows["values"][2] = 1000
     server.client.delete(key("s", Part.WINDOW))
     server.client.xadd(key("s", Part.WINDOW), fields | {b"r": rows.tobytes()}, entry)
@@ -247,7 +249,7 @@ async def test_a_fleet_that_returns_to_a_new_worker_is_loaded_a_few_at_a_time(se
         for number, part in product(range(640), (Part.HEAD, Part.MODEL, Part.WINDOW)):
             copies.copy(key("s", part), key(f"s{number}", part))
         copies.execute()
-    before, tail_bytes = server.client.info()["used_memory"], 1000 * window.row_type(2).itemsize
+    before, tail_bytes = server.client.info()["used_memory"], 1000 * row_type(2).itemsize
     async with writer(server.url) as restarted:
         await asyncio.gather(*(restarted.read(f"s{number}") for number in range(640)))
     assert server.client.info()["used_memory_peak"] - before < 200 * tail_bytes

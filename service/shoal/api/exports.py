@@ -12,7 +12,8 @@ from fastapi import Depends, Query, Request, Response
 from shoal.api.access import Role, needs
 from shoal.api.dependencies import StreamName, StreamsDep, conditions_of, streams_of
 from shoal.api.downloads import BINARY, ZIP, Format, download, download_of
-from shoal.api.routing import BoundedRequest, stream_router
+from shoal.api.request import BoundedRequest
+from shoal.api.routing import stream_router
 from shoal.api.streams import StreamState, describe, described, state_response
 from shoal.engine import transfer
 from shoal.engine.background import story

@@ -18,11 +18,11 @@ from shoal.api.dependencies import (
 )
 from shoal.api.metrics import SAMPLES
 from shoal.api.problems import invalid
+from shoal.api.request import header
 from shoal.api.routing import (
     DirectRoute,
     Documented,
     PlainJson,
-    header,
     json_response,
     stream_router,
 )

@@ -11,7 +11,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shoal.api import problems
 from shoal.api.gate import Gate
-from shoal.api.routing import BoundedRequest, DirectRoute
+from shoal.api.request import BoundedRequest
+from shoal.api.routing import DirectRoute
 from shoal.settings import ServerSettings
 
 

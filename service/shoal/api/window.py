@@ -15,7 +15,7 @@ from shoal.engine.reading.present import as_told
 from shoal.engine.reading.timeline import read_story
 from shoal.engine.span import WindowPart
 from shoal.limits import MAX_PAGE_ROWS, MAX_VALUES
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 from shoal_algorithms.arrays import Ints
 from shoal_algorithms.history.logs import Records
 from shoal_algorithms.model import Model

@@ -24,6 +24,7 @@ from shoal.store.commits import Commits, new_token
 from shoal.store.connection import Redis
 from shoal.store.frozen import Frozen, freeze
 from shoal.store.keys import Part, Write
+from shoal.store.rows import row_type
 from shoal.store.staging import Staging
 from shoal_algorithms.model import Model
 
@@ -142,7 +143,7 @@ def _window_parts(stream: Stream, source: archive.Reader) -> Iterator[list[Write
     end, now = 0, time.time()
     for seq, rows, labels, tags in source.samples():
         _require(
-            rows.dtype == window.row_type(len(stream.features))
+            rows.dtype == row_type(len(stream.features))
             and rows.shape == (len(labels),)
             and len(tags) in (0, len(rows))
             and end <= seq <= stream.stats.samples_seen - len(rows)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from shoal import limits
 
@@ -51,16 +51,18 @@ class Connection(HttpToolsProtocol):
         self._head_bytes = 0
         super().on_headers_complete()
         if self.scope["method"] == "POST" and self.scope.get("path", "").endswith("/samples"):
-            self.cycle.transport = cast(asyncio.Transport, _OneSegment(self.transport))
+            self.cycle.__class__ = _PushCycle
 
     def on_message_complete(self) -> None:
         cast(dict[str, Any], self.scope)["arrived"] = True  # so its body needs no timeout
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        if not self.pipeline:
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():  # `check` does the work of Uvicorn's timer
             self._rest(limits.MAX_IDLE_SECONDS)
-        super().on_response_complete()
+            self.flow.resume_reading()
 
     def check(self, now: float) -> None:
         unread = self.transport.get_write_buffer_size()
@@ -90,22 +92,24 @@ class Connection(HttpToolsProtocol):
         self.transport.abort()
 
 
-class _OneSegment:
-    """Sends a push's reply with one system call, where Uvicorn makes one more for its head."""
+class _PushCycle(RequestResponseCycle):
+    """Sends the usual reply to a push with one system call, where Uvicorn makes two."""
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head: bytes | None = None
+    _start: Any = None
 
-    def write(self, data: bytes) -> None:
-        if self._head is None and data.startswith(b"HTTP/1.1 200"):  # a body always follows
-            self._head = data
+    async def send(self, message: Any) -> None:
+        start, self._start = self._start, None
+        is_open = self.keep_alive and not (self.disconnected or self.flow.write_paused)
+        if message.get("status") == 200:  # a body always follows
+            self._start = message
+        elif start and is_open and not message.get("more_body"):
+            head = b"\r\n".join(map(b": ".join, self.default_headers + start["headers"]))
+            self.transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (head, message["body"]))
+            self.response_started = self.response_complete = True
+            self.on_response()
         else:
-            self._transport.write(self._head + data if self._head else data)
-            self._head = self._head and b""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+            for each in filter(None, (start, message)):
+                await super().send(each)
 
 
 def drop_stalled(connections: Iterable[object]) -> None:

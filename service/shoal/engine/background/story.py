@@ -25,7 +25,7 @@ from shoal.engine.writing.streams import Streams
 from shoal.errors import Overloaded, ShoalError, Unavailable
 from shoal.store import keys, timeline
 from shoal.store.connection import Redis, RedisError
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 from shoal_algorithms.history.logs import Records
 from shoal_algorithms.history.rewriting import Past, recount
 from shoal_algorithms.history.story import look_up

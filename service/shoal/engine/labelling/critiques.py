@@ -22,7 +22,7 @@ from shoal.store import critiques as store
 from shoal.store import reviews
 from shoal.store.connection import Redis
 from shoal.store.critiques import Judged, Verdict
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.critic import verdicts
 from shoal_algorithms.critic.verdicts import SPAN_EXAMPLES, Critique, Outcome, Scope, tidy_label

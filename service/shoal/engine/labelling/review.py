@@ -14,7 +14,7 @@ from shoal.errors import Overloaded
 from shoal.store import critiques, reviews
 from shoal.store.connection import Redis
 from shoal.store.reviews import Lease
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 
 _RECENT = 1024
 _PLACES, _PER_PLACE = 32, 16  # runs of samples from the rest of the window

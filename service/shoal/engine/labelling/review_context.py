@@ -13,7 +13,7 @@ from shoal.engine.state.stream import Stream
 from shoal.store import critiques, reviews
 from shoal.store.connection import Redis
 from shoal.store.critiques import Judged, Verdict
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 from shoal_algorithms.model import Model
 
 _HISTORY = 50

@@ -10,7 +10,7 @@ from shoal.engine.span import Span as Span
 from shoal.engine.state.stream import Stream
 from shoal.store import window
 from shoal.store.connection import Redis
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 
 
 async def scan_window(redis: Redis, stream: Stream, span: Span) -> AsyncIterator[Samples]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 from shoal_algorithms.arrays import Ints
 from shoal_algorithms.history.logs import Records
 from shoal_algorithms.history.story import look_up

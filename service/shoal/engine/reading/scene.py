@@ -13,7 +13,7 @@ from shoal.engine.span import Span
 from shoal.engine.state.stream import Stream
 from shoal.errors import Conflict
 from shoal.store.connection import Redis
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.history.logs import Records
 from shoal_algorithms.model import Model

@@ -14,7 +14,7 @@ from shoal.engine.state.stream import Stream
 from shoal.store import critiques
 from shoal.store.connection import Redis
 from shoal.store.critiques import Judged
-from shoal.store.window import Samples
+from shoal.store.rows import Samples
 from shoal_algorithms.history.logs import Records
 
 Page = TypeVar("Page")

@@ -17,6 +17,7 @@ from shoal.formats.schema.fields import Schema, declared_in
 from shoal.store import events, notices, window
 from shoal.store.commits import new_token
 from shoal.store.keys import Write
+from shoal.store.rows import Layouts, row_type
 from shoal.store.snapshot import Checkpoint, Snapshot, writes_between
 from shoal_algorithms.model import Event, Model
 from shoal_algorithms.monitor.monitor import MonitorEvent
@@ -47,7 +48,7 @@ class Definition(BaseModel):
     """Tells a stream from an earlier one of the same name."""
     settings: StreamSettings
     stored_schema: StoredSchema = Schema()
-    layouts: window.Layouts = ()
+    layouts: Layouts = ()
     """The features that it had earlier, one entry for each change."""
     tag_bytes: int = 0
     """The room that the window allows for a sample's tags."""
@@ -72,7 +73,7 @@ class Definition(BaseModel):
 
     @cached_property
     def row_bytes(self) -> int:
-        return window.row_type(len(self.features)).itemsize + self.tag_bytes
+        return row_type(len(self.features)).itemsize + self.tag_bytes
 
     @cached_property
     def window_capacity(self) -> int:

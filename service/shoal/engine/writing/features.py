@@ -11,26 +11,29 @@ from shoal.formats.schema.reading import placed, read_samples
 from shoal.formats.schema.totals import to_rates
 from shoal.formats.table import Table
 from shoal.limits import MAX_FEATURE_CHANGES
-from shoal.store import window
+from shoal.store.rows import layouts_after, selected
 from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.model import Model
 
 _KEPT_MARKS = 256
 
-Admitted = tuple[Block, Schema, Model]
-"""Samples that the stream can take, with the schema and the model for them. Nothing has changed.
 
-The model is the stream's own or, if the features differ, an empty one that has them.
-"""
+class Admitted(msgspec.Struct):
+    """Samples that the stream can take. Nothing has changed yet."""
+
+    block: Block
+    schema: Schema
+    model: Model
+    """The stream's own or, if the features differ, an empty one that has them."""
 
 
 def read_for(stream: Stream, table: Table, options: ReadOptions, seen: int) -> Admitted:
     known = stream.definition.stored_schema
     block, schema = read_samples(table, known, options, seen)
     if stream.model and (schema is known or schema.features == known.features):
-        return block, schema, stream.model
+        return Admitted(block, schema, stream.model)
     try:
-        return block, schema, Model(stream.settings, n_features=len(schema.features))
+        return Admitted(block, schema, Model(stream.settings, n_features=len(schema.features)))
     except Refused:
         if stream.model is None or seen >= EARLY_SAMPLES:
             raise
@@ -54,7 +57,7 @@ def block_for(stream: Stream, table: Table, options: ReadOptions = DEFAULT_OPTIO
     if stream.model:
         if block.names != stream.features:
             columns = [schema.column_of.get(name, -1) for name in stream.features]
-            block.values, block.names = window.selected(block.values, columns), stream.features
+            block.values, block.names = selected(block.values, columns), stream.features
         check(stream.model, block, table)
     return block
 
@@ -69,9 +72,7 @@ def set_schema(stream: Stream, schema: Schema) -> None:
     elif columns != list(range(len(old.features))):
         if len(layouts) >= MAX_FEATURE_CHANGES:
             raise Conflict("this stream's features have changed too often", "Start a new stream.")
-        layouts = window.layouts_after(
-            layouts, stream.stats.samples_seen, len(old.features), columns
-        )
+        layouts = layouts_after(layouts, stream.stats.samples_seen, len(old.features), columns)
         model.select_features(columns)
         stream.extras["anchors"], stream.stats.loose_rows = b"", 0
         settings = stream.settings.model_copy(update=dict(model.settings))  # some go by feature

@@ -23,9 +23,9 @@ from shoal.formats import DEFAULT_OPTIONS, ReadOptions
 from shoal.formats.schema.totals import to_rates
 from shoal.formats.table import Table
 from shoal.store import window
+from shoal.store.rows import as_rows, row_type
 from shoal_algorithms.arrays import Bools, Floats
 from shoal_algorithms.errors import Refused
-from shoal_algorithms.model import Model
 from shoal_algorithms.wave import learn_wave
 
 _WAVE_ROWS = 32  # a stream with more gains nothing by sharing a call, and may need a thread
@@ -94,9 +94,10 @@ def add(lesson: Lesson, place: int, push: Push) -> None:
     """Admit one push, or raise."""
     stream = lesson.transaction.stream
     seen = stream.stats.samples_seen + lesson.rows
-    block, schema, model = push.read or features.read_for(stream, push.table, push.options, seen)
+    read = push.read or features.read_for(stream, push.table, push.options, seen)
+    block, schema, model = read.block, read.schema, read.model
     totals = schema.rates and to_rates(block, schema, stream.extras.get("totals"))
-    if not model.admitted:
+    if not model.admitted:  # or else it refuses nothing that a schema lets through
         features.check(model, block, push.table)
     if push.memberships:
         model.memberships(block.values[:1])  # refuses, if this learner has none
@@ -109,6 +110,8 @@ def add(lesson: Lesson, place: int, push: Push) -> None:
             lesson.transaction.record("schema", changes=changes)
     if totals:
         stream.extras["totals"] = totals
+    if stream.definition.settings.totals:
+        lesson.transaction.checkpoint |= follow_settings(stream)
     if push.table.mark:
         features.mark_file(stream, push.table.mark)
     lesson.waiting.append((place, push, block))
@@ -140,13 +143,13 @@ def learn(lessons: Iterable[Lesson]) -> None:
 
 def _learn_alike(lessons: list[Lesson]) -> None:
     """Whatever takes NumPy is done once, as a call of it costs more than a sample does."""
-    models = [_prepared(lesson.transaction) for lesson in lessons]
+    models = [lesson.transaction.stream.require_model() for lesson in lessons]
     waiting = [each for lesson in lessons for each in lesson.waiting]
     x, times = np.concatenate([block.values for _, _, block in waiting]), _times(waiting)
     bounds = [0, *accumulate([lesson.rows for lesson in lessons])]
     wave = learn_wave(models, x, times, bounds)
-    answers, size = wave.answers, window.row_type(x.shape[1]).itemsize
-    rows = window.as_rows(x, times, answers.cluster, answers.distance, answers.novel)
+    answers, size = wave.answers, row_type(x.shape[1]).itemsize
+    rows = as_rows(x, times, answers.cluster, answers.distance, answers.novel)
     replies, labels, novel = Replies(answers), answers.label, answers.novel.tobytes()
     for number, (lesson, (first, stop)) in enumerate(zip(lessons, pairwise(bounds), strict=True)):
         try:
@@ -157,13 +160,6 @@ def _learn_alike(lessons: list[Lesson]) -> None:
         except Exception as error:
             lesson.failure = error
         lesson.waiting, lesson.rows = [], 0
-
-
-def _prepared(transaction: Transaction) -> Model:
-    stream = transaction.stream
-    if stream.definition.settings.totals:
-        transaction.checkpoint |= follow_settings(stream)
-    return stream.require_model()
 
 
 def _times(waiting: list[tuple[int, Push, Block]]) -> Floats:

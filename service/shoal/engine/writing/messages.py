@@ -86,7 +86,7 @@ class _Intake:
         """Up to the first message that changes the schema, by which the rest must be read."""
         run: list[_Readable] = []
         seen = self._stream.stats.samples_seen
-        while waiting and (not run or run[-1].read[1] is self._stream.schema):
+        while waiting and (not run or run[-1].read.schema is self._stream.schema):
             opened = waiting.popleft()
             try:
                 run.append(self._read(opened, seen))
@@ -94,21 +94,22 @@ class _Intake:
                 self._refuse(opened, error)
                 continue
             seen += len(opened.table)
-            self._room -= run[-1].read[0].values.size
+            self._room -= run[-1].read.block.values.size
             if self._room < 0:
                 raise TooLarge("The messages are too many for so many features.", SEND_LESS)
         return run
 
     def _read(self, opened: Opened, seen: int) -> _Readable:
         _, message, table = opened
-        block, _, model = read = features.read_for(self._stream, table, self._sender.options, seen)
+        read = features.read_for(self._stream, table, self._sender.options, seen)
+        block = read.block
         if np.isnan(block.values).all():
             listing = ", ".join(f"{name!r} ({why})" for name, why in block.left_out.items())
             raise Invalid(
                 "No feature of the stream has a reading." + (listing and f" Left out: {listing}."),
                 "To add one, PATCH the setting `features`.",
             )
-        features.check(model, block, table)
+        features.check(read.model, block, table)
         if block.times is None or np.isnan(block.times).all():
             if message.time is None:
                 return _Readable(opened, read, b"", [])

@@ -62,49 +62,57 @@ async def _look_back(redis: Redis, batch: Batch, transaction: Transaction) -> Le
 
 
 def _admit(transaction: Transaction, batch: Batch, seen: Collection[bytes]) -> Lesson:
-    stream, stats = transaction.stream, transaction.stream.stats
-    lesson, written = Lesson(transaction, []), Written()
-    repeats: dict[bytes, int] = {}
-    for table, sent in _parts(stream, batch):
+    lesson, written, stats = Lesson(transaction, []), Written(), transaction.stream.stats
+    # Not by their features, which may change before they come again, and which lack their tags.
+    digests = _digests([_as_sent(point.fields) for point in batch.points], batch.points)
+    for table, rows in _parts(transaction.stream, batch.table):
         ingest.learn_now(lesson)  # the part before
-        try:
-            table, read = _read(stream, table)
-        except Invalid as error:
-            written.refused, written.reason = written.refused + len(sent), error.detail
-            continue
-        new, reason = _usable(read)
-        if len(new) < len(sent):
-            written.refused, written.reason = written.refused + len(sent) - len(new), reason
-        # Not by its features, which may change before it comes again, and which lack its tags.
-        digests = _digests([_as_sent(point.fields) for point in sent], sent, repeats)
-        if seen:
-            former = _digests(upgrade.point_contents(read[0].values), sent, {})
-            new = [row for row in new if digests[row] not in seen and former[row] not in seen]
+        table, read, new, reason = _usable(transaction.stream, table)
+        if refused := len(table) - len(new):
+            written.refused, written.reason = written.refused + refused, reason
+        own = digests[rows]
+        if seen and read:
+            others = _digests(upgrade.point_contents(read.block.values), batch.points[rows])
+            new = [row for row in new if own[row] not in seen and others[row] not in seen]
         if not new:
             continue
-        if len(new) == len(sent):
-            push = Push(table, time.time(), read=read, answered=False)
-        else:
-            push = Push(table.take(np.array(new)), time.time(), answered=False)
-            digests = [digests[row] for row in new]
+        if len(new) < len(own):
+            table, read, own = table.take(np.array(new)), None, [own[row] for row in new]
         stats.latest_point_ms = latest_ms = max(stats.latest_point_ms, batch.latest_ms)
-        transaction.writes += points.append(b"".join(digests), latest_ms, stats.samples_seen)
-        ingest.add(lesson, 0, push)
+        transaction.writes += points.append(b"".join(own), latest_ms, stats.samples_seen)
+        ingest.add(lesson, 0, Push(table, time.time(), read=read, answered=False))
         written.taken += len(new)
     lesson.replies.append(msgspec.json.encode(written))
     return lesson
 
 
-def _parts(stream: Stream, batch: Batch) -> Iterable[tuple[Table, list[Point]]]:
+def _parts(stream: Stream, table: Table) -> Iterable[tuple[Table, slice]]:
     """Few fields in many points are a large block for a stream of many features."""
-    table, sent = batch.table, batch.points
-    step = MAX_VALUES // (len(stream.features) + len(table.names))
-    if len(sent) <= step:
-        return [(table, sent)]
-    if len(sent) > _MOST_PARTS * step:
+    count, step = len(table), MAX_VALUES // (len(stream.features) + len(table.names))
+    if count <= step:
+        return [(table, slice(None))]
+    if count > _MOST_PARTS * step:
         raise TooLarge("The points are too many for a stream of so many features.", SEND_LESS)
-    rows = np.arange(len(sent))
-    return ((table.take(rows[at : at + step]), sent[at : at + step]) for at in rows[::step])
+    parts = (slice(at, at + step) for at in range(0, count, step))
+    return ((table.take(np.arange(count)[rows]), rows) for rows in parts)
+
+
+def _usable(stream: Stream, table: Table) -> tuple[Table, Admitted | None, list[int], str]:
+    """The table as `_read` leaves it, the rows that the model takes, and why not the others."""
+    try:
+        table, read = _read(stream, table)
+    except Invalid as error:
+        return table, None, [], error.detail
+    values, model = read.block.values, read.model
+    if len(values) == 1 and not math.isnan(values[0, 0]):
+        rows = [0]
+    elif NOT_A_FEATURE in read.block.left_out.values() and not read.schema.selected:
+        rows = list(range(len(values)))  # a field that came late loses no sample
+    else:
+        rows = np.flatnonzero(~np.isnan(values).all(axis=1)).tolist()
+    if rows and not model.admitted and (reason := _refusal(model, values[rows])):
+        return table, read, [row for row in rows if not _refusal(model, values[[row]])], reason
+    return table, read, rows, "a point has none of the stream's features"
 
 
 def _read(stream: Stream, table: Table) -> tuple[Table, Admitted]:
@@ -129,21 +137,6 @@ def _is_faulty(cell: object, among_numbers: bool) -> bool:
     return abs(cell) > MAX_MAGNITUDE if isinstance(cell, int | float) else among_numbers
 
 
-def _usable(read: Admitted) -> tuple[list[int], str]:
-    """The rows that the model takes, and why it would not take one of the others."""
-    block, schema, model = read
-    values = block.values
-    if len(values) == 1 and not math.isnan(values[0, 0]):
-        rows = [0]
-    elif NOT_A_FEATURE in block.left_out.values() and not schema.selected:
-        rows = list(range(len(values)))  # a field that came late loses no sample
-    else:
-        rows = np.flatnonzero(~np.isnan(values).all(axis=1)).tolist()
-    if rows and not model.admitted and (reason := _refusal(model, values[rows])):
-        return [row for row in rows if not _refusal(model, values[row : row + 1])], reason
-    return rows, "a point has none of the stream's features"
-
-
 def _refusal(model: Model, values: Floats) -> str:
     try:
         model.check(values)
@@ -152,11 +145,10 @@ def _refusal(model: Model, values: Floats) -> str:
     return ""
 
 
-def _digests(
-    contents: Iterable[bytes], sent: list[Point], repeats: dict[bytes, int]
-) -> list[bytes]:
+def _digests(contents: Iterable[bytes], sent: list[Point]) -> list[bytes]:
     """Like points within one batch are numbered, as a fast sensor on a coarse clock sends them."""
     digests = []
+    repeats: dict[bytes, int] = {}
     for content, point in zip(contents, sent, strict=True):
         text = b"%s%a" % (content, point.stamp)
         number = repeats[text] = repeats.get(text, 0) + 1

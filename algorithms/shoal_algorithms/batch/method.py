@@ -23,6 +23,7 @@ MIN_ROWS = 2
 _OUTLIER = 5  # times as far from the origin as 99% of the rows are
 
 Rows = tuple[tuple[Reading, ...], ...]
+Details = dict[str, bool | int | float]
 
 
 class Reduction(BaseModel):
@@ -73,10 +74,8 @@ class Data:
 
     def sampled(self, limit: int) -> tuple[Floats, Reduction | None]:
         """At most `limit` rows, and what to report if those are not all."""
-        over = len(self.x) > limit
-        return self.sample(limit), Reduction(
-            kind="sample", rows=limit, row_limit=limit
-        ) if over else None
+        reduction = Reduction(kind="sample", rows=limit, row_limit=limit)
+        return self.sample(limit), reduction if len(self.x) > limit else None
 
     def nearest_limit(self, limit: int) -> int:
         """Lower a row limit until finding every row's nearest among so many takes seconds."""
@@ -116,7 +115,7 @@ class Fit:
     """From 0, with -1 for noise; gaps are allowed."""
     choice: Choice | None = None
     reduction: Reduction | None = None
-    details: dict[str, bool | int | float] = field(default_factory=dict)
+    details: Details = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     hierarchy: Hierarchy | None = None
     has_spanning_tree: bool = False

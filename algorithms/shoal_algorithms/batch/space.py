@@ -82,8 +82,12 @@ class Space:
         """A scikit-learn `NearestNeighbors` over the points."""
         from sklearn.neighbors import NearestNeighbors
 
-        algorithm = "kd_tree" if points.shape[1] <= 8 else "brute"
-        return NearestNeighbors(p=self.exponent, algorithm=algorithm, n_jobs=-1).fit(points)
+        return NearestNeighbors(**self.search_options(points.shape[1])).fit(points)
+
+    def search_options(self, d: int) -> dict[str, Any]:
+        """How scikit-learn is to find neighbours among points of d features."""
+        algorithm = "kd_tree" if d <= 8 else "brute"
+        return {"metric": "minkowski", "p": self.exponent, "algorithm": algorithm, "n_jobs": -1}
 
     def nearest(self, points: Floats, among: Floats) -> tuple[Floats, Ints]:
         """For each point, the length to the nearest of `among` and its row."""

@@ -42,8 +42,6 @@ class Dbscan(Method):
         return self.eps is None
 
     def fit(self, data: Data) -> Fit:
-        from sklearn.cluster import DBSCAN
-
         n, d = data.x.shape
         # Uniform points stay connected only if each has about log n neighbours.
         default = 5 if self.eps else max(min(2 * d, 20, n // 10), round(2 * math.log(n)))
@@ -55,41 +53,49 @@ class Dbscan(Method):
         eps = suggested if self.eps is None else data.space.embed_length(self.eps)
         data.progress(0.2)
 
-        probes = points[rows[sample_rows(len(rows), 100, data.rng)]]
-        near = data.space.neighbours(points[rows]).radius_neighbors(probes, eps, False)
-        crowding = np.mean([len(found) for found in near]) * len(rows) / _NEIGHBOURS
-        if crowding > 1:
+        if (crowding := _crowding(data, points[rows], eps)) > 1:
             limit = int(len(rows) / crowding**0.5)
             rows = rows[sample_rows(len(rows), limit, data.rng)]
         # A given radius is meant for the whole window, so a sampled row stands for several.
         weight = 1 if self.eps is None else len(points) / len(rows)
-        algorithm = "kd_tree" if d <= 8 else "brute"
-        found = DBSCAN(
-            eps,
-            min_samples=min_samples,
-            p=data.space.exponent,
-            metric="minkowski",
-            algorithm=algorithm,
-            n_jobs=-1,
-        )
-        labels = found.fit_predict(points[rows], sample_weight=counts[rows] * weight)
+        labels, cores = _dbscan(data, points[rows], counts[rows] * weight, eps, min_samples)
         data.progress(0.7)
 
         reduction = None
         if len(rows) < len(points):
             reduction = Reduction(kind="sample", rows=len(rows), row_limit=limit)
-            cores = found.core_sample_indices_
-            if len(cores):
-                lengths, nearest = data.space.nearest(points, points[rows[cores]])
-                labels = np.where(lengths <= eps, labels[cores][nearest], NOISE)
-            else:
-                labels = np.full(len(points), NOISE)
+            labels = _by_nearest_core(data, points, points[rows[cores]], labels[cores], eps)
         details = {
             "eps": data.space.stream_distance(eps),
             "suggested_eps": data.space.stream_distance(suggested),
             "min_samples": min_samples,
         }
-        return Fit(labels.astype(np.int64)[which], reduction=reduction, details=details)
+        return Fit(labels[which], reduction=reduction, details=details)
+
+
+def _dbscan(
+    data: Data, points: Floats, weights: Floats | Ints, eps: float, min_samples: int
+) -> tuple[Ints, Ints]:
+    """Each point's label, and which points are cores."""
+    from sklearn.cluster import DBSCAN
+
+    search = data.space.search_options(points.shape[1])
+    found = DBSCAN(eps, min_samples=min_samples, **search).fit(points, sample_weight=weights)
+    return found.labels_.astype(np.int64), found.core_sample_indices_
+
+
+def _crowding(data: Data, points: Floats, eps: float) -> float:
+    """The points' neighbourhoods, as a share of what can be held."""
+    probes = points[sample_rows(len(points), 100, data.rng)]
+    near = data.space.neighbours(points).radius_neighbors(probes, eps, False)
+    return float(np.mean([len(found) for found in near])) * len(points) / _NEIGHBOURS
+
+
+def _by_nearest_core(data: Data, points: Floats, cores: Floats, labels: Ints, eps: float) -> Ints:
+    if not len(cores):
+        return np.full(len(points), NOISE)
+    lengths, nearest = data.space.nearest(points, cores)
+    return np.where(lengths <= eps, labels[nearest], NOISE)
 
 
 def _suggest_eps(data: Data, points: Floats, counts: Ints, min_samples: int) -> float:

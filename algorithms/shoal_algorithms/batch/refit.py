@@ -111,7 +111,7 @@ def warm_up() -> None:
 
 def _fit(method: Method, data: Data, raw: Floats) -> Fit:
     """A method that chooses k sees rounded readings dithered, so that it finds no steps."""
-    if not method.chooses_k or not (steps := rounding_steps(raw, data.rng)).any():
+    if not method.chooses_k or not (steps := rounding_steps(raw)).any():
         return method.fit(data)
     dithered = data.space.embed(dither(raw, steps, data.rng))
     fit = method.fit(replace(data, x=dithered, exact=data.x))

@@ -10,7 +10,6 @@ from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.imputation import fill_missing
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.density.learner import Density
-from shoal_algorithms.online.density.noise import counters
 from shoal_algorithms.online.density.search import find_clusters
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.regimes.learner import Regimes
@@ -46,11 +45,7 @@ def choose(learner: Learner) -> Learner:
         (density := Density(learner.settings, learner.registry)).take_over(x, clusters)
         return density
     lone = learner.registry.seen >= PATIENCE and not _interleave(clusters)
-    if not (
-        lone
-        or _come_in_runs(clusters)
-        or is_ordered(cleaned(x)[0][:, ~counters(learner.state)].copy())
-    ):
+    if not (lone or _come_in_runs(clusters) or is_ordered(cleaned(x)[0])):
         return learner
     # Its memory is thinned and moved along with drift, which would mislead windows.
     (regimes := Regimes(learner.settings, learner.registry)).take_over()

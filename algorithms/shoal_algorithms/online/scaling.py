@@ -62,6 +62,14 @@ def next_growth(seq: int) -> int:
     return _RESCALES[bisect_left(_RESCALES, seq)]
 
 
+def in_order(table: Table) -> Floats:
+    """The reservoir, oldest first."""
+    picks = _PICKS.searchsorted(table.head["inherited"][0] + table.head["seen"][0])
+    latest = np.full(RESERVOIR, -1)
+    latest[_SLOTS[:picks]] = np.arange(picks)
+    return table.reservoir[latest[: len(table.reservoir)].argsort()]
+
+
 def ready_reservoir(table: Table, until: int) -> Table:
     """The table, able to `keep_samples` from the next one on and before seq `until`."""
     head = table.head[0]

@@ -112,7 +112,7 @@ def clean_row(x: Floats, total: Bools, last: Floats, row: Floats) -> None:
 
 @inline
 def _restarts(before: float, value: float) -> bool:
-    return 0 <= value < RESTART * before
+    return abs(value) < RESTART * before
 
 
 @kernel
@@ -191,10 +191,13 @@ def _is_rounded(values: Floats, step: float, low: float, high: float) -> bool:
     """Whether levels `step` apart are a gauge's, and not the states of a switch or a set point.
 
     A gauge's steps are fine beside its value, or it flickers, or it creeps up and down by them.
+    Two or three levels that are farther apart than a last digit need two signs.
     """
     if low == 0 and high == step >= 1:  # off and on
         return False
-    if FINE * step <= max(low, -high):
+    fine, several = FINE * step <= max(low, -high), high - low > FEW_STEPS * step
+    likely = several or step <= 1
+    if fine and likely:
         return True
     changes = blips = rises = leaps = 0
     last, stood = math.nan, 0
@@ -204,8 +207,8 @@ def _is_rounded(values: Floats, step: float, low: float, high: float) -> bool:
             leaps, stood = leaps + (2 * abs(value - last) >= 3 * step), 0
         if not math.isnan(value):
             last, stood = value, stood + 1
-    creeps = not leaps and 0 < rises < changes and high - low > FEW_STEPS * step
-    return creeps or blips > FLICKER * changes + 1
+    creeps = not leaps and 0 < rises < changes and several
+    return creeps or (fine and blips > 0) or (likely and blips > FLICKER * changes + 1)
 
 
 @inline

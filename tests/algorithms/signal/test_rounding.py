@@ -40,7 +40,7 @@ def test_rounding_is_told_from_exact_states():
         (0, rng.permutation(10 * stays)),
     ]
     expected, columns = zip(*steps, strict=True)
-    assert rounding_steps(np.column_stack(columns), rng) == pytest.approx(expected)
+    assert rounding_steps(np.column_stack(columns)) == pytest.approx(expected)
 
 
 def test_with_k_given_the_readings_are_taken_as_they_are():

@@ -2,6 +2,7 @@ import math
 from typing import ClassVar, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from shoal_algorithms.arrays import Floats, Ints
@@ -57,8 +58,8 @@ class Dbscan(Method):
             limit = int(len(rows) / crowding**0.5)
             rows = rows[sample_rows(len(rows), limit, data.rng)]
         # A given radius is meant for the whole window, so a sampled row stands for several.
-        weight = 1 if self.eps is None else len(points) / len(rows)
-        labels, cores = _dbscan(data, points[rows], counts[rows] * weight, eps, min_samples)
+        weights = counts[rows] * (1.0 if self.eps is None else len(points) / len(rows))
+        labels, cores = _dbscan(data, points[rows], weights, eps, min_samples)
         data.progress(0.7)
 
         reduction = None
@@ -74,7 +75,7 @@ class Dbscan(Method):
 
 
 def _dbscan(
-    data: Data, points: Floats, weights: Floats | Ints, eps: float, min_samples: int
+    data: Data, points: Floats, weights: ArrayLike, eps: float, min_samples: int
 ) -> tuple[Ints, Ints]:
     """Each point's label, and which points are cores."""
     from sklearn.cluster import DBSCAN

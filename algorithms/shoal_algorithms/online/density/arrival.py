@@ -3,19 +3,20 @@
 import math
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.compiling import inline, kernel, seldom
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.density.constants import (
     HEAVIEST,
     MISFIT,
+    NEGLIGIBLE,
     OUTLYING,
     RARE,
     SLACK,
     STRAY,
     SUPPORT,
 )
-from shoal_algorithms.online.density.scoring import NEGLIGIBLE, Choice, choose
+from shoal_algorithms.online.density.scoring import Choice, choose
 from shoal_algorithms.online.density.state import ADOPTED, State, hasten, is_fitted, slot_of
 from shoal_algorithms.online.density.tracking import track
 from shoal_algorithms.online.following import answer, redirect
@@ -70,7 +71,7 @@ def arrive(
     return stop
 
 
-@helper
+@seldom
 def _create(table: Table, state: State) -> int:
     """Start a cluster at `state.row`, in the next slot. Returns its row, or -1 at the cap."""
     progress, row = state.progress[0], create_cluster(table, state.row)
@@ -89,10 +90,8 @@ def _is_stuck(state: State) -> bool:
     progress, same = state.progress[0], True
     for j in range(len(state.row)):
         if not math.isnan(state.row[j]):
-            changed = state.row[j] != state.previous[j]
-            state.changes[j] += changed
-            state.falls[j] += state.row[j] < state.previous[j]
-            state.previous[j], same = state.row[j], same and not changed
+            same &= state.row[j] == state.previous[j]
+            state.previous[j] = state.row[j]
     progress["repeats"] = progress["repeats"] + 1 if same else 0
     return bool(progress["repeats"] > ESTABLISHED)
 
@@ -157,7 +156,7 @@ def remember(state: State, x: Floats, slot: int) -> None:
         state.samples[place, j] = x[j] - state.anchors[slot, j]
 
 
-@helper
+@seldom
 def _drop_strays(table: Table) -> None:
     """Drop the provisional rows that no sample has followed, but for the last."""
     head = table.head[0]

@@ -11,25 +11,22 @@ FLAT = 3  # dimensions in which a component may be as flat as it likes
 BLUR = 0.25  # noise added in more, as a share of a component's deviation
 
 # The mixture
-CELLS = 44  # that a fit starts from, beyond so many for each component known
+CELLS = 48  # that a fit starts from, beyond so many for each component known
 CELLS_EACH = 1.5
-AXIS_CELLS = 11  # that it starts from along a single axis
 COARSER = 0.75  # the share of its groups that the next level tried of Ward's hierarchy has
 STRENGTHS = (127.0, 31.0, 7.0, 1.0)  # of the prior, beyond the dimensions; the evidence picks one
 ROUNDS = 3  # of merges, each after two steps of EM
 ROUNDS_WITH_K = 9  # since components that are asked for may overlap, and converge slowly
-MERGE_NEIGHBOURS = 4  # the nearest components that each may merge with
-PLAIN = 0.1  # nats a sample that the best partition of noise loses: halving a Gaussian loses 0.19
-ONE_BODY = 1.1  # nats, times the root of the samples, by which a partition must beat one Gaussian
+NEGLIGIBLE = 5.0  # in log likelihood, the lead past which the runner-up gets no share
+ONE_BODY = 1.35  # nats, times the root of the samples, by which a partition must beat one Gaussian
 FEW = 30  # samples added under that root, so that the first few are allowed some luck too
 SAMPLE, SAMPLE_EACH = 2500, 20  # rows that `find_clusters` fits, or so many for each of k
 PASSES = 4  # that it makes, each going on from the one before as a stream's searches do
 
 # Its clusters
-JOIN_NEIGHBOURS = 10  # the nearest components that each may be joined to
 VALLEY = 0.1  # the log of how far the density may dip between two components of a cluster
 END_TO_END = 12.0  # and of how much farther between pieces of a line, over the 4th root of a count
-HYSTERESIS = 1.5  # times that, where the line has been one cluster
+HYSTERESIS = 1.5  # times as readily are components joined that have been one cluster
 BRIDGE = 1.0  # the log of how much thinner than two clusters a component that joins them may be
 SPIKY = 10  # times as wide as another, and as rare, is a component of spikes
 
@@ -38,11 +35,9 @@ UNUSUAL = 3.5  # the least z-score past which a sample is novel
 ORDINARY = 4.0  # a feature within two deviations adds nothing to a z-score
 CHANCE = 0.08  # the mean of max(z² - ORDINARY, 0) for a standard normal z
 NOVEL_SHARE = 0.01  # of known samples, that the limit is raised to let past
-CALIBRATION = 512  # the latest samples, that set it
 PRIOR = 4.0  # samples that the typical variance counts for in a row's own
 YOUTH = 10.0  # rows, at which variances are taken as twice what they seem, like Student's t
 UNSEEN_STEP = 0.02  # of its value: the deviation allowed to a reading that has not yet varied
-RISES = 50  # for each fall, in a counter
 SUPPORT = 3  # samples that it takes to make a cluster
 STRAY = 512  # samples without a visit after which a provisional cluster retires
 
@@ -68,15 +63,12 @@ MOST_READINGS = 2**19  # and that bound the time of a search
 ABSENT = 1 / 8  # of its usual share of the memory, under which a cluster has gone away
 
 # When to search
-FIRST_SEARCH = 12  # rows, until which the noise is unknown and nothing is novel
-GROWTH = 2.0  # of a young stream from one search to the next
-EARLY, EARLY_GROWTH = 200, 1.4  # the same in its first rows, until a search changes nothing
-LONG_WAIT = 2**14  # the fewest rows between later searches, while the fit holds
+FIRST_SEARCH = 14  # rows, until which the noise is unknown and nothing is novel
+GROWTH = 4  # of a stream from one search to the next, while the fit holds
 MISFIT = 25.0  # the CUSUM statistic, in deviations, that brings a search sooner
 SLACK = 0.25  # deviations that each sample is forgiven in it
 OUTLYING = 2.5  # deviations of a sample's Mahalanobis distance, past which it counts no further
 RARE = 1 / 256  # the share of samples that may be far, as spikes are
 NOTICE = 1 / 8  # of the memory, which a change may fill before the search that it brings
 LEAST_PAUSE = 1 / 4  # of the memory, between two searches
-BACKOFF = 1.5  # of that pause, while searches are asked for again and again
 LONGEST_PAUSE = 4096  # rows

@@ -1,106 +1,159 @@
 """The Bayesian evidence for Gaussian components, which decides how many there are.
 
-Each has a full covariance, under an inverse-Wishart prior that is centred on the typical
-covariance of them all (empirical Bayes).
+A component is held as its `sums` (p + 1, p + 1): the lower half of the products of [z, 1] over its
+samples z, which add when components merge. Each has a full covariance, under an inverse-Wishart
+prior that is centred on the typical covariance of them all (empirical Bayes).
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.compiling import helper, kernel
+from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.native import Native
 from shoal_algorithms.online.density.constants import STRENGTHS
+from shoal_algorithms.online.table import Records
 
 LEAST_VARIANCE = 1e-8  # in the mixture's space, where all samples together have about 1
 
-
-class Moments(NamedTuple):
-    count: Floats  # type: ignore[assignment]  # (k,)
-    mean: Floats  # (k, p)
-    scatter: Floats  # (k, p, p), sums of products about the mean
-
-
-class Prior(NamedTuple):
-    covariance: Floats  # (p, p), what components are expected to have
-    strength: float  # the samples that this counts for
+TERMS = np.dtype(
+    [
+        ("strength", "f8"),  # the samples that the prior's covariance counts for
+        ("normaliser", "f8"),  # the log of that of its density
+        ("cost", "f8"),  # the negative log prior of a component's mean
+    ]
+)
 
 
-def best_prior(parts: Moments) -> tuple[Prior, float]:
-    """The prior that suits these components, and their total evidence under it."""
-    p = parts.mean.shape[1]
-    covariance, work = np.zeros((p, p)), np.empty((p, p))
-    _typical_covariance(parts.count, parts.scatter, covariance)
-    own, best, strength = np.empty(len(parts.count)), -math.inf, p + STRENGTHS[0]
+class Prior(Native):
+    """What a component is expected to be like. `fit_prior` changes it in place."""
+
+    terms: Records  # (1,) of TERMS
+    covariance: Floats  # (p, p), the lower half
+    scale: Floats  # (p, p), scratch: see `write_scale`
+
+
+def blank_prior(whole: Floats) -> Prior:
+    """For samples whose sums are `whole`. A mean may lie wherever a sample may."""
+    p = len(whole) - 1
+    prior = Prior(np.zeros(1, TERMS), 1e-6 * np.eye(p), np.zeros((p, p)))
+    _price_means(prior, whole)
+    return prior
+
+
+@kernel
+def _price_means(prior: Prior, whole: Floats) -> None:
+    p, terms = len(prior.scale), prior.terms[0]
+    terms["strength"] = whole[p, p]
+    write_scale(prior, whole)
+    terms["cost"] = cholesky(prior.scale) + p / 2 * math.log(2 * math.pi * math.e / whole[p, p])
+
+
+@kernel
+def fit_prior(prior: Prior, sums: Floats) -> float:
+    """Suit the prior to some components (k, p + 1, p + 1), and return their total evidence."""
+    _fit_covariance(prior, sums)
+    p, best, strength = len(prior.scale), -math.inf, STRENGTHS[0]
     for more in STRENGTHS:
-        total = _weigh(parts.count, parts.scatter, covariance, p + more, work, own)
+        _set_strength(prior, p + more)
+        total = 0.0
+        for c in range(len(sums)):
+            total += evidence(prior, sums[c])
         if total < best:  # the evidence has one peak
             break
-        best, strength = total, p + more
-    return Prior(covariance, strength), best
+        best, strength = total, more
+    _set_strength(prior, p + strength)
+    return best
 
 
-def evidences(parts: Moments, prior: Prior) -> Floats:
-    """The log marginal likelihood (k,) of each component, but for the prior on its mean."""
-    own, work = np.empty(len(parts.count)), np.empty_like(prior.covariance)
-    _weigh(parts.count, parts.scatter, prior.covariance, prior.strength, work, own)
-    return own
+def evidences(prior: Prior, sums: Floats) -> Floats:
+    each = np.empty(len(sums))
+    _weigh_each(prior, sums, each)
+    return each
 
 
-@kernel(fastmath=True)
-def _typical_covariance(count: Floats, scatter: Floats, out: Floats) -> None:
+@kernel
+def _weigh_each(prior: Prior, sums: Floats, out: Floats) -> None:
+    for c in range(len(sums)):
+        out[c] = evidence(prior, sums[c])
+
+
+@helper
+def evidence(prior: Prior, sums: Floats) -> float:
+    """The log marginal likelihood of one component's samples, or 0 if it has none."""
+    p, terms = len(prior.scale), prior.terms[0]
+    if not sums[p, p]:
+        return 0.0
+    free = max(sums[p, p] - 1, 0.0)
+    write_scale(prior, sums)
+    spread = _log_normaliser(prior.scale, terms["strength"] + free) - terms["normaliser"]
+    place = p / 2 * (free * math.log(math.pi) + math.log(free + 1)) + terms["cost"]
+    return float(spread - place + math.lgamma(free + 1))
+
+
+@helper
+def write_scale(prior: Prior, sums: Floats) -> None:
+    """Make `prior.scale` that of a component's posterior: its scatter, and the prior's."""
+    p, strength = len(prior.scale), prior.terms[0]["strength"]
+    for a in range(p):
+        mean = sums[p, a] / sums[p, p]
+        for b in range(a + 1):
+            prior.scale[a, b] = sums[a, b] - mean * sums[p, b] + strength * prior.covariance[a, b]
+
+
+@helper
+def cholesky(matrix: Floats) -> float:
+    """Turn the lower half into its Cholesky factor, and return the log of that's determinant."""
+    determinant = 1.0
+    for b in range(len(matrix)):
+        for a in range(b, len(matrix)):
+            rest = matrix[a, b]
+            for c in range(b):
+                rest -= matrix[a, c] * matrix[b, c]
+            matrix[a, b] = rest / matrix[b, b] if b < a else math.sqrt(max(rest, LEAST_VARIANCE))
+        determinant *= matrix[b, b]
+    return math.log(determinant)
+
+
+@inline
+def _fit_covariance(prior: Prior, sums: Floats) -> None:
     """The mean shape of the components at their geometric mean size, drawn toward a sphere."""
-    p, total, log_size = len(out), 1e-9, 0.0
-    for c in range(len(count)):
-        free, size = count[c] - 1, LEAST_VARIANCE
+    p, shape, total, log_size = len(prior.scale), prior.covariance, 1e-9, 0.0
+    for a in range(p):
+        for b in range(p):
+            shape[a, b] = 0.0
+    prior.terms[0]["strength"] = 0.0
+    for c in range(len(sums)):
+        free, size = sums[c, p, p] - 1, LEAST_VARIANCE
         if 2 * free > 1:
+            write_scale(prior, sums[c])
             for a in range(p):
-                size += scatter[c, a, a] / free
+                size += prior.scale[a, a] / free
             total, log_size = total + free, log_size + free * math.log(size)
             for a in range(p):
                 for b in range(p):
-                    out[a, b] += scatter[c, a, b] / size
+                    shape[a, b] += prior.scale[a, b] / size
     size = math.exp(log_size / total) / (total + p / 2)
     for a in range(p):
         for b in range(p):
-            out[a, b] *= size
-        out[a, a] += size / 2 + LEAST_VARIANCE
+            shape[a, b] *= size
+        shape[a, a] += size / 2 + LEAST_VARIANCE
 
 
-@kernel(fastmath=True)
-def _weigh(
-    count: Floats, scatter: Floats, covariance: Floats, strength: float, work: Floats, out: Floats
-) -> float:
-    """Write each component's evidence to `out`, and return their sum."""
-    p, total = len(covariance), 0.0
-    empty = _log_normaliser(scatter[0], 0.0, covariance, strength, strength, work)
-    for c in range(len(count)):
-        free = max(count[c] - 1, 0.0)
-        out[c] = (
-            _log_normaliser(scatter[c], 1.0, covariance, strength, strength + free, work) - empty
-        )
-        out[c] += math.lgamma(free + 1) - p / 2 * (free * math.log(math.pi) + math.log(free + 1))
-        total += out[c]
-    return total
+@helper
+def _set_strength(prior: Prior, strength: float) -> None:
+    for a in range(len(prior.scale)):
+        for b in range(len(prior.scale)):
+            prior.scale[a, b] = strength * prior.covariance[a, b]
+    prior.terms[0]["strength"] = strength
+    prior.terms[0]["normaliser"] = _log_normaliser(prior.scale, strength)
 
 
-@helper(fastmath=True)
-def _log_normaliser(
-    scatter: Floats,
-    share: float,
-    covariance: Floats,
-    strength: float,
-    degrees: float,
-    factor: Floats,
-) -> float:
-    """Of the inverse-Wishart whose scale is share * scatter + strength * covariance."""
-    total = 0.0
-    for a in range(len(factor)):
-        for b in range(a + 1):
-            rest = share * scatter[a, b] + strength * covariance[a, b]
-            for c in range(b):
-                rest -= factor[a, c] * factor[b, c]
-            factor[a, b] = rest / factor[b, b] if b < a else math.sqrt(max(rest, LEAST_VARIANCE))
-        total += math.lgamma((degrees - a) / 2) - degrees * math.log(factor[a, a])
+@helper
+def _log_normaliser(scale: Floats, degrees: float) -> float:
+    """Of an inverse-Wishart, but for terms that cancel. This uses up its `scale`."""
+    total = -degrees * cholesky(scale)
+    for a in range(len(scale)):
+        total += math.lgamma((degrees - a) / 2)
     return total

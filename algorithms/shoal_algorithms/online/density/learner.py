@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.arrays import TINY, Floats, Ints
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.density import arrival, noise, renewal, scoring
@@ -10,8 +10,10 @@ from shoal_algorithms.online.density.constants import FIRST_SEARCH, UNUSUAL
 from shoal_algorithms.online.density.memory import Memory, recall, store
 from shoal_algorithms.online.density.state import (
     ADOPTED,
+    IGNORED,
     State,
     blank_mixture,
+    blank_scratch,
     blank_state,
     is_sound,
 )
@@ -26,6 +28,7 @@ class Density(Learner):
 
     arrive = staticmethod(arrival.arrive)
     state: State
+    unsaved = ("row", "point", "costs")
 
     def catch_up(self) -> None:
         state, progress = self.state, self.state.progress[0]
@@ -36,13 +39,13 @@ class Density(Learner):
 
     def configure(self, settings: LearnerSettings) -> None:
         if settings.k != self.settings.k:
-            self.state.progress["due"] = FIRST_SEARCH
+            self.state.progress[["due", "routine"]] = FIRST_SEARCH, False
         super().configure(settings)
 
     def locate(self, x: Floats, out: Assignments) -> None:
         state = self.state
-        own = state._replace(point=state.point.copy(), components=state.components.copy())
-        scoring.locate(self.table, own, x, out)
+        scratch = blank_scratch(self.n_features, len(state.components), len(state.basis))
+        scoring.locate(self.table, state._replace(**scratch), x, out)  # beside any other reader
 
     def locate_run(self, x: Floats, out: Assignments) -> None:
         rows = np.empty_like(x)
@@ -50,31 +53,34 @@ class Density(Learner):
         self.locate(rows, out)
 
     def remembered(self) -> tuple[Floats, Ints]:
-        """The samples (n, d) in memory, oldest first and moved along with drift, and their ids."""
+        """The samples (n, d) in memory, oldest first and moved along with drift, and their ids.
+
+        Counters are given as 0.
+        """
         memory = recall(self.table, self.state)
+        memory.x[:, self.state.floor == IGNORED] = 0
         memory = memory.take(memory.rows >= 0)
-        return memory.x, memory.clusters(self.table)
+        return memory.x, living(self.table)["cluster"][memory.rows]
 
     def take_over(self, x: Floats, clusters: Ints) -> None:
         """Start from the rows in the table, and recent samples x (n, d) with the ids they got."""
         table, state = self.table, blank_state(self.n_features)
         if len(living(table)):
             nearest = _nearest_rows(table, x, self.registry.resolve_all(clusters))
-            state = store(table, state, Memory(x, nearest).take(nearest >= 0))
+            memory = Memory(x, nearest).take(nearest >= 0)
+            state = store(table, state, memory, overlapping=True)
             state.progress["rows"] = table.head["inherited"] + table.head["seen"]
             state.progress["limit"] = UNUSUAL if state.progress["rows"] >= FIRST_SEARCH else np.inf
-            moves, each = np.diff(x, axis=0), state.progress["rows"] // max(len(x), 1)
-            state.changes[:] = each * np.count_nonzero(np.abs(moves) > 0, axis=0)
-            state.falls[:] = each * np.count_nonzero(moves < 0, axis=0)
             noise.pool_variances(table, state)
-            noise.measure_rounding(state, table.reservoir)
+            noise.measure_floor(table, state, memory)
         self.state = state
 
     def blank_state(self) -> State:
         return blank_state(self.n_features)
 
     def restored(self, saved: Arrays) -> State:
-        if not is_sound(state := State(**saved), self.table):
+        scratch = blank_scratch(self.n_features, len(saved["components"]), len(saved["basis"]))
+        if not is_sound(state := State(**saved, **scratch), self.table):
             raise Refused("its mixture is inconsistent")
         return state
 
@@ -83,12 +89,12 @@ class Density(Learner):
         memory = recall(old.table, old.state)
         was, state = old.state, self.state
         state.progress[:] = was.progress
-        for name in ("changes", "falls", "pooled", "floor"):
-            getattr(state, name)[:] = pick(getattr(was, name), columns, 0)
+        state.pooled[:], state.floor[:] = pick(was.pooled, columns, 0), pick(was.floor, columns, 0)
         # As a young stream again, it is searched now and once the new features fill the memory.
         state.progress["rows"] = np.minimum(state.progress["rows"], len(was.samples))
-        state.progress["due"] = FIRST_SEARCH
-        self.state = store(self.table, state, Memory(pick(memory.x, columns, np.nan), memory.rows))
+        state.progress[["due", "routine"]] = FIRST_SEARCH, False
+        memory = Memory(pick(memory.x, columns, np.nan), memory.rows)
+        self.state = store(self.table, state, memory, overlapping=True)
 
     def adopt(self, x: Floats, clusters: Ints, budget: int) -> None:
         self.state = self.state._replace(**blank_mixture(self.n_features))
@@ -99,7 +105,7 @@ class Density(Learner):
     def _hold_borders(self) -> None:
         """Keep still, as tiles are, the prototypes that touch. The others follow drift."""
         rows, own = living(self.table), own_rows(self.table)
-        center, variance = self.table.center[own], self.table.variance[own] + scoring.TINY
+        center, variance = self.table.center[own], self.table.variance[own] + TINY
         for row in np.flatnonzero(~rows["tile"]).tolist():
             squares = ((center - center[row]) ** 2 / variance[row]).sum(axis=1)
             rows["tile"][row] = np.count_nonzero(squares < 2 * UNUSUAL**2) > 1

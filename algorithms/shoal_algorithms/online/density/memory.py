@@ -12,7 +12,6 @@ from shoal_algorithms.online.density.constants import (
     DIMENSIONS,
     FEWEST_READINGS,
     FIRST_SEARCH,
-    GROWTH,
     LARGEST_MEMORY,
     MEMORY,
     MOST_READINGS,
@@ -29,11 +28,42 @@ class Memory(NamedTuple):
     x: Floats  # (n, d), oldest first, in raw units and moved along with drift
     rows: Ints  # (n,), with -1 for a sample that is far from all that a refit made
 
-    def take(self, index: Bools | slice) -> "Memory":
-        return Memory(self.x[index], self.rows[index])
+    def take(self, index: Bools) -> "Memory":
+        return self if index.all() else Memory(self.x[index], self.rows[index])
 
-    def clusters(self, table: Table) -> Ints:
-        return np.append(living(table)["cluster"], -1)[self.rows]
+
+class Census(NamedTuple):
+    """The c living clusters, in the order of their ids, and last one for the samples of none."""
+
+    ids: Ints  # (c + 1,), ending in -1
+    places: Ints  # (rows + 1,), each row's place among them, ending in c
+    counts: Floats  # (c + 1,), the samples that each has had
+    held: Floats  # (c + 1,), and that the memory has
+
+    def total(self, by_row: Floats | Ints | Bools) -> Floats:
+        return np.bincount(self.places[:-1], by_row, len(self.ids)).astype(np.float64)
+
+    def forgotten(self, rows: int) -> Bools:
+        """The clusters that the memory cannot speak for, after so many rows.
+
+        Such a cluster has just been born, or is rare, or has gone away and is left with no more
+        than the tail of a neighbour. It cannot have gone before the memory has lost samples.
+        """
+        counts, remembered = self.counts, self.held.sum()
+        usual = counts * (remembered / max(counts.sum(), 1))
+        enough = np.maximum(np.minimum(counts / 4, ESTABLISHED), SUPPORT)
+        few = self.held < np.maximum(enough, usual * ABSENT)
+        newborn, may_have_gone = counts < ESTABLISHED, counts / 2 < rows - remembered
+        return np.asarray(few & (newborn | may_have_gone) & (self.ids >= 0))
+
+
+def take_census(table: Table, memory: Memory) -> Census:
+    rows = living(table)
+    ids = np.array([*sorted(set(rows["cluster"].tolist())), -1])
+    places = np.append(ids[:-1].searchsorted(rows["cluster"]), len(ids) - 1)
+    counts = np.bincount(places[:-1], rows["count"], len(ids)).astype(np.float64)
+    held = np.bincount(places[memory.rows], minlength=len(ids)).astype(np.float64)
+    return Census(ids, places, counts, held)
 
 
 def recall(table: Table, state: State) -> Memory:
@@ -44,21 +74,25 @@ def recall(table: Table, state: State) -> Memory:
     row_of = np.full(len(state.anchors), -1)
     row_of[slots] = np.arange(len(slots))
     row_of[ADOPTED] = -1
-    memory = Memory(state.samples[order] + state.anchors[members], row_of[members])
-    return memory.take((memory.rows >= 0) | (members == ADOPTED))
+    x = state.samples.take(order, axis=0) + state.anchors.take(members, axis=0)
+    rows = row_of[members]
+    return Memory(x, rows).take((rows >= 0) | (members == ADOPTED))
 
 
-def store(table: Table, state: State, memory: Memory, overlapping: bool = True) -> State:
+def store(table: Table, state: State, memory: Memory, overlapping: bool) -> State:
     """The state with this memory, and a new slot for each row, in order and at its centre."""
-    own, progress = ~living(table)["adopted"], state.progress[0]
-    table.extra[own_rows(table), 0] = slots = np.cumsum(own) * own
-    anchors = np.vstack([table.location, table.center[own_rows(table)][own], table.location])
+    own, progress, in_use = ~living(table)["adopted"], state.progress[0], own_rows(table)
+    table.extra[in_use, 0] = slots = own.cumsum() * own
+    location = table.location[None]
+    anchors = np.concatenate([location, table.center[in_use][own], location])
+    # A spike may have moved a centre, which would cost a constant reading its exact value.
+    constant = (memory.x != location).sum(axis=0) < min(SUPPORT, len(memory.x) / 2)
+    anchors[:, constant] = location[:, constant]
     size = _capacity(table, int(own.sum()), overlapping)
-    memory = memory.take(slice(-size, None))
-    n, samples = len(memory.x), np.zeros((size, anchors.shape[1]), np.float32)
+    n, samples = min(len(memory.x), size), np.zeros((size, anchors.shape[1]), np.float32)
     members = np.zeros(size, np.int16)
-    members[:n] = np.append(slots, 0)[memory.rows]
-    samples[:n] = memory.x - anchors[members[:n]]
+    members[:n] = np.append(slots, ADOPTED)[memory.rows[-size:]]
+    samples[:n] = memory.x[-size:] - anchors.take(members[:n], axis=0)
     progress["slots"], progress["stored"] = len(anchors) - 1, n
     return state._replace(anchors=anchors, samples=samples, members=members)
 
@@ -67,44 +101,23 @@ def _capacity(table: Table, components: int, overlapping: bool) -> int:
     """What the components need, but no more than will come soon or a half-life leaves."""
     d, least = table.center.shape[1], MEMORY if overlapping else SMALL_MEMORY
     wanted = max(least, PER_COMPONENT * max(components, min(d, DIMENSIONS)), FEWEST_READINGS // d)
-    coming = max(GROWTH * weights(table).sum(), FIRST_SEARCH)
+    coming = max(2 * weights(table).sum(), FIRST_SEARCH)
     return int(min(wanted, coming, LARGEST_MEMORY, max(MOST_READINGS // d, FIRST_SEARCH)))
-
-
-def census(table: Table, clusters: Ints) -> tuple[Ints, Floats, Ints]:
-    """The living ids, the samples that each has had, and how many of `clusters` (n,) are its."""
-    ids, place = np.unique(living(table)["cluster"], return_inverse=True)
-    ordered = np.sort(clusters)
-    held = np.searchsorted(ordered, ids, "right") - np.searchsorted(ordered, ids)
-    return ids, np.bincount(place, living(table)["count"]).astype(np.float64), held
-
-
-def forgotten(table: Table, clusters: Ints, rows: int) -> Ints:
-    """The living ids that the `clusters` (n,) remembered of so many rows cannot speak for.
-
-    Such a cluster has just been born, or is rare, or has gone away and is left with no more than
-    the tail of a neighbour. It cannot have gone before the memory has lost samples.
-    """
-    ids, counts, held = census(table, clusters)
-    usual = len(clusters) * counts / max(counts.sum(), 1)
-    few = held < np.maximum(np.clip(counts / 4, SUPPORT, ESTABLISHED), usual * ABSENT)
-    newborn, may_have_gone = counts < ESTABLISHED, rows - len(clusters) > counts / 2
-    return np.asarray(ids[few & (newborn | may_have_gone)])
 
 
 def completed(table: Table, memory: Memory, steps: Floats, rng: Generator) -> Floats:
     """The samples, with gaps drawn from their rows, and rounding to `steps` (d,) undone."""
     x = memory.x.copy()
-    i, j = np.nonzero(np.isnan(x))
-    if len(i):
+    if (missing := np.isnan(x)).any():
+        i, j = missing.nonzero()
         rows = memory.rows[i]
         known = table.coverage[rows, j] * table.rows["count"][rows] >= ESTABLISHED
-        present = np.maximum(len(x) - np.bincount(j, minlength=x.shape[1]), 1)
+        present = np.maximum(len(x) - missing.sum(axis=0), 1)
         mean = np.nansum(x, axis=0) / present
         spread = np.nansum((x - mean) ** 2, axis=0) / present
         deviation = np.sqrt(np.where(known, table.variance[rows, j], spread[j]))
         x[i, j] = np.where(known, table.center[rows, j], mean[j])
         x[i, j] += deviation * rng.normal(size=len(i))
-    rounded = np.flatnonzero(steps)
-    x[:, rounded] += rng.normal(0, DITHER, (len(x), len(rounded))) * steps[rounded]
+    if len(rounded := steps.nonzero()[0]):
+        x[:, rounded] += rng.normal(0, DITHER, (len(x), len(rounded))) * steps[rounded]
     return x

@@ -1,223 +1,139 @@
-"""A Gaussian mixture by EM, with as many components as have the most evidence.
-
-A component is held as its `sums` (p + 1, p + 1) of the products of [1, z], which add when
-components merge. Responsibilities are `shares` (k, n).
-"""
+"""A Gaussian mixture by EM, with as many components as have the most evidence."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.density.cells import cut_into_cells, one_hot, ward_levels
+from shoal_algorithms.compiling import kernel
+from shoal_algorithms.online.density.cells import cut
 from shoal_algorithms.online.density.constants import (
-    AXIS_CELLS,
     CELLS,
     CELLS_EACH,
-    COARSER,
     FEW,
-    MERGE_NEIGHBOURS,
     ONE_BODY,
-    PLAIN,
     ROUNDS,
     ROUNDS_WITH_K,
     SUPPORT,
 )
-from shoal_algorithms.online.density.evidence import Moments, Prior, best_prior, evidences
+from shoal_algorithms.online.density.evidence import Prior, blank_prior, evidences, fit_prior
+from shoal_algorithms.online.density.gaussians import Gaussians, posterior
+from shoal_algorithms.online.density.partition import Partition, hard, likeliest, soft
 
-NEGLIGIBLE = 6.0  # in log likelihood
-
-
-class Samples:
-    """Samples z (n, p), with the products that make each step of EM one matrix product."""
-
-    def __init__(self, z: Floats) -> None:
-        self.z, (n, p) = z, z.shape
-        self._upper = rows, columns = np.nonzero(np.arange(p + 1)[:, None] <= np.arange(p + 1))
-        lifted = np.vstack([np.ones(n), z.T])
-        self._products = lifted[rows] * lifted[columns]
-        self._places = np.empty((p + 1, p + 1), np.int64)
-        self._places[rows, columns] = self._places[columns, rows] = np.arange(len(rows))
-        covariance = moments(self.sums(np.ones((1, n)))).scatter[0] / n + 1e-6 * np.eye(p)
-        self.cost = float(np.linalg.slogdet(2 * math.pi * math.e * covariance)[1] / 2)
-        """The negative log prior of one more component's mean."""
-
-    def sums(self, shares: Floats) -> Floats:
-        return np.asarray((shares @ self._products.T).take(self._places, axis=1))
-
-    def quadratic(self, forms: Floats) -> Floats:
-        """[1, z] A [1, z] as (k, n), for symmetric A (k, p + 1, p + 1) given by the upper half."""
-        rows, columns = self._upper
-        return np.asarray((forms[:, rows, columns] * (2 - (rows == columns))) @ self._products)
+SLIVER = 1 / 4  # of the mean size of the parts
 
 
-class Gaussians(NamedTuple):
-    count: Floats  # type: ignore[assignment]  # (k,)
-    mean: Floats  # (k, p)
-    covariance: Floats  # (k, p, p)
-    height: Floats  # (k,), the log of the peak, up to a constant
-
-
-class Fit(NamedTuple):
-    parts: Gaussians
-    shares: Floats
-    plain: bool  # whether the samples are one Gaussian beyond doubt
-
-
-def fit_mixture(samples: Samples, known: Ints, fewest: int, rng: Generator) -> Fit:
-    """At least `fewest` components, if the samples allow. `known` (n,) are theirs so far."""
-    n, whole = len(known), np.ones((1, len(known)))
-    single = _hard_evidence(samples, samples.sums(whole))
-    evidence, shares = _start(samples, one_hot(known), fewest, single, rng)
-    plain = fewest == 1 and evidence < single - PLAIN * n
-    if not plain:
-        shares = _refine(samples, _split(samples, shares), fewest)
-        evidence = max(evidence, _hard_evidence(samples, samples.sums(one_hot(shares.argmax(0)))))
+def fit_mixture(z: Floats, known: Ints, fewest: int, rng: Generator) -> tuple[Gaussians, Partition]:
+    """At least `fewest` components, if z (n, p) allows. `known` (n,) are the owners so far."""
+    n, found = len(z), hard(z, known)
+    whole = Partition(np.zeros((1, n), np.int64), found.shares, found.sums.sum(axis=0)[None])
+    prior = blank_prior(whole.sums[0])
     # Cutting a flat body gains nothing but luck, which grows as the root of the samples.
     luck = ONE_BODY * math.sqrt(n + FEW)
-    if known.min() < known.max():  # hysteresis, for samples that have been several components
+    if len(found.sums) > 1:  # hysteresis, for samples that have been several components
         luck /= 2
-    if fewest == 1 and evidence < single + luck:
-        shares = whole
-    parts = moments(samples.sums(shares))
-    return Fit(_posterior(parts, best_prior(parts)[0]), shares, plain)
+    bar = fit_prior(prior, whole.sums) + luck
+    evidence, found = _start(z, found, fewest, bar, prior, rng)
+    found = _refine(z, _split(z, found, prior), fewest, prior)
+    if evidence < bar:
+        evidence = fit_prior(prior, hard(z, found.owners[0]).sums)
+    if fewest == 1 and evidence < bar:
+        found = whole
+    fit_prior(prior, found.sums)
+    return posterior(prior, found.sums), found
 
 
 def _start(
-    samples: Samples, known: Floats, fewest: int, single: float, rng: Generator
-) -> tuple[float, Floats]:
+    z: Floats, known: Partition, fewest: int, bar: float, prior: Prior, rng: Generator
+) -> tuple[float, Partition]:
     """The partition with the most evidence: the `known` one, or one that is drawn afresh."""
-    z, least = samples.z, max(fewest, 2)
-    wanted = CELLS + int(CELLS_EACH * max(len(known), fewest))
+
+    def merit(start: tuple[float, Ints]) -> tuple[bool, float]:
+        """Under the `bar`, evidence favours a start that only cuts off a sliver."""
+        evidence, counts = start[0], np.bincount(start[1])
+        return evidence > bar or counts[counts > 0].min() > SLIVER * len(z) / least, evidence
+
+    least, wanted = max(fewest, 2), CELLS + int(CELLS_EACH * max(len(known.sums), fewest))
     cells = max(min(wanted, len(z) // SUPPORT + 1), least)
-    starts = [_cut(samples, z, cells, least, rng)]
-    if len(known) >= least:
-        starts.insert(0, (_hard_evidence(samples, samples.sums(known)), known))
-    if starts[-1][0] < single and z.shape[1] > 1:  # noise may hide the levels of one axis
-        starts.append(_cut(samples, _lumpiest(z), max(min(cells, AXIS_CELLS), least), least, rng))
-    return max(starts, key=lambda start: start[0])
+    own = [(fit_prior(prior, known.sums), known.owners[0])] if len(known.sums) >= least else []
+    starts = [*own, cut(z, slice(None), cells, least, prior, rng)]
+    helped = starts[-1][0] > max([bar, *(evidence for evidence, _ in own)])
+    if not helped and z.shape[1] > 1:  # noise may hide the levels of one axis
+        starts.append(cut(z, _lumpiest(z), max(cells // 4, least), least, prior, rng))
+    evidence, owners = max(starts, key=merit)
+    return evidence, hard(z, owners)
 
 
-def _cut(
-    samples: Samples, view: Floats, count: int, fewest: int, rng: Generator
-) -> tuple[float, Floats]:
-    """The best level of Ward's hierarchy over `count` cells of a `view` (n, any) of the samples."""
-    cells = cut_into_cells(view, count, rng)
-    sums = samples.sums(cells)
-    levels = ward_levels(sums[:, 0, 0], cells @ view / sums[:, 0, :1])
-    sizes = [len(cells)]
-    while sizes[-1] > fewest:
-        sizes.append(max(int(COARSER * sizes[-1]), fewest))
-    evidence, size = max(
-        (_hard_evidence(samples, _pooled(one_hot(levels[-size]), sums)), size) for size in sizes
-    )
-    return evidence, one_hot(levels[-size]) @ cells
-
-
-def _split(samples: Samples, members: Floats) -> Floats:
-    """The partition with each part halved across its most bimodal axis, if that adds evidence."""
-    owners, sums = members.argmax(axis=0), samples.sums(members)
-    parts, means = moments(sums), members / members.sum(axis=1)[:, None]
-    deviations = np.sqrt(np.abs(np.einsum("kii->ki", parts.scatter)) / parts.count[:, None]) + 1e-9
-    unit = (samples.z - parts.mean[owners]) / deviations[owners]
-    cubes = unit * unit * unit
-    skewness = means @ cubes
-    axes = (means @ (cubes * unit) - skewness**2).argmin(axis=1)[owners]  # 1 for two points
-    upper = members * (unit[np.arange(len(unit)), axes] > skewness[owners, axes] / 2)
-    halves = samples.sums(upper)
-    cut = np.flatnonzero((halves[:, 0, 0] > 0) & (halves[:, 0, 0] < parts.count))
-    trios = moments(np.concatenate([sums, halves[cut], (sums - halves)[cut]]))
-    evidence = evidences(trios, best_prior(parts)[0])
-    gain = evidence[len(sums) :].reshape(2, -1).sum(axis=0) - evidence[cut] - samples.cost
-    return one_hot(2 * owners + upper[cut[gain > 0]].any(axis=0))
-
-
-def _refine(samples: Samples, shares: Floats, fewest: int) -> Floats:
-    """Alternate EM with merges."""
-    parts = moments(samples.sums(shares))
-    for _ in range(ROUNDS if fewest == 1 else ROUNDS_WITH_K):
-        prior = best_prior(parts)[0]
-        for _ in range(2):
-            shares = expect(samples, _posterior(parts, prior))
-            shares = shares[2 * shares.sum(axis=1) > 1]
-            sums = samples.sums(shares)
-            parts = moments(sums)
-        merges = _merges(samples, shares, sums, prior, fewest)
-        if len(merges) == len(shares) > fewest or len(shares) == 1:
-            break
-        shares, parts = merges @ shares, moments(_pooled(merges, sums))
-    return shares
-
-
-def _lumpiest(z: Floats) -> Floats:
-    """The axis (n, 1) whose samples lie closest together for their spread: Vasicek's entropy."""
+def _lumpiest(z: Floats) -> slice:
+    """The axis whose samples lie closest together for their spread, by Vasicek's entropy."""
     ordered, apart = np.sort(z.T), math.isqrt(len(z)) // 2 + 1
-    spacings = (ordered[:, apart:] - ordered[:, :-apart]) / (z.std(axis=0)[:, None] + 1e-12)
-    return z[:, [np.log(spacings + 1e-12).sum(axis=1).argmin()]]
+    spacings = (ordered[:, apart:] - ordered[:, :-apart]) / (ordered.std(axis=1)[:, None] + 1e-12)
+    axis = int(np.log(spacings + 1e-12).sum(axis=1).argmin())
+    return slice(axis, axis + 1)
 
 
-def _hard_evidence(samples: Samples, sums: Floats) -> float:
-    """Of components that each hold their samples whole."""
-    return best_prior(moments(sums))[1] - len(sums) * samples.cost
+def _split(z: Floats, found: Partition, prior: Prior) -> Partition:
+    """Halve each part of a hard partition across its most bimodal axis, if that adds evidence."""
+    (owners,), _, sums = found
+    means, powers = sums[:, -1, :-1] / sums[:, -1, -1:], np.zeros((3, len(sums), z.shape[1]))
+    _add_powers(z, owners, means, powers)
+    second, third, fourth = powers / sums[:, -1, -1:] + 1e-30
+    axes = (fourth / second**2 - third**2 / second**3).argmin(axis=1)[owners]  # 1 for two points
+    middles = means + third / second / 2
+    sides = 2 * owners + (z[np.arange(len(z)), axes] > middles[owners, axes])
+    halves = hard(z, sides)
+    fit_prior(prior, sums)
+    parents = np.empty(len(halves.sums), np.int64)
+    parents[halves.owners[0]] = owners
+    gains = np.bincount(parents, evidences(prior, halves.sums)) - evidences(prior, sums)
+    splits = gains > 0
+    return hard(z, np.where(splits[owners], sides, 2 * owners)) if splits.any() else found
 
 
-def _merges(samples: Samples, shares: Floats, sums: Floats, prior: Prior, fewest: int) -> Floats:
-    """The members (any, k) of each component after the merges of pairs that add evidence."""
-    k = len(shares)
-    a, b = neighbours(sums[:, 0, 1:] / sums[:, 0, :1], MERGE_NEIGHBOURS)
-    evidence = evidences(moments(np.concatenate([sums, sums[a] + sums[b]])), prior)
-    gain = evidence[k:] - evidence[a] - evidence[b] + samples.cost
-    a, b, gain = a[gain > 0], b[gain > 0], gain[gain > 0]
-    gain += _entropy(shares[a] + shares[b]) - _entropy(shares[a]) - _entropy(shares[b])
-    groups, used = np.arange(k), set[int]()
-    for pair in np.argsort(-gain, kind="stable")[: np.count_nonzero(gain > 0)]:
-        if used.isdisjoint((a[pair], b[pair])) and k - len(used) // 2 > fewest:
-            used.update((a[pair], b[pair]))
-            groups[b[pair]] = a[pair]
-    return one_hot(groups)
+@kernel(fastmath=True)
+def _add_powers(z: Floats, owners: Ints, means: Floats, powers: Floats) -> None:
+    """Add up the second, third and fourth powers (3, k, p) of the gaps from the owners' means."""
+    for i in range(len(z)):
+        own = owners[i]
+        for a in range(z.shape[1]):
+            gap = z[i, a] - means[own, a]
+            powers[0, own, a] += gap * gap
+            powers[1, own, a] += gap * gap * gap
+            powers[2, own, a] += gap * gap * gap * gap
 
 
-def moments(sums: Floats) -> Moments:
-    count, total = sums[:, 0, 0].copy(), sums[:, 0, 1:]
-    mean = total / count[:, None]
-    scatter = np.subtract(sums[:, 1:, 1:], total[:, :, None] * mean[:, None], order="C")
-    return Moments(count, mean, scatter)
+def _refine(z: Floats, found: Partition, fewest: int, prior: Prior) -> Partition:
+    """Alternate two steps of EM with merges."""
+    for _ in range(ROUNDS if fewest == 1 else ROUNDS_WITH_K):
+        fit_prior(prior, found.sums)
+        for _ in range(2):
+            better = soft(z, *likeliest(z, posterior(prior, found.sums).forms))
+            if len(better.sums) < min(fewest, len(found.sums)):  # one that is wanted would starve
+                return found
+            found = better
+        k = len(found.sums)
+        if k > fewest:
+            found = _merge(z, found, fewest, prior)
+        if len(found.sums) == k > fewest or len(found.sums) == 1:
+            break
+    return found
 
 
-def _pooled(members: Floats, sums: Floats) -> Floats:
-    return (members @ sums.reshape(len(sums), -1)).reshape(-1, *sums.shape[1:])
-
-
-def _posterior(parts: Moments, prior: Prior) -> Gaussians:
-    count = np.maximum(parts.count, 1)
-    share = (1 + 1 / count) / (prior.strength + count - 1)
-    covariance = (parts.scatter + prior.strength * prior.covariance) * share[:, None, None]
-    height = np.log(parts.count) - np.linalg.slogdet(covariance)[1] / 2
-    return Gaussians(parts.count, parts.mean, covariance, height)
-
-
-def expect(samples: Samples, parts: Gaussians) -> Floats:
-    """The responsibilities (k, n)."""
-    (k, p), precision = parts.mean.shape, np.linalg.inv(parts.covariance)
-    pulled, forms = np.einsum("kij,kj->ki", precision, parts.mean), np.zeros((k, p + 1, p + 1))
-    forms[:, 0, 0] = np.einsum("ki,ki->k", pulled, parts.mean) - 2 * parts.height
-    forms[:, 0, 1:], forms[:, 1:, 1:] = -pulled, precision
-    scores = samples.quadratic(forms / -2)
-    scores -= scores.max(axis=0)
-    shares = np.exp(np.maximum(scores, -NEGLIGIBLE)) * (scores > -NEGLIGIBLE)
-    return np.asarray(shares / shares.sum(axis=0))
-
-
-def neighbours(means: Floats, count: int) -> tuple[Ints, Ints]:
-    """The pairs in which one mean is among the `count` nearest to the other."""
-    order = np.argsort((means * means).sum(axis=1) - 2 * means @ means.T, axis=1, kind="stable")
-    near = np.zeros(order.shape, np.bool_)
-    near[np.arange(len(means))[:, None], order[:, : count + 1]] = True
-    a, b = np.nonzero(near | near.T)
-    return a[a < b], b[a < b]
-
-
-def _entropy(shares: Floats) -> Floats:
-    return np.asarray(-np.einsum("kn,kn->k", shares, np.log(shares + 1e-300)))
+def _merge(z: Floats, found: Partition, fewest: int, prior: Prior) -> Partition:
+    """Merge the pairs of neighbours that add the most evidence, each component once at most."""
+    (a, b), sums, k = found.neighbours(), found.sums, len(found.sums)
+    each = evidences(prior, sums)
+    gains = evidences(prior, sums[a] + sums[b]) - each[a] - each[b]
+    if not (gains > 0).any():
+        return found
+    # The doubt about which of the two a sample came from is evidence for both.
+    entropy = -(found.shares * np.log(found.shares + 1e-300)).sum(axis=0)
+    mixing = np.bincount(found.owners[0] * k + found.owners[1], entropy, k * k)
+    gains -= mixing[a * k + b] + mixing[b * k + a]
+    heirs, used = np.arange(k), set[int]()
+    for gain, keep, gone in sorted(zip(gains.tolist(), a.tolist(), b.tolist(), strict=True))[::-1]:
+        if gain > 0 and used.isdisjoint((keep, gone)) and k - len(used) // 2 > fewest:
+            used.update((keep, gone))
+            heirs[gone] = keep
+    return soft(z, heirs[found.owners], found.shares) if used else found

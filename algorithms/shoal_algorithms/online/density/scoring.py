@@ -3,18 +3,19 @@
 import math
 from typing import NamedTuple
 
-from shoal_algorithms.arrays import Floats
+import numpy as np
+
+from shoal_algorithms.arrays import TINY, Floats
 from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.density.constants import CHANCE, ORDINARY, PRIOR, YOUTH
+from shoal_algorithms.online.density.gaussians import NOBODY, named, ranked, write_costs
+from shoal_algorithms.online.density.space import FARTHEST
 from shoal_algorithms.online.density.state import ADOPTED, State, is_fitted, slot_of
 from shoal_algorithms.online.metrics import straight_distance
 from shoal_algorithms.online.table import Table
 from shoal_algorithms.online.tiling import nearest_adopted
-
-NEGLIGIBLE = 4.0  # in log likelihood
-TINY = 1e-200
 
 
 class Choice(NamedTuple):
@@ -43,7 +44,7 @@ def choose(table: Table, state: State, x: Floats) -> Choice:
     if radii < math.inf:
         return Choice(tile, state.progress[0]["limit"] * radii, math.nan, tile, math.inf)
     choice = _likeliest_component(table, state, x)
-    if choice.row >= 0 and table.head[0]["size"] == len(state.components):
+    if choice.row >= 0 and is_fitted(state, state.progress[0]["slots"] - 1):  # as all slots are
         return choice
     row = _likeliest_row(table, state, x, choice.row)
     if row < 0:
@@ -53,64 +54,36 @@ def choose(table: Table, state: State, x: Floats) -> Choice:
     return Choice(row, z_score(table, state, x, row), math.nan, row, math.inf)
 
 
-@inline(fastmath=True)
+@inline
 def _likeliest_component(table: Table, state: State, x: Floats) -> Choice:
     """By full covariances, which need every reading: with a gap, the row is -1."""
-    nearest = _nearest_component(state, x)
-    if nearest < 0:
+    best = second = NOBODY
+    if project(state, x, state.origin):
+        write_costs(state.forms, state.point, state.costs)
+        for row in range(table.head[0]["size"]):
+            slot = slot_of(table, row)
+            if is_fitted(state, slot):
+                best, second = ranked(best, second, state.costs[slot - 1], row)
+    if best == NOBODY:
         return Choice(-1, math.inf, math.nan, -1, math.inf)
-    # The nearest sets a bar, under which most others lie by their distance alone.
-    own, least = mahalanobis(state, nearest), math.nan
-    bar = state.components[nearest]["height"] - own / 2 - NEGLIGIBLE
-    best = rival = -1
-    top = second = -math.inf
-    for row in range(table.head[0]["size"]):
-        k = slot_of(table, row) - 1
-        if not is_fitted(state, k + 1):
-            continue
-        component = state.components[k]
-        if component["gap"] > 2 * component["widest"] * (component["height"] - bar):
-            continue
-        square = own if k == nearest else mahalanobis(state, k)
-        score = component["height"] - square / 2
-        if score > top:
-            best, top, rival, second, least = row, score, best, top, square
-        elif score > second:
-            rival, second = row, score
-    z = z_score(table, state, x, best) if best >= 0 else math.inf
-    return Choice(best, z, least, rival, top - second)
+    row, rival = named(best), named(best if second == NOBODY else second)
+    own, other = slot_of(table, row) - 1, slot_of(table, rival) - 1
+    square = np.float64(state.costs[own] - state.forms[0, own])
+    lead = (state.costs[other] - state.costs[own]) / 2
+    return Choice(row, z_score(table, state, x, row), square, rival, lead)
 
 
-@inline(fastmath=True)
-def _nearest_component(state: State, x: Floats) -> int:
-    """Fill `state.point` and the gaps. The nearest mean is -1 if x lacks a reading."""
-    point = state.point
-    for a in range(len(point)):
+@helper(fastmath=True)
+def project(state: State, x: Floats, about: Floats) -> bool:
+    """Make `state.point` the way from `about` to x in the mixture's space, unless x has a gap."""
+    for a in range(len(state.point)):
         total = 0.0
         for j in range(len(x)):
-            total += state.basis[a, j] * (x[j] - state.origin[j])
-        point[a] = total
-    nearest, least = -1, math.inf
-    for k in range(len(state.components)):
-        gap = 0.0
-        for a in range(len(point)):
-            gap += (point[a] - state.means[k, a]) ** 2
-        state.components[k]["gap"] = gap
-        if gap < least:
-            nearest, least = k, gap
-    return nearest
-
-
-@inline(fastmath=True)
-def mahalanobis(state: State, k: int) -> float:
-    """The squared distance of `state.point` from a component, in its own deviations."""
-    total = 0.0
-    for a in range(len(state.point)):
-        white = 0.0
-        for b in range(len(state.point)):
-            white += state.whiteners[k, a, b] * (state.point[b] - state.means[k, b])
-        total += white * white
-    return total
+            total += state.basis[a, j] * (x[j] - about[j])
+        if math.isnan(total):
+            return False
+        state.point[a] = min(max(total, -FARTHEST), FARTHEST)
+    return True
 
 
 @helper

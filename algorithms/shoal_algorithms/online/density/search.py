@@ -7,14 +7,13 @@ import numpy as np
 from numpy.random import Generator
 
 from shoal_algorithms.arrays import Floats, Ints
-from shoal_algorithms.online.density.cells import one_hot
 from shoal_algorithms.online.density.constants import BLUR, FLAT, PASSES, SAMPLE, SAMPLE_EACH
-from shoal_algorithms.online.density.mixture import Gaussians, Samples, expect, fit_mixture
-from shoal_algorithms.online.density.space import Space, find_space
+from shoal_algorithms.online.density.gaussians import Gaussians, some_forms
+from shoal_algorithms.online.density.mixture import fit_mixture
+from shoal_algorithms.online.density.partition import Partition, likeliest
+from shoal_algorithms.online.density.space import find_space
 from shoal_algorithms.online.density.valleys import group
 from shoal_algorithms.settings import MAX_CLUSTERS
-
-CHUNK = 10_000  # rows that it then labels at a time
 
 
 class Known(NamedTuple):
@@ -31,11 +30,9 @@ class Wanted(NamedTuple):
 
 
 class Found(NamedTuple):
-    space: Space
     parts: Gaussians
-    shares: Floats  # (k, n), the responsibilities
+    partition: Partition
     groups: Ints  # (k,), each component's cluster, or -1 for strays
-    plain: bool  # whether the samples are one Gaussian beyond doubt
 
 
 def find_clusters(x: Floats, k: int | None = None, most: int = MAX_CLUSTERS) -> Ints:
@@ -45,39 +42,35 @@ def find_clusters(x: Floats, k: int | None = None, most: int = MAX_CLUSTERS) -> 
     """
     rng = np.random.default_rng(0)
     drawn = x[rng.permutation(len(x))[: max(SAMPLE, SAMPLE_EACH * (k or 0))]]
-    known = Known(*np.zeros((2, len(drawn)), np.int64))
+    space, known = find_space(drawn, None, rng), Known(*np.zeros((2, len(drawn)), np.int64))
+    z, count = space.project(drawn), 1
     for _ in range(PASSES):
-        space, parts, shares, groups, _ = search(drawn, known, Wanted(k, k or 1, most), None, rng)
-        if len(shares) == 1:
-            return np.zeros(len(x), np.int64)
-        owners = shares.argmax(axis=0)
-        known = Known(owners, groups[owners] + 1)
-    kept, labels = groups >= 0, []
-    parts = Gaussians(*(each[kept] for each in parts))
-    for start in range(0, len(x), CHUNK):
-        shares = expect(Samples(space.project(x[start : start + CHUNK])), parts)
-        labels.append(groups[kept][shares.argmax(axis=0)])
-    return np.unique(np.concatenate(labels), return_inverse=True)[1]
+        parts, partition, groups = search(z, known, Wanted(k, k or 1, most), rng)
+        if len(groups) == count:
+            break
+        known, count = Known(partition.owners[0], groups[partition.owners[0]] + 1), len(groups)
+    owners = likeliest(space.project(x), some_forms(parts, groups >= 0))[0][0]
+    return np.unique(groups[groups >= 0][owners], return_inverse=True)[1]
 
 
-def search(x: Floats, known: Known, wanted: Wanted, scale: Floats | None, rng: Generator) -> Found:
-    """The clusters of x (n, d).
-
-    `scale` (d,) is what the features are divided by, if that is not to be learned.
-    """
-    space = find_space(x, scale, rng)
-    z = space.project(x)
+def search(z: Floats, known: Known, wanted: Wanted, rng: Generator) -> Found:
+    """The clusters of samples z (n, p) in a `Space`."""
     if z.shape[1] > FLAT:
-        z += _blur(z, known.owners) * rng.normal(size=z.shape)
-    parts, shares, plain = fit_mixture(Samples(z), known.owners, wanted.fewest, rng)
-    before = (shares @ one_hot(known.clusters).T).argmax(axis=1)
+        z = z + _blur(z, known.owners) * rng.standard_normal(z.shape)
+    parts, partition = fit_mixture(z, known.owners, wanted.fewest, rng)
+    if len(parts.count) == 1:
+        return Found(parts, partition, np.zeros(1, np.int64))
+    before = partition.shared_with(known.clusters, known.clusters.max() + 1).argmax(axis=0)
     if known.owners.min() == known.owners.max():  # one Gaussian has said nothing of lines
-        before = np.arange(len(shares))
-    return Found(space, parts, shares, group(parts, before, wanted.k, wanted.most), plain)
+        before = np.arange(len(before))
+    groups = group(parts, partition.neighbours(), before, wanted.k, wanted.most)
+    return Found(parts, partition, groups)
 
 
 def _blur(z: Floats, owners: Ints) -> float:
     """The noise to add to z, so that no component is built on directions in which it is flat."""
-    gaps, p = np.diff(z[np.argsort(owners, kind="stable")], axis=0), z.shape[1]
-    variance = np.median(np.einsum("ij,ij->i", gaps, gaps)) / 2 / p  # which no spike can move
+    ordered, p = z[np.argsort(owners, kind="stable")], z.shape[1]
+    gaps = ordered[1:] - ordered[:-1]
+    squares = np.sort(np.einsum("ij,ij->i", gaps, gaps))
+    variance = squares[len(squares) // 2] / 2 / p  # the median, which no spike can move
     return BLUR * math.sqrt(variance * (1 - FLAT / p))

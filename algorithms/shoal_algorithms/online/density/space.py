@@ -36,7 +36,10 @@ def find_space(x: Floats, scale: Floats | None, rng: Generator) -> Space:
     spread = np.sqrt(np.einsum("ij,ij->j", tame, tame) / len(x))
     varied = np.flatnonzero(spread > TINY)
     tame, spread = tame[:, varied], spread[varied]
-    scale = spread * _within_modes(tame / spread) if scale is None else scale[varied]
+    if scale is None:
+        scale = spread * _within_modes(tame / spread)
+    else:  # only its ratios matter, and the widest feature is to have a spread of 1
+        scale = scale[varied] * (spread / scale[varied]).max(initial=TINY)
     p = min(DIMENSIONS, max(2, len(x) // PER_DIMENSION))
     axes = _principal_axes(tame / scale, p, rng) if len(varied) > p else np.eye(len(varied))
     basis = np.zeros((max(len(axes), 1), x.shape[1]))

@@ -6,24 +6,26 @@ Rows of the table move, so each names a slot in its `extra`, and the arrays here
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints, Singles
+from shoal_algorithms.arrays import Floats, Singles
 from shoal_algorithms.compiling import inline
 from shoal_algorithms.native import Native
 from shoal_algorithms.online.density.constants import FIRST_SEARCH, NOTICE
+from shoal_algorithms.online.density.gaussians import OVERRUN, forms_shape
 from shoal_algorithms.online.table import Records, Table, own_rows
 from shoal_algorithms.signal.fragments import blank_fields
 
 ADOPTED = 0  # the slot that the rows of a refit share
+IGNORED = 1e100  # the `floor` of a counter, which so counts for nothing
 
 PROGRESS = np.dtype(
     [
         ("rows", "i8"),  # complete rows of readings that were learned
         ("stored", "i8"),  # samples written to the memory, which is a ring
         ("slots", "i8"),  # in use, with slot 0
-        ("k", "i8"),  # the setting at the latest search, or 0
         ("soonest", "i8"),  # the count of rows from which a misfit brings a search
         ("pause", "i8"),  # rows from the latest search to that
         ("due", "i8"),  # and at which the next one comes
+        ("routine", "i8"),  # whether it comes only because the stream has grown
         ("misfit", "f8"),  # the CUSUM statistic of how much worse than `usual` samples fit
         ("strays", "f8"),  # and that of how far past the `limit` they are
         ("hastened", "i8"),  # whether either has asked for a search
@@ -37,15 +39,12 @@ PROGRESS = np.dtype(
 
 COMPONENT = np.dtype(
     [
-        ("height", "f8"),  # the log of its peak
-        ("widest", "f8"),  # its greatest variance in any direction
         ("count", "f8"),  # samples behind its mean
         ("interval", "f8"),  # the mean of the rows from one of its samples to the next
         ("latest", "i8"),  # the row of the last
         ("mass", "f8"),  # recent samples in its `residuals`
         ("steps", "i8"),  # samples that it has tracked
         ("joined", "i8"),  # whether its cluster has other components
-        ("gap", "f8"),  # scratch: the squared distance of `point` from its mean
     ]
 )
 
@@ -57,8 +56,6 @@ class State(Native):
     fields: Records  # (d,), for joining fragments
     row: Floats  # (d,), the present row
     previous: Floats  # (d,), the complete row before it
-    changes: Ints  # (d,), rows in which each reading differed from that
-    falls: Ints  # (d,), and was lower
     pooled: Floats  # (d,), the typical variance within a component
     floor: Floats  # (d,), the variance that rounding adds
     anchors: Floats  # (slots, d), which move with drift
@@ -67,11 +64,11 @@ class State(Native):
     origin: Floats  # (d,)
     basis: Floats  # (p, d): the mixture sees basis @ (x - origin)
     components: Records  # (k,) of COMPONENT
-    means: Floats  # (k, p)
-    whiteners: Singles  # (k, p, p)
+    forms: Singles  # as `gaussians` has them
     velocities: Singles  # (k, d), per sample of the component
     residuals: Singles  # (k, d), the recent sum of samples less the anchor
-    point: Floats  # (p,), scratch: a sample in the mixture's space
+    point: Singles  # (p,), scratch: a sample in the mixture's space
+    costs: Singles  # (k + OVERRUN,), scratch: how unlikely it is under each component
 
 
 def blank_mixture(d: int, k: int = 0, p: int = 0) -> dict[str, Records]:
@@ -79,12 +76,15 @@ def blank_mixture(d: int, k: int = 0, p: int = 0) -> dict[str, Records]:
         "origin": np.zeros(d),
         "basis": np.zeros((p, d)),
         "components": np.zeros(k, COMPONENT),
-        "means": np.zeros((k, p)),
-        "whiteners": np.zeros((k, p, p), np.float32),
+        "forms": np.zeros(forms_shape(k, p), np.float32),
         "velocities": np.zeros((k, d), np.float32),
         "residuals": np.zeros((k, d), np.float32),
-        "point": np.zeros(p),
-    }
+    } | blank_scratch(d, k, p)
+
+
+def blank_scratch(d: int, k: int, p: int) -> dict[str, Records]:
+    point, costs = np.zeros(p, np.float32), np.zeros(k + OVERRUN, np.float32)
+    return {"row": np.zeros(d), "point": point, "costs": costs}
 
 
 def blank_state(d: int) -> State:
@@ -93,10 +93,7 @@ def blank_state(d: int) -> State:
     return State(
         progress=progress,
         fields=blank_fields(d),
-        row=np.zeros(d),
         previous=np.full(d, np.nan),
-        changes=np.zeros(d, np.int64),
-        falls=np.zeros(d, np.int64),
         pooled=np.zeros(d),
         floor=np.zeros(d),
         anchors=np.zeros((2, d)),
@@ -109,17 +106,22 @@ def blank_state(d: int) -> State:
 def is_sound(state: State, table: Table) -> bool:
     """Whether the kernels stay within a state that was loaded."""
     d, k, p = table.center.shape[1], len(state.components), len(state.basis)
-    fixed = blank_state(d)._asdict() | blank_mixture(d, k, p)
-    del fixed["anchors"], fixed["samples"], fixed["members"]
-    if any(getattr(state, name).shape != blank.shape for name, blank in fixed.items()):
+    vectors = state.fields, state.previous, state.pooled, state.floor, state.origin
+    if not (
+        {vector.shape for vector in vectors} == {(d,)}
+        and state.progress.shape == (1,)
+        and state.velocities.shape == state.residuals.shape == (k, d)
+        and state.anchors.shape[1] == state.samples.shape[1] == state.basis.shape[1] == d
+        and state.forms.shape == forms_shape(k, p)
+    ):
         return False
-    progress, used = state.progress[0], np.append(table.extra[own_rows(table), 0], state.members)
+    progress, slots = state.progress[0], state.progress["slots"].item()
     return bool(
-        k < progress["slots"] <= len(state.anchors)
-        and state.anchors.shape[1] == state.samples.shape[1] == d
+        k < slots <= len(state.anchors)
         and 0 < len(state.samples) == len(state.members)
         and min(progress["stored"], progress["rows"]) >= 0
-        and np.all((used >= 0) & (used < progress["slots"]))
+        and all(0 <= slot < slots for slot in table.extra[own_rows(table), 0].tolist())
+        and 0 <= state.members.min() <= state.members.max() < slots
         and np.isfinite(state.anchors).all()
     )
 
@@ -140,4 +142,12 @@ def hasten(state: State) -> None:
     progress = state.progress[0]
     soon = progress["rows"] + int(NOTICE * min(progress["rows"], len(state.samples)))
     progress["due"] = min(progress["due"], max(soon, progress["soonest"]))
-    progress["hastened"] = True
+    progress["hastened"], progress["routine"] = True, False
+
+
+@inline
+def put_off(state: State) -> None:
+    """Have no routine search while the memory holds samples from before now."""
+    progress = state.progress[0]
+    if progress["routine"]:
+        progress["due"] = max(progress["due"], progress["rows"] + len(state.samples))

@@ -10,6 +10,7 @@ from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.online.density.constants import (
     AT_REST,
     BLOCK,
+    DOUBT,
     FRICTION,
     INERTIA,
     OVERDUE,
@@ -17,8 +18,9 @@ from shoal_algorithms.online.density.constants import (
     SIGNIFICANT,
     TRACKING,
 )
-from shoal_algorithms.online.density.scoring import mahalanobis
-from shoal_algorithms.online.density.state import State, hasten, slot_of
+from shoal_algorithms.online.density.gaussians import move_to, squared_length
+from shoal_algorithms.online.density.scoring import project
+from shoal_algorithms.online.density.state import IGNORED, State, hasten, put_off, slot_of
 from shoal_algorithms.online.table import Table
 
 
@@ -32,6 +34,7 @@ def track(table: Table, state: State, row: int) -> None:
         component["mass"] = AT_REST
         for j in range(len(state.row)):
             state.residuals[k, j] = 0.0
+            state.velocities[k, j] *= DOUBT  # or it would run on where there are no samples
     for j in range(len(state.row)):
         gap = state.row[j] - table.center[row, j]
         state.residuals[k, j] += 0.0 if math.isnan(gap) or not table.coverage[row, j] else gap
@@ -50,12 +53,14 @@ def _move(table: Table, state: State, row: int, k: int) -> None:
         total = 0.0
         for j in range(len(residual)):
             total += state.basis[a, j] * residual[j]
-        state.point[a] = state.means[k, a] + total
+        state.point[a] = total
     # The variance of a fading sum, and what the error of the centre adds to it.
     chance = mass * (1 - mass / TRACKING / 2) + mass * mass / component["count"]
     # A short window makes a long move, so it has to be surer.
     errors = SIGNIFICANT + math.log(TRACKING / mass) / 2
-    off = mahalanobis(state, k) > chance * (p + errors * (math.sqrt(2 * p) + 1))
+    off = squared_length(state.forms, k, state.point) > chance * (
+        p + errors * (math.sqrt(2 * p) + 1)
+    )
     keep = 0.0 if off else 1 - BLOCK / TRACKING
     for j in range(len(residual)):
         correction = residual[j] / mass if off else 0.0
@@ -72,16 +77,15 @@ def _carry_along(table: Table, state: State, row: int, k: int) -> None:
     With that slack, a component that only jitters leaves them where they were.
     """
     center, anchor = table.center[row], state.anchors[k + 1]
-    for a in range(len(state.point)):
-        ahead = behind = 0.0
-        for j in range(len(center)):
-            ahead += state.basis[a, j] * (center[j] - state.origin[j])
-            behind += state.basis[a, j] * (anchor[j] - state.origin[j])
-        state.means[k, a], state.point[a] = ahead, behind
-    lag = math.sqrt(mahalanobis(state, k))
+    project(state, center, state.origin)
+    move_to(state.forms, k, state.point)
+    project(state, center, anchor)
+    lag = math.sqrt(squared_length(state.forms, k, state.point))
     if lag <= PLAY:
         return
     for j in range(len(center)):
-        anchor[j] += (center[j] - anchor[j]) * (1 - PLAY / lag)
+        if state.floor[j] < IGNORED:  # or a counter would no longer be seen to rise
+            anchor[j] += (center[j] - anchor[j]) * (1 - PLAY / lag)
     if state.components[k]["joined"]:  # its cluster may be coming apart, which no misfit shows
         hasten(state)
+    put_off(state)  # which would merge clusters that are only passing each other

@@ -224,3 +224,16 @@ def test_the_offline_step_finds_rings_and_takes_k(rngs):
 def test_the_offline_step_takes_a_few_rows(n):
     assert find_clusters(np.ones((n, 2))).tolist() == [0] * n
     assert find_clusters(np.arange(2.0 * n).reshape(n, 2), k=8).min() == 0
+
+
+def test_unscaled_readings_may_be_large(rngs):
+    for rng in rngs[:3]:
+        x, truth = blobs(rng, THREE, 1000)
+        assert late_score(truth, learn(1e6 * x, scaling="none")[1]) > 0.99
+
+
+@pytest.mark.parametrize("counter", [1.7e9 + np.arange(4000) // 3, np.arange(4000) % 256])
+def test_a_clock_or_a_counter_that_restarts_hides_nothing(rngs, counter):
+    for rng in rngs[:3]:
+        x, truth = blobs(rng, THREE, 4000)
+        assert late_score(truth, learn(np.c_[x, counter])[1]) > 0.97

@@ -14,10 +14,8 @@ from shoal_algorithms.online.regimes.constants import (
     FIRST_TREE,
     LEAP,
     LEVEL_FLOOR,
-    RUN,
     SENIORITY,
     STRONG,
-    WHOLE,
 )
 from shoal_algorithms.online.regimes.redrawing import Plan, redraw
 from shoal_algorithms.online.regimes.separation import is_distinct
@@ -88,8 +86,11 @@ def _held(learner: Learner, state: State, claims: Floats) -> Bools:
         on_trial = state.trials[slots[row]] > state.progress["rows"][0]
         if named or on_trial:
             continue
-        whole = host >= 0 and claims[row].max() >= max(RUN, WHOLE * claims[row].sum())
-        held[row] = whole and not learner.settings.k and is_distinct(state, slots[row], slots[host])
+        if host < 0 or learner.settings.k:
+            held[row] = False
+            continue
+        hosts = slots[heirs[(claims[row] > 0) & (heirs >= 0)]].tolist()
+        held[row] = all(is_distinct(state, slots[row], each) for each in hosts)
     return np.isin(ids, ids[held])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from shoal_algorithms.arrays import TINY, Floats
 from shoal_algorithms.online.regimes.constants import (
     DISTINCT,
-    HOPS,
+    LASTING,
     MOST_REGIMES,
     RAW_BONUS,
     RUN,
@@ -28,17 +28,20 @@ def separations(state: State, first: int, second: int) -> Floats:
 
 
 def is_distinct(state: State, slot: int, other: int) -> bool:
-    """Whether a regime is parted from another, in windows that its stays outlast.
+    """Whether a regime is parted from another: in all levels together, or in one window feature.
 
-    One that the stream keeps passing through is only a phase of a movement, however narrow.
+    One that the stream keeps passing through may be only a phase of a movement, however narrow.
+    So short stays need a wider gap, and windows count only if the stays outlast them.
     """
-    own = state.marks["slot"][: state.progress["stored"][0]] == slot
-    visits, scales = np.count_nonzero(np.diff(own, prepend=False) & own), state.scales
-    lengths = np.repeat(scales["length"], scales["end"] - scales["first"])
+    own, scales = state.marks["slot"][: state.progress["stored"][0]] == slot, state.scales
+    stay = np.count_nonzero(own) / np.count_nonzero(np.diff(own, prepend=False) & own)
     gaps = separations(state, slot, other) * (state.readings["telling"] != NEVER)
-    lasting = TRIAL * np.maximum(lengths, HOPS) * visits <= np.count_nonzero(own)
-    limits = np.where(lengths > 1, state.progress["tolerance"][0] ** 2, DISTINCT)
-    return bool((gaps.max(axis=1) > limits)[lasting].any())
+    levels = np.sqrt(np.maximum(gaps[0] ** 2 - 1, 0).sum())  # levels that overlap add nothing
+    if levels * min(stay / LASTING, 1) > DISTINCT:
+        return True
+    lengths = np.repeat(scales["length"], scales["end"] - scales["first"])
+    outlasted = (lengths > 1) & (TRIAL * lengths <= stay)
+    return bool((gaps[outlasted] > state.progress["tolerance"][0] ** 2).any())
 
 
 def find_telling(state: State, first_slot: int = 0) -> None:

@@ -161,3 +161,13 @@ def test_a_field_that_seldom_comes_does_no_harm(rngs):
     on = cycles(rng, 10, 150, 150)
     x = np.c_[rng.normal(30 * on), np.where(np.arange(len(on)) % 30, np.nan, rng.normal(5 * on))]
     assert adjusted_rand_score(on, Model().partial_fit(x).cluster) > 0.98
+
+
+@pytest.mark.parametrize(("features", "regimes", "stay"), [(32, 40, 8), (32, 20, 20), (4, 12, 20)])
+def test_many_plain_regimes_with_short_stays_are_never_merged(rngs, features, regimes, stay):
+    rng = rngs[0]
+    truth = rng.integers(regimes, size=300).repeat(stay)
+    model = Model()
+    ids = model.partial_fit(rng.normal(10 * rng.normal(size=(regimes, features))[truth])).cluster
+    assert adjusted_rand_score(truth[len(ids) // 2 :], ids[len(ids) // 2 :]) > 0.98
+    assert model.next_id == model.n_clusters == regimes

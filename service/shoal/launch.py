@@ -1,5 +1,6 @@
 """How the service starts its own processes: `python -m shoal.launch MODULE ARGUMENT...`."""
 
+import atexit
 import gc
 import os
 import runpy
@@ -19,6 +20,11 @@ def command(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", "shoal.launch", module, *arguments]
 
 
+def collect_seldom() -> None:
+    gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(gc.freeze)  # or Python would walk every object once more as it exits
+
+
 def _end_with_input() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
@@ -27,6 +33,5 @@ def _end_with_input() -> None:
 if __name__ == "__main__":
     if os.environ.pop(SUPERVISED, None):
         threading.Thread(target=_end_with_input, daemon=True).start()
-    gc.set_threshold(_GC_THRESHOLD)
+    collect_seldom()
     runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
-    gc.freeze()  # or Python would walk every object once more as it exits

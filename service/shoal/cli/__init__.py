@@ -22,6 +22,7 @@ from shoal.cli.refit import refit
 from shoal.cli.serve import notify, serve, worker
 from shoal.cli.streams import configure, delete, events, show, streams
 from shoal.errors import ShoalError
+from shoal.launch import collect_seldom
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -57,6 +58,7 @@ app.add_typer(keys, name="keys")
 
 
 def main() -> None:
+    collect_seldom()
     try:
         app(prog_name="shoal")
     except (ShoalError, OSError) as error:

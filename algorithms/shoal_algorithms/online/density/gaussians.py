@@ -33,7 +33,7 @@ class Gaussians(NamedTuple):
     @property
     def height(self) -> Floats:
         """The log (k,) of each peak, up to a constant."""
-        return self.forms[0].astype(np.float64) / -2
+        return np.asarray(self.forms[0], np.float64) / -2
 
 
 def forms_shape(k: int, p: int) -> tuple[int, int]:

@@ -7,6 +7,7 @@ person vouches for it, if it is still on trial, or if it is plainly distinct all
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lineage import pair_up
 from shoal_algorithms.online.regimes import memory
@@ -51,10 +52,14 @@ def regroup(learner: Learner, state: State) -> State:
 
 
 def _grow_tree(learner: Learner, state: State, free: Ints, owners: Ints) -> Tree:
-    """Over the remembered rows that are not of pinned clusters, which count toward `k`."""
+    """Over the remembered rows that are not of pinned clusters.
+
+    Those count toward `k`, as do established clusters that the memory does not show.
+    """
     rows, k, lengths = living(learner.table), learner.settings.k, state.scales["length"].tolist()
     if k:
-        k = max(k - len(set(rows["cluster"][rows["pinned"]])), 1)
+        standing = rows["cluster"][rows["pinned"] | (rows["count"] >= ESTABLISHED)]
+        k = max(k - len(np.setdiff1d(standing, rows["cluster"][owners])), 1)
     if state.progress["context"][0]:  # one sample says nothing of a waveform
         lengths = lengths[1:]
     x, marks = memory.remembered(state)
@@ -89,8 +94,8 @@ def _held(learner: Learner, state: State, claims: Floats) -> Bools:
         if host < 0 or learner.settings.k:
             held[row] = False
             continue
-        hosts = slots[heirs[(claims[row] > 0) & (heirs >= 0)]].tolist()
-        held[row] = all(is_distinct(state, slots[row], each) for each in hosts)
+        hosts = slots[heirs[(claims[row] > 0) & (heirs >= 0)]]
+        held[row] = is_distinct(state, slots[row], hosts)
     return np.isin(ids, ids[held])
 
 

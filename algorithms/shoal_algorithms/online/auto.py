@@ -21,6 +21,7 @@ FIRST_CHOICE = 24  # samples; the test recurs at each doubling, and until `PATIE
 PATIENCE = 768  # samples for which `density` may find only one cluster
 LONGEST_WAIT = 2**14  # samples between tests
 RARELY = 0.15  # switches for each sample, under which the other clusters are only outliers
+FEW_LEVELS = 8  # equally common ones, or as many as repeat that often
 SEARCHED = 512  # of the latest samples, in which clusters are looked for
 
 
@@ -74,4 +75,15 @@ def _hold_mixed_clusters(x: Floats, k: int | None) -> bool:
         return False
     rng = np.random.default_rng(0)
     rows = fill_missing(rows[-SEARCHED:], np.where(span > 0, span, 1.0), rng)[0]
-    return _interleave(find_clusters(dither(rows, measure(rows)[0], rng), k))
+    steps = np.maximum(measure(rows)[0], [_widest_step(values) for values in rows.T])
+    return _interleave(find_clusters(dither(rows, steps, rng), k))
+
+
+def _widest_step(values: Floats) -> float:
+    """Of a reading that has few levels, or else 0.
+
+    An idle machine's gauge flickers among a few. If they are exact states, `regimes` parts them.
+    """
+    levels, counts = np.unique(values, return_counts=True)
+    few = FEW_LEVELS * (counts @ counts) > len(values) ** 2
+    return float(np.diff(levels[counts > 1]).max(initial=0)) if few else 0.0

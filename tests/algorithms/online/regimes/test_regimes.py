@@ -209,3 +209,12 @@ def test_regimes_that_begin_to_interleave_keep_their_ids(rngs):
     for rng in rngs:
         truth = np.r_[stays([0, 1, 2], 300), rng.integers(3, size=1500)]
         assert adjusted_rand_score(truth, learn(around(rng, FOUR, truth)[0])[1]) > 0.99
+
+
+@pytest.mark.parametrize("levels", [[2, 4], [0, 1], [32, 32.02, 32.98, 33]], ids=str)
+def test_an_idle_gauge_that_flickers_does_not_make_auto_leave_regimes(rngs, levels):
+    for rng in rngs[:4]:
+        watts = np.r_[rng.choice(levels, 1000), rng.normal(200, 3, 300), rng.choice(levels, 300)]
+        assert np.array_equal(
+            learn(watts[:, None])[1], learn(watts[:, None], algorithm="regimes")[1]
+        )

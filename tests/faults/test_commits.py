@@ -241,8 +241,8 @@ async def test_a_stream_follows_its_slot_and_its_primarys_replica(tmp_path):
 
 
 async def test_a_fault_after_one_commit_holds_up_no_other_in_its_script(tmp_path):
-    def watcher(stream):
-        if stream.name == "a":
+    def watcher(committed):
+        if committed.stream.name == "a":
             raise RuntimeError
 
     with RedisServer(tmp_path) as server:
@@ -252,3 +252,7 @@ async def test_a_fault_after_one_commit_holds_up_no_other_in_its_script(tmp_path
             streams.watch(watcher)
             for seq in 1, 2:
                 assert await asyncio.gather(*(push(streams, stream=n) for n in "abc")) == [seq] * 3
+            first = asyncio.create_task(push(streams, stream="a"))
+            for _ in range(3):  # by when it is sent, so that the next one waits behind it
+                await asyncio.sleep(0)
+            assert (await push(streams, stream="a"), await first) == (4, 3)

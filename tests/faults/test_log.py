@@ -4,6 +4,7 @@ import asyncio
 import signal
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -24,6 +25,7 @@ from shoal.store.idempotency import IdempotencyKey
 from shoal.store.keys import Part, key
 from shoal.store.rows import row_type
 from shoal_algorithms.model import Model
+from shoal_algorithms.wave import learn_wave
 from tests.faults.writers import answers, push, writer
 from tests.redis_servers import RedisServer
 from tests.servers import wait_for
@@ -149,6 +151,19 @@ async def test_single_pushes_are_packed_and_read_back_as_they_came(server):
     assert samples.tags.tolist() == [{"job": f"j{seq // 90}"} for seq in range(100, 700)]
 
 
+async def test_rows_that_could_not_be_packed_in_time_stay_as_they_are(server):
+    x = readings(300)
+    server.client.config_set("appendfsync", "no")
+    async with writer(f"{server.url}#lossy-server") as streams:
+        await create(streams, window_age=3600, **PLAIN)
+        for row in x:
+            await push(streams, x=row[None])
+        changes, then = {"window_age": None}, partial(asyncio.sleep, 0)
+        await configure.change_settings(streams, "s", changes, lambda *_: b"", then)
+        await push(streams)
+    assert server.client.xlen(key("s", Part.WINDOW)) == 301
+
+
 def test_a_large_model_is_patched_though_its_size_changes(server):
     rng, old = np.random.default_rng(0), b""
     model = bytearray(rng.bytes(300_000))
@@ -230,6 +245,23 @@ async def test_waiting_streams_share_a_script_and_fail_alone(server):
         assert seen == [2, 1, 3, 2, 1, 2]
 
 
+async def test_a_fault_in_a_waves_kernel_costs_only_the_stream_that_caused_it(server, monkeypatch):
+    def faulty(models, x, *rest):
+        wave = learn_wave(models, x, *rest)
+        if (x == 13).any():
+            raise ZeroDivisionError
+        return wave
+
+    monkeypatch.setattr("shoal.engine.writing.ingest.learn_wave", faulty)
+    async with writer(server.url) as streams:
+        await asyncio.gather(*(push(streams, stream=name) for name in "rst"))
+        wave = [push(streams, None, n, np.full((1, 2), 13 if n == "t" else 1)) for n in "rst"]
+        *seqs, failure = await asyncio.gather(*wave, return_exceptions=True)
+        assert seqs == [1, 1] and isinstance(failure, ZeroDivisionError)
+        assert await asyncio.gather(*(push(streams, stream=name) for name in "rst")) == [2, 2, 1]
+        assert (await streams.read("s")).model_bytes() == (await loaded(server)).model_bytes()
+
+
 async def test_a_repeat_does_not_open_a_full_redis_to_the_rest_of_its_wave(server):
     async with writer(server.url) as streams:
         once = IdempotencyKey.of(b"once")
@@ -306,6 +338,8 @@ async def test_a_batch_learned_ahead_of_a_refused_commit_is_learned_again(server
         repeat = asyncio.create_task(push(streams, once, x=first))
         for _ in range(2):
             await asyncio.sleep(0)
-        assert await push(streams, x=second) == 1500
-        assert await repeat == 0
+        ahead = asyncio.create_task(push(streams, x=second))
+        for _ in range(3):
+            await asyncio.sleep(0)
+        assert await asyncio.gather(repeat, ahead, push(streams)) == [0, 1500, 3000]
         assert (await streams.read("s")).model_bytes() == (await loaded(server)).model_bytes()

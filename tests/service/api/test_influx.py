@@ -133,3 +133,16 @@ def test_what_may_pass_gets_a_status_that_every_telegraf_output_retries(error):
     for route in router.routes:
         response = problem_response({"route": route, "request_id": ""}, error)
         assert (response.status_code, response.headers["retry-after"]) == (503, "1")
+
+
+@pytest.mark.parametrize("after", [100, "100s"])
+def test_a_baseline_comes_by_itself_from_points(http, url, write, after):
+    http.put(url, json={"baseline_after": after}).raise_for_status()
+    lines = [f"M a={n * 7 % 10 + 500 * (n >= 130)} {START + n}" for n in range(160)]
+    write(*lines[:90])
+    assert http.get(url).json()["baseline"] is None
+    for at in range(90, 160, 5):
+        write(*lines[at : at + 5], f"M-other a=1 {START + at}")
+    assert http.get(url).json()["baseline"]
+    (alarm,) = http.get(f"{url}/alarms").json()["alarms"]
+    assert 130 <= alarm["start_seq"] < 135

@@ -43,3 +43,17 @@ def test_a_request_that_is_no_batch_or_too_large_is_refused_whole(http, url, str
     assert status([{"stream": stream}]) == status([{"stream": stream, "body": ""}] * 10_001) == 422
     assert status([{"stream": stream, "body": "a\n" + "1\n" * 60_000}] * 2) == 413
     assert http.get(url).status_code == 404
+
+
+@pytest.mark.parametrize("after", [100, "100s"])
+def test_a_baseline_comes_by_itself_from_messages(http, url, send, after):
+    http.put(url, json={"baseline_after": after}).raise_for_status()
+    values = [n * 7 % 10 + 500 * (n >= 130) for n in range(160)]
+    messages = [{"body": f'{{"a": {a}}}', "time": 1.7e9 + n} for n, a in enumerate(values)]
+    send(*messages[:90])
+    assert http.get(url).json()["baseline"] is None
+    for at in range(90, 160, 5):
+        send(*messages[at : at + 5])
+    assert http.get(url).json()["baseline"]
+    (alarm,) = http.get(f"{url}/alarms").json()["alarms"]
+    assert 130 <= alarm["start_seq"] < 135

@@ -11,7 +11,7 @@ from prometheus_client import Counter
 from shoal.engine.alarming.alarms import open_alarms
 from shoal.engine.alarming.receivers import receivers_in
 from shoal.engine.alarming.receivers.base import TIMEOUT_SECONDS, Receiver, Refusal
-from shoal.engine.state.stream import Stream
+from shoal.engine.state.stream import Stream, Transaction
 from shoal.engine.writing.streams import Streams
 from shoal.errors import Conflict, NotFound
 from shoal.logs import log
@@ -71,10 +71,9 @@ class _Relay:
         self._committed: asyncio.Queue[str] = asyncio.Queue()
         streams.watch(self._after_commit)
 
-    def _after_commit(self, stream: Stream) -> None:
-        if stream.has_notices:
-            stream.has_notices = False
-            self._committed.put_nowait(stream.name)
+    def _after_commit(self, transaction: Transaction) -> None:
+        if transaction.has_notices:
+            self._committed.put_nowait(transaction.stream.name)
 
     async def follow(self) -> None:
         names = [await self._committed.get()]

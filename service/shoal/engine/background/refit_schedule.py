@@ -17,8 +17,9 @@ class RefitSchedule:
         self._waiting: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def check(self, stream: Stream) -> None:
-        """Called after each commit. What is due stays due until its job is committed."""
+    def check(self, committed: Transaction) -> None:
+        """What is due stays due until its job is committed."""
+        stream = committed.stream
         if _is_due(stream) and stream.name not in self._waiting:
             self._waiting.add(stream.name)
             task = asyncio.create_task(self._start(stream.name))

@@ -109,8 +109,8 @@ class Catcher:
         self._streams = streams
         self._lately: dict[str, asyncio.Task[None]] = {}
 
-    def check(self, stream: Stream) -> None:
-        """Called after each commit."""
+    def check(self, committed: Transaction) -> None:
+        stream = committed.stream
         half_full = 2 * stream.stats.samples_seen > stream.definition.window_capacity
         if not half_full or stream.name in self._lately or (model := stream.model) is None:
             return

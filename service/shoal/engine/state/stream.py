@@ -113,8 +113,6 @@ class Stream:
     tail_entries: int = 0
     checkpoint_due: bool = False
     """At the next change, however short the tail."""
-    has_notices: bool = False
-    """In its outbox, of which this process has not yet told their sender."""
     pace: Pace = field(default_factory=Pace)
     read_only: bool = False
     _model_bytes: bytes = b""
@@ -209,6 +207,8 @@ class Transaction(msgspec.Struct):
     events: list[dict[str, Any]] = []
     checkpoint: bool = False
     """Whether the model must be stored, as learning the window's tail would not restore it."""
+    has_notices: bool = False
+    """Among its writes, for the stream's outbox."""
 
     def record(self, kind: str, **details: Any) -> None:
         """Add an event of the service's own. The model's events are collected by themselves."""
@@ -264,7 +264,7 @@ class Transaction(msgspec.Struct):
         self._add_event(event.kind, event.seq, details, event.time)
         if event.alarm and event.notify:
             self.writes.append(notices.add(self.events[-1]))
-            self.stream.has_notices = True
+            self.has_notices = True
 
     def _add_event(
         self, kind: str, seq: int, details: dict[str, Any], at: float | None = None

@@ -60,10 +60,11 @@ class Attempt(msgspec.Struct):
     """As the commit leaves it. None if there is none, or if it may since have been spoilt."""
     base: Snapshot = _MISSING
     transaction: Transaction | None = None
+    """None once it is refused."""
     outcomes: list[Any] = []
     commit: Commit | None = None
     void: bool = False
-    """The commit that it builds on has failed."""
+    """The commit that it builds on has failed, and its requests wait again."""
     started: float = 0
     seconds: float = 0
 
@@ -124,7 +125,8 @@ class Attempt(msgspec.Struct):
 
     def refuse(self, error: Exception) -> None:
         """Refusals go to Redis too, as they may rest on an outdated state."""
-        self.stream, self.outcomes = None, [error] * len(self.group)
+        self.stream = self.transaction = None
+        self.outcomes = [error] * len(self.group)
         self._seal(self.base, [], None)
 
     def _seal(self, new: Snapshot, writes: list[Write], window_age: float | None) -> None:

@@ -59,6 +59,10 @@ class Lesson(msgspec.Struct):
     """It was learned in part, so its stream must be thrown away."""
 
 
+class WaveFailed(Exception):
+    """By the fault of one of several streams, which only learning each alone can tell."""
+
+
 def start(stream: Stream, rows: int, admitting: Callable[[], Lesson]) -> Lesson | Awaitable[Lesson]:
     """A few samples are left to their wave. Others are learned alone, in a thread if it is slow."""
     if stream.definition.settings.baseline_after and _may_fit_baseline(stream, rows):
@@ -138,7 +142,8 @@ def learn(lessons: Iterable[Lesson]) -> None:
             _learn_alike(alike)
         except Exception as error:
             for lesson in alike:
-                lesson.failure = error
+                lesson.failure = WaveFailed() if len(alike) > 1 else error
+                lesson.waiting = []
 
 
 def _learn_alike(lessons: list[Lesson]) -> None:
@@ -200,7 +205,9 @@ def _store(lesson: Lesson, rows: bytes, labels: list[str | None], novel: bytes) 
     transaction.writes += entries
     stream.tail_entries += len(entries)
     stats.record(novel, now)
-    stats.loose_rows = stats.loose_rows + lesson.rows if lesson.rows < window.LOOSE_ROWS else 0
+    # Rows that were not packed in time stay as they are, or one entry could get any number of them.
+    fits = lesson.rows < window.LOOSE_ROWS and stats.loose_rows < stream.definition.most_loose_rows
+    stats.loose_rows = stats.loose_rows + lesson.rows if fits else 0
     if stats.samples_seen % _TRIM_EVERY < lesson.rows and stream.window_start:
         transaction.writes.append(window.trim(stream.window_start))
     if stats.samples_seen >= stats.next_drift_check:

@@ -36,8 +36,11 @@ class Streams:
         vars(view).update(vars(self), conditions=conditions)
         return view
 
-    def watch(self, watcher: Callable[[Stream], None]) -> None:
-        """Call it after each of this process's commits. It must not block or use the model."""
+    def watch(self, watcher: Callable[[Transaction], None]) -> None:
+        """Call it after each of this process's commits. It must not block.
+
+        The stream may by then be learning its next pushes, in another thread.
+        """
         self._waves.shared.watchers.append(watcher)
 
     async def read(self, name: str) -> Stream:

@@ -6,15 +6,16 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
 from types import CoroutineType
-from typing import Any
+from typing import Any, TypeGuard
 
 from shoal.engine.state import kernels, replay
-from shoal.engine.state.stream import Stream
+from shoal.engine.state.stream import Stream, Transaction
 from shoal.engine.writing.attempt import Attempt, Request, no_such_stream
 from shoal.engine.writing.contention import Contention
-from shoal.engine.writing.ingest import Lesson
+from shoal.engine.writing.ingest import Lesson, WaveFailed
 from shoal.errors import Overloaded, ShoalError
 from shoal.limits import MAX_FEATURES
+from shoal.logs import log
 from shoal.store import catalogue
 from shoal.store.commits import Commit, Commits, Outcome
 from shoal.store.pipeline import settle
@@ -35,7 +36,7 @@ class Shared:
     """Gives a queue its turn in the next wave."""
     rest: Callable[["WriteQueue"], None]
     """Takes a queue that has answered all its requests."""
-    watchers: list[Callable[[Stream], None]] = field(default_factory=list)
+    watchers: list[Callable[[Transaction], None]] = field(default_factory=list)
     unanswered: int = 0
     unanswered_bytes: int = 0
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
@@ -59,6 +60,7 @@ class WriteQueue:
         self._next: Attempt | None = None  # being applied, or waiting for the one that was sent
         self._awaited: Lesson | None = None  # that attempt's, which came too late for its wave
         self._sent: Attempt | None = None
+        self._learns_alone = False  # since a wave failed with it, until it commits
         self._contention = Contention()
 
     def add(self, request: Request) -> None:
@@ -154,7 +156,7 @@ class WriteQueue:
         except Exception as error:
             self._abandon(attempt, error)
             return None
-        if isinstance(result, Lesson):
+        if self._is_for_wave(result):
             return result
         if isinstance(result, CoroutineType):
             self._shared.spawn(self._await(attempt, result))
@@ -168,11 +170,14 @@ class WriteQueue:
         except Exception as error:
             self._abandon(attempt, error)
             return
-        if isinstance(result, Lesson) and result.waiting:
+        if self._is_for_wave(result):
             self._awaited = result
             self._shared.wake(self)
         else:
             self.finish(result)
+
+    def _is_for_wave(self, result: Any) -> TypeGuard[Lesson]:
+        return isinstance(result, Lesson) and bool(result.waiting) and not self._learns_alone
 
     def finish(self, result: Any) -> None:
         attempt = self._next
@@ -191,7 +196,13 @@ class WriteQueue:
             self._next = None
             if self._sent:
                 self._sent.stream = None  # this attempt had begun to change it
-            self._fail(attempt.group, error)
+            if attempt.void:
+                pass  # its requests wait again already
+            elif isinstance(error, WaveFailed):
+                self._learns_alone = True
+                self.waiting.extendleft(reversed(attempt.group))
+            else:
+                self._fail(attempt.group, error)
         self._go_on()
 
     # Committing
@@ -201,9 +212,7 @@ class WriteQueue:
         attempt = self._next
         if attempt and attempt.commit and not self._sent:
             self._next = None
-            if attempt.void:
-                self.waiting.extend(attempt.group)
-            else:
+            if not attempt.void:
                 self._send(attempt, attempt.commit)
         if self.waiting:
             self._shared.wake(self)
@@ -239,6 +248,7 @@ class WriteQueue:
         else:
             if self._next:
                 self._next.void = True
+                self.waiting.extendleft(reversed(self._next.group))
             if isinstance(outcome, Exception):
                 self._fail(attempt.group, outcome)
             else:
@@ -247,12 +257,15 @@ class WriteQueue:
 
     def _acknowledge(self, attempt: Attempt, outcome: Outcome) -> None:
         self._contention.committed(outcome.lock_kept)
-        self._idle = None if self._next else attempt.stream
+        self._idle, self._learns_alone = None if self._next else attempt.stream, False
         for request, answer in zip(attempt.group, attempt.outcomes, strict=True):
             self._answer(request, answer)
-        if attempt.stream:
-            for watcher in self._shared.watchers:
-                watcher(attempt.stream)
+        if attempt.transaction:
+            try:
+                for watcher in self._shared.watchers:
+                    watcher(attempt.transaction)
+            except Exception:  # or the requests that wait would do so for ever
+                log.exception("a commit could not be followed up")
 
     def _try_again(self, attempt: Attempt, outcome: Outcome) -> None:
         if not (outcome.repeats or outcome.too_many_keys):

@@ -83,10 +83,8 @@ class Critic:
         """What `label` gives a run of new samples, if their clusters' names are all it takes."""
         if self._mixed or self.loans:
             return None
-        names, answers = (
-            self.registry.names,
-            zip(out.cluster[run].tolist(), out.novel[run].tolist(), strict=True),
-        )
+        names = self.registry.names
+        answers = zip(out.cluster[run].tolist(), out.novel[run].tolist(), strict=True)
         return [None if novel else names.get(cluster) for cluster, novel in answers]
 
     def _by_rule(self, samples: Samples, past: bool) -> list[str | None]:
@@ -101,7 +99,7 @@ class Critic:
             return labels
         rows = np.flatnonzero([each in self._mixed for each in ids])
         codes, _ = self.labeller.answer(Samples._make(each[rows] for each in samples))
-        words = [*self.labeller.labels, None]
+        words = [*self.labeller.labels, None]  # the last is for the code -1
         for row, code in zip(rows.tolist(), codes.tolist(), strict=True):
             labels[row] = words[code] or None
         return labels

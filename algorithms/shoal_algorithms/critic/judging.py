@@ -49,12 +49,11 @@ def hear(critic: Critic, critiques: Sequence[Critique | Span]) -> list[Outcome]:
             effects.append(_hear_span(critic, critique, subjects[row], labels[row]))
         else:
             effects.append(_hear(critic, critique, x[row], int(answered[row]), labels[row]))
-    lessons = [
-        each
+    taught = any(
+        effect != "unchanged" and (isinstance(each, Critique) or each.scope != "span")
         for each, effect in zip(tidied, effects, strict=True)
-        if effect != "unchanged" and (isinstance(each, Critique) or each.scope != "span")
-    ]
-    if lessons or len(critic.examples) != examples:
+    )
+    if taught or len(critic.examples) != examples:
         critic.registry.watch(True)
         critic.follow()
     now = assign(critic.learner, x)
@@ -67,6 +66,7 @@ def hear(critic: Critic, critiques: Sequence[Critique | Span]) -> list[Outcome]:
 
 
 def _key(critique: Critique, x: Floats) -> int:
+    # Adding zero turns -0.0 into 0.0.
     sample = (x + 0.0).tolist() if critique.seq is None else int(critique.seq)
     return fingerprint(sample, critique.labeller)
 
@@ -79,8 +79,8 @@ def _homes(critic: Critic, alone: Assignments, seqs: Ints | int, arrived: Ints) 
     """
     heirs = critic.registry.resolve_all(arrived)
     stands = critic.registry.unchanged_since(heirs, seqs)
-    weighty = ~alone.novel | (alone.cluster != heirs)
-    return np.where(stands & weighty, heirs, np.where(alone.novel, -1, alone.cluster))
+    still_novel = alone.novel & (alone.cluster == heirs)
+    return np.where(stands & ~still_novel, heirs, np.where(alone.novel, -1, alone.cluster))
 
 
 def _hear(critic: Critic, critique: Critique, x: Floats, answered: int, had: str | None) -> Effect:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import Floats, Ints, Singles
+from shoal_algorithms.arrays import TINY, Floats, Ints, Singles
 from shoal_algorithms.compiling import helper, kernel
 from shoal_algorithms.critic import process
 from shoal_algorithms.critic.examples import BY_SEQ, BY_VALUES, Examples, fingerprint
@@ -91,7 +91,7 @@ class Labeller:
         table = learner.table
         center, spread = robust_moments(self._viewed(table.reservoir))
         inverse_scale = table.inverse_scale / np.median(table.inverse_scale * spread)
-        mass = weights(table) / max(weights(table).sum(), 1e-300)
+        mass = weights(table) / max(weights(table).sum(), TINY)
         within = np.sqrt(mass @ table.variance[own_rows(table)])
         within = within.clip(TIGHTEST * spread, spread) * inverse_scale
         standard = ((self._viewed(x) - center) * inverse_scale).clip(-FARTHEST, FARTHEST)
@@ -108,19 +108,11 @@ class Labeller:
     def _choose_parameters(
         self, learner: Learner, records: Records, said: list[str], pairs: Pairs
     ) -> None:
-        """The labels that are used end at one picked by its key, so that they seldom change.
-
-        A count would do as well, but would remember critiques that have been replaced.
-        """
-        # The samples of a span or an outline would predict each other all too well.
-        among = np.flatnonzero(np.isin(records["source"], [BY_SEQ, BY_VALUES]))
-        keys = records["key"]
-        period = 1 << (len(among) // (2 * TRIALS_APART)).bit_length()
-        end = np.flatnonzero(keys[among] % period == 0).max(initial=len(among) // 2) + 1
-        used, head = among[:end][-TRIAL:], learner.table.head[0]
+        """Anew only if the labels of the trial have changed, or the stream has grown much."""
+        used, head = _trial_rows(records), learner.table.head[0]
         era = next_growth(int(head["seen"] + head["inherited"]))
-        ordered = learner.uses_context
-        trial = fingerprint(keys[used].tolist(), [said[at] for at in used], era, ordered)
+        keys, labels = records["key"][used].tolist(), [said[at] for at in used]
+        trial = fingerprint(keys, labels, era, learner.uses_context)
         if trial != self.trial:
             part = Pairs._make(each[np.ix_(used, used)] for each in pairs)
             chosen = process.choose_parameters(_prior(learner), part, self.fit.facts[LABEL, used])
@@ -174,13 +166,25 @@ class Labeller:
         if self.metric not in ("cosine", "correlation"):
             return x
         if self.metric == "correlation":
-            x = x - (np.nansum(x, axis=1) / np.maximum((x == x).sum(axis=1), 1))[:, None]
-        viewed: Floats = x / np.maximum(np.sqrt(np.nansum(x**2, axis=1)), 1e-300)[:, None]
+            x = x - (np.nansum(x, axis=1) / np.maximum((~np.isnan(x)).sum(axis=1), 1))[:, None]
+        viewed: Floats = x / np.maximum(np.sqrt(np.nansum(x**2, axis=1)), TINY)[:, None]
         return viewed
 
 
 def _prior(learner: Learner) -> Floats:
     return process.ORDERED_PRIOR if learner.uses_context else process.PRIOR
+
+
+def _trial_rows(records: Records) -> Ints:
+    """The latest labels, up to one that is picked by its key so that they seldom change.
+
+    A count would do as well, but would remember critiques that have been replaced.
+    """
+    # The samples of a span or an outline would predict each other all too well.
+    singles = np.flatnonzero(np.isin(records["source"], [BY_SEQ, BY_VALUES]))
+    period = 1 << (len(singles) // (2 * TRIALS_APART)).bit_length()
+    picked = np.flatnonzero(records["key"][singles] % period == 0)
+    return singles[: picked.max(initial=len(singles) // 2) + 1][-TRIAL:]
 
 
 def _fill_by_label(x: Floats, codes: Ints) -> None:
@@ -265,6 +269,7 @@ def _embed_all(fit: Fit, x: Floats) -> Singles:
 
 @helper
 def _reaches(fit: Fit, label: int, z: Singles, cluster: int, lent: bool) -> bool:
+    """Whether some sample with this label is in the cluster, or near enough to lend it."""
     for at in range(len(fit.standard) - 1, -1, -1):
         if fit.facts[LABEL, at] != label:
             continue
@@ -291,15 +296,17 @@ def _answer(
     codes: Ints,
     margins: Floats,
 ) -> None:
+    """Score each label by the posterior mean, and take the best of those that reach the sample."""
     d, m = points.shape
     z, point = np.empty(d, np.float32), np.empty(d, np.float32)
     alike, scores = np.empty(m, np.float32), np.empty(len(fit.weights))
     seqs, clusters = fit.facts[SEQ], fit.facts[CLUSTER]
+    # Ages count from the latest label, since seqs themselves are too large for single precision.
     ago = (seqs[-1] - seqs).astype(np.float32)
     for i in range(len(codes)):
         _standardise(fit, samples.x[i], z)
         _rotate(fit, z, point)
-        alike[:] = 0
+        alike[:] = 0  # it holds the squared distances first
         for j in range(d):
             row, value = points[j], point[j]
             for at in range(m):

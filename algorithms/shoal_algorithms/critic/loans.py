@@ -39,6 +39,7 @@ def _young(learner: Learner, labelled: int) -> dict[int, int]:
     """
     registry, grown = learner.registry, labelled + YOUNG
     sizes = registry.sizes()
+    # Small enough to be still growing up, and to be no major group beside the named ones.
     most = min(grown - registry.seen, MINOR * sum(sizes[cluster] for cluster in registry.names))
     return {cluster: grown - int(size) for cluster, size in sizes.items() if size < most}
 

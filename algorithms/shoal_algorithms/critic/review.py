@@ -10,7 +10,7 @@ from copy import copy
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shoal_algorithms.arrays import Bools, Floats, Ints
+from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
 from shoal_algorithms.critic import process
 from shoal_algorithms.critic.critic import Critic
 from shoal_algorithms.critic.examples import BY_SEQ
@@ -25,6 +25,7 @@ LATELY = 1 / 15  # of the time over which labels drift: how long a sample stands
 LEAST_LIKELIHOOD = 1e-4  # that the like of an old sample comes again
 LEAST_DOUBT = 0.2  # since any answer may have gone out of date
 SURE = 1.0  # the margin from which an answer is in no doubt
+JITTER = 1e-4  # of the prior variance, added to a sample's against rounding errors
 NOVELTY_EVERY = 3  # places, of which one is kept for a novel sample of a cluster without critiques
 
 
@@ -68,6 +69,7 @@ def _labeller_with_verdicts(critic: Critic) -> Labeller:
         return critic.labeller
     judged, names = copy(critic.examples), critic.registry.names
     said = zip(judged.labels, judged.records["cluster"].tolist(), strict=True)
+    # A cluster without a name goes by its id.
     judged.labels = [label or names.get(home, f" {home}") for label, home in said]
     labeller = Labeller(critic.learner.n_features, critic.learner.settings.metric)
     labeller.learn(critic.learner, judged)
@@ -88,13 +90,32 @@ def _candidates(
     judged |= critic.spans.shown().covering(seqs) >= 0
     # Where either side has no seq, a sample is known by its values.
     has_seqs = (seqs < critic.registry.seen).all()
-    known = {values.tobytes() for values in examples.values[~(by_seq & has_seqs)]}
+    by_values = examples.values[~by_seq] if has_seqs else examples.values
+    known = {values.tobytes() for values in by_values}
     judged |= np.array([values.tobytes() in known for values in x], np.bool_)
     rows = np.flatnonzero(answered & ~judged)
     newest = rows[np.argsort(seqs[rows], kind="stable")[-LATEST:]]
     # At random, since a fixed stride could keep step with a cycle in the stream.
     shuffled = np.random.default_rng(0).permutation(rows)
     return np.unique(np.r_[newest, shuffled[:count], shuffled[novel[shuffled]][:LATEST]])
+
+
+def _posterior(
+    labeller: Labeller, points: Singles, samples: Samples, coming: Samples
+) -> tuple[Floats, float]:
+    """The covariance (2n, n) that the labels leave, and a sample's variance before any label.
+
+    Rows are the samples as they came and then as they might come again; columns are the former.
+    """
+    parameters, both = labeller.fit.parameters, (samples, coming)
+    among = [pairs_of(points, each, points, samples.seqs, samples.clusters) for each in both]
+    shared = np.vstack([process.covariance(parameters, pairs) for pairs in among])
+    prior = float(shared[0, 0])
+    if labeller.labels:
+        known = [labeller.pairs(points, each) for each in both]
+        cross = np.vstack([process.covariance(parameters, pairs) for pairs in known])
+        shared -= cross @ process.solve(parameters, labeller.own_pairs(), cross[: len(points)].T)
+    return shared, prior
 
 
 def _most_useful(
@@ -108,16 +129,9 @@ def _most_useful(
     """Samples and their doubt. Each is chosen as if those before it had been labelled."""
     n, parameters = len(labelled), labeller.fit.parameters
     points, coming = labeller.embed(samples.x), samples._replace(seqs=np.full(n, seen))
-    # Rows are the samples as they came and then as they might come again; columns the former.
-    among = [
-        pairs_of(points, each, points, samples.seqs, samples.clusters) for each in (samples, coming)
-    ]
-    shared = np.vstack([process.covariance(parameters, pairs) for pairs in among])
-    doubt, prior = np.ones(n), shared[0, 0]
+    shared, prior = _posterior(labeller, points, samples, coming)
+    doubt = np.ones(n)
     if labeller.labels:
-        known = [labeller.pairs(points, each) for each in (samples, coming)]
-        cross = np.vstack([process.covariance(parameters, pairs) for pairs in known])
-        shared -= cross @ process.solve(parameters, labeller.own_pairs(), cross[:n].T)
         margins = labeller.answer(coming, lent=True)[1]
         doubt = np.where(labelled, 1 - (margins / SURE).clip(0, 1), 1.0)
     ages = (seen - samples.seqs).clip(0) / (LATELY * parameters[process.DRIFT])
@@ -127,7 +141,7 @@ def _most_useful(
     for turn in range(min(limit, n)):
         if not waiting.any():
             break
-        variance = np.maximum(shared.diagonal(), 0) + parameters[process.NOISE] + 1e-4 * prior
+        variance = np.maximum(shared.diagonal(), 0) + parameters[process.NOISE] + JITTER * prior
         worth = stake @ shared[n:] ** 2 / variance * np.sqrt(unsure)
         # A rare novelty settles few samples, but may be the one that matters.
         kept = turn % NOVELTY_EVERY == NOVELTY_EVERY - 1 and (waiting & rare).any()

@@ -14,7 +14,7 @@ from shoal_algorithms.critic.examples import RIGHT, WRONG, Examples
 from shoal_algorithms.online.corrections import Corrections
 
 NEAR = 1.3  # how much farther than its answer another cluster may be, for a sample to go there
-GROWTH = 100  # clusters that bare verdicts draw, times the share of them that say `wrong`
+GROWTH = 100  # times the share of verdicts that say `wrong`: how many clusters they may draw
 FOLLOWED = 10  # the latest samples of a correction, whose mean it is
 
 
@@ -46,7 +46,7 @@ class Teacher:
         corrections, listed = self.corrections, self.corrections.listed()
         parent, present = self._parent_of(x, denied), corrections.is_present(seq, denied)
         holding = listed["cluster"][listed["holds"] & (listed["cluster"] != denied)]
-        if present and len(holding) and label is None:
+        if present and len(holding) and label is None:  # the stay has been given away already
             cluster = int(holding[0])
         elif (cluster := self._choose_cluster(x, denied, parent, label)) < 0:
             return None
@@ -120,4 +120,5 @@ class Teacher:
             return own
         if self.corrections.is_learned(cluster):
             return cluster
-        return int(max(parents)) if max(parents) >= 0 else own
+        parent = int(max(parents))  # of a cluster that verdicts drew; -1 if that has gone
+        return parent if parent >= 0 else own

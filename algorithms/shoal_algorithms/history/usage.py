@@ -19,7 +19,7 @@ By = Literal["cluster", "label"]
 MAX_QUARTERS = 2_500_000  # that held readings may be spread over in one report
 
 _LISTED, _ALL_LISTED = 400, 100_000  # silent periods in a row that are each listed, and in all
-_NOTHING = 1e-3  # seconds
+_NOTHING = 1e-3  # seconds that are only an error of rounding
 
 
 @dataclass(frozen=True)
@@ -154,14 +154,19 @@ def _moved(stays: Stays, chosen: Ints, sign: int, asked: Asked) -> Sums:
     start, whole = rows["start"], rows["until"] - rows["start"]
     step = (rows["end"] - start) / (rows["samples"] - 1).clip(1)
     low, high = (np.clip(edge, start, rows["until"]) for edge in (quarters, quarters + QUARTER))
-    before, by_end = (
+    before, by_end = (  # how many of its samples came before the quarter, and before its end
         np.ceil((edge - start) / step.clip(_NOTHING)).clip(0, rows["samples"])
         for edge in (quarters, quarters + QUARTER)
     )
     share = np.divide(high - low, whole, out=np.ones(len(rows)), where=whole > 0)
-    amounts = by_end - before, high - low, np.zeros(len(rows)), rows["totals"] * share[:, None]
     return Sums(
-        quarters, stays.clusters[chosen], stays.labels[chosen], *(sign * a for a in amounts)
+        start=quarters,
+        cluster=stays.clusters[chosen],
+        label=stays.labels[chosen],
+        samples=sign * (by_end - before),
+        seconds=sign * (high - low),
+        starts=np.zeros(len(rows)),
+        totals=sign * rows["totals"] * share[:, None],
     )
 
 
@@ -178,9 +183,10 @@ def _summed(rows: Sums, starts: Floats, period: Ints, n_labels: int, by: By) -> 
     used, keys = distinct(period * len(regimes) + regime)
     columns = rows.samples, rows.seconds, rows.starts, *rows.totals.T
     sums = np.array([np.bincount(keys, column, len(used)) for column in columns], np.float64)
+    (samples, seconds, started), totals = sums[:3], sums[3:].T
     period, regime = np.divmod(used, max(len(regimes), 1))
     cluster, label = np.divmod(regimes[regime], n_labels)
-    summed = Sums(starts[period], cluster - 1, label, sums[0].clip(0), sums[1], sums[2], sums[3:].T)
+    summed = Sums(starts[period], cluster - 1, label, samples.clip(0), seconds, started, totals)
     return summed.take(np.flatnonzero((summed.samples > 0) | (summed.seconds > _NOTHING)))
 
 
@@ -195,7 +201,7 @@ def _silence(sums: Sums, calendar: Calendar, first: float, last: float) -> tuple
     starts, ends = calendar.periods(np.union1d(timed.start, [first, last - _NOTHING]))
     gaps = np.flatnonzero(starts[1:] > ends[:-1])
     longest = calendar.length * min(_LISTED, _ALL_LISTED // max(len(gaps), 1))
-    points = [
+    points = [  # in steps of half a period, since periods differ in length when clocks change
         np.arange(a, b, calendar.length / 2) if b - a <= longest else [a]
         for a, b in zip(ends[gaps].tolist(), starts[gaps + 1].tolist(), strict=True)
     ]

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from shoal_algorithms.arrays import Ints
-from shoal_algorithms.monitor.baseline import pick
+from shoal_algorithms.online.table import pick
 from shoal_algorithms.signal.clock import known
 
 Kind = Literal["rule", "abnormal", "stuck", "missing", "stay", "silent"]  # the most urgent first

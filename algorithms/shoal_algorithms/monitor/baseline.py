@@ -6,23 +6,23 @@ readings predict (regression adjustment, Hawkins, 1991), along a line or a curve
 readings that are each normal but never occur together.
 """
 
-# ruff: noqa: RUF009
-
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.errors import Refused
+from shoal_algorithms.online.table import pick
 
 ALONE, GIVEN_OTHERS = 0, 1  # the two charts of a reading
+LONGEST, LIMIT = 0, 1  # the two rows of a table of durations
 KNOTS = 16  # of a curve
+CURVE = KNOTS + 2  # numbers: the first knot's place, the knots in a unit, and the height at each
 MIN_SAMPLES = 10
 FEWEST_IN_RUN = 20  # samples for which a reading is frozen or missing before that is an alarm
 UNKNOWN_PACE_SECONDS = 3600.0  # of silence before an alarm, when the pace of samples is not known
 
-_CURVE = KNOTS + 2  # the first knot's place, the knots in a unit, and the height at each
 _ENOUGH_SAMPLES, _ENOUGH_IN_REGIME = 100, 30
 
 
@@ -37,38 +37,45 @@ class Source:
     to_seq: int | None = None
 
 
-def _array(axes: str, new: float = 0.0, optional: bool = False) -> Any:
-    """`new` is its value for a feature that is not judged. An optional array may have no rows."""
-    return field(metadata={"axes": axes, "new": new, "optional": optional})
+class Axes(NamedTuple):
+    """Of an array: k points, r regimes, d features, the c numbers of a curve, or a pair."""
+
+    letters: str
+    new: float = 0.0  # its value for a feature that is not judged
+    optional: bool = False  # it has no rows if it would change nothing
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """For k points, r regimes and d features, in raw units. An infinite limit is never passed."""
+    """In raw units. An infinite limit is never passed."""
 
-    regime: Floats = _array("k")
-    size: Floats = _array("k")  # samples; 0 if that is not known
-    passing: Floats = _array("k")  # for how many samples it is normal; infinite if it is a state
-    center: Floats = _array("kd")
-    low: Floats = _array("kd", np.nan)  # the range that it showed
-    high: Floats = _array("kd", np.nan)
-    limit: Floats = _array("k2d", np.inf)
-    wander: Floats = _array("2d")  # the most creep that is forgiven, in limits
-    weights: Floats = _array("kdd", optional=True)  # from distances to linear predictions
-    curves: Floats = _array("kcd", optional=True)  # what to add to a linear prediction
-    calmest: Floats = _array("kd", optional=True)  # the activity under which it is at a quiet twin
-    total: Floats = _array("d")  # 1 for a running total, whose rise is judged
-    digit: Floats = _array("d")  # the finest coarser rounding that would matter, or 0
-    drifts: Floats = _array("d")  # 1 if it moved too slowly to show its range
-    frozen_after: Floats = _array("kd", np.inf)  # equal readings in a row
-    rest: Floats = _array("d", np.nan)  # a value at the end of its range at which it may stay
-    missing_after: Floats = _array("d", np.inf)  # samples in a row without it
-    swing: Floats = _array("d", np.inf)  # by which it must come back, to have turned
-    turns: Floats = _array("2d", np.inf)  # the longest time between turns, and the limit
-    stays: Floats = _array("2r", np.inf)  # the longest stay, and the limit
-    absences: Floats = _array("2r", np.inf)
-    pace: float = _array("")  # the usual seconds between samples; 0 if time is counted in samples
-    silent_after: float = _array("")  # seconds
+    # The operating points
+    regime: Annotated[Floats, Axes("k")]
+    size: Annotated[Floats, Axes("k")]  # samples; 0 if that is not known
+    passing: Annotated[Floats, Axes("k")]  # samples for which it is normal; infinite for a state
+    center: Annotated[Floats, Axes("kd")]
+    low: Annotated[Floats, Axes("kd", np.nan)]  # the range that it showed
+    high: Annotated[Floats, Axes("kd", np.nan)]
+    calmest: Annotated[Floats, Axes("kd", optional=True)]  # less activity means a quieter point
+    # Their charts
+    limit: Annotated[Floats, Axes("k2d", np.inf)]
+    max_creep: Annotated[Floats, Axes("2d")]  # that is forgiven, in limits
+    weights: Annotated[Floats, Axes("kdd", optional=True)]  # from distances to linear predictions
+    curves: Annotated[Floats, Axes("kcd", optional=True)]  # what to add to a linear prediction
+    # The sensors
+    total: Annotated[Floats, Axes("d")]  # 1 for a running total, whose rise is judged
+    digit: Annotated[Floats, Axes("d")]  # the finest coarser rounding that would matter, or 0
+    drifts: Annotated[Floats, Axes("d")]  # 1 if it moved too slowly to show its range
+    frozen_after: Annotated[Floats, Axes("kd", np.inf)]  # equal readings in a row
+    rest: Annotated[Floats, Axes("d", np.nan)]  # an end of its range at which it may stay
+    missing_after: Annotated[Floats, Axes("d", np.inf)]  # samples in a row without it
+    # Durations
+    swing: Annotated[Floats, Axes("d", np.inf)]  # by which a reading must come back, to have turned
+    turns: Annotated[Floats, Axes("2d", np.inf)]  # from one turn to the next
+    stays: Annotated[Floats, Axes("2r", np.inf)]
+    absences: Annotated[Floats, Axes("2r", np.inf)]
+    pace: Annotated[float, Axes("")]  # the usual seconds between samples; 0 to count samples
+    silent_after: Annotated[float, Axes("")]  # seconds
 
     @property
     def n_regimes(self) -> int:
@@ -101,9 +108,9 @@ class Baseline:
     def select_features(self, columns: Ints) -> Self:
         """New features (-1) are not judged, nor is a regression on a feature that has gone."""
         arrays = {
-            each.name: pick(getattr(self, each.name), columns, each.metadata["new"])
-            for each in fields(self)
-            if each.metadata["axes"].endswith("d")
+            name: pick(getattr(self, name), columns, axes.new)
+            for name, axes in _AXES.items()
+            if axes.letters.endswith("d")
         }
         arrays["weights"] = pick(arrays["weights"].mT, columns, 0).mT.copy()
         if np.count_nonzero(columns >= 0) < self.center.shape[1]:
@@ -120,15 +127,21 @@ class Baseline:
         regimes = np.unique(flat["regime"])
         if not len(regimes) or (regimes != np.arange(len(regimes))).any():
             raise Refused("its baseline is damaged")
-        sizes = {"k": len(flat["regime"]), "r": len(regimes), "d": n_features, "c": _CURVE, "2": 2}
+        sizes = {"k": len(flat["regime"]), "r": len(regimes), "d": n_features, "c": CURVE, "2": 2}
         arrays: dict[str, Any] = {}
-        for each in fields(cls):
-            shape, values = [sizes[axis] for axis in each.metadata["axes"]], flat[each.name]
-            if each.metadata["optional"] and not len(values):
+        for name, axes in _AXES.items():
+            shape, values = [sizes[letter] for letter in axes.letters], flat[name]
+            if axes.optional and not len(values):
                 shape[0] = 0
-            arrays[each.name] = values.reshape(shape) if shape else values.item()
+            arrays[name] = values.reshape(shape) if shape else values.item()
         return cls(**arrays)
 
 
-def pick(array: Floats, columns: Ints, fill: float) -> Floats:
-    return np.ascontiguousarray(np.where(columns >= 0, array[..., columns], fill))
+_AXES: dict[str, Axes] = {
+    name: annotation.__metadata__[0] for name, annotation in Baseline.__annotations__.items()
+}
+
+
+def if_needed(array: Floats, needed: np.bool_) -> Floats:
+    """With no rows if it would change nothing, so that kernels skip the work."""
+    return array if needed else array[:0]

@@ -6,7 +6,7 @@ alarm and a large fault leaves no long tail. A moving-range chart beside each ca
 An alarm has an on-delay and a deadband.
 
 Healthy readings creep. A slow average of each distance is therefore forgiven, as far as the
-baseline's `wander`: a step alarms at one limit, and a slow ramp at that much more. The average
+baseline's `max_creep`: a step alarms at one limit, and a slow ramp at that much more. The average
 stands still while its own reading is off, so a fault is not learned.
 """
 
@@ -14,44 +14,63 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline, seldom
 from shoal_algorithms.monitor.alarms import Cover
-from shoal_algorithms.monitor.baseline import ALONE, FEWEST_IN_RUN, GIVEN_OTHERS, KNOTS, Baseline
+from shoal_algorithms.monitor.baseline import (
+    ALONE,
+    FEWEST_IN_RUN,
+    GIVEN_OTHERS,
+    KNOTS,
+    Baseline,
+    if_needed,
+)
 from shoal_algorithms.native import Native
-
-Records = NDArray[np.void]
+from shoal_algorithms.online.table import Records
 
 BELOW, ABOVE = 0, 1
 SMOOTHING, RANGE_SMOOTHING, CREEP_SMOOTHING = 0.1, 0.05, 0.01
 RANGE_LIMIT = 1.9  # of the chart's limit: for plain noise, over twice the mean step
-CLIP = 2.5
+CLIP = 2.5  # limits, at which a distance is cut off before it is smoothed
 COARSEST = 0.01  # the most that rounding may move a reading, as a share of its size
 
-_MAX_SCORE, _MOST_RANGE = 1000.0, 1.25
+_MAX_SCORE = 1000.0
+_MOST_RANGE = 1.25  # a moving range rises no further, so that it soon falls after a fault
 _AT_ONCE = 5.0  # limits, past which a single sample scores over 1
 _STAYING, _SETTLED = 3.0, 0.6  # within these limits and under this score, the point holds
-_MISFIT_SCALE = 16.0
-_STICKINESS = 0.3  # wild readings by which another point must be better, if it is no fit either
-_TOO_CALM = 2.0  # wild readings that it counts for, to be calmer than a point ever is
-_ACTIVITY_FADE = 0.85
+_MISFIT_SCALE = 16.0  # squared limits, at which a reading counts as half a misfit
+_HYSTERESIS = 0.3  # the misfit by which another point must be better, if it is no fit either
+_TOO_CALM = 2.0  # the misfit of being calmer than a point ever is
+_ACTIVITY_FADE = 0.85  # what is left of a step after each sample
 _FADING = 0.2  # the share of its chart that a reading loses before it counts as missing
-_ON_SAMPLES = 3
+_ON_SAMPLES = 3  # the on-delay
 _DEADBAND = 0.5  # a chart that has passed its limit is tripped until it is back under this
 _NEARLY = 0.8  # of its limit, past which a chart may be showing a fault
 _TINY = 1e-30  # keeps a fading average from becoming denormal, which is slow
 _EXACT = 1e-4  # of a digit; single precision is no better
 
+# The arrays of `Charts` that are rows of its `memory`, in their order there.
+_BY_FEATURE = "last", "activity", "slack"
+_BY_CHART = (
+    "creep",
+    "forgiven",
+    "former",
+    "distance",
+    "smoothed",
+    "excess",
+    "moving_range",
+    "tripped",
+)
+
 _STATE = np.dtype(
     [
         ("abnormal", "?"),
-        ("home", "<i8"),  # the latest point that is not just passed through
-        ("passed", "<i8"),  # samples at one that is, less those since spent at home
+        ("current", "<i8"),  # the latest point that is not just passed through
+        ("passed", "<i8"),  # samples at one that is, less those since spent at `current`
         ("over", "<i8"),  # samples in a row that scored over 1
         ("sensitivity", "<f8"),
-        ("score", "<f8"),  # before that
+        ("score", "<f8"),  # without the sensitivity
         ("peak", "<f8"),
     ],
     align=True,
@@ -75,7 +94,7 @@ class Charts(Native):
     # As in the baseline
     center: Floats
     inverse_limit: Floats
-    wander: Floats
+    max_creep: Floats
     weights: Floats
     curves: Floats
     calmest: Floats
@@ -102,25 +121,28 @@ class Charts(Native):
 
 def new_charts(baseline: Baseline) -> Charts:
     k, d = baseline.center.shape
-    states, memory = np.zeros(1, _STATE), np.zeros((19, d))
-    states[0] = False, baseline.passing.argmax(), 0, 0, 1.0, math.nan, 0.0
+    states = np.zeros(1, _STATE)
+    states["current"], states["sensitivity"] = baseline.passing.argmax(), 1.0
+    states["score"] = math.nan
+    memory = np.zeros((len(_BY_FEATURE) + 2 * len(_BY_CHART), d))
+    by_feature, by_chart = np.split(memory, [len(_BY_FEATURE)])
     missing_after = np.nan_to_num(baseline.missing_after, posinf=FEWEST_IN_RUN)
     return Charts(
-        baseline.center,
-        1 / baseline.limit,
-        baseline.wander,
-        baseline.weights,
-        baseline.curves,
-        baseline.calmest,
-        baseline.passing,
-        baseline.digit[: d if baseline.digit.any() else 0],
-        1 - _FADING / missing_after,
-        np.zeros((0, 2, 2, d)),
-        states,
-        np.zeros((k, 2, 2, d), EXCURSION),
-        memory,
-        *memory[:3],
-        *memory[3:].reshape(-1, 2, d),
+        center=baseline.center,
+        inverse_limit=1 / baseline.limit,
+        max_creep=baseline.max_creep,
+        weights=baseline.weights,
+        curves=baseline.curves,
+        calmest=baseline.calmest,
+        passing=baseline.passing,
+        digit=if_needed(baseline.digit, baseline.digit.any()),
+        fade=1 - _FADING / missing_after,
+        accepted=np.zeros((0, 2, 2, d)),
+        states=states,
+        excursions=np.zeros((k, 2, 2, d), EXCURSION),
+        memory=memory,
+        **dict(zip(_BY_FEATURE, by_feature, strict=True)),
+        **dict(zip(_BY_CHART, by_chart.reshape(-1, 2, d), strict=True)),
     )
 
 
@@ -130,10 +152,10 @@ def accepting(charts: Charts, baseline: Baseline, covers: Iterable[Cover]) -> Ch
     for cover in covers:
         point = baseline.nearest(np.array(cover.center))
         for j, chart, side, far in cover.excursions:
-            distance = far - baseline.center[point, j] * (chart == ALONE)
+            distance = far - baseline.center[point, j] if chart == ALONE else far
             distance *= (1 if side == ABOVE else -1) / baseline.limit[point, chart, j]
             accepted[point, chart, side, j] = max(accepted[point, chart, side, j], distance)
-    return charts._replace(accepted=accepted if accepted.any() else accepted[:0])
+    return charts._replace(accepted=if_needed(accepted, accepted.any()))
 
 
 def reset(charts: Charts) -> None:
@@ -153,7 +175,7 @@ def chart_sample(charts: Charts, sample: Floats) -> tuple[int, bool]:
     state, missing = charts.states[0], _take(charts, sample)
     if missing == len(sample):
         return -1, False
-    point = state["home"]
+    point = state["current"]
     within = _measure(charts, sample, point)
     # Where points overlap, noise would pick among them and bias the distances.
     settled = within and state["score"] < _SETTLED and not state["passed"]
@@ -165,7 +187,7 @@ def chart_sample(charts: Charts, sample: Floats) -> tuple[int, bool]:
     forgiven = _forgive(charts, point) if len(charts.accepted) else 0.0
     highest, farthest = _smooth(charts, sample, missing > 0)
     # As clipping levels the smoothed distance off, the sample's own takes over, to rank faults.
-    trust = max(min((highest - 1) / (CLIP - 1), 1.0), 1 / _AT_ONCE)
+    trust = _clip((highest - 1) / (CLIP - 1), 1 / _AT_ONCE, 1.0)
     state["score"] = min(max(highest, farthest * trust), _MAX_SCORE)
     state["over"] = state["over"] + 1 if state["sensitivity"] * state["score"] > 1 else 0
     if state["over"]:
@@ -207,29 +229,30 @@ def _take(charts: Charts, sample: Floats) -> int:
 def _nearest(charts: Charts, sample: Floats) -> int:
     """The point to measure from. One that is only passed through serves for a while."""
     state, passing = charts.states[0], charts.passing
-    home: int = state["home"]
-    least = _misfit(charts, sample, home)
-    passage, passage_misfit = home, math.inf
+    current: int = state["current"]
+    least = _misfit(charts, sample, current)
+    passage, passage_misfit = current, math.inf
     for point in range(len(passing)):
         misfit = _misfit(charts, sample, point)
         # A faulty reading may suit another point, but the machine is likelier to be where it was.
-        misfit += min(misfit, _STICKINESS)
+        misfit += min(misfit, _HYSTERESIS)
         if math.isinf(passing[point]):
             if misfit < least:
-                home, least = point, misfit
+                current, least = point, misfit
         elif misfit < passage_misfit:
             passage, passage_misfit = point, misfit
-    state["home"] = home
+    state["current"] = current
     if passage_misfit >= least:
         state["passed"] = max(state["passed"] - 1, 0)
-        return home
+        return current
+    # The count is capped, so that the point serves again soon after it was overstayed.
     state["passed"] = min(state["passed"] + 1, 2 * passing[passage])
-    return passage if state["passed"] <= passing[passage] else home
+    return passage if state["passed"] <= passing[passage] else current
 
 
 @helper(fastmath=True)
 def _misfit(charts: Charts, sample: Floats, point: int) -> float:
-    """The sum of squares that level off at 1 (Geman and McClure): about one for a wild reading."""
+    """The sum of squares that level off at 1 (Geman and McClure): about 1 for a wild reading."""
     misfit = _TOO_CALM * _too_calm(charts, point)
     for j in range(len(sample)):
         distance = (sample[j] - charts.center[point, j]) * charts.inverse_limit[point, ALONE, j]
@@ -248,20 +271,26 @@ def _too_calm(charts: Charts, point: int) -> bool:
 
 
 @inline
-def _shrunk(value: float, by: float) -> float:
-    return value - min(max(value, -by), by)
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@inline
+def _beyond(value: float, low: float, high: float) -> float:
+    """By how much it is above or below this band, and 0 within it."""
+    return value - _clip(value, low, high)
 
 
 @inline(fastmath=True)
 def _measure(charts: Charts, sample: Floats, point: int) -> bool:
     """Note each reading's own distance from this point. Returns whether all are near."""
-    beyond = 0
+    far = 0
     for j in range(len(sample)):
-        offset = _shrunk(sample[j] - charts.center[point, j], charts.slack[j])
+        offset = _beyond(sample[j] - charts.center[point, j], -charts.slack[j], charts.slack[j])
         distance = offset * charts.inverse_limit[point, ALONE, j]
         charts.distance[ALONE, j] = 0.0 if math.isnan(sample[j]) else distance
-        beyond += abs(distance) > _STAYING
-    return not beyond
+        far += abs(distance) > _STAYING
+    return not far
 
 
 @helper(fastmath=True)
@@ -279,7 +308,7 @@ def _regress(charts: Charts, sample: Floats, point: int, partial: bool) -> None:
             slack += abs(weights[j, other]) * charts.slack[other]
         if len(charts.curves):
             predicted += _height(charts.curves[point, :, j], predicted)
-        residual = _shrunk(sample[j] - center[j] - predicted, slack)
+        residual = _beyond(sample[j] - center[j] - predicted, -slack, slack)
         charts.distance[GIVEN_OTHERS, j] = residual * inverse_limit
 
 
@@ -299,7 +328,7 @@ def _forgive(charts: Charts, point: int) -> float:
     for chart in range(2):
         for j in range(forgiven.shape[1]):
             below, above = accepted[chart, BELOW, j], accepted[chart, ABOVE, j]
-            spared = min(max(charts.distance[chart, j], -below), above)
+            spared = _clip(charts.distance[chart, j], -below, above)
             charts.distance[chart, j] -= spared
             forgiven[chart, j] += SMOOTHING * (spared + _TINY - forgiven[chart, j])
             most = max(most, abs(forgiven[chart, j]))
@@ -311,7 +340,7 @@ def _smooth(charts: Charts, sample: Floats, partial: bool) -> tuple[float, float
     """The highest of the charts, and the farthest that this sample itself is."""
     highest = farthest = 0.0
     for chart in range(2 if len(charts.weights) else 1):
-        blind = partial and chart == GIVEN_OTHERS
+        blind = partial and chart == GIVEN_OTHERS  # a prediction takes all the readings
         excess, distance = _smooth_levels(charts, chart, sample, blind)
         noise = _added_noise(_smooth_ranges(charts, chart, sample, blind))
         highest, farthest = max(highest, excess, noise), max(farthest, distance)
@@ -324,14 +353,15 @@ def _smooth_levels(charts: Charts, chart: int, sample: Floats, blind: bool) -> t
     highest = farthest = 0  # as bits, whose greatest is found many at a time
     for j in range(len(sample)):
         distance, level = charts.distance[chart, j], charts.smoothed[chart, j]
-        creep, wander = charts.creep[chart, j], charts.wander[chart, j]
-        forgiven = min(max(creep, -wander), wander)
+        creep, max_creep = charts.creep[chart, j], charts.max_creep[chart, j]
+        forgiven = _clip(creep, -max_creep, max_creep)
+        # All between the centre and the creep is normal, since a reading may creep back.
         low, high = min(forgiven, 0.0), max(forgiven, 0.0)
-        farthest = max(farthest, _bits(abs(distance - min(max(distance, low), high))))
-        moved = level + SMOOTHING * (min(max(distance, low - CLIP), high + CLIP) - level)
+        farthest = max(farthest, _bits(abs(_beyond(distance, low, high))))
+        moved = level + SMOOTHING * (_clip(distance, low - CLIP, high + CLIP) - level)
         faded = level * charts.fade[j]
         level = faded if blind or math.isnan(sample[j]) else moved
-        excess = level - min(max(level, low), high)
+        excess = _beyond(level, low, high)
         creep += CREEP_SMOOTHING * (level - creep) if abs(excess) < _NEARLY else 0.0
         charts.smoothed[chart, j], charts.excess[chart, j] = level + _TINY, excess
         charts.creep[chart, j] = creep
@@ -372,7 +402,7 @@ def _bits(size: float) -> int:
 def _note_excursions(charts: Charts, sample: Floats, point: int) -> None:
     """Keep what a sample that scores over 1 shows, to explain an alarm and to accept it."""
     state = charts.states[0]
-    if state["over"] == 1 and not state["abnormal"]:
+    if state["over"] == 1 and not state["abnormal"]:  # a new alarm may be starting
         state["peak"] = 0.0
         for each in charts.excursions.flat:
             each["count"] = 0

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from shoal_algorithms.monitor.alarms import Alarm, Cover, Reading, Stay
-from shoal_algorithms.monitor.baseline import ALONE, GIVEN_OTHERS, Baseline
-from shoal_algorithms.monitor.charts import ABOVE, CLIP, Charts, Records
+from shoal_algorithms.monitor.baseline import ALONE, GIVEN_OTHERS, LONGEST, Baseline
+from shoal_algorithms.monitor.charts import ABOVE, CLIP, Charts
 from shoal_algorithms.monitor.timers import ABSENCE, FROZEN, KINDS, MISSING, STAY, TURN, Timers
+from shoal_algorithms.online.table import Records
 
 _MINOR = 0.1  # a reading that was off for under this share of the worst one's time is not listed
 _SPIKE = 2.0  # times the next farthest distance, past which the farthest is not accepted
-_DOUBTFUL, _OFF, _CULPRIT = range(3)  # a culprit explains a broken relation by itself
+_DOUBTFUL, _OFF, _CULPRIT = range(3)  # how surely a reading is at fault
 
 
 def by_charts(alarm: Alarm, baseline: Baseline, charts: Charts) -> Alarm:
@@ -42,18 +43,22 @@ def _finding(baseline: Baseline, excursions: Records, chart: int, j: int) -> tup
     noisy = bool(2 * seen["noisy"] > seen["count"])
     alike = baseline.regime == baseline.regime[point]
     low, high = np.nanmin(baseline.low[alike, j]), np.nanmax(baseline.high[alike, j])
-    broke_relation = chart == GIVEN_OTHERS and max(low - value, value - high) > high - low
-    if low <= value <= high or (chart == GIVEN_OTHERS and not broke_relation):
+    # Far outside its own range, it needs no other reading to explain a broken relation.
+    is_culprit = chart == GIVEN_OTHERS and max(low - value, value - high) > high - low
+    if low <= value <= high or (chart == GIVEN_OTHERS and not is_culprit):
         # The range of single readings does not show the fault, but that of their mean does.
         expected = value - (distance if side == ABOVE else -distance) * limit
         reach = limit * (1 if distance > 1 else distance / 2)  # less, if `sensitivity` is high
-        low, high = np.clip(np.clip(expected, low, high) + np.array([-reach, reach]), low, high)
+        expected = np.clip(expected, low, high)
+        low, high = max(expected - reach, low), min(expected + reach, high)
+    reading = Reading(j, float(value), (float(low), float(high)), noisy)
+    if is_culprit:
+        return reading, _CULPRIT
     # Another reading's fault may have kept the samples from the point that this one suits.
     others = alike & (np.arange(len(alike)) != point) & (chart == ALONE)
     suits = np.abs(value - baseline.center[others, j]) < baseline.limit[others, ALONE, j]
-    off = noisy or not (low <= value <= high or suits.any())
-    certainty = _CULPRIT if broke_relation else _OFF if off else _DOUBTFUL
-    return Reading(j, float(value), (float(low), float(high)), noisy), certainty
+    looks_normal = low <= value <= high or suits.any()
+    return reading, _DOUBTFUL if looks_normal and not noisy else _OFF
 
 
 def _cover(baseline: Baseline, excursions: Records, point: int) -> Cover:
@@ -62,7 +67,7 @@ def _cover(baseline: Baseline, excursions: Records, point: int) -> Cover:
         seen = excursions[point, chart, side, j]
         far = min(seen["farthest"], _SPIKE * max(seen["second"], CLIP))
         far *= baseline.limit[point, chart, j] * (1 if side == ABOVE else -1)
-        covered.append((j, chart, side, float(far + center[j] * (chart == ALONE))))
+        covered.append((j, chart, side, float(center[j] + far if chart == ALONE else far)))
     return Cover(tuple(center.tolist()), tuple(covered))
 
 
@@ -88,7 +93,7 @@ def _stay(baseline: Baseline, kind: int, j: int, timer: np.void) -> Stay:
         regime=None if kind == TURN else j,
         away=kind == ABSENCE,
         lasted=float(timer["peak"] * timer["limit"]),
-        longest=float(usual[0, j]),
+        longest=float(usual[LONGEST, j]),
         unit="seconds" if baseline.pace else "samples",
     )
 
@@ -112,9 +117,13 @@ def _timed_reading(
 def _timed_covers(
     baseline: Baseline, timers: Timers, kind: int, j: int, timer: np.void
 ) -> list[Cover]:
-    points = np.flatnonzero(timers.frozen_at[:, j]).tolist() if kind == FROZEN else [0]
-    lasted = math.inf if kind == MISSING else float(timer["peak"] * timer["limit"])
-    if kind in (STAY, ABSENCE):
+    """Regimes are given by points, which another baseline can find among its own."""
+    if kind == FROZEN:
+        points = np.flatnonzero(timers.frozen_at[:, j]).tolist()
+    elif kind in (STAY, ABSENCE):
         points, j = [baseline.main_point(j)], -1
+    else:
+        points = [0]  # any will do, as the timer is a reading's in all regimes
+    lasted = math.inf if kind == MISSING else float(timer["peak"] * timer["limit"])
     centers = baseline.center[points].tolist()
     return [Cover(tuple(center), timers=((j, kind, lasted),)) for center in centers]

@@ -146,7 +146,7 @@ class Judge:
     def restarted(self) -> "Judge":
         """One for a run of its own, which starts where the machine now is."""
         fresh = Judge(self.baseline, self.source)
-        fresh.accepted, fresh.charted["home"] = self.accepted, self.charted["home"]
+        fresh.accepted, fresh.charted["current"] = self.accepted, self.charted["current"]
         fresh.charts.creep[:] = self.charts.creep
         return fresh.configure(self.charted["sensitivity"], self._hold)
 
@@ -167,7 +167,7 @@ class Judge:
         return new.configure(self.charted["sensitivity"], self._hold)
 
     def _of_machine(self) -> list[NDArray[Any]]:
-        """With the next and the excursions, all of its state."""
+        """These, the arrays `_by_feature` and the excursions are all of its state."""
         return [self.charts.states, self.timers.states, self.timers.stay, self.timers.absence]
 
     def _by_feature(self) -> list[NDArray[Any]]:
@@ -184,14 +184,13 @@ class Judge:
     @classmethod
     def load(cls, saved: SavedJudge, n_features: int) -> Self:
         judge = cls(Baseline.load(saved.baseline, n_features), saved.source)
-        for array, part in zip(
-            judge._of_machine() + judge._by_feature(), saved.arrays, strict=True
-        ):
+        arrays = judge._of_machine() + judge._by_feature()
+        for array, part in zip(arrays, saved.arrays, strict=True):
             np.ndarray(array.nbytes, np.uint8, array).data[:] = part
         places, seen = saved.excursions
         judge.charts.excursions.put(np.frombuffer(places, np.int64), np.frombuffer(seen, EXCURSION))
         judge.accepted = saved.accepted
-        if not 0 <= judge.charted["home"] < len(judge.baseline.center):
+        if not 0 <= judge.charted["current"] < len(judge.baseline.center):
             raise Refused("its charts are damaged")
         return judge
 

@@ -11,21 +11,22 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.monitor.baseline import ALONE, GIVEN_OTHERS, KNOTS
+from shoal_algorithms.monitor.baseline import ALONE, CURVE, GIVEN_OTHERS, KNOTS
 from shoal_algorithms.monitor.charts import RANGE_LIMIT, RANGE_SMOOTHING, SMOOTHING
 
 MAX_REGRESSED_FEATURES = 64  # regression costs their square for each sample
 HEADROOM = 1.1  # over the baseline's own extreme, and over one step of a sensor that rounds
 
-_NOISE_DEVIATIONS = 5.0
+_NOISE_DEVIATIONS = 5.0  # of the smoothed noise
+_NOISE_KEPT = SMOOTHING / (2 - SMOOTHING)  # the share of its variance that smoothing leaves
 _CENTRE_ERRORS = 3.0  # a short baseline misjudges the noise as well as the centre
 _SLOW_DEVIATIONS = 2.5  # and one more for each e times as many readings, of which any may stray
 _UNSEEN_DEVIATIONS, _UNSEEN_POWER = 60.0, 4  # more again, as a reading only ever went one way
 # But not past what anyone would call off: this share of the reading, and so many deviations.
 _PLAINLY_OFF, _PLAINLY_OFF_DEVIATIONS = 0.25, 15.0
-_WANDER_DEVIATIONS = 10.0  # of the batch means
+_CREEP_DEVIATIONS = 10.0  # of the batch means
 _BENT = 0.8  # the most of a line's residual that a curve may leave, to be worth having
-_BLOCKS = 8
+_BLOCKS = 8  # for the batch means
 _PREDICTABLE = 0.7  # the most of its deviation that regression may leave, to be worth a chart
 _SAMPLES_A_WEIGHT, _SAMPLES_A_KNOT = 6, 12
 _MOST_FOR_CURVE = 8192  # samples
@@ -36,82 +37,108 @@ class Limits(NamedTuple):
     """Of d features, in raw units."""
 
     limit: Floats  # (2, d)
-    wander: Floats  # (2, d)
+    max_creep: Floats  # (2, d)
     slowness: Floats  # (d,), from 0 to 1
     weights: Floats  # (d, d), or (0, d) if there are too many features
-    curves: Floats  # (KNOTS + 2, d)
+    curves: Floats  # (CURVE, d)
+
+
+class _Chart(NamedTuple):
+    limit: float
+    max_creep: float
+    slowness: float  # the share of its variance that shows in the batch means
 
 
 def fit_limits(distances: Floats, least: Floats, size: Floats) -> Limits:
     """From the distances (n, d) to the centre, and each reading's rounding and greatest size."""
-    n, d = distances.shape
-    weights = np.zeros((d if d <= MAX_REGRESSED_FEATURES else 0, d))
+    d = distances.shape[1]
     found = Limits(
-        np.full((2, d), np.inf), np.zeros((2, d)), np.zeros(d), weights, np.zeros((KNOTS + 2, d))
+        limit=np.full((2, d), np.inf),
+        max_creep=np.zeros((2, d)),
+        slowness=np.zeros(d),
+        weights=np.zeros((d if d <= MAX_REGRESSED_FEATURES else 0, d)),
+        curves=np.zeros((CURVE, d)),
     )
-    varying = np.flatnonzero(np.ptp(distances, axis=0))
+    varying = np.flatnonzero(np.ptp(distances, axis=0)).tolist()
     for j in varying:
-        limit, found.wander[ALONE, j], found.slowness[j] = _chart(
-            distances[:, j], len(varying), size[j]
-        )
-        found.limit[ALONE, j] = max(limit, least[j])
-    halves = np.array_split(distances, 2)
-    related = np.flatnonzero(np.ptp(halves[0], axis=0) * np.ptp(halves[1], axis=0))
-    if not (weights.size and 1 < len(related) <= n / _SAMPLES_A_WEIGHT):
+        chart = _chart(distances[:, j], len(varying), size[j])
+        found.limit[ALONE, j] = max(chart.limit, least[j])
+        found.max_creep[ALONE, j], found.slowness[j] = chart.max_creep, chart.slowness
+    if not found.weights.size:
         return found
+    for j, residuals in _regress(distances, found.weights, found.curves).items():
+        chart = _chart(residuals, len(varying), size[j])
+        rounding = np.hypot(least[j], np.linalg.norm(found.weights[j] * least))
+        found.limit[GIVEN_OTHERS, j] = max(chart.limit, rounding)
+        found.max_creep[GIVEN_OTHERS, j] = chart.max_creep
+    return found
+
+
+def _regress(distances: Floats, weights: Floats, curves: Floats) -> dict[int, Floats]:
+    """Fill in the weights and curves. Returns the residuals of each reading that they predict."""
+    n, d = distances.shape
+    early, late = np.array_split(distances, 2)
+    related = np.flatnonzero(np.ptp(early, axis=0) * np.ptp(late, axis=0)).tolist()
+    if not 1 < len(related) <= n / _SAMPLES_A_WEIGHT:
+        return {}
     x = distances[:, related]
     weights[np.ix_(related, related)] = _regression(x)
-    # Each half is predicted from the other, so that a chance relation does not count.
-    halves = np.array_split(x, 2)
-    unseen = np.vstack(
-        [
-            (own - other.mean(axis=0)) @ _regression(other).T + other.mean(axis=0)
-            for own, other in (halves, halves[::-1])
-        ]
-    )
-    left = np.full(d, np.inf)  # the share of its deviation that the others do not predict
-    for j, values, predicted in zip(related, x.T, unseen.T, strict=True):
-        residuals, linear = values - predicted, distances @ weights[j]
+    found, unexplained = {}, np.full(d, np.inf)  # as a share of the reading's deviation
+    for j, values, predicted in zip(related, x.T, _cross_predicted(x).T, strict=True):
+        found[j], linear = values - predicted, distances @ weights[j]
         if n >= _SAMPLES_A_KNOT * KNOTS and linear.any():
             curve, bent = _fit_curve(linear, values - linear)
-            if _size(bent) < _BENT * min(_size(values - linear), _size(residuals)):
-                found.curves[:, j], residuals = curve, bent
-        left[j] = _size(residuals) / values.std()
-        if left[j] < _PREDICTABLE:
-            limit, found.wander[GIVEN_OTHERS, j], _ = _chart(residuals, len(varying), size[j])
-            rounding = np.hypot(least[j], np.linalg.norm(weights[j] * least))
-            found.limit[GIVEN_OTHERS, j] = max(limit, rounding)
+            if _size(bent) < _BENT * min(_size(values - linear), _size(found[j])):
+                curves[:, j], found[j] = curve, bent
+        unexplained[j] = _size(found[j]) / values.std()
     # Where a curve levels off it cannot be read backwards, so it is read only the better way.
     partner = np.abs(weights * distances.std(axis=0)).argmax(axis=1)
-    backwards = found.curves[:, partner].any(axis=0) & (left[partner] < left)
-    found.limit[GIVEN_OTHERS, backwards] = np.inf
-    return found
+    backwards = curves[:, partner].any(axis=0) & (unexplained[partner] < unexplained)
+    return {j: found[j] for j in related if unexplained[j] < _PREDICTABLE and not backwards[j]}
+
+
+def _cross_predicted(x: Floats) -> Floats:
+    """Each half of x (n, d) as fitted on the other, so that a chance relation does not count."""
+    early, late = np.array_split(x, 2)
+    return np.vstack(
+        [
+            (own - other.mean(axis=0)) @ _regression(other).T + other.mean(axis=0)
+            for own, other in ((early, late), (late, early))
+        ]
+    )
 
 
 def _size(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def _chart(distances: Floats, charts: int, size: float) -> tuple[float, float, float]:
-    """The limit, the wander and the slowness of one among so many charts."""
+def _chart(distances: Floats, charts: int, size: float) -> _Chart:
+    """One among so many charts, of a reading of this size."""
     n, smoothed = len(distances), _smooth(distances.copy(), SMOOTHING)
     steps = np.abs(np.diff(distances))
+    means = [block.mean() for block in np.array_split(distances, min(_BLOCKS, n))]
+    # Variances: of all, of the noise by successive differences, and of what the noise leaves.
     variance = distances.var()
     noise = min(np.mean(steps**2) / 2, variance)
-    kept = SMOOTHING / (2 - SMOOTHING)  # of the variance of noise
-    means = [block.mean() for block in np.array_split(distances, min(_BLOCKS, n))]
     slowest = max(np.var(means) - noise * len(means) / n, 0)
-    slow = max(smoothed.var() - kept * noise, slowest)
+    slow = max(smoothed.var() - _NOISE_KEPT * noise, slowest)
     slowness = min(slowest / variance, 1) if slowest else 0.0
-    deviations = _SLOW_DEVIATIONS + np.log(charts)
-    unseen = _UNSEEN_DEVIATIONS * slowness**_UNSEEN_POWER * np.sqrt(slow)
-    unseen = min(unseen, max(_PLAINLY_OFF * size, _PLAINLY_OFF_DEVIATIONS * np.sqrt(slow)))
-    of_noise = _NOISE_DEVIATIONS * np.sqrt(noise * (kept + _CENTRE_ERRORS / n))
-    limit = np.hypot(of_noise, deviations * np.sqrt(slow) + unseen)
+
+    for_noise = _NOISE_DEVIATIONS * np.sqrt(noise * (_NOISE_KEPT + _CENTRE_ERRORS / n))
+    limit = np.hypot(for_noise, _slow_limit(np.sqrt(slow), slowness, charts, size))
+    # The baseline's own samples must pass, on the moving-range chart too.
     widest = max(np.abs(smoothed).max(), _smooth(steps, RANGE_SMOOTHING).max() / RANGE_LIMIT)
     # Creep hides under noise. A smooth reading has shown its own, which its limit allows for.
-    wander = _WANDER_DEVIATIONS * np.std(means) * np.sqrt(noise / variance) if noise else 0.0
-    return float(max(limit, HEADROOM * widest)), float(wander), float(slowness)
+    max_creep = _CREEP_DEVIATIONS * np.std(means) * np.sqrt(noise / variance) if noise else 0.0
+    return _Chart(float(max(limit, HEADROOM * widest)), float(max_creep), float(slowness))
+
+
+def _slow_limit(deviation: float, slowness: float, charts: int, size: float) -> float:
+    """How far slow movement may go: as it was seen to, and more if it was seen too briefly."""
+    seen = (_SLOW_DEVIATIONS + np.log(charts)) * deviation
+    unseen = _UNSEEN_DEVIATIONS * slowness**_UNSEEN_POWER * deviation
+    plainly_off = max(_PLAINLY_OFF * size, _PLAINLY_OFF_DEVIATIONS * deviation)
+    return float(seen + min(unseen, plainly_off))
 
 
 @kernel

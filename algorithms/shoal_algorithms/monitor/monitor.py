@@ -126,8 +126,7 @@ class Monitor:
         start = self._collect(self._sampler, x, ticks) if self._sampler else 0
         if not (self.judge or self._watches):
             return None, None
-        scores, alarms, changes = np.empty(len(x)), np.zeros(len(x), np.bool_), []
-        scores[: start if self.judge else None] = np.nan
+        scores, alarms, changes = np.full(len(x), np.nan), np.zeros(len(x), np.bool_), []
         if self.judge:
             changes = self.judge.judge(x[start:], ticks[start:], scores[start:], alarms[start:])
         for watch in self._watches:
@@ -269,7 +268,7 @@ class Monitor:
         """Undo `accept`, from the next sample on."""
         accepted = self.judge.accepted if self.judge else []
         for own in (each for each in accepted if each.id == alarm.id):
-            if own.accepted:  # as it was opened
+            if own.accepted:  # an upgrade marks those that cannot be told from the baseline
                 raise Refused("this alarm is part of the baseline itself; set a new baseline")
             assert self.judge is not None
             self.judge.allow([each for each in accepted if each is not own])

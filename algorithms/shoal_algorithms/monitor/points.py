@@ -29,7 +29,7 @@ _CANDIDATES = 8  # readings whose best thresholds are tried
 _THRESHOLDS = 2048  # that are tried for each reading, at most
 _FEWEST_IN_STATE = 30  # samples on each side of a cut that is not made by a threshold
 _WIDE = 2.0  # times the noise, for a gap
-_FEWEST_STAYS, _LASTING = 2, 8  # beyond a gap, and their mean length in samples
+_FEWEST_STAYS, _LASTING = 2, 3  # beyond a gap, and their mean length in samples
 _NOISE_ROWS = 4096
 
 
@@ -56,28 +56,32 @@ def _grow(points: list[Ints], most: int, cut: Callable[[Ints], Cut]) -> list[Int
 
 
 def _widest_gap(z: Floats) -> Cut:
-    """Across one of the longest moves from a sample to the next."""
+    """The widest empty band, looked for along the longest moves from one sample to the next."""
     if len(z) < 2 * _FEWEST_IN_STATE:
         return 0.0, np.zeros(len(z), np.bool_)
     # A reading that is held, or is rounded, shows its noise only when it changes.
     changes = np.abs(np.diff(z[:_NOISE_ROWS], axis=0)).T
     z = z / [max(np.median(each[each > 0]) if each.any() else 0, _FLOOR) for each in changes]
+    # The rows are now in units of noise. `along` (c, n) is where they lie along each move.
     moves = np.diff(z, axis=0)
     lengths = np.linalg.norm(moves, axis=1)
     longest = np.argsort(-lengths, kind="stable")[:_CANDIDATES]
     along = (moves[longest] / np.maximum(lengths[longest, None], 1)) @ z.T
     ordered, under = np.sort(along), np.arange(1, len(z))
     fewer = np.minimum(under, len(z) - under)
-    gains = (fewer >= _FEWEST_IN_STATE) * fewer * np.log(np.maximum(np.diff(ordered) / _WIDE, 1))
+    widths = np.maximum(np.diff(ordered) / _WIDE, 1)
+    gains = np.where(fewer >= _FEWEST_IN_STATE, fewer * np.log(widths), 0)
     ranks = gains.argmax(axis=1)
     sides = along <= np.take_along_axis(ordered, ranks[:, None], axis=1)
     # A step that came once or twice may be drift, and a coarse reading flickers between levels.
     stays = np.diff(sides).sum(axis=1) / 2
-    best = gains.max(axis=1) * ((stays >= _FEWEST_STAYS) & (fewer[ranks] >= _LASTING * stays))
+    is_state = (stays >= _FEWEST_STAYS) & (fewer[ranks] >= _LASTING * stays)
+    best = np.where(is_state, gains.max(axis=1), 0)
     return float(best.max()), sides[best.argmax()]
 
 
 def _best_cut(z: Floats, steps: Floats, regimes: Ints) -> Cut:
+    """By a threshold on one reading, or around a regime that is far louder or quieter."""
     if len(z) < 2 * _FEWEST:
         return 0.0, np.zeros(len(z), np.bool_)
     # A coarse reading flickers between its levels, so a cut must last or show in another.
@@ -103,9 +107,8 @@ def _thresholds(centred: Floats, floor: Floats) -> tuple[Ints, Bools]:
     ranks = runs.argmax(axis=2) + np.arange(0, n - 1, run)
     sums, squares = (np.cumsum(each, axis=1) for each in (ordered, ordered**2))
     low_sums, low_squares = (np.take_along_axis(each, ranks, axis=1) for each in (sums, squares))
-    gains = _gain(n, squares[:, -1:], ranks + 1, low_sums, low_squares, floor) * (
-        runs.max(axis=2) > 0
-    )
+    gains = _gain(n, squares[:, -1:], ranks + 1, low_sums, low_squares, floor)
+    gains[runs.max(axis=2) == 0] = 0  # no threshold parts equal values
     best = gains.max(axis=1)
     readings = np.argsort(-best, kind="stable")[: min(_CANDIDATES, np.count_nonzero(best > 0))]
     cuts = ordered[readings, ranks[readings, gains[readings].argmax(axis=1)]]

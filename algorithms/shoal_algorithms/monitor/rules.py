@@ -11,8 +11,8 @@ from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.inputs import Names
 from shoal_algorithms.monitor.alarms import Alarm, Change, Reading, switched
-from shoal_algorithms.monitor.charts import Records
 from shoal_algorithms.online.answers import Answers
+from shoal_algorithms.online.table import Records
 from shoal_algorithms.settings import Rule
 from shoal_algorithms.signal.clock import NO_TIME, Ticks
 
@@ -34,9 +34,10 @@ class Watch:
     def __init__(self, rule: Rule, saved: bytes | None = None) -> None:
         self.rule, self.key, self.column = rule, str(rule.model_dump()), -1
         self.states = np.frombuffer(bytearray(saved or _STATE.itemsize), _STATE).reshape(1)
-        # A label is watched as a reading that is 1 under it.
         low = -math.inf if rule.below is None else rule.below
-        high = 0.0 if rule.label else math.inf if rule.above is None else rule.above
+        high = math.inf if rule.above is None else rule.above
+        if rule.label:  # it is watched as a reading that is 1 under the label, and else 0
+            high = 0.0
         self._limits = low, high, *rule.lasting
 
     def follow(
@@ -48,8 +49,9 @@ class Watch:
             # A novel sample may be a spike, which ends no stay.
             under = [label == self.rule.label for label in answers.label]
             x, column = np.where(answers.novel, np.nan, under)[:, None].copy(), 0
-        row = -1 if column >= 0 else len(x)
-        given = self.states, *self._limits, x, column, ticks, alarms
+        if column < 0:
+            return
+        given, row = (self.states, *self._limits, x, column, ticks, alarms), -1
         while (row := _follow(*given, row + 1)) < len(x):
             alarm = switched("rule", self.states["on"][0], ticks[row])
             yield alarm.start_seq, self.explain(alarm)
@@ -83,7 +85,7 @@ def _follow(
     seconds: float,
     x: Floats,
     column: int,
-    ticks: Records,
+    ticks: Ticks,
     alarms: Bools,
     start: int,
 ) -> int:
@@ -96,7 +98,7 @@ def _follow(
         elif not math.isnan(value):
             if not state["samples"]:
                 state["since"], state["peak"], state["worst"] = time, 0.0, value
-            if time < state["since"] or state["since"] == NO_TIME:
+            if time < state["since"] or state["since"] == NO_TIME:  # its start had no true time
                 state["since"] = time
             if max(value - high, low - value) > max(state["worst"] - high, low - state["worst"]):
                 state["worst"] = value

@@ -8,8 +8,9 @@ import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
 from shoal_algorithms.compiling import kernel
-from shoal_algorithms.monitor.baseline import MIN_SAMPLES, Baseline, Source, pick
+from shoal_algorithms.monitor.baseline import MIN_SAMPLES, Baseline, Source
 from shoal_algorithms.monitor.fitting import fit_baseline
+from shoal_algorithms.online.table import pick
 from shoal_algorithms.signal.clock import NO_TIME, Ticks, known
 
 MOST_VALUES = 2**22
@@ -41,16 +42,20 @@ class Sampler:
         taken, self.seconds, self.start, self.end = _count_time(
             ticks, longest, until, self.seconds, self.start, self.end, rows
         )
-        first, self.count = self.count, self.count + taken
+        self._keep(rows[:taken])
+        return taken
+
+    def _keep(self, rows: Floats) -> None:
+        """Those of every `stride`-th piece. When that is too many, every second piece goes."""
+        first, self.count = self.count, self.count + len(rows)
         for piece in range(first // _PIECE, self.count // _PIECE + 1):
             if piece % self.stride == 0:
                 at = piece * _PIECE - first
-                self.rows += rows[max(at, 0) : min(at + _PIECE, taken)].tobytes()
+                self.rows += rows[max(at, 0) : at + _PIECE].tobytes()
         most = max(self.most_values // (self.n_features + 1), _FEWEST_ROWS)
         while len(self.table) > most:
             self.rows = bytearray(self.table[np.arange(len(self.table)) // _PIECE % 2 == 0])
             self.stride *= 2
-        return taken
 
     def add_until(
         self, x: Floats, ticks: Ticks, samples: float, seconds: float
@@ -60,6 +65,7 @@ class Sampler:
         due = self.add(x[:wanted], ticks[:wanted], seconds, seconds)
         if due == len(x) and self.count < samples:
             return due, False
+        # It is due, but waits for enough samples that have readings.
         while np.isfinite(self.table[:, 1:]).any(axis=1).sum() < MIN_SAMPLES:
             if due == len(x):
                 return due, False

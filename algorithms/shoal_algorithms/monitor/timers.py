@@ -13,9 +13,10 @@ import numpy as np
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline
 from shoal_algorithms.monitor.alarms import Alarm, Kind
-from shoal_algorithms.monitor.baseline import Baseline
-from shoal_algorithms.monitor.charts import CLIP, SMOOTHING, Records, rounding_of
+from shoal_algorithms.monitor.baseline import LIMIT, Baseline, if_needed
+from shoal_algorithms.monitor.charts import CLIP, SMOOTHING, rounding_of
 from shoal_algorithms.native import Native
+from shoal_algorithms.online.table import Records
 from shoal_algorithms.signal.clock import NO_TIME
 
 FROZEN, MISSING, TURN, STAY, ABSENCE = range(5)  # places in `Timers.by_kind`
@@ -98,19 +99,29 @@ def new_timers(baseline: Baseline) -> Timers:
     state["regime"], state["times"] = -1, NO_TIME
     state["pace"], state["longest_gap"] = baseline.pace, baseline.silent_after
     trends["last"] = trends["former"] = math.nan
-    swing = baseline.swing[: d if np.isfinite(baseline.swing).any() else 0]
     return Timers(
-        *(baseline.regime, np.empty((k, d)), baseline.rest, baseline.digit, swing),
-        *(baseline.normal_ranges(), states, trends, np.zeros((k, d))),
-        *(np.zeros(size, _TIMER) for size in (d, d, d, r, r)),
+        regime=baseline.regime,
+        frozen_after=np.empty((k, d)),
+        rest=baseline.rest,
+        digit=baseline.digit,
+        swing=if_needed(baseline.swing, np.isfinite(baseline.swing).any()),
+        ranges=baseline.normal_ranges(),
+        states=states,
+        trends=trends,
+        frozen_at=np.zeros((k, d)),
+        frozen=np.zeros(d, _TIMER),
+        missing=np.zeros(d, _TIMER),
+        turn=np.zeros(d, _TIMER),
+        stay=np.zeros(r, _TIMER),
+        absence=np.zeros(r, _TIMER),
     )
 
 
 def allow(timers: Timers, baseline: Baseline, alarms: Iterable[Alarm], hold: float) -> None:
     """Take these as normal, in the place of those before. No silence is shorter than `hold`."""
-    limits = 1, baseline.missing_after, baseline.turns[1], baseline.stays[1], baseline.absences[1]
-    for each, limit in zip(timers.by_kind, limits, strict=True):
-        each["limit"] = limit
+    timers.frozen["limit"], timers.missing["limit"] = 1, baseline.missing_after
+    timers.turn["limit"] = baseline.turns[LIMIT]
+    timers.stay["limit"], timers.absence["limit"] = baseline.stays[LIMIT], baseline.absences[LIMIT]
     timers.frozen_after[:], silent_after = baseline.frozen_after, max(baseline.silent_after, hold)
     for alarm in alarms:
         if alarm.kind == "silent":
@@ -155,15 +166,23 @@ def time_sample(timers: Timers, sample: Floats, tick: np.void, point: int, astra
 
 @inline
 def _note_time(state: np.void, tick: np.void) -> None:
+    """Remember the sample, and find whether it shows that a silence has ended."""
     seqs, times, silent_after = state["seqs"], state["times"], state["silent_after"]
     seqs[2], seqs[1], seqs[0] = seqs[1], seqs[0], tick["seq"]
     times[2], times[1], times[0] = times[1], times[0], tick["time"]
+    if tick["amends"]:
+        times[1] = times[2]
     # The clock believes a leap only once the sample after it has carried on from there.
     ago = int(state["leapt"] and not tick["amends"])
     shown = tick["elapsed"] > silent_after and times[ago] - times[ago + 1] > silent_after
-    state["silence"] = ago if shown and not (ago and state["excused"]) else -1
     if state["silent"]:
         state["silence"] = 0
+    elif shown and not (ago and state["excused"]):
+        state["silence"] = ago
+        # After a step back in time, only what the clock had not yet seen was silent.
+        times[ago + 1] = max(times[ago + 1], times[ago] - tick["elapsed"])
+    else:
+        state["silence"] = -1
     state["leapt"], state["excused"], state["silent"] = tick["leapt"], state["silent"], False
 
 
@@ -180,6 +199,7 @@ def _run(timer: np.void, step: float, value: float) -> float:
 
 @inline
 def _stop(timer: np.void) -> None:
+    """Set it back to 0. Fitting takes the limit from what is noted here."""
     lasted = timer["lasted"]
     if not lasted:
         return

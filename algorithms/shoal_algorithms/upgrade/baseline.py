@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from shoal_algorithms.monitor.alarms import Alarm
-from shoal_algorithms.monitor.baseline import ALONE, KNOTS, Baseline, Source
+from shoal_algorithms.monitor.baseline import ALONE, CURVE, Baseline, Source
 from shoal_algorithms.monitor.judge import Judge
 from shoal_algorithms.monitor.monitor import SavedMonitor
 from shoal_algorithms.monitor.sampler import Sampler
@@ -69,9 +69,9 @@ def _baseline(parts: list[bytes], d: int) -> Baseline:
         low=np.maximum(center - reach, floor),
         high=center + reach,
         limit=limit,
-        wander=wander.reshape(2, d),
+        max_creep=wander.reshape(2, d),
         weights=-weights * (1 - np.eye(d)),  # they gave the residual, and not the prediction
-        curves=np.zeros((0, KNOTS + 2, d)),
+        curves=np.zeros((0, CURVE, d)),
         calmest=np.zeros((0, d)),
         total=np.zeros(d),
         digit=np.zeros(d),
@@ -96,7 +96,8 @@ def _judge(saved: Record, d: int) -> Judge:
     states, memory, _ = saved["chart"]
     old, memory = np.frombuffer(states, _STATE)[0], np.frombuffer(memory).reshape(-1, d)
     charts, frozen = judge.charts, judge.timers.frozen
-    for name in "abnormal", "home", "over", "score", "peak":
+    judge.charted["current"] = old["home"]
+    for name in "abnormal", "over", "score", "peak":
         judge.charted[name] = old[name]
     rows = charts.former, charts.distance, charts.creep, charts.smoothed, charts.excess
     for own, each in zip(

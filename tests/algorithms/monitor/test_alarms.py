@@ -174,6 +174,16 @@ def test_one_timestamp_from_the_future_does_not_date_later_alarms():
     assert (alarm.kind, alarm.start, alarm.end) == ("abnormal", alarm.start_seq, alarm.end_seq)
 
 
+@pytest.mark.parametrize("stray", [1e9, -1e9])
+def test_a_silence_that_ends_with_a_wrong_timestamp_is_found_and_dated(stray):
+    times = TIMES + 500 * (TIMES >= 1200)
+    times[1200] = stray
+    model = Model(algorithm="kmeans", baseline_after=1000)
+    model.partial_fit(machine(), times=times)
+    (alarm,) = model.alarms()
+    assert (alarm.kind, alarm.start, alarm.end) == ("silent", pytest.approx(1199, abs=1), 1701)
+
+
 def test_accepting_an_alarm_that_is_on_ends_it():
     x = machine()
     step(x)
@@ -250,11 +260,12 @@ def test_only_samples_near_its_time_may_complete_an_awaited_baseline():
     assert [model.monitor.may_fit(1, now) for now in (601, hour, 1e9)] == [False, True, True]
 
 
-@pytest.mark.parametrize(("regimes", "width"), [(40, 32), (20, 8)])
-def test_a_fault_shows_among_many_regimes(regimes, width):
+@pytest.mark.parametrize(("regimes", "width", "stay"), [(40, 32, 20), (20, 8, 20), (40, 8, 5)])
+def test_a_fault_shows_among_many_regimes(regimes, width, stay):
     rng = np.random.default_rng(0)
     centers = 10 * rng.normal(size=(regimes, width))
-    x = centers[rng.integers(regimes, size=500).repeat(20)] + rng.normal(size=(10_000, width))
+    visited = rng.integers(regimes, size=10_000 // stay).repeat(stay)
+    x = centers[visited] + rng.normal(size=(10_000, width))
     x[9000:9020, 0] += 8
     model = Model(algorithm="kmeans")
     model.set_baseline(x[:8000])

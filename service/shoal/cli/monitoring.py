@@ -170,15 +170,14 @@ def baseline(
     rows = (
         (
             number,
-            normal["cluster"],
-            normal["label"],
+            regime(normal),
             _reading(each, found["totals"]),
             *map(figure, each["normal"] or (None, None)),
         )
         for number, normal in enumerate(found["by_regime"])
         for each in normal["readings"]
     )
-    print_table(("regime", "cluster", "label", "reading", "normal from", "to"), rows, left=[2, 3])
+    print_table(("regime", "cluster", "reading", "normal from", "to"), rows, left=[1, 2])
     for warning in found["warnings"]:
         say(warning)
     if dry_run or judged:

@@ -84,6 +84,6 @@ def print_advice(streams: list[Target], is_file: bool, is_split: bool) -> None:
         say(f"{name} {DEVICES}: --split-by {name} gives each its own stream.")
     for value in sorted({value for target in streams for value in target.sentinels}):
         say(
-            f"{value:g} lies far below the other readings, and was taken as one. If it marks "
+            f"{value:g} lies far below the other readings, but was kept as it is. If it marks "
             f"a gap, push to a new stream with --missing {value:g}."
         )

@@ -3,7 +3,6 @@
 import io
 import os
 import pickle
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -42,11 +41,12 @@ from shoal.formats.options import ReadOptions
 from shoal.formats.schema.reading import placed
 from shoal.formats.schema.times import TimeReader
 from shoal.formats.table import Ambiguous, Table
+from shoal_algorithms.errors import Refused
+from shoal_algorithms.settings import stay_seconds
 
 _FILE_RETRIES = 12  # most of a minute, which outlasts a restart
 _BRIDGE_RETRIES = sys.maxsize
 _SHOWN_STREAMS = 5
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
 def read_options(given: dict[str, Any]) -> ReadOptions:
@@ -64,12 +64,15 @@ def read_timing(start: str | None, every: str | None, options: ReadOptions) -> t
         if every:
             raise typer.BadParameter("it needs --start too", param_hint="--every")
         return None, 0.0
-    step = re.fullmatch(r"(\d*\.?\d+) ?(ms|s|m|min|h|d)?", every or "0")
-    if not step or (every and not float(step[1])):
-        raise typer.BadParameter("write it as 500ms, 15s, 10m, 1h or 1d", param_hint="--every")
+    try:
+        step = stay_seconds(every, "it")
+    except Refused as error:
+        raise typer.BadParameter(str(error), param_hint="--every") from None
+    if every and not step:
+        raise typer.BadParameter("it must be over 0", param_hint="--every")
     zone = ZoneInfo(options.timezone) if options.timezone else UTC
     first = TimeReader("--start", options.date_order, zone).read([start])[0]
-    return float(first), float(step[1]) * _SECONDS[step[2] or "s"]
+    return float(first), step
 
 
 def push_file(order: Order, file: io.BufferedReader, url: str, key: str | None) -> None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 MOST_CLUSTERS = 30
-_NAME_WIDTH = 28
+_NAME_START, _NAME_END = 13, 12  # characters that are shown of a long name
 
 
 def console(to_errors: bool = False) -> "Console":
@@ -81,9 +81,8 @@ def print_clusters(state: Mapping[str, Any], every: bool = False) -> None:
     room = console().width - sum(map(_width, columns))
     centres: dict[int, list[str]] = {}
     for feature in _by_contrast(shown, state["scale"]):
-        name = state["features"][feature]
-        short = name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 3]}..."
-        column = [short, *(figure(cluster["center"][feature]) for cluster in shown)]
+        name = _shortened(state["features"][feature])
+        column = [name, *(figure(cluster["center"][feature]) for cluster in shown)]
         if (room := room - _width(column)) < 0 and centres:
             break
         centres[feature] = column
@@ -99,6 +98,11 @@ def print_clusters(state: Mapping[str, Any], every: bool = False) -> None:
             f"Of {len(state['features'])} features, these {len(centres)} differ most; "
             "`shoal show --json` gives every one."
         )
+
+
+def _shortened(name: str) -> str:
+    """In the middle, since nested and SenML names differ only at the end."""
+    return min(name, f"{name[:_NAME_START]}...{name[-_NAME_END:]}", key=len)
 
 
 def _width(column: Sequence[str]) -> int:

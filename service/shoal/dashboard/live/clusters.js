@@ -25,7 +25,7 @@ function otherLabels({ label, labels, borrowed }) {
   const others = labels.filter((each) => each !== label);
   const rest = others.slice(MOST_LABELS);
   return [
-    others.length > 0 && (label ? "Also " : borrowed ? "Borrows " : "In part "),
+    others.length > 0 && (label ? "Also " : borrowed ? "Borrows " : "Some samples are "),
     others.slice(0, MOST_LABELS).map((each) => h("bdi.tag", each)),
     rest.length > 0 && h("span", { title: rest.join(", ") }, `and ${count(rest.length)} more`),
   ];

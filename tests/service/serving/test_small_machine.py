@@ -53,23 +53,8 @@ def status(http):
     return http.get("/readyz").json()["status"]
 
 
-def test_a_disk_that_fills_stops_writes_in_time_and_deleting_cures_it(small, http):
-    store = small.children("redis")[0]
-
-    def refusal():
-        """One that lasts: at first, a rewrite of the log may make room again."""
-        answer = push(http, "large")
-        return answer.is_error and status(http) == "full" and answer
-
-    refused = wait_for(refusal)
-    assert refused.status_code == 503 and "disk" in refused.json()["detail"]
-    assert http.get("/v1/streams/large/samples?last=1").status_code == 200
-    assert http.delete("/v1/streams/large", headers={"Idempotency-Key": "k"}).status_code == 204
-    wait_for(lambda: push(http, "next", 10).is_success)
-    assert store.is_running()
-
-
 def test_deletes_work_on_a_disk_that_something_else_has_filled(small, http):
+    """This comes first, while the log is too short for a rewrite of it to make room."""
     push(http, "kept", 10).raise_for_status()
     push(http, "spare").raise_for_status()
     wait_for((small.disk / "reserve").exists)
@@ -84,6 +69,22 @@ def test_deletes_work_on_a_disk_that_something_else_has_filled(small, http):
     (small.disk / "other").unlink()
     wait_for(lambda: status(http) == "ok")
     assert push(http, "kept", 10).json()["first_seq"] == 10
+
+
+def test_a_disk_that_fills_stops_writes_in_time_and_deleting_cures_it(small, http):
+    store = small.children("redis")[0]
+
+    def refusal():
+        """One that lasts: at first, a rewrite of the log may make room again."""
+        answer = push(http, "large")
+        return answer.is_error and status(http) == "full" and answer
+
+    refused = wait_for(refusal)
+    assert refused.status_code == 503 and "disk" in refused.json()["detail"]
+    assert http.get("/v1/streams/large/samples?last=1").status_code == 200
+    assert http.delete("/v1/streams/large", headers={"Idempotency-Key": "k"}).status_code == 204
+    wait_for(lambda: push(http, "next", 10).is_success)
+    assert store.is_running()
 
 
 def test_silent_connections_give_way_to_new_ones(small):

@@ -17,7 +17,7 @@ from shoal_algorithms.online.table import Arrays, Records
 
 _STORED, _MIXED, _CURRENT, _BLOCK = 2, 9, 15, 20  # places in format 2's `run`
 _FILLED = 0  # and in format 1's `state`
-_UNSURE = 0.25  # for each octave, how far log activity by the earlier filters may be from today's
+_UNSURE = 0.15  # for each octave, how far log activity by the earlier filters may be from today's
 _TRUSTED = 4 * HOPS  # windows that an earlier profile counts for, so that it is soon relearned
 
 

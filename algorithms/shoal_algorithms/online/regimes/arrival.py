@@ -45,8 +45,8 @@ def arrive(
             learn(state, progress["slot"], scale)
         advance(table, ticks[i])
         _count(table, state, row, step, out, i)
-        if step.novel and state.readings["total"].any():  # one may have shown itself to be none
-            progress["due"] = min(progress["due"], progress["rows"] + FIRST_LOOK)
+        if step.novel:
+            _doubt_totals(state)
     return stop
 
 
@@ -56,7 +56,10 @@ def is_due(state: State) -> bool:
 
     It waits for a run to be settled, whose rows would blur the present regime.
     """
-    if state.progress[0]["rows"] < state.progress[0]["due"]:
+    progress = state.progress[0]
+    if progress["rows"] >= progress["deadline"]:
+        return True
+    if progress["rows"] < progress["due"]:
         return False
     longest = 0
     for scale in state.scales:
@@ -158,6 +161,16 @@ def _weigh_last_row(state: State, gap: float) -> None:
     progress["age"] = 0  # so that no window holds them
     if run:
         progress["due"] = progress["rows"]
+
+
+@inline
+def _doubt_totals(state: State) -> None:
+    """A total that has just fallen or leapt may be none, so the offline step comes soon."""
+    progress = state.progress[0]
+    for j in range(len(state.readings)):
+        reading, rise = state.readings[j], state.rows[CLEAN, j]
+        if reading["total"] and (rise < 0 or rise > reading["span"]):
+            progress["deadline"] = min(progress["deadline"], progress["rows"] + FIRST_LOOK)
 
 
 @inline

@@ -58,7 +58,6 @@ LONGEST_RUN = 9  # novel samples or windows in a row, for whose end an offline s
 TRIAL = 4  # windows, of at least 8 samples, for which a new regime is left alone
 DISTINCT = 2.0  # the gap, as for `PARTED`, at which two standing regimes need no valley
 LASTING = 16  # samples in a stay; for shorter ones that gap is wider in proportion
-SENIORITY = 4.0  # times over that the rows of a group's oldest id count, when ids are passed on
 GLIMPSE = 1 / 32  # a memory with under this share of a profile's windows does not replace it
 REDRAWN = 0.02  # the share of remembered rows that must change regime for the past to be retold
 FAITHFUL = 0.8, 0.98  # the share of a refit's labels asked of regimes: at least, and at most

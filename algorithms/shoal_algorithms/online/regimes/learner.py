@@ -102,6 +102,7 @@ class Regimes(Learner):
         doubled = rows + min(max(rows, FIRST_LOOK), LONGEST_WAIT * capacity(state))
         progress["earliest"] = rows + SHORTEST_WAIT * progress["stored"]
         progress["due"] = min(doubled, max(trial, progress["earliest"]))
+        progress["deadline"] = np.inf
 
     def _time_context(self) -> None:
         """Turn a `context` in seconds into rows, once the stream has shown its rate."""

@@ -11,13 +11,7 @@ from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lineage import pair_up
 from shoal_algorithms.online.regimes import memory
-from shoal_algorithms.online.regimes.constants import (
-    FIRST_TREE,
-    LEAP,
-    LEVEL_FLOOR,
-    SENIORITY,
-    STRONG,
-)
+from shoal_algorithms.online.regimes.constants import FIRST_TREE, LEAP, LEVEL_FLOOR, STRONG
 from shoal_algorithms.online.regimes.redrawing import Plan, redraw
 from shoal_algorithms.online.regimes.separation import is_distinct
 from shoal_algorithms.online.regimes.slots import rows_of, slots_of
@@ -41,14 +35,13 @@ def regroup(learner: Learner, state: State) -> State:
     groups[free], count = tree.labels, len(tree.cuts) + 1
     pairs = np.bincount(owners[free] * count + tree.labels, minlength=len(rows) * count)
     shared = pairs.reshape(len(rows), count).astype(np.float64)
-    held = _held(learner, state, _claims(rows["cluster"], shared))
+    held = _held(learner, state, _claims(rows["count"], shared))
     groups[held[owners]], shared[held] = NONE, 0
     _note_telling(state, tree, groups, afresh=not held[slots_of(learner.table) != NONE].any())
     filled = shared.any(axis=0)  # a group may have had only held rows
     groups, shared = np.append(filled.cumsum() - 1, NONE)[groups], shared[:, filled]
-    return redraw(
-        learner, state, Plan(owners, groups, shared, _claims(rows["cluster"], shared), held)
-    )
+    claims = _claims(rows["count"], shared)
+    return redraw(learner, state, Plan(owners, groups, shared, claims, held))
 
 
 def _grow_tree(learner: Learner, state: State, free: Ints, owners: Ints) -> Tree:
@@ -70,14 +63,14 @@ def _grow_tree(learner: Learner, state: State, free: Ints, owners: Ints) -> Tree
     return tree
 
 
-def _claims(ids: Ints, shared: Floats) -> Floats:
-    """The rows that each of `ids` (m,) shares with each group, as they count for its id.
+def _claims(counts: Ints, shared: Floats) -> Floats:
+    """Share out among the groups all the samples (m,) of each row, as its remembered ones are.
 
-    Those of the oldest id in a group count for more, since that id has come to mean something.
+    So the id that has been given most often is passed on, however little of it is remembered.
     """
-    mostly = 2 * shared > shared.sum(axis=1, keepdims=True)
-    oldest = np.where(mostly, ids[:, None], np.inf).min(axis=0)
-    return np.where(mostly & (ids[:, None] == oldest), SENIORITY * shared, shared)
+    remembered = np.maximum(shared.sum(axis=1), 1)
+    claims: Floats = shared * np.maximum(counts / remembered, 1)[:, None]
+    return claims
 
 
 def _held(learner: Learner, state: State, claims: Floats) -> Bools:

@@ -29,6 +29,7 @@ PROGRESS = np.dtype(
         ("stored", "i8"),  # rows in the memory
         ("due", "i8"),  # the count of rows at which the offline step comes next
         ("earliest", "i8"),  # and to which a birth may bring that forward
+        ("deadline", "f8"),  # and at which it comes even within a run, or infinity
         ("slot", "i8"),  # of the present regime
         ("age", "i8"),  # rows in the present stay
         ("messages", "i8"),  # that have gone into the present row
@@ -91,7 +92,7 @@ def blank_arrays(d: int) -> Arrays:
     """The saved arrays before any sample. `with_context` gives them their scales."""
     progress, readings = np.zeros(1, PROGRESS), np.zeros(d, READING)
     progress["due"], progress["slot"], progress["birth"] = FIRST_LOOK, NONE, NONE
-    progress["first_time"], progress["tolerance"] = np.nan, 1.0
+    progress["deadline"], progress["first_time"], progress["tolerance"] = np.inf, np.nan, 1.0
     readings["last"], readings["telling"] = np.nan, NEVER
     return {
         "progress": progress,

@@ -1,4 +1,4 @@
-"""What one request may bring. docs/settings.md states each of these."""
+"""What one request may bring. docs/settings.md states those that users plan for."""
 
 MAX_BODY_BYTES = 32 * 2**20  # as sent, and again once decompressed
 MAX_ROWS = 100_000

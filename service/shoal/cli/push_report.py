@@ -74,8 +74,8 @@ def print_advice(streams: list[Target], is_file: bool, is_split: bool) -> None:
     latest = np.fmax.reduce([target.span[1] for target in streams])
     if is_file and np.isnan(latest):
         say(
-            "No times were found, so the samples have that of their arrival. To give them "
-            "their own, add a start and a step: --start '2025-06-14 09:00' --every 15s."
+            "No times were found, so the samples have that of their arrival. Name a column "
+            "with --time-field, or add a start and a step: --start '2025-06-14 09:00' --every 15s."
         )
     elif is_file and latest < ELAPSED_BELOW:
         say("The times count from 0, with no date. --start says when that was.")

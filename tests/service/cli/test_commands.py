@@ -47,6 +47,14 @@ def test_usage_has_a_row_for_each_label_with_its_starts_and_totals(shoal, http, 
     assert row.split()[2:] == ["on", "0:39:00", "100.0%", "40", "1", "32.33"]
 
 
+def test_a_baseline_lists_the_normal_ranges_of_unnamed_regimes(shoal, stream):
+    shoal("push", stream, "log.csv", "--ignore", "label")
+    status, printed = shoal("baseline", stream, "--timezone", "Europe/Oslo")
+    sentence, header, first, *_ = printed.splitlines()
+    assert status == 0 and "40 samples" in sentence and "(Europe/Oslo)" in sentence
+    assert first.split()[header.split().index("reading")] == "temp" and "None" not in printed
+
+
 def test_push_reports_clusters_in_raw_units_and_writes_the_rows(shoal, http, stream):
     http.put(f"/v1/streams/{stream}", json={"algorithm": "kmeans", "k": 2})
     status, printed = shoal("push", stream, "log.csv", "--ignore", "label", "--out", "out.csv")

@@ -16,13 +16,12 @@ Each is used bare, or with these options:
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-import numba
-
-from shoal_algorithms.linking import Compact, WholeProgram
+from shoal_algorithms.linking import Compact, Dispatcher, WholeProgram
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,26 +47,24 @@ class _Decorator:
         if function is None:
             return partial(self, allocates=allocates, fastmath=fastmath)
         # Every option is given, since a function takes those left out from its first caller.
-        compile_lazily = partial(
-            numba.njit,
-            pipeline_class=self._compiler,
-            nogil=True,
-            error_model="numpy",
-            fastmath=_REORDER_SUMS if fastmath else False,
-            forceinline=self._inlined,
-            no_cpython_wrapper=not self._from_python,
-            no_cfunc_wrapper=True,
-            _nrt=allocates,
-        )
-        if not self._from_python:
-            return compile_lazily(function)  # it is cached as part of each kernel that calls it
-        # Numba's cache watches only the function's own file and names its entries after the
-        # function. With the digest in the name, a change in an imported helper recompiles too.
-        function.__qualname__ += "_" + _digest(function.__module__.partition(".")[2])
-        try:
-            return compile_lazily(function, cache=True)
-        except RuntimeError:  # no cache folder is writable, so each process compiles for itself
-            return compile_lazily(function)
+        options = {
+            "nopython": True,
+            "nogil": True,
+            "error_model": "numpy",
+            "fastmath": _REORDER_SUMS if fastmath else False,
+            "forceinline": self._inlined,
+            "no_cpython_wrapper": not self._from_python,
+            "no_cfunc_wrapper": True,
+            "_nrt": allocates,
+        }
+        compiled = Dispatcher(function, targetoptions=options, pipeline_class=self._compiler)
+        if self._from_python:  # a helper is cached as part of each kernel that calls it
+            # Numba's cache watches only the function's own file and names its entries after the
+            # function. With the digest in the name, a change in an imported helper recompiles too.
+            function.__qualname__ += "_" + _digest(function.__module__.partition(".")[2])
+            with suppress(RuntimeError):  # with no writable folder, each process compiles its own
+                compiled.enable_caching()
+        return compiled
 
 
 kernel = _Decorator(from_python=True, inlined=False)

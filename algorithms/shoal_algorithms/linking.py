@@ -1,15 +1,40 @@
-"""Optimise each kernel once, as a whole program.
+"""Numba's compiler, made to do each piece of work once, since a first start waits for it.
 
 Left to itself, Numba optimises a helper and emits its machine code, and then does both again inside
 every function that calls it. Here a helper stays as LLVM IR, and is private to each kernel that it
 is linked into, so that no copy of it is left once it has been inlined.
 """
 
+from functools import cache
 from typing import Any
 
 from llvmlite import binding
+from numba.core import typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
+from numba.core.compiler_machinery import PassManager
+from numba.core.registry import CPUDispatcher
+from numba.core.targetconfig import ConfigStack
+
+# For comprehensions, array expressions and the like, which code that allocates nothing lacks.
+_NEEDLESS_PASSES = {
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.RewriteDynamicRaises,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.InlineInlinables,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralUnroll,
+    untyped_passes.LiteralPropagationSubPipelinePass,
+    typed_passes.NopythonRewrites,
+}
+
+
+class Dispatcher(CPUDispatcher):  # type: ignore[misc]
+    """A function that is compiled for the types of its arguments, and not for each literal."""
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
@@ -53,8 +78,31 @@ class _CompactLibrary(_HelperLibrary):
         super()._optimize_final_module()
 
 
+class _SharedFlags(Flags):  # type: ignore[misc]
+    """Numba keeps its own functions, such as `min` and `+`, by their caller's flags.
+
+    With only a few sets of those, which compare by identity, it compiles and finds them sooner.
+    """
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
+@cache
+def _shared_flags(allocates: bool, fastmath: frozenset[str]) -> _SharedFlags:
+    flags = _SharedFlags()
+    flags.nrt, flags.fastmath, flags.error_model = allocates, set(fastmath), "numpy"
+    return flags
+
+
+class _Passes(PassManager):  # type: ignore[misc]
+    def run(self, state: Any) -> None:
+        flags = _shared_flags(state.flags.nrt, frozenset(state.flags.fastmath.flags))
+        with ConfigStack().enter(flags):
+            super().run(state)
+
+
 class WholeProgram(Compiler):  # type: ignore[misc]
-    """Numba's compiler, with the libraries above."""
+    """Numba's compiler, with the libraries and the passes above."""
 
     helper_library: type[_Library] = _HelperLibrary
 
@@ -63,7 +111,12 @@ class WholeProgram(Compiler):  # type: ignore[misc]
         kind = self.helper_library if state.flags.no_cpython_wrapper else _KernelLibrary
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        return super().define_pipelines()
+        (usual,), passes = super().define_pipelines(), _Passes("nopython")
+        for step, description in usual.passes:
+            if state.flags.nrt or step not in _NEEDLESS_PASSES:
+                passes.add_pass(step, description)
+        passes.finalize()
+        return [passes]
 
 
 class Compact(WholeProgram):

@@ -27,9 +27,12 @@ def warm_default() -> None:
 
 
 def help_warm_default() -> None:
-    """For a second process: fill the cache with the half that `warm_default` comes to last."""
-    warm_learner("density")
+    """For a second process: fill the cache from the other end than `warm_default` does.
+
+    The two meet among small kernels, so little is compiled by both.
+    """
     _monitored(_samples())
+    warm_learner("density")
 
 
 @cache

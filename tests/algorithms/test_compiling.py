@@ -4,6 +4,10 @@ import os
 import subprocess
 import sys
 
+import numba
+
+from shoal_algorithms.compiling import helper
+
 PROGRAM = """
 import numpy as np
 from shoal_algorithms import Model
@@ -25,3 +29,12 @@ def test_with_no_writable_cache_folder_and_no_wide_vectors():
     }
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment, text=True)
     assert printed == "8 0.0 5.0 9.0\n"
+
+
+def test_a_helper_is_compiled_once_whatever_literals_it_is_given():
+    @helper
+    def double(n):
+        return 2 * n
+
+    assert numba.njit(lambda n: double(1) + double(2) + double(n))(3) == 12
+    assert len(double.signatures) == 1

@@ -5,9 +5,6 @@ With no feature in common the distance is infinite.
 """
 
 import math
-from typing import cast
-
-import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline
@@ -23,7 +20,6 @@ from shoal_algorithms.online.table import (
     Table,
 )
 
-_STRAIGHT = cast(int, np.int64(EUCLIDEAN))  # not a literal, for which `_norm` would compile anew
 CUBIC = 3  # the default p of Minkowski, which needs no slow powers
 LARGEST_GAP = 1e36  # whose powers stay finite
 
@@ -39,7 +35,7 @@ def distance(table: Table, x: Floats, row: int) -> float:
 def straight_distance(table: Table, x: Floats, row: int) -> float:
     """The same, but Euclidean whatever the metric."""
     center, coverage = table.center[row], table.coverage[row]
-    return _norm(_STRAIGHT, 2.0, x, center, coverage, table.inverse_scale, table.whitening)
+    return _norm(EUCLIDEAN, 2.0, x, center, coverage, table.inverse_scale, table.whitening)
 
 
 @inline

@@ -13,6 +13,7 @@ from shoal_algorithms.arrays import TINY, Floats, Ints
 from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.online.search import reindex
 from shoal_algorithms.online.table import LIFTED, Table, own_rows, weights
+from shoal_algorithms.signal.readings import count_present
 
 RESERVOIR = 128
 TRIM = 0.1  # the share at either end that cannot stretch a feature's range
@@ -24,17 +25,18 @@ FAR = 10  # deviations at which a sample is left out of the whitening
 UNMEASURED = 1e29  # the spread of an added feature, which so counts for nothing until measured
 ENOUGH_READINGS = 16  # to measure it by
 _LAST_SEQ = 2**62
+_LAST_PICK = 2**44  # no stream gets so far, and kernels hold a copy of the schedule
 
 
 def _pick_schedule() -> Ints:
     """Which samples are kept, and in which slots: at the rate of reservoir sampling."""
     seqs, slots = list(range(RESERVOIR)), list(range(RESERVOIR))
     state = 1
-    while seqs[-1] < _LAST_SEQ:
+    while seqs[-1] < _LAST_PICK:
         state = (state * 6364136223846793005 + 1442695040888963407) % 2**64  # Knuth's MMIX
         seqs.append(seqs[-1] + 1 + (state >> 16) % (2 * seqs[-1] // RESERVOIR))
         slots.append((state >> 48) * RESERVOIR >> 16)
-    return np.array([seqs, slots])
+    return np.array([[*seqs, _LAST_SEQ], [*slots, 0]])
 
 
 def _rescale_schedule() -> list[int]:
@@ -172,9 +174,7 @@ def _fences(ordered: Floats) -> tuple[float, int, int]:
 def _describe_ordered(columns: Floats, out: Floats) -> None:
     """Fill `out` (3, d) with the mean, deviation and range of each of d sorted columns."""
     for j in range(len(columns)):
-        values, present = columns[j], columns.shape[1]
-        while present and math.isnan(values[present - 1]):
-            present -= 1
+        values, present = columns[j], count_present(columns[j])
         mean = spread = extent = 0.0
         if present:
             low, start, stop = _fences(values[:present])

@@ -7,7 +7,7 @@ how missing readings get measured in full.
 """
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -40,8 +40,7 @@ GROUP = 4  # features that are summed apart, so that the next need not wait for 
 ROW_BITS = 2**14 - 1  # the low bits of a score, which give way to its row
 # What 32-bit floats may be off by: as shares of a distance and of a point's length, and in all.
 SLACK, LENGTH_SLACK, LEAST_SLACK = 1.001, 1e-6, 1e-18
-# Which rows a search is among. NumPy values, as Numba compiles a callee anew for each literal.
-ALL, ADOPTED = cast(list[bool], np.array([False, True]))
+ALL, ADOPTED = False, True  # which rows a search is among
 
 
 @inline

@@ -1,6 +1,6 @@
 """The prototype table that every learner shares: named arrays, in raw units."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,8 @@ METRICS = {
     "minkowski": MINKOWSKI,
     "tanimoto": TANIMOTO,
 }
-# NumPy integers, because Numba compiles a callee anew for each literal that it is passed.
-BIRTH, MERGE, RETIREMENT, NOBODY = cast(list[int], np.array([0, 1, 2, -1]))
+BIRTH, MERGE, RETIREMENT = range(3)  # the kinds of `ENTRY`
+NOBODY = -1  # in place of a row or a cluster
 
 MIN_ROWS = 8
 JOURNAL_SLACK = 64  # entries after which a kernel pauses; one more step ends each row at most once

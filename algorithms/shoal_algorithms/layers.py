@@ -63,6 +63,7 @@ class Layers:
         if self._names is None:
             check_rules(settings.rules, names, width)
         if not self.learner.n_features:
+            named_totals(settings.totals, names, width)  # which may refuse, before the width is set
             self._start(settings, width)
         self._find_totals(names, width)
         self.feature_names, self.history.notes.dormant = names, False
@@ -108,10 +109,8 @@ class Layers:
 
     def _start(self, settings: LearnerSettings, n_features: int) -> None:
         """Become a model that has seen nothing. Zero features stands for not yet known."""
-        critic, monitor = (
-            Critic(new_learner(settings, n_features)),
-            Monitor(n_features, *settings.baseline_due),
-        )
+        critic = Critic(new_learner(settings, n_features))
+        monitor = Monitor(n_features, *settings.baseline_due)
         self.consist_of(critic, Clock(settings.hold_seconds), Timeline(), monitor, self._names)
 
     def _restart(self, baseline_after: int | str | None) -> None:

@@ -50,15 +50,12 @@ class Native(msgspec.Struct, frozen=True, eq=False, dict=True):
         return _TYPES[kind]
 
     @cached_property
-    def _words(self) -> "array[int]":
+    def address(self) -> int:
+        """Valid for as long as this object lives. A copy or a replacement gets its own."""
         words = array("q", bytes(8 * self._numba_type_.words))
         _describe(_Blank(words.buffer_info()[0], self._numba_type_), msgspec.structs.astuple(self))
-        return words
-
-    @cached_property
-    def address(self) -> int:
-        """Valid for as long as this object lives."""
-        return self._words.buffer_info()[0]
+        # If two threads get here at once, the second must not free the words of the first.
+        return int(vars(self).setdefault("_words", words).buffer_info()[0])
 
     @classmethod
     def _make(cls, arrays: Iterable[NDArray[Any]]) -> Self:
@@ -204,10 +201,12 @@ def address_of(kernel: Any, signature: Any) -> int:
 
 @intrinsic
 def call_at(_: Any, address: Any, *arguments: Any) -> Any:
-    """Call the kernel at `address`, which returns an integer. Nothing checks the arguments.
+    """Call the kernel at `address`, which returns an integer and takes only C-ordered arrays.
 
-    A `Native` may be given by its address.
+    Nothing else about the arguments is checked. A `Native` may be given by its address.
     """
+    if any(isinstance(each, types.Array) and each.layout != "C" for each in arguments):
+        raise TypeError(f"the arrays among {arguments} must be C-ordered")
 
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
         convention = context.call_conv

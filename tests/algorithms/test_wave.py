@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from shoal_algorithms import Model
-from shoal_algorithms.errors import BadSample
+from shoal_algorithms.errors import BadSample, Refused
 from shoal_algorithms.wave import learn_wave
 
 SETTINGS = [
@@ -54,12 +54,36 @@ def test_a_model_that_refuses_its_samples_is_unchanged_and_the_others_learn():
     assert wave.answers.cluster.tolist() == [0, 1, -1, -1, -1, -1, 0, 1]
 
 
+def test_a_first_sample_that_lacks_a_total_leaves_the_features_open():
+    model = Model(totals=["2"])
+    before = model.to_bytes()
+    with pytest.raises(Refused, match="totals"):
+        model.partial_fit([[1, 2]])
+    assert model.to_bytes() == before
+    assert model.partial_fit([[1, 2, 3]]).cluster.tolist() == [0]
+
+
 def test_a_fault_in_one_model_spares_the_others():
     models = [Model(algorithm="kmeans", n_features=2) for _ in range(2)]
     models[0].learner.rescale = lambda: 1 / 0
     wave = learn_wave(models, np.eye(2), np.zeros(2), [0, 1, 2])
     assert isinstance(wave.failed[0], ZeroDivisionError)
     assert wave.of(1).cluster.tolist() == [0]
+
+
+def test_after_a_fault_within_a_block_the_others_end_as_they_would_alone():
+    x = np.random.default_rng(0).normal(size=(300, 2)) + 30 * (np.arange(300) // 25 % 2)[:, None]
+    together, alone = ([Model(**each) for each in SETTINGS[:3]] for _ in range(2))
+    for model in together + alone:
+        model.partial_fit(x[:20], times=np.arange(20))
+    together[1].learner.rescale = lambda: 1 / 0
+    times = 20.0 + np.arange(300)
+    wave = learn_wave(together, x, times, [0, 100, 200, 300])
+    assert list(wave.failed) == [1]
+    for m in 0, 2:
+        rows = slice(100 * m, 100 * m + 100)
+        same(wave.of(m), alone[m].partial_fit(x[rows], times=times[rows]))
+        assert together[m].to_bytes() == alone[m].to_bytes()
 
 
 def test_a_name_that_passes_on_within_a_block_leaves_the_history_of_single_samples():

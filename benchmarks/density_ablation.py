@@ -22,13 +22,13 @@ FAMILIES = ("points", "drift", "embeddings")
 OFFSETS = (0, 7)
 SWITCHES: dict[str, dict[str, float]] = {
     "Nothing": {},
+    "Stretching features that have modes": {"NARROWEST_MODE": 1.0},
     "Blur in many dimensions": {"BLUR": 0.0},
     "The margin for one body": {"ONE_BODY": 0.0},
     "All joining of components": {"VALLEY": -math.inf},
     "Joining end to end": {"END_TO_END": 0.0},
     "Hysteresis along a line": {"HYSTERESIS": 1.0},
     "The bar on thin bridges": {"BRIDGE": math.inf},
-    "Quick early searches": {"EARLY": 0},
     "Following drift": {"SIGNIFICANT": math.inf},
     "Velocity": {"INERTIA": 0.0},
     "Play before the memory follows": {"PLAY": 0.0},
@@ -69,6 +69,7 @@ MADE_UP = {
 def scores(folder: Path, switched: dict[str, float]) -> list[float]:
     from shoal_algorithms.online.density import constants
 
+    assert switched.keys() <= vars(constants).keys(), f"{switched} has no such constant"
     vars(constants).update(switched)
     from shoal_algorithms.online.density.learner import Density
 
@@ -86,17 +87,14 @@ def scores(folder: Path, switched: dict[str, float]) -> list[float]:
     return [*row, np.mean([np.bincount(ids).max() / len(ids) for ids in bodies])]
 
 
+def main() -> None:
+    def row(name: str, switched: dict[str, float]) -> list[str]:
+        found = in_own_process(scores, Path(sys.argv[1]), switched, bool(IN_KERNELS & {*switched}))
+        return [name, *(f"{score:.2f}" for score in found)]
+
+    header = ["Switched off", *map(str.title, FAMILIES), *MADE_UP, "One body"]
+    print_table(header, (row(*each) for each in SWITCHES.items()))
+
+
 if __name__ == "__main__":
-    rows = (
-        [
-            name,
-            *(
-                f"{score:.2f}"
-                for score in in_own_process(
-                    scores, Path(sys.argv[1]), switched, bool(IN_KERNELS & set(switched))
-                )
-            ),
-        ]
-        for name, switched in SWITCHES.items()
-    )
-    print_table(["Switched off", *map(str.title, FAMILIES), *MADE_UP, "One body"], rows)
+    main()

@@ -17,7 +17,7 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.compiling import inline, kernel
 from shoal_algorithms.online.answers import Assignments
-from shoal_algorithms.online.following import answer, redirect
+from shoal_algorithms.online.following import answer, place, redirect
 from shoal_algorithms.online.learner import Learner, cover
 from shoal_algorithms.online.lifecycle import create_cluster
 from shoal_algorithms.online.metrics import distance as row_distance
@@ -133,8 +133,8 @@ def _search(table: Table, state: State, binary: bool, x: Floats) -> tuple[int, f
 def _locate(table: Table, state: State, x: Floats, out: Assignments) -> None:
     for i in range(len(x)):
         binary = state.binary[0] and _is_binary(x[i])
-        out.cluster[i], distance, _, out.novel[i] = _search(table, state, binary, x[i])
-        out.distance[i] = distance if distance < math.inf else math.nan
+        row, distance, _, novel = _search(table, state, binary, x[i])
+        place(out, i, row, distance, novel)
 
 
 @kernel

@@ -100,8 +100,8 @@ def check_table(table: Table, n_features: int, extra_columns: int, max_rows: int
 
 
 def _refuse_any(faulty: Bools, reason: str) -> None:
-    for row in faulty.nonzero()[0][:1].tolist():
-        raise BadSample(reason, row)
+    if faulty.any():
+        raise BadSample(reason, int(faulty.argmax()))
 
 
 @inline

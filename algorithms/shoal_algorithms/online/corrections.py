@@ -215,11 +215,15 @@ class Corrections:
         rows["count"][pair] += [-count, count]
 
 
-@kernel(allocates=True)
 def _distances(table: Table, x: Floats, rows: Ints) -> Floats:
     """From each sample of x (n, d) to each of some prototypes, under the learner's metric."""
     out = np.empty((len(x), len(rows)))
+    _measure(table, x, rows, out)
+    return out
+
+
+@kernel
+def _measure(table: Table, x: Floats, rows: Ints, out: Floats) -> None:
     for i in range(len(x)):
         for at in range(len(rows)):
             out[i, at] = distance(table, x[i], rows[at])
-    return out

@@ -1,9 +1,6 @@
 """Which prototype a sample follows, and whether it is new to it."""
 
 import math
-from typing import cast
-
-import numpy as np
 
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import inline, kernel, seldom
@@ -12,8 +9,6 @@ from shoal_algorithms.online.metrics import distance as row_distance
 from shoal_algorithms.online.rows import novelty_radius
 from shoal_algorithms.online.search import ADOPTED, nearest, nearest_among
 from shoal_algorithms.online.table import NOBODY, Table
-
-_NOW = cast(bool, np.True_)  # not a literal, for which `_claimant` would compile anew
 
 
 @inline
@@ -45,7 +40,7 @@ def _divert(table: Table, x: Floats, row: int, novel: bool) -> int:
     cluster = table.rows[row]["cluster"]
     for other in range(len(table.rows) - table.head[0]["verdicts"], len(table.rows)):
         table.rows[other]["holds"] &= table.rows[other]["parent"] == cluster
-    taker = _claimant(table, x, row, novel, _NOW)
+    taker = _claimant(table, x, row, novel, True)
     if taker == row:
         return row
     for j in range(len(x)):
@@ -96,6 +91,13 @@ def answer(table: Table, out: Assignments, i: int, row: int, distance: float, no
 
 
 @inline
+def place(out: Assignments, i: int, row: int, distance: float, novel: bool) -> None:
+    """Write where sample i is located: a row, which has yet to be turned into its cluster."""
+    out.cluster[i], out.novel[i] = row, novel
+    out.distance[i] = distance if distance < math.inf else math.nan
+
+
+@inline
 def backdate(table: Table, out: Assignments, i: int, lag: int) -> None:
     """After `answer`: the stay that sample i is part of began `lag` samples before it."""
     head = table.head[0]
@@ -108,6 +110,4 @@ def locate_nearest(table: Table, threshold: float, x: Floats, out: Assignments) 
     """Answer all of x (n, d) with rows in place of clusters."""
     for i in range(len(x)):
         row, distance = winner(table, x[i])
-        out.cluster[i] = row
-        out.distance[i] = distance if distance < math.inf else math.nan
-        out.novel[i] = is_novel(table, threshold, row, distance)
+        place(out, i, row, distance, is_novel(table, threshold, row, distance))

@@ -47,12 +47,10 @@ def _arrive(
 
 @kernel
 def _join_crowded(table: Table, within: float) -> None:
-    row = table.head[0]["size"] - 1
-    while row >= 0:
+    for row in range(table.head[0]["size"] - 1, -1, -1):
         other, distance = nearest_among(table, table.center[row], row, ALL)
         if distance < within and may_join(table, row, other):
             join_rows(table, row, other)
-        row -= 1
 
 
 class LeaderFollower(ThresholdLearner):

@@ -19,7 +19,7 @@ from shoal_algorithms.online.learner import SPARE_ROWS, Learner
 from shoal_algorithms.online.lifecycle import create_cluster
 from shoal_algorithms.online.metrics import straight_distance
 from shoal_algorithms.online.reseeding import UnitLearner, Units, heeds, seed
-from shoal_algorithms.online.rows import advance, must_pause, tally, weight_now
+from shoal_algorithms.online.rows import TRACE, advance, must_pause, tally, weight_now
 from shoal_algorithms.online.scaling import UNMEASURED, moments
 from shoal_algorithms.online.search import moved
 from shoal_algorithms.online.table import Arrays, Table, living, per_feature, pick, weights
@@ -34,7 +34,6 @@ NEGLIGIBLE = 1e-3  # a membership that teaches nothing
 UNLIKELY = 40.0  # the log odds against a component at which its membership is 0
 MOVES = 4  # ids for each component, after which only novel samples may move one
 LEAST_CERTAINTY = 1e-6  # in samples, so that an empty component's mean has a finite variance
-TRACE = 1e-9  # of coverage, which a reading keeps once it has been seen
 PRODUCT_RANGE = 1e150  # within which a product of variances is safe to multiply by another
 
 # Columns of `table.extra`: the row's entry in `known` (0 for none), and for each feature the
@@ -333,7 +332,8 @@ def _known_values(settings: LearnerSettings, d: int) -> Floats:
         known[1:, PRIOR] = np.array(settings.priors) / sum(settings.priors)
     for slot, mean in enumerate(settings.means or (), 1):
         if mean is not None and d:
-            known[slot, HAS_MEAN] = len(per_feature("a mean", mean, d)) > 0
+            per_feature("a mean", mean, d)  # refuses one of another length
+            known[slot, HAS_MEAN] = True
     for slot, variance in enumerate(settings.variances or (), 1):
         if isinstance(variance, float):
             known[slot, VARIANCE:] = variance

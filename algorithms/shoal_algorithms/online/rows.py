@@ -14,6 +14,9 @@ LONGEST_STEP = 64.0  # half-lives; after this many nothing is left, and the cloc
 RECENT = 200  # samples over which a prototype's mean distance is taken
 FEW = 4  # samples, from which a prototype cannot yet tell an outlier
 UNUSUAL = 5.0  # standard deviations past the mean distance at which a sample is novel
+LEAST_SPREAD = 0.1  # that such a deviation counts as, as a share of the mean distance
+YOUTH = 8  # samples at which that radius is still doubled, since so few say little
+TRACE = 1e-9  # of coverage, which a reading keeps once it has been seen
 
 
 @inline
@@ -100,7 +103,7 @@ def _pull_with_gaps(table: Table, row: int, x: Floats, share: float) -> None:
     for j in range(len(x)):
         before = table.coverage[row, j]
         if math.isnan(x[j]):
-            table.coverage[row, j] = max(before * (1 - share), min(before, 1e-9))
+            table.coverage[row, j] = max(before * (1 - share), min(before, TRACE))
             continue
         table.coverage[row, j] = before + share * (1 - before)
         own = share / table.coverage[row, j]
@@ -113,9 +116,9 @@ def _pull_with_gaps(table: Table, row: int, x: Floats, share: float) -> None:
 def novelty_radius(table: Table, row: int) -> float:
     """The distance past which a sample is unlike those that a row has had."""
     entry = table.rows[row]
-    doubt = 1 + 8 / max(entry["count"], 1)
-    spread = max(math.sqrt(entry["distance_variance"]), 0.1 * entry["mean_distance"])
-    return float((entry["mean_distance"] + UNUSUAL * spread) * doubt)
+    inflation = 1 + YOUTH / max(entry["count"], 1)
+    spread = max(math.sqrt(entry["distance_variance"]), LEAST_SPREAD * entry["mean_distance"])
+    return float((entry["mean_distance"] + UNUSUAL * spread) * inflation)
 
 
 @inline

@@ -65,7 +65,9 @@ def _ward(means: Floats, counts: Floats, costs: Floats, joins: Ints) -> None:
     for level in range(len(joins)):
         least, keep, gone = math.inf, 0, 0
         for a in range(len(means)):
-            for b in range(a if counts[a] else 0):
+            if not counts[a]:  # it has gone
+                continue
+            for b in range(a):
                 if costs[a, b] < least:
                     least, keep, gone = costs[a, b], b, a
         joins[level, 0], joins[level, 1] = keep, gone

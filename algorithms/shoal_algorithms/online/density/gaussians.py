@@ -6,17 +6,26 @@ an offset and the a + 1 entries. The whitened distance from its mean is matrix @
 """
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Singles
 from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.density.evidence import Prior, cholesky, write_scale
-from shoal_algorithms.simd import WIDTH, add_product, add_square, broadcast, load, store
+from shoal_algorithms.simd import (
+    WIDTH,
+    add_product,
+    add_square,
+    broadcast,
+    broadcast_at,
+    load,
+    mask_less,
+    store,
+)
 
-OVERRUN = 16  # entries past the last column that a vector may reach, on any processor
-NOBODY = cast(int, np.int64(2**63 - 1))  # the last rank; for a literal, Numba would compile twice
+OVERRUN = 32  # entries past the last column that two vectors may reach, on any processor
+LAST_RANK = 2**63 - 1
 
 
 class Gaussians(NamedTuple):
@@ -119,22 +128,33 @@ def squared_length(forms: Singles, c: int, vector: Floats | Singles) -> float:
 
 
 @inline
-def write_costs(forms: Singles, point: Singles, costs: Singles) -> None:
-    """Each component's penalty and squared Mahalanobis distance: -2 log likelihood, or so."""
-    k = forms.shape[1]
-    for first in range(0, k, WIDTH):
-        total, at = load(forms, first), first + k
+def write_costs(forms: Singles, point: Singles, bound: float, costs: Singles) -> None:
+    """Each component's penalty and squared Mahalanobis distance: -2 log likelihood, or so.
+
+    A cost that has reached the `bound` may be left unfinished. Two vectors of components go at
+    once, so that neither waits for its last sum.
+    """
+    k, bounds = forms.shape[1], broadcast(np.float32(bound))
+    for first in range(0, k, 2 * WIDTH):
+        at = first
+        left_total, right_total = load(forms, at), load(forms, at + WIDTH)
         for a in range(len(point)):
-            white = load(forms, at)
+            at += k
+            left, right = load(forms, at), load(forms, at + WIDTH)
             for b in range(a + 1):
-                white = add_product(white, load(forms, at + (b + 1) * k), broadcast(point[b]))
-            total, at = add_square(total, white), at + (a + 2) * k
-        store(costs, first, total)
+                at, coordinate = at + k, broadcast_at(point, b)
+                left = add_product(left, load(forms, at), coordinate)
+                right = add_product(right, load(forms, at + WIDTH), coordinate)
+            left_total, right_total = add_square(left_total, left), add_square(right_total, right)
+            if not mask_less(left_total, bounds) | mask_less(right_total, bounds):
+                break
+        store(costs, first, left_total)
+        store(costs, first + WIDTH, right_total)
 
 
 @inline
 def ranked(best: int, second: int, cost: float, name: int) -> tuple[int, int]:
-    """The two lowest ranks, with one more among them. Start from NOBODY, and read by `named`.
+    """The two lowest ranks, with one more among them. Start from LAST_RANK, and read by `named`.
 
     Positive floats order as their bits do, so a cost above a name needs no branch to compare.
     """

@@ -22,6 +22,8 @@ from shoal_algorithms.online.table import Arrays, Table, living, own_rows, pick
 from shoal_algorithms.settings import LearnerSettings
 from shoal_algorithms.signal.fragments import join_all
 
+IDLE_SLOTS = 256  # of clusters that have ended
+
 
 class Density(Learner):
     """Answers by a Gaussian mixture, which is fitted again to recent samples when it worsens."""
@@ -32,9 +34,12 @@ class Density(Learner):
 
     def catch_up(self) -> None:
         state, progress = self.state, self.state.progress[0]
-        if progress["rows"] >= progress["due"]:
+        full = progress["slots"] == len(state.anchors)
+        # Only a search frees slots, and under a gated critic none may ever be due.
+        wasteful = full and progress["slots"] > len(living(self.table)) + IDLE_SLOTS
+        if wasteful or progress["rows"] >= progress["due"]:
             self.state = renewal.renew(self, state)
-        elif progress["slots"] == len(state.anchors):
+        elif full:
             self.state = state._replace(anchors=np.vstack([state.anchors] * 2))
 
     def configure(self, settings: LearnerSettings) -> None:

@@ -50,7 +50,7 @@ def _start(
     """The partition with the most evidence: the `known` one, or one that is drawn afresh."""
 
     def merit(start: tuple[float, Ints]) -> tuple[bool, float]:
-        """Under the `bar`, evidence favours a start that only cuts off a sliver."""
+        """Under the `bar` a start that only cuts off a sliver comes last, whatever it scores."""
         evidence, counts = start[0], np.bincount(start[1])
         return evidence > bar or counts[counts > 0].min() > SLIVER * len(z) / least, evidence
 
@@ -115,7 +115,8 @@ def _refine(z: Floats, found: Partition, fewest: int, prior: Prior) -> Partition
         k = len(found.sums)
         if k > fewest:
             found = _merge(z, found, fewest, prior)
-        if len(found.sums) == k > fewest or len(found.sums) == 1:
+        nothing_merged = k > fewest and len(found.sums) == k
+        if nothing_merged or len(found.sums) == 1:
             break
     return found
 

@@ -8,7 +8,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Ints, Singles
 from shoal_algorithms.compiling import kernel
 from shoal_algorithms.online.density.constants import NEGLIGIBLE
-from shoal_algorithms.online.density.gaussians import NOBODY, OVERRUN, named, ranked, write_costs
+from shoal_algorithms.online.density.gaussians import LAST_RANK, OVERRUN, named, ranked, write_costs
 
 
 class Partition(NamedTuple):
@@ -56,11 +56,11 @@ def likeliest(z: Floats, forms: Singles) -> tuple[Ints, Floats]:
 @kernel
 def _rank(z: Singles, forms: Singles, costs: Singles, owners: Ints, shares: Floats) -> None:
     for i in range(len(z)):
-        write_costs(forms, z[i], costs)
-        best = second = NOBODY
+        write_costs(forms, z[i], math.inf, costs)
+        best = second = LAST_RANK
         for c in range(forms.shape[1]):
             best, second = ranked(best, second, costs[c], c)
-        owner, rival = named(best), named(best if second == NOBODY else second)
+        owner, rival = named(best), named(best if second == LAST_RANK else second)
         lead = (costs[rival] - costs[owner]) / 2
         doubt = 1 / (1 + math.exp(lead)) if lead < NEGLIGIBLE else 0.0
         owners[0, i], owners[1, i], shares[0, i], shares[1, i] = owner, rival, 1 - doubt, doubt

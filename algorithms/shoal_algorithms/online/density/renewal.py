@@ -1,5 +1,6 @@
 """Run the offline step on the memory, and make what it finds the learner's rows."""
 
+import math
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -7,7 +8,14 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.clusters import ESTABLISHED
-from shoal_algorithms.online.density.constants import CLEAR, DOUBT, FIRST_SEARCH, SUPPORT, UNUSUAL
+from shoal_algorithms.online.density.constants import (
+    CLEAR,
+    DOUBT,
+    FIRST_SEARCH,
+    OUTLYING,
+    SUPPORT,
+    UNUSUAL,
+)
 from shoal_algorithms.online.density.gaussians import some_forms
 from shoal_algorithms.online.density.memory import (
     Census,
@@ -135,6 +143,8 @@ def _with_mixture(state: State, space: Space, found: Found, ids: Ints, velocitie
     components["latest"] = state.progress["rows"]
     components["joined"] = (ids[:, None] == ids).sum(axis=1) > 1
     mixture["forms"], mixture["velocities"][:] = some_forms(found.parts, placed), velocities[placed]
+    outlying = (math.sqrt(len(space.basis)) + OUTLYING) ** 2
+    state.progress["ceiling"] = mixture["forms"][0].max(initial=0) + outlying
     return state._replace(**mixture)
 
 

@@ -24,7 +24,8 @@ def schedule(state: State, before: Census, after: Census, k: int | None) -> None
     # The pause doubles while each search is soon followed by another, since they do not help.
     idle = max(now - int(progress["soonest"]), 0)
     filling = before.held.sum() < (1 - LEAST_PAUSE) * len(state.samples)
-    pause = least if filling else min(max(2 * int(progress["pause"]) - idle, least), LONGEST_PAUSE)
+    doubled = min(max(2 * int(progress["pause"]) - idle, least), LONGEST_PAUSE)
+    pause = least if filling else doubled
 
     changed = before.ids.tolist() != after.ids.tolist()
     lacking = np.count_nonzero(after.counts >= ESTABLISHED) < (k or 1)
@@ -34,8 +35,10 @@ def schedule(state: State, before: Census, after: Census, k: int | None) -> None
     progress["routine"] = not (follow_up or filling or changed or lacking)
     if progress["routine"]:
         wait = (GROWTH - 1) * now
+    elif filling and not follow_up:
+        wait = span
     else:
-        wait = span if filling and not follow_up else pause
+        wait = pause
     progress["due"], progress["soonest"], progress["pause"] = now + wait, now + pause, pause
     progress["misfit"] = progress["strays"] = progress["hastened"] = 0
     # A fit may be poor from the start, so samples are compared with a Gaussian's at first.

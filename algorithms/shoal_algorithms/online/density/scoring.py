@@ -9,10 +9,11 @@ from shoal_algorithms.arrays import TINY, Floats
 from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.clusters import ESTABLISHED
-from shoal_algorithms.online.density.constants import CHANCE, ORDINARY, PRIOR, YOUTH
-from shoal_algorithms.online.density.gaussians import NOBODY, named, ranked, write_costs
+from shoal_algorithms.online.density.constants import CHANCE, NEGLIGIBLE, ORDINARY, PRIOR, YOUTH
+from shoal_algorithms.online.density.gaussians import LAST_RANK, named, ranked, write_costs
 from shoal_algorithms.online.density.space import FARTHEST
 from shoal_algorithms.online.density.state import ADOPTED, State, is_fitted, slot_of
+from shoal_algorithms.online.following import place
 from shoal_algorithms.online.metrics import straight_distance
 from shoal_algorithms.online.table import Table
 from shoal_algorithms.online.tiling import nearest_adopted
@@ -32,9 +33,8 @@ def locate(table: Table, state: State, x: Floats, out: Assignments) -> None:
     for i in range(len(x)):
         choice = choose(table, state, x[i])
         row = max(choice.row, 0)  # there is none if no row that a refit made has its readings
-        distance = straight_distance(table, x[i], row)
-        out.cluster[i], out.novel[i] = row, choice.z > state.progress[0]["limit"]
-        out.distance[i] = distance if distance < math.inf else math.nan
+        novel = choice.z > state.progress[0]["limit"]
+        place(out, i, row, straight_distance(table, x[i], row), novel)
 
 
 @helper
@@ -44,7 +44,8 @@ def choose(table: Table, state: State, x: Floats) -> Choice:
     if radii < math.inf:
         return Choice(tile, state.progress[0]["limit"] * radii, math.nan, tile, math.inf)
     choice = _likeliest_component(table, state, x)
-    if choice.row >= 0 and is_fitted(state, state.progress[0]["slots"] - 1):  # as all slots are
+    born_since_fit = state.progress[0]["slots"] > 1 + len(state.components)
+    if choice.row >= 0 and not born_since_fit:
         return choice
     row = _likeliest_row(table, state, x, choice.row)
     if row < 0:
@@ -57,20 +58,35 @@ def choose(table: Table, state: State, x: Floats) -> Choice:
 @inline
 def _likeliest_component(table: Table, state: State, x: Floats) -> Choice:
     """By full covariances, which need every reading: with a gap, the row is -1."""
-    best = second = NOBODY
-    if project(state, x, state.origin):
-        write_costs(state.forms, state.point, state.costs)
-        for row in range(table.head[0]["size"]):
-            slot = slot_of(table, row)
-            if is_fitted(state, slot):
-                best, second = ranked(best, second, state.costs[slot - 1], row)
-    if best == NOBODY:
+    row, rival = _likeliest_two(table, state) if project(state, x, state.origin) else (-1, -1)
+    if row < 0:
         return Choice(-1, math.inf, math.nan, -1, math.inf)
-    row, rival = named(best), named(best if second == NOBODY else second)
     own, other = slot_of(table, row) - 1, slot_of(table, rival) - 1
     square = np.float64(state.costs[own] - state.forms[0, own])
     lead = (state.costs[other] - state.costs[own]) / 2
     return Choice(row, z_score(table, state, x, row), square, rival, lead)
+
+
+@inline
+def _likeliest_two(table: Table, state: State) -> tuple[int, int]:
+    """The rows of the likeliest component of `state.point` and of the runner-up, or -1.
+
+    Most samples cost far less than the `ceiling`, so the first try gives up on components that
+    reach it. A runner-up that far behind gets no share.
+    """
+    bound = state.progress[0]["ceiling"]
+    while True:
+        write_costs(state.forms, state.point, bound + 2 * NEGLIGIBLE, state.costs)
+        best = second = LAST_RANK
+        for row in range(table.head[0]["size"]):
+            slot = slot_of(table, row)
+            if is_fitted(state, slot):
+                best, second = ranked(best, second, state.costs[slot - 1], row)
+        if best == LAST_RANK:
+            return -1, -1
+        if not state.costs[slot_of(table, named(best)) - 1] > bound:
+            return named(best), named(best if second == LAST_RANK else second)
+        bound = math.inf
 
 
 @helper(fastmath=True)
@@ -137,5 +153,5 @@ def variance(table: Table, state: State, row: int, j: int) -> float:
     """Of the next reading j about a row's centre. A young row borrows from the others."""
     n = max(table.rows[row]["count"] * table.coverage[row, j], 1.0)
     own = n * table.variance[row, j] + PRIOR * state.pooled[j]
-    doubt = 1 + (YOUTH / (state.progress[0]["rows"] + 1.0)) ** 2
-    return float((own * (n + 2) / (n * (n + PRIOR)) + state.floor[j] + TINY) * doubt)
+    inflation = 1 + (YOUTH / (state.progress[0]["rows"] + 1.0)) ** 2
+    return float((own * (n + 2) / (n * (n + PRIOR)) + state.floor[j] + TINY) * inflation)

@@ -32,6 +32,7 @@ PROGRESS = np.dtype(
         ("measured", "i8"),  # samples since the search, behind `usual`
         ("usual", "f8"),  # the mean of their Mahalanobis distances, times the root of 2
         ("limit", "f8"),  # the z-score past which a sample is novel
+        ("ceiling", "f8"),  # the cost that a component's own samples seldom pass
         ("novel", "i8"),  # the run length of novel rows
         ("repeats", "i8"),  # and of rows that equal the one before
     ]

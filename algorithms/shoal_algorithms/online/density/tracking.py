@@ -47,6 +47,7 @@ def track(table: Table, state: State, row: int) -> None:
 
 @helper(fastmath=True)
 def _move(table: Table, state: State, row: int, k: int) -> None:
+    """Move component k by its velocity, and by its mean residual if that is significant."""
     component, residual, velocity = state.components[k], state.residuals[k], state.velocities[k]
     mass, p = component["mass"], len(state.point)
     for a in range(p):
@@ -58,12 +59,11 @@ def _move(table: Table, state: State, row: int, k: int) -> None:
     chance = mass * (1 - mass / TRACKING / 2) + mass * mass / component["count"]
     # A short window makes a long move, so it has to be surer.
     errors = SIGNIFICANT + math.log(TRACKING / mass) / 2
-    off = squared_length(state.forms, k, state.point) > chance * (
-        p + errors * (math.sqrt(2 * p) + 1)
-    )
-    keep = 0.0 if off else 1 - BLOCK / TRACKING
+    critical = p + errors * (math.sqrt(2 * p) + 1)  # of a chi-square with p degrees of freedom
+    drifted = squared_length(state.forms, k, state.point) > chance * critical
+    keep = 0.0 if drifted else 1 - BLOCK / TRACKING
     for j in range(len(residual)):
-        correction = residual[j] / mass if off else 0.0
+        correction = residual[j] / mass if drifted else 0.0
         velocity[j] = FRICTION * velocity[j] + INERTIA * correction / (mass + BLOCK)
         table.center[row, j] += correction + BLOCK * velocity[j]
         residual[j] *= keep

@@ -100,3 +100,15 @@ def test_taking_over_from_other_rows_keeps_ids_and_names(rngs, recent):
         x, truth = blobs(rng, TWO, 3000)
         assert np.mean(model.partial_fit(x).cluster == np.array(ids)[truth]) > 0.999
         assert model.predict(TWO).label == [None, "high"]
+
+
+def test_under_a_gated_critic_clusters_that_come_and_go_leave_nothing_behind():
+    rng = np.random.default_rng(0)
+    model = Model(algorithm="density", critic="gated", max_clusters=8)
+    model.partial_fit(rng.normal(size=(100, 8)))
+    sizes = []
+    for _ in range(4):
+        model.partial_fit(rng.uniform(-1e3, 1e3, (3000, 8)))
+        sizes.append(len(model.learner.state.anchors))
+    assert model.next_id > 3000
+    assert max(sizes) < 600

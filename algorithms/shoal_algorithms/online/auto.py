@@ -17,8 +17,9 @@ from shoal_algorithms.signal.order import ALIKE, is_ordered
 from shoal_algorithms.signal.readings import cleaned, measure
 from shoal_algorithms.signal.rounding import dither
 
-FIRST_CHOICE = 24  # samples; the test recurs at each doubling, and until `PATIENCE` also between
-PATIENCE = 768  # samples for which `density` may find only one cluster
+FIRST_CHOICE = 24  # samples
+YOUNG = 768  # samples until which the test is made twice as often, and one cluster is borne
+FEWEST = 12  # remembered samples, under which there is no test
 LONGEST_WAIT = 2**14  # samples between tests
 RARELY = 0.15  # switches for each sample, under which the other clusters are only outliers
 FEW_LEVELS = 8  # equally common ones, or as many as repeat that often
@@ -26,27 +27,27 @@ SEARCHED = 512  # of the latest samples, in which clusters are looked for
 
 
 def next_choice(seen: int) -> int:
-    """The first count of samples past `seen` at which the test is made."""
+    """The first count of samples past `seen` at which the test is made: 24, 36, 48, 72, ..."""
     if seen >= LONGEST_WAIT:
         return (seen // LONGEST_WAIT + 1) * LONGEST_WAIT
     doubled = FIRST_CHOICE << (seen // FIRST_CHOICE).bit_length()
     between = doubled * 3 // 4
-    return min(between if FIRST_CHOICE <= seen < between < PATIENCE else doubled, LONGEST_WAIT)
+    return min(between if FIRST_CHOICE <= seen < between < YOUNG else doubled, LONGEST_WAIT)
 
 
 def choose(learner: Learner) -> Learner:
     """The learner that goes on: this one, or the other, which then has its clusters."""
     assert isinstance(learner, Regimes | Density)
     x, clusters = learner.remembered()
-    if len(x) < FIRST_CHOICE // 2 or learner.settings.context:
+    if len(x) < FEWEST or learner.settings.context:
         return learner
     if isinstance(learner, Regimes):
         if _come_in_runs(clusters) or not _hold_mixed_clusters(x, learner.settings.k):
             return learner
         (density := Density(learner.settings, learner.registry)).take_over(x, clusters)
         return density
-    lone = learner.registry.seen >= PATIENCE and not _interleave(clusters)
-    if not (lone or _come_in_runs(clusters) or is_ordered(cleaned(x)[0])):
+    lone = learner.registry.seen >= YOUNG and not _interleave(clusters)
+    if not (lone or _come_in_runs(clusters) or is_ordered(cleaned(x[-SEARCHED:])[0])):
         return learner
     # Its memory is thinned and moved along with drift, which would mislead windows.
     (regimes := Regimes(learner.settings, learner.registry)).take_over()
@@ -54,7 +55,11 @@ def choose(learner: Learner) -> Learner:
 
 
 def _switching(clusters: Ints) -> float:
-    """How often the cluster changes, as a share of that after a shuffle. NaN for one cluster."""
+    """How often the cluster changes, as a share of that after a shuffle.
+
+    That is 1 less the clusters' autocorrelation. For one cluster and a few outliers it is NaN, so
+    that they neither interleave nor come in runs.
+    """
     counts = np.unique(clusters, return_counts=True)[1]
     shuffled = len(clusters) - counts @ counts / len(clusters)
     return np.count_nonzero(np.diff(clusters)) / shuffled if shuffled >= ESTABLISHED else np.nan

@@ -3,15 +3,16 @@
 import math
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.compiling import helper, inline, kernel
+from shoal_algorithms.compiling import helper, inline, kernel, seldom
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.following import answer, backdate, redirect
 from shoal_algorithms.online.lifecycle import create_cluster
 from shoal_algorithms.online.metrics import straight_distance
 from shoal_algorithms.online.regimes.constants import FAR, LONGEST_RUN, MARGIN, STOOD
 from shoal_algorithms.online.regimes.following import Step, favourite, follow
-from shoal_algorithms.online.regimes.profiles import learn, misfit
-from shoal_algorithms.online.regimes.state import FIRST_LOOK, NONE, SINGLE, State
+from shoal_algorithms.online.regimes.profiles import add_window, misfit
+from shoal_algorithms.online.regimes.slots import slot_at
+from shoal_algorithms.online.regimes.state import NONE, SINGLE, State
 from shoal_algorithms.online.rows import advance, note_distance, pull, tally
 from shoal_algorithms.online.table import Table
 from shoal_algorithms.online.tiling import nearest_adopted
@@ -29,6 +30,7 @@ def arrive(
     """Answer and learn x[start:stop], until the memory is full or the offline step is due.
 
     A sample that asks for a new regime also ends it. That one is remembered but not yet counted.
+    No cluster is born here, so there is no need to ask `must_pause`.
     """
     progress = state.progress[0]
     _leave_if_retired(table, state)
@@ -42,7 +44,7 @@ def arrive(
             progress["birth"], progress["lag"] = step.birth, step.lag
             return i
         for scale in range(step.fitted):
-            learn(state, progress["slot"], scale)
+            add_window(state, progress["slot"], scale)
         advance(table, ticks[i])
         _count(table, state, row, step, out, i)
         if step.novel:
@@ -73,10 +75,10 @@ def locate_run(table: Table, state: State, x: Floats, out: Assignments) -> None:
     _leave_if_retired(table, state)
     for i in range(len(x)):
         row, step = _take(table, state, x[i])
-        _write(table, state, row, step.novel, out, i)
+        _write(table, state.rows[GIVEN], row, step.novel, out, i)
         if step.birth == NONE:
             for earlier in range(max(i - step.lag * state.progress[0]["messages"], 0), i):
-                out.cluster[earlier], out.novel[earlier] = row, False
+                _write(table, x[earlier], row, False, out, earlier)
 
 
 @kernel
@@ -88,7 +90,7 @@ def locate(table: Table, state: State, x: Floats, out: Assignments) -> None:
         state.progress[0]["slot"] = NONE
         row, radii = nearest_adopted(table, x[i])
         row, novel = (row, radii > 1) if radii < math.inf else _glance(table, state)
-        _write(table, state, row, novel, out, i)
+        _write(table, x[i], row, novel, out, i)
 
 
 @helper
@@ -101,15 +103,15 @@ def _take(table: Table, state: State, x: Floats) -> tuple[int, Step]:
     row, radii = nearest_adopted(table, given)
     if radii < math.inf:
         progress["age"] = 0
-        return row, Step(0, radii > 1, 0, NONE)
+        return row, _unfollowed(radii > 1)
     if not complete and table.head[0]["size"]:
         row, novel = _glance(table, state)
-        return row, Step(0, novel, 0, NONE)
+        return row, _unfollowed(novel)
     if not complete:  # a first fragment is a row by itself, so that it has a cluster
         for field in state.fields:
             field["pending"] = 0
     _remember(state)
-    step = follow(state, table.extra[: table.head[0]["size"], 0])
+    step = follow(table, state)
     state.marks[progress["stored"] - 1]["slot"] = progress["slot"]
     if not table.head[0]["size"]:  # with no cluster at all, one sample starts a regime
         step = Step(0, True, 0, SINGLE)
@@ -118,7 +120,7 @@ def _take(table: Table, state: State, x: Floats) -> tuple[int, Step]:
 
 @inline
 def _count_messages(state: State, x: Floats) -> int:
-    """How many like x (d,) it takes to make the present row."""
+    """How many like x (d,) would make the present row, by which to turn a lag into samples."""
     in_row = in_message = 0
     for j in range(len(x)):
         in_row += not math.isnan(state.rows[GIVEN, j])
@@ -133,9 +135,9 @@ def _glance(table: Table, state: State) -> tuple[int, bool]:
         reading = state.readings[j]
         level = math.nan if reading["total"] else state.rows[GIVEN, j] - reading["origin"]
         state.features[0, j] = level
-    slot = favourite(state, table.extra[: table.head[0]["size"], 0], SINGLE, MARGIN)
+    slot = favourite(table, state, SINGLE, MARGIN)
     if slot == NONE:
-        return nearest_adopted(table, state.rows[GIVEN])[0], True
+        return _row_without_regime(table, state), True
     return _row_of(table, slot), misfit(state, slot, SINGLE) > FAR
 
 
@@ -170,7 +172,7 @@ def _doubt_totals(state: State) -> None:
     for j in range(len(state.readings)):
         reading, rise = state.readings[j], state.rows[CLEAN, j]
         if reading["total"] and (rise < 0 or rise > reading["span"]):
-            progress["deadline"] = min(progress["deadline"], progress["rows"] + FIRST_LOOK)
+            progress["deadline"] = min(progress["deadline"], progress["rows"] + LONGEST_RUN)
 
 
 @inline
@@ -208,34 +210,43 @@ def _count(table: Table, state: State, row: int, step: Step, out: Assignments, i
 
 
 @kernel
-def found(table: Table, state: State, ticks: Ticks, lag: int, out: Assignments, i: int) -> bool:
-    """Answer the sample that `arrive` left by a new cluster in the next slot, if there is room."""
-    given, distance = state.rows[GIVEN], math.inf
+def answer_waiting(
+    table: Table, state: State, ticks: Ticks, novel: bool, out: Assignments, i: int
+) -> bool:
+    """Answer the sample that `arrive` left, and say whether it started a cluster in the next slot.
+
+    It does if it is `novel` and there is room. Otherwise it stays in the present regime.
+    """
+    progress, given, distance = state.progress[0], state.rows[GIVEN], math.inf
     for row in range(table.head[0]["size"]):
         distance = min(distance, straight_distance(table, given, row))
     advance(table, ticks[i])
-    row = create_cluster(table, given)
+    row = create_cluster(table, given) if novel else -1
     if row < 0:
-        _count(table, state, max(_present_row(table, state), 0), Step(0, True, 0, NONE), out, i)
+        _count(table, state, _present_row(table, state), _unfollowed(novel), out, i)
         return False
     table.extra[row, 0] = len(state.profiles) + 1
     answer(table, out, i, row, distance, True)
-    backdate(table, out, i, lag * state.progress[0]["messages"])
+    backdate(table, out, i, progress["lag"] * progress["messages"])
     return True
 
 
-@kernel
-def stay(table: Table, state: State, ticks: Ticks, out: Assignments, i: int) -> None:
-    """Answer the sample that `arrive` left by the present regime after all."""
-    advance(table, ticks[i])
-    _count(table, state, _present_row(table, state), Step(0, False, 0, NONE), out, i)
+@inline
+def _unfollowed(novel: bool) -> Step:
+    """For a sample that teaches no profile, and changes no stay."""
+    return Step(0, novel, 0, NONE)
 
 
-@helper
+@inline
 def _present_row(table: Table, state: State) -> int:
-    """That of the present regime, or else the nearest that a refit made, or else -1."""
     row = _row_of(table, state.progress[0]["slot"])
-    return row if row >= 0 else nearest_adopted(table, state.rows[GIVEN])[0]
+    return row if row >= 0 else _row_without_regime(table, state)
+
+
+@seldom
+def _row_without_regime(table: Table, state: State) -> int:
+    """The nearest that a refit made, or the first if none shares a reading with the sample."""
+    return max(nearest_adopted(table, state.rows[GIVEN])[0], 0)
 
 
 @inline
@@ -246,8 +257,8 @@ def _leave_if_retired(table: Table, state: State) -> None:
 
 
 @inline
-def _write(table: Table, state: State, row: int, novel: bool, out: Assignments, i: int) -> None:
-    distance = straight_distance(table, state.rows[GIVEN], row)
+def _write(table: Table, x: Floats, row: int, novel: bool, out: Assignments, i: int) -> None:
+    distance = straight_distance(table, x, row)
     out.cluster[i], out.novel[i] = row, novel
     out.distance[i] = distance if distance < math.inf else math.nan
 
@@ -255,6 +266,6 @@ def _write(table: Table, state: State, row: int, novel: bool, out: Assignments, 
 @inline
 def _row_of(table: Table, slot: int) -> int:
     for row in range(table.head[0]["size"]):
-        if table.extra[row, 0] == slot + 1 and slot != NONE:
+        if slot_at(table, row) == slot and slot != NONE:
             return row
     return -1

@@ -37,6 +37,7 @@ FREE = 2.0  # deviations within which a feature adds nothing to a misfit
 RUN = 3  # novel samples in a row that start a regime
 MAJOR = 0.2  # if a reading is off by this share of its range
 SETTLED = 0.35  # and has since moved by under this share of its leap
+FAR_EARLY = 12.25  # the misfit at which the first sample that can be judged starts one alone
 STOOD = 32  # usual gaps for which one sample must stand, to count as a stay
 STRONG = 2.5  # past this strength of the first cut, for each row, activity counts for less
 PARTED = 1.3  # the least gap between two regimes, in the sum of their deviations, that tells
@@ -47,6 +48,8 @@ ACTIVITY_GUESS = 3.0  # that guess for activity, in its noise floors
 LEVEL_GUESS = 0.5  # and for a level, in the deviations of single samples
 TELLING = 0.5  # at a birth, a reading tells if it leapt this share as far as the farthest
 LEAP = 3 * CONTRAST  # and in hindsight, if it moves by so many usual steps when the regime changes
+FEWEST_SAMPLES = 3  # from which a regime knows the variance of a reading
+FEWEST_UNMOVED = 10  # or that it has none, as a gauge may not have moved yet
 DOUBT = 10.0  # samples until which a regime's deviations are much widened, as by Student's t
 
 # Looking back

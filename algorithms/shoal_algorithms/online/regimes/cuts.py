@@ -68,23 +68,32 @@ def cut_through_middle(rows: Rows, length: int) -> Cut:
     if len(rows.seqs) <= 1:
         return Cut()
     features = _features(rows, length)
-    ordered, count = features.ordered.astype(np.float64), features.ordered.shape[1]
-    spikes = min(FEWEST - 1, count // (2 * FEWEST))  # at each end, which must not be a side
-    highest = np.fmax.reduce(ordered[:, : count - spikes], axis=1, keepdims=True)
-    ordered = ordered.clip(ordered[:, [spikes]], highest)
-    present, lower = np.isfinite(ordered).sum(axis=1, keepdims=True), np.arange(1, count)
-    sums = np.nancumsum(ordered, axis=1)
-    gaps = sums[:, :-1] - sums[:, -1:] * lower / np.maximum(present, 1)
-    noise = np.maximum(features.floors, features.widths if length > 1 else 0)[:, None]
-    between = (ordered[:, 1:] > ordered[:, :-1]) & (noise > 0)
-    explained = np.divide(
-        gaps**2, lower * (present - lower) * noise**2, np.zeros_like(gaps), where=between
-    )
-    index, place = divmod(int(explained.argmax()), count - 1)
+    ordered = _clipped(features.ordered.astype(np.float64))
+    noise = np.maximum(features.floors, features.widths if length > 1 else 0)
+    explained = _explained(ordered, noise[:, None])
+    index, place = divmod(int(explained.argmax()), explained.shape[1])
     below = _sides(features.values[index], ordered[index, place + 1], length, len(rows.seqs))
     strength = explained[index, place] * len(rows.seqs)
     feature, reading = divmod(index, len(rows.span))
     return Cut(strength, 0.0, length, feature, reading, below)
+
+
+def _clipped(ordered: Floats) -> Floats:
+    """Sorted features (f, w) without the spikes at their ends, which must not become a side."""
+    count = ordered.shape[1]
+    spikes = min(FEWEST - 1, count // (2 * FEWEST))
+    highest = np.fmax.reduce(ordered[:, : count - spikes], axis=1, keepdims=True)
+    return np.asarray(ordered.clip(ordered[:, [spikes]], highest))
+
+
+def _explained(ordered: Floats, noise: Floats) -> Floats:
+    """The variance (f, w - 1) between the two sides of a cut after each of the sorted values."""
+    present = np.isfinite(ordered).sum(axis=1, keepdims=True)
+    lower, sums = np.arange(1, ordered.shape[1]), np.nancumsum(ordered, axis=1)
+    gaps = sums[:, :-1] - sums[:, -1:] * lower / np.maximum(present, 1)
+    possible = (ordered[:, 1:] > ordered[:, :-1]) & (noise > 0)
+    units = lower * (present - lower) * noise**2
+    return np.asarray(np.divide(gaps**2, units, np.zeros_like(gaps), where=possible))
 
 
 def _too_few(rows: Rows, length: int) -> bool:

@@ -66,10 +66,8 @@ class Regimes(Learner):
         state.progress["birth"] = NONE
         # The run may be a gauge's first step, which only now shows how it is rounded.
         memory.measure_spans(state, memory.remembered(state)[0])
-        if state.progress["slot"][0] != NONE and not still_far(state, scale):
-            state.scales["run"] = 0
-            arrival.stay(self.table, state, ticks, out, at)
-        elif arrival.found(self.table, state, ticks, lag, out, at):
+        novel = state.progress["slot"][0] == NONE or still_far(state, scale)
+        if arrival.answer_waiting(self.table, state, ticks, bool(novel), out, at):
             self._add_regime(scale, lag)
         else:
             state.scales["run"] = 0
@@ -92,12 +90,15 @@ class Regimes(Learner):
             drop_faded(self.table)
         self.registry.drain()
         self._time_context()
+        if self.state.progress["stored"][0]:
+            memory.review_readings(self.state)
+            self.state = regrouping.regroup(self, self.state)
+        self._schedule()
+
+    def _schedule(self) -> None:
+        """The next offline step comes when the stream has doubled, or a regime's trial is over."""
         state = self.state
-        progress = state.progress[0]
-        if progress["stored"]:
-            memory.review_readings(state)
-            self.state = state = regrouping.regroup(self, state)
-        rows = int(progress["rows"])
+        progress, rows = state.progress[0], int(state.progress["rows"][0])
         trial = state.trials[state.trials > rows].min(initial=np.inf)
         doubled = rows + min(max(rows, FIRST_LOOK), LONGEST_WAIT * capacity(state))
         progress["earliest"] = rows + SHORTEST_WAIT * progress["stored"]

@@ -9,7 +9,7 @@ import numpy as np
 from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
 from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.regimes.constants import LEVEL_FLOOR
-from shoal_algorithms.online.regimes.state import FIRST_LOOK, MARK, NEVER, NONE, State, capacity
+from shoal_algorithms.online.regimes.state import FIRST_LOOK, MARK, NEVER, State, capacity
 from shoal_algorithms.online.table import Records
 from shoal_algorithms.signal.readings import clean, find_totals, measure, unclean, without_spikes
 
@@ -44,14 +44,19 @@ def thinned(samples: Singles, marks: Records, most: int) -> tuple[Singles, Recor
     """All if there are fewer than `most`. Otherwise the latest quarter, and half of the others."""
     if len(marks) < most:
         return samples, marks
-    older = marks["slot"][: -(most // 4)] - NONE
+    older = marks["slot"][: -(most // 4)] + 1  # so that NONE can be counted
     counts = np.bincount(older)
-    quotas = np.arange(most)  # the largest is taken that leaves at most half
-    quota = np.searchsorted(np.minimum.outer(counts, quotas).sum(axis=0), most // 2, "right") - 1
+    quota = _water_level(counts, most // 2)
     keep = np.ones(len(marks), np.bool_)
     for slot in np.flatnonzero(counts > quota):
         keep[np.flatnonzero(older == slot)[: counts[slot] - quota]] = False
     return only(samples, marks, keep)
+
+
+def _water_level(counts: Ints, total: int) -> int:
+    """The highest cap on each of the `counts` that leaves at most `total` in all."""
+    left = np.minimum.outer(counts, np.arange(total + 1)).sum(axis=0)
+    return int(np.searchsorted(left, total, "right")) - 1
 
 
 def only(samples: Singles, marks: Records, keep: Bools) -> tuple[Singles, Records]:
@@ -79,7 +84,7 @@ def review_readings(state: State) -> None:
 
 
 def measure_spans(state: State, x: Floats) -> None:
-    """Take the range of each reading from x (n, d), and with it what activity is too faint."""
+    """Take each reading's range from x (n, d), and move the profiles' activity to its floor."""
     readings, activity = state.readings, np.ones(state.profiles.shape[1], np.bool_)
     single = state.profiles[:, 0]  # a regime that is not in the memory is in the range too
     means = np.where(single["count"] >= ESTABLISHED, single["mean"], np.nan)

@@ -10,21 +10,22 @@ from shoal_algorithms.online.regimes.constants import (
     ACTIVITY_GUESS,
     BLUR,
     DOUBT,
+    FEWEST_SAMPLES,
+    FEWEST_UNMOVED,
     FREE,
     HOPS,
     LEVEL_FLOOR,
     LEVEL_GUESS,
     PARTED,
     PRIOR,
-    RUN,
     TELLING,
 )
-from shoal_algorithms.online.regimes.state import NONE, State
+from shoal_algorithms.online.regimes.state import NONE, SINGLE, State
 from shoal_algorithms.online.regimes.windows import describe_window, hop_of
 
 
 @inline
-def look(state: State, scale: int, end: int, features: Floats) -> None:
+def describe(state: State, scale: int, end: int, features: Floats) -> None:
     """Write to `features` those of the window of this scale that ends at a row of the memory.
 
     They are NaN if that is 0.
@@ -36,14 +37,14 @@ def look(state: State, scale: int, end: int, features: Floats) -> None:
 
 
 @inline
-def is_due(state: State, scale: int, age: int) -> bool:
+def window_ends(state: State, scale: int, age: int) -> bool:
     """Whether a window of this scale ends at this row of a stay, and lies within it."""
     length = state.scales[scale]["length"]
     return bool(age >= length and age % hop_of(length) == 0)
 
 
 @helper
-def learn(state: State, slot: int, scale: int) -> None:
+def add_window(state: State, slot: int, scale: int) -> None:
     """Add the latest window to a profile."""
     for f in range(state.scales[scale]["first"], state.scales[scale]["end"]):
         for j in range(len(state.readings)):
@@ -63,16 +64,16 @@ def learn_memory(state: State, start: int) -> None:
         same = i > start and state.marks[i]["follows"] and slot == state.marks[i - 1]["slot"]
         age = age + 1 if same else 1
         for scale in range(len(state.scales)):
-            if slot != NONE and is_due(state, scale, age):
-                look(state, scale, i + 1, state.features)
-                learn(state, slot, scale)
+            if slot != NONE and window_ends(state, scale, age):
+                describe(state, scale, i + 1, state.features)
+                add_window(state, slot, scale)
 
 
 @inline
 def _variance(state: State, slot: int, scale: int, f: int, j: int) -> float:
     """Of a feature's next value. It is wider while the regime has shown few windows."""
     own, entry = state.profiles[slot, f, j], state.scales[scale]
-    if not scale:
+    if scale == SINGLE:
         return float(own["variance"] * (1 + (DOUBT / own["count"]) ** 2))
     guess = (ACTIVITY_GUESS * entry["floor"]) ** 2
     if f == entry["first"]:
@@ -82,11 +83,11 @@ def _variance(state: State, slot: int, scale: int, f: int, j: int) -> float:
 
 
 @inline
-def square(state: State, slot: int, scale: int, f: int, j: int, gap: float) -> float:
+def squared_z(state: State, slot: int, scale: int, f: int, j: int, gap: float) -> float:
     """The squared z-score of a gap in one feature, or NaN if the regime cannot say."""
     entry, own = state.scales[scale], state.profiles[slot, f, j]
-    fewest = RUN if own["variance"] else DOUBT  # a gauge may not have moved yet
-    if own["count"] < (1 if scale else fewest):
+    fewest = FEWEST_SAMPLES if own["variance"] else FEWEST_UNMOVED
+    if own["count"] < (fewest if scale == SINGLE else 1):
         return math.nan
     floor = LEVEL_FLOOR * state.readings[j]["span"]
     if f != entry["first"]:
@@ -103,7 +104,7 @@ def _gap(state: State, slot: int, f: int, j: int) -> float:
 def leapt_gap(state: State, slot: int, f: int, j: int) -> float:
     """As much of a gap as came abruptly. A reading that has only wandered there is no news."""
     gap, leap = _gap(state, slot, f, j), abs(state.features[f, j] - state.before[f, j])
-    return min(gap, leap / ABRUPT) if leap >= 0 else gap
+    return gap if math.isnan(leap) else min(gap, leap / ABRUPT)
 
 
 @inline
@@ -115,12 +116,13 @@ def _excess(square: float) -> float:
 def misfit(state: State, slot: int, scale: int) -> float:
     """How far the latest window is from a regime: about z for one feature that is off by z.
 
-    Features that agree add nothing, so that one which does not is seen among hundreds.
+    Features that agree add nothing, so that one which does not is seen among hundreds. It is NaN,
+    and so past no limit, if the regime can judge no feature.
     """
     total, used = 0.0, 0
     for f in range(state.scales[scale]["first"], state.scales[scale]["end"]):
         for j in range(len(state.readings)):
-            each = square(state, slot, scale, f, j, _gap(state, slot, f, j))
+            each = squared_z(state, slot, scale, f, j, _gap(state, slot, f, j))
             if not math.isnan(each):
                 total, used = total + _excess(each), used + 1
     return math.sqrt(total / math.sqrt(used))
@@ -132,12 +134,12 @@ def abrupt_misfit(state: State, slot: int, scale: int) -> float:
 
     The present regime's windows may wander in any reading.
     """
-    total, used, strict = 0.0, 0, not scale or slot != state.progress[0]["slot"]
+    total, used, strict = 0.0, 0, scale == SINGLE or slot != state.progress[0]["slot"]
     for f in range(state.scales[scale]["first"], state.scales[scale]["end"]):
         for j in range(len(state.readings)):
             tells = strict and state.readings[j]["telling"] <= scale
             gap = _gap(state, slot, f, j) if tells else leapt_gap(state, slot, f, j)
-            each = square(state, slot, scale, f, j, gap)
+            each = squared_z(state, slot, scale, f, j, gap)
             if not math.isnan(each):
                 total, used = total + _excess(each), used + 1
     return math.sqrt(total / math.sqrt(used))
@@ -149,17 +151,18 @@ def note_telling(state: State, slot: int, scale: int) -> None:
     first, end, most = state.scales[scale]["first"], state.scales[scale]["end"], 0.0
     for f in range(first, end):
         for j in range(len(state.readings)):
-            each = square(state, slot, scale, f, j, leapt_gap(state, slot, f, j))
-            most = each if each > most else most
+            each = squared_z(state, slot, scale, f, j, leapt_gap(state, slot, f, j))
+            most = most if math.isnan(each) else max(most, each)
     for f in range(first, end):
         for j in range(len(state.readings)):
-            if square(state, slot, scale, f, j, leapt_gap(state, slot, f, j)) >= TELLING**2 * most:
+            each = squared_z(state, slot, scale, f, j, leapt_gap(state, slot, f, j))
+            if each >= TELLING**2 * most:
                 state.readings[j]["telling"] = min(state.readings[j]["telling"], scale)
 
 
 @helper
-def evidence(state: State, slot: int, rival: int, scale: int) -> float:
-    """By how much the latest window favours `rival`, in the features that tell the two apart."""
+def log_ratio(state: State, slot: int, rival: int, scale: int) -> float:
+    """Twice the log likelihood ratio for `rival`, in the features that tell the two apart."""
     total = 0.0
     for j in range(len(state.readings)):
         if state.readings[j]["telling"] <= scale:
@@ -175,7 +178,7 @@ def _favour(state: State, slot: int, rival: int, scale: int, f: int, j: int) -> 
     if not (ours["count"] and theirs["count"]) or math.isnan(value):
         return 0.0
     own, other = ours["variance"], theirs["variance"]
-    if scale:
+    if scale != SINGLE:
         own, other = _variance(state, slot, scale, f, j), _variance(state, rival, scale, f, j)
     low, high = min(ours["mean"], theirs["mean"]), max(ours["mean"], theirs["mean"])
     if high - low <= PARTED * (math.sqrt(own) + math.sqrt(other)):
@@ -188,7 +191,7 @@ def _favour(state: State, slot: int, rival: int, scale: int, f: int, j: int) -> 
 
 
 @helper
-def cost(state: State, slot: int) -> float:
+def deviance(state: State, slot: int) -> float:
     """Twice the negative log likelihood of the latest sample alone, but for a constant."""
     total = 0.0
     for j in range(len(state.readings)):

@@ -32,6 +32,7 @@ def regroup(learner: Learner, state: State) -> State:
         nothing, held = np.zeros((len(rows), 0)), np.ones(len(rows), np.bool_)
         return redraw(learner, state, Plan(owners, groups, nothing, nothing, held))
     tree = _grow_tree(learner, state, free, owners[free])
+    state.progress["tolerance"] = max(tree.strength / STRONG, 1.0)
     groups[free], count = tree.labels, len(tree.cuts) + 1
     pairs = np.bincount(owners[free] * count + tree.labels, minlength=len(rows) * count)
     shared = pairs.reshape(len(rows), count).astype(np.float64)
@@ -57,10 +58,7 @@ def _grow_tree(learner: Learner, state: State, free: Ints, owners: Ints) -> Tree
         lengths = lengths[1:]
     x, marks = memory.remembered(state)
     seqs, span = memory.seqs_of(marks)[free], state.readings["span"].copy()
-    tree = find_regimes(x.take(free, axis=0), k, lengths, seqs, owners, span)
-    strength = tree.cuts[0].strength / len(free) if tree.cuts and tree.cuts[0].depth else 0.0
-    state.progress["tolerance"] = max(strength / STRONG, 1.0)
-    return tree
+    return find_regimes(x.take(free, axis=0), k, lengths, seqs, owners, span)
 
 
 def _claims(counts: Ints, shared: Floats) -> Floats:
@@ -77,19 +75,20 @@ def _held(learner: Learner, state: State, claims: Floats) -> Bools:
     """The rows that no regime of the tree takes over, and that must not be merged into one."""
     rows, slots, heirs = living(learner.table), slots_of(learner.table), pair_up(claims)
     ids, names = rows["cluster"], rows["name"]
-    held = (ids[:, None] != ids[heirs[heirs >= 0]]).all(axis=1)
-    for row in (held & claims.any(axis=1)).nonzero()[0].tolist():
+
+    def stays(row: int) -> bool:
+        if not claims[row].any():  # it is absent from the memory
+            return True
         host = heirs[claims[row].argmax()]
         named = names[row] and (host < 0 or names[row] != names[host])
-        on_trial = state.trials[slots[row]] > state.progress["rows"][0]
-        if named or on_trial:
-            continue
+        if named or state.trials[slots[row]] > state.progress["rows"][0]:
+            return True
         if host < 0 or learner.settings.k:
-            held[row] = False
-            continue
-        hosts = slots[heirs[(claims[row] > 0) & (heirs >= 0)]]
-        held[row] = is_distinct(state, slots[row], hosts)
-    return np.isin(ids, ids[held])
+            return False
+        return is_distinct(state, slots[row], slots[heirs[(claims[row] > 0) & (heirs >= 0)]])
+
+    left_out = (ids[:, None] != ids[heirs[heirs >= 0]]).all(axis=1).nonzero()[0].tolist()
+    return np.isin(ids, ids[[row for row in left_out if stays(row)]])
 
 
 def _note_telling(state: State, tree: Tree, groups: Ints, afresh: bool) -> None:

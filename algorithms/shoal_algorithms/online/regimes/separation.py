@@ -5,10 +5,10 @@ import numpy as np
 from shoal_algorithms.arrays import TINY, Floats, Ints
 from shoal_algorithms.online.regimes.constants import (
     DISTINCT,
+    FEWEST_SAMPLES,
     LASTING,
     MOST_REGIMES,
     RAW_BONUS,
-    RUN,
     TRIAL,
 )
 from shoal_algorithms.online.regimes.state import NEVER, State
@@ -20,7 +20,7 @@ def _deviations(state: State, slots: Ints) -> Floats:
     profiles, span = state.profiles[slots], state.readings["span"]
     floors = np.vstack([noise_floors(length, span) for length in state.scales["length"].tolist()])
     deviations = np.sqrt(profiles["variance"] + floors**2 + TINY)
-    return np.where(profiles["count"] >= RUN, deviations, np.inf)
+    return np.where(profiles["count"] >= FEWEST_SAMPLES, deviations, np.inf)
 
 
 def _gaps(means: Floats, deviations: Floats) -> Floats:
@@ -40,11 +40,12 @@ def is_distinct(state: State, slot: int, others: Ints) -> bool:
     slots = np.append(slot, others)
     gaps = _gaps(state.profiles["mean"][slots], _deviations(state, slots))
     gaps *= state.readings["telling"] != NEVER
-    beyond = np.maximum(gaps[:, 0] ** 2 - 1, 0)  # levels that overlap add nothing
+    beyond = np.maximum(gaps[:, 0] ** 2 - 1, 0)  # under 1 they overlap, and add nothing
     by_levels = np.sqrt(beyond.sum(axis=1)) * min(stay / LASTING, 1) > DISTINCT
     lengths = np.repeat(scales["length"], scales["end"] - scales["first"])
     outlasted = (lengths > 1) & (TRIAL * lengths <= stay)
-    by_windows = (gaps[:, outlasted] > state.progress["tolerance"][0] ** 2).any(axis=(1, 2))
+    least = state.progress["tolerance"][0] ** 2  # which rises fast beside a strong distinction
+    by_windows = (gaps[:, outlasted] > least).any(axis=(1, 2))
     return bool((by_levels | by_windows).all())
 
 

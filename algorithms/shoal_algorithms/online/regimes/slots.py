@@ -3,9 +3,16 @@
 import numpy as np
 
 from shoal_algorithms.arrays import Ints
+from shoal_algorithms.compiling import inline
 from shoal_algorithms.online import table as tables
 from shoal_algorithms.online.regimes.state import NONE, State
 from shoal_algorithms.online.table import Table, own_rows
+
+
+@inline
+def slot_at(table: Table, row: int) -> int:
+    """A row holds its slot plus 1, so that a blank one has NONE."""
+    return int(table.extra[row, 0]) - 1
 
 
 def slots_of(table: Table) -> Ints:

@@ -34,6 +34,12 @@ class Tree(NamedTuple):
         """The length of the windows that show the strongest distinction."""
         return self.cuts[0].length if self.cuts else 1
 
+    @property
+    def strength(self) -> float:
+        """Of the strongest distinction, for each row. It is 0 unless that was cut at a valley."""
+        at_valley = self.cuts and self.cuts[0].depth
+        return self.cuts[0].strength / len(self.labels) if at_valley else 0.0
+
     def first(self, k: int) -> Ints:
         """The labels as they were when there were at most k regimes."""
         coarse = np.arange(len(self.cuts) + 1)
@@ -56,10 +62,8 @@ def find_regimes(
     far: a cut between two of them is kept even if it has become minor. `span` (d,) is that of
     `signal.readings`, if it has been measured.
     """
-    tree, seqs = (
-        Tree(np.zeros(len(x), np.int64), [], []),
-        np.arange(len(x)) if seqs is None else seqs,
-    )
+    tree = Tree(np.zeros(len(x), np.int64), [], [])
+    seqs = np.arange(len(x)) if seqs is None else seqs
     rows = Rows.of(x, seqs, measure(x)[1] if span is None else span)
 
     def major(where: Ints) -> Cut:
@@ -69,7 +73,7 @@ def find_regimes(
         )
         if standing is None or not cut.strength:
             return cut if _is_major(cut, MINOR * strongest) else Cut()
-        if _parts(cut, standing[where], np.bincount(standing)):
+        if _keeps_apart(cut, standing[where], np.bincount(standing)):
             return cut if _is_major(cut, STAND * strongest) else Cut()
         return cut if _is_major(cut, MINOR * strongest) and not _may_be_chance(cut) else Cut()
 
@@ -113,7 +117,7 @@ def _may_be_chance(cut: Cut) -> bool:
     return bool(cut.depth < CERTAIN and np.count_nonzero(np.diff(cut.below)) < CROSSINGS)
 
 
-def _parts(cut: Cut, standing: Ints, sizes: Ints) -> bool:
+def _keeps_apart(cut: Cut, standing: Ints, sizes: Ints) -> bool:
     """Whether each side has most of the rows of the standing regime that is commonest on it."""
     sides = (np.bincount(standing, side) for side in (cut.below, ~cut.below))
     return all(2 * counts.max() > sizes[counts.argmax()] for counts in sides)

@@ -18,6 +18,7 @@ from shoal_algorithms.online.regimes.constants import (
     CONTRAST,
     EVIDENCE,
     FEWEST,
+    FEWEST_CUT,
     PLAIN,
     SHARP,
     VALLEY,
@@ -27,6 +28,7 @@ from shoal_algorithms.signal.readings import SPIKES, count_present
 
 BINS = 120  # over a feature's range, at most
 REACH = 6  # bins that the kernel covers on each side, which is three of its deviations
+NARROWEST = 4  # bandwidths in a range that has room for two peaks and a valley
 KERNEL = np.exp(-((3 * np.arange(-REACH, REACH + 1) / REACH) ** 2) / 2)
 
 
@@ -58,16 +60,16 @@ def strongest_valley(features: Features, least: float) -> tuple[float, float, fl
     for feature in range(len(features.values)):
         ordered = features.ordered[feature, : count_present(features.ordered[feature])]
         fewest = max(FEWEST, len(ordered) // SPIKES)
-        if len(ordered) < 4 * fewest:
+        if len(ordered) < FEWEST_CUT:
             continue
         low, high = np.float64(ordered[fewest - 1]), np.float64(ordered[len(ordered) - fewest])
         width = BANDWIDTH * features.widths[feature]
         if features.hops == 1:  # where stays are short, the typical step is between regimes
             width = min(width, WIDEST * (high - low))
         width = max(width, features.floors[feature])
-        if high - low <= 4 * width:
+        if high - low <= NARROWEST * width:
             continue
-        size = max(width / 2, (high - low) / BINS)
+        size = max(width / 2, (high - low) / BINS)  # of a bin; the kernel's deviation is two
         density = scratch[0, : int((high - low) / size) + 2 * REACH]
         _estimate(ordered, low - REACH * size, size, scratch[1], density)
         for at in range(1, len(density) - 1):
@@ -141,7 +143,8 @@ def _parts(features: Features, feature: int, ordered: Singles, below: int, depth
     crossings, leap = _leaps(features, values, threshold, apart)
     shuffled = 2 * below * (1 - below / len(ordered))  # crossings, if there were no order
     plain = features.hops == 1 and depth > PLAIN
-    if features.hops == 1 and 2 * (crossings + FEWEST) > shuffled:
+    unordered = 2 * (crossings + FEWEST) > shuffled
+    if features.hops == 1 and unordered:
         return bool(plain and high - low > features.flicker[feature])
     if not crossings:
         return False

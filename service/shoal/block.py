@@ -1,10 +1,10 @@
 """Samples in a stream's features, as its schema read them from a table."""
 
-from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 Tags = dict[str, Any] | None
@@ -23,8 +23,7 @@ class FileMark(NamedTuple):
     """The same for all batches of one push."""
 
 
-@dataclass(slots=True)
-class Block:
+class Block(msgspec.Struct):
     values: NDArray[np.float64]
     """Shape (samples, features), C order. NaN is a missing reading; infinity never occurs."""
 
@@ -33,10 +32,10 @@ class Block:
     times: NDArray[np.float64] | None = None
     """Seconds since the epoch, one per sample. NaN or None means the time of arrival."""
 
-    left_out: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = {}
     """Fields that are no features, each with the reason: "text", "empty", "row counter"."""
 
-    skipped: dict[str, int] = field(default_factory=dict)
+    skipped: dict[str, int] = {}
     """How many rows of a table were no samples, by what they were: "note", "summary"."""
 
     tags: list[Tags] | None = None

@@ -3,8 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
+from typing import cast
 
 from fastapi import FastAPI
+from starlette.datastructures import State
 
 from shoal import __version__
 from shoal.api import (
@@ -100,6 +103,6 @@ def create_app(settings: ServerSettings, all_warm: Callable[[], bool]) -> FastAP
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     app.add_middleware(Gate, settings=settings)
     app.middleware_stack = Shortcut(app.build_middleware_stack(), samples.router.routes, settings)
-    app.state.all_warm = all_warm
-    app.state.warm = app.state.stopping = False
+    # Starlette's own finds each attribute only after a failed search, three times in every push.
+    app.state = cast(State, SimpleNamespace(all_warm=all_warm, warm=False, stopping=False))
     return app

@@ -1,7 +1,7 @@
 """What routes take from a request."""
 
 import re
-from typing import Annotated, cast
+from typing import Annotated
 
 from fastapi import Depends, Path, Request
 
@@ -36,7 +36,8 @@ async def stream_name(
 
 
 def streams_of(request: Request) -> Streams:
-    return cast(Streams, request.app.state.streams)
+    streams: Streams = request.scope["app"].state.streams
+    return streams
 
 
 def conditions_of(request: Request, body: bytes) -> Conditions:

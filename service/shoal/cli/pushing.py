@@ -7,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, redirect_stdout, suppress
-from dataclasses import replace
 from datetime import UTC
 from functools import cache
 from typing import IO, Any
@@ -17,6 +16,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 import numpy as np
 import typer
+from msgspec.structs import replace
 from pydantic import ValidationError
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 

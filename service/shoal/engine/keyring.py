@@ -87,6 +87,12 @@ class _Making(msgspec.Struct):
     created: float
 
 
+class _Known(msgspec.Struct):
+    grant: Grant
+    renewed_from: float
+    expires: float
+
+
 _EVERYTHING = Grant(roles=[Role.ADMIN])
 ANYONE = Grant(roles=[Role.ADMIN])
 """What a server that asks for no key allows."""
@@ -105,7 +111,7 @@ class Keyring:
         self._may_be_open = not (settings.exposed or admin_key)
         self._mark = settings.data_dir / "needs-keys"
         self._had_keys = False
-        self._known: dict[str, tuple[Grant, float]] = {}
+        self._known: dict[str, _Known] = {}
 
     async def watch(self) -> None:
         """Notice a first key that is made elsewhere, even while no request comes."""
@@ -118,12 +124,14 @@ class Keyring:
         """`without_redis` lets an open server stay open while Redis is away."""
         digest, now = secret and api_keys.digest_of(secret), time.monotonic()
         known = self._known.get(digest)
-        if known and now < known[1]:
-            return known[0]
+        if known and now < known.expires:
+            if now < known.renewed_from:
+                return known.grant
+            known.renewed_from = known.expires  # this request does it, while the others go on
         try:
             grant = await self._look_up(digest)
         except RedisError:
-            if without_redis and known and known[0] is ANYONE and not self._had_keys:
+            if without_redis and known and known.grant is ANYONE and not self._had_keys:
                 return ANYONE
             raise
         if grant is None:
@@ -131,7 +139,7 @@ class Keyring:
             raise await self._refusal(secret)
         if len(self._known) >= _REMEMBERED:
             self._known.clear()
-        self._known[digest] = grant, now + _TRUSTED_SECONDS
+        self._known[digest] = _Known(grant, now + _TRUSTED_SECONDS / 2, now + _TRUSTED_SECONDS)
         return grant
 
     async def _look_up(self, digest: str) -> Grant | None:

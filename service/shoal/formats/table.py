@@ -1,10 +1,11 @@
 """Named columns, which is all that a format makes of its bytes, and the limits on their size."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from shoal.block import FileMark
@@ -18,21 +19,20 @@ Cells = Any
 EXACT_BELOW = 2**53  # a larger whole number, such as an id, loses digits as a float
 
 
-@dataclass(slots=True)
-class Table:
+class Table(msgspec.Struct):
     names: tuple[str, ...]
     numeric: tuple[str, ...]
     """The columns that are in `numbers`. The others are in `cells`."""
     numbers: Floats
-    cells: dict[str, Cells] = field(default_factory=dict)
+    cells: dict[str, Cells] = {}
     named: bool = True
     """False where the names are only positions."""
     typed: bool = True
     """False where numbers are written as text, as in CSV."""
     times: Floats | None = None
     """Where the format has its own place for the time. NaN is the time of arrival."""
-    skipped: dict[str, int] = field(default_factory=dict)
-    left_out: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, int] = {}
+    left_out: dict[str, str] = {}
     """Columns that were dropped when it was pivoted, and why."""
     lines: Sequence[int] | None = None
     """Each row's line in the text, from 0."""

@@ -101,3 +101,9 @@ async def heads(redis: Redis, names: list[str]) -> dict[str, Snapshot]:
         if head := {field: v for field, v in zip(_LISTED_FIELDS, values, strict=True) if v}:
             streams[name] = read_head(name, head)
     return streams
+
+
+async def stats(redis: Redis, names: list[str]) -> dict[str, bytes]:
+    """The stats alone, which are read far sooner, of those of these streams that have any."""
+    found = await redis.read_many([("HGET", key(name, Part.HEAD), "stats") for name in names])
+    return {name: stored for name, stored in zip(names, found, strict=True) if stored}

@@ -15,12 +15,16 @@ _PREFIX = struct.Struct(f"<8sQ{_PAGE - 16}x")  # `_PADDED`, and the length witho
 _BRIDGED_PAGES = 1  # a command costs as many bytes as this
 _MAX_PATCHES = 48
 
+# Making one costs as much as using it. They are for the event loop's thread alone.
+_compress = zstandard.ZstdCompressor(_LEVEL).compress
+_decompress = zstandard.ZstdDecompressor().decompress
+
 
 def read(stored: bytes) -> bytes:
     """The saved model. What is neither compressed nor padded is for the library to judge."""
     if stored.startswith(zstandard.FRAME_HEADER):
         try:
-            return zstandard.ZstdDecompressor().decompress(stored, allow_extra_data=False)
+            return _decompress(stored, allow_extra_data=False)
         except zstandard.ZstdError:
             return stored
     if stored.startswith(_PADDED) and len(stored) > _PAGE:
@@ -31,7 +35,7 @@ def read(stored: bytes) -> bytes:
 def writes(old: bytes, new: bytes) -> list[Write]:
     """`old` is the model that was last written by these, or empty."""
     if len(new) <= _SMALL_BYTES:
-        return [Write("SET", Part.MODEL, (zstandard.compress(new, _LEVEL),))] if new else []
+        return [Write("SET", Part.MODEL, (_compress(new),))] if new else []
     after = _padded(new)
     if len(old) > _SMALL_BYTES and len(before := _padded(old)) == len(after):
         return _patches(before, after)

@@ -1,6 +1,6 @@
 """What no request would notice: a stream that has gone silent.
 
-Every web worker goes round the streams' heads. A push writes nothing for this.
+Every web worker goes round the streams' stats. A push writes nothing for this.
 """
 
 import asyncio
@@ -8,16 +8,17 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from shoal.engine.reading.overview import scan_heads
-from shoal.engine.state.stats import StreamStats
+from shoal.engine.state.stats import StreamStats, decode_stats
 from shoal.engine.state.stream import Transaction
 from shoal.engine.writing.streams import Streams
 from shoal.errors import ShoalError
 from shoal.logs import log
 from shoal.settings import ServerSettings
+from shoal.store import catalogue
 from shoal.store.connection import RedisError
 
 _ROUND_PAUSE, _PAGE_PAUSE = 1.0, 0.25  # seconds, for each worker that shares the work
+_PAGE = 250  # streams; few, so that pushes get in between
 _USUAL_ARRIVALS = 3  # a stream that is sent in batches may miss this many
 
 
@@ -47,8 +48,9 @@ class _Watchdog:
             await asyncio.sleep(_ROUND_PAUSE * self._workers)
 
     async def _go_round(self) -> None:
-        async for heads in scan_heads(self._streams.redis):
-            overdue = [head.name for head in heads if self._silence(head.stats)]
+        async for names in catalogue.scan(self._streams.redis, "", _PAGE):
+            stored = await catalogue.stats(self._streams.redis, names)
+            overdue = [name for name in stored if self._silence(decode_stats(stored[name]))]
             await asyncio.gather(*map(self._raise_silence, overdue))
             await asyncio.sleep(_PAGE_PAUSE * self._workers)
 

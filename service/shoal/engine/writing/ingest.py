@@ -155,7 +155,7 @@ def _learn_alike(lessons: list[Lesson]) -> None:
     wave = learn_wave(models, x, times, bounds)
     answers, size = wave.answers, row_type(x.shape[1]).itemsize
     rows = as_rows(x, times, answers.cluster, answers.distance, answers.novel)
-    replies, labels, novel = Replies(answers), answers.label, answers.novel.tobytes()
+    replies, labels, novel = Replies(answers, len(waiting)), answers.label, answers.novel.tobytes()
     for number, (lesson, (first, stop)) in enumerate(zip(lessons, pairwise(bounds), strict=True)):
         try:
             if number in wave.failed:

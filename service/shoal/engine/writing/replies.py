@@ -1,6 +1,5 @@
 """The answers to samples, as JSON."""
 
-from functools import cached_property
 from typing import Any
 
 import orjson
@@ -14,23 +13,22 @@ from shoal_algorithms.model import Answers
 
 Reply = dict[str, Any]
 
+_ARRAY_ROWS = 32  # in a push, from which its answers stay arrays
+
 
 class Replies:
     """Cuts the answers of a wave into those of its pushes."""
 
-    def __init__(self, answers: Answers) -> None:
-        self._answers = answers
-
-    @cached_property
-    def _lists(self) -> tuple[list[Any], ...]:
-        """A list is far cheaper to cut than an array."""
-        answers, clusters = self._answers, self._answers.cluster.tolist()
-        if -1 in clusters:
-            clusters = [None if each < 0 else each for each in clusters]
-        return clusters, answers.label, answers.distance.tolist(), answers.novel.tolist()
+    def __init__(self, answers: Answers, pushes: int = 1) -> None:
+        """A list is far cheaper to cut than an array, and an array cheaper to encode."""
+        cluster, distance, novel, label = answers
+        self._columns: tuple[Any, ...] = cluster, label, distance, novel
+        if len(label) < _ARRAY_ROWS * pushes or cluster.min() < 0:
+            ids = [None if each < 0 else each for each in cluster.tolist()]
+            self._columns = ids, label, distance.tolist(), novel.tolist()
 
     def of(self, rows: slice) -> Reply:
-        cluster, label, distance, novel = self._lists
+        cluster, label, distance, novel = self._columns
         return {
             "cluster": cluster[rows],
             "label": label[rows],

@@ -4,11 +4,11 @@ import hashlib
 import math
 import time
 from collections.abc import Awaitable, Collection, Iterable
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from shoal.engine.state.stream import Stream, Transaction
 from shoal.engine.writing import ingest

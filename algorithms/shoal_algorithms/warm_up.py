@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from shoal_algorithms.arrays import Floats
-from shoal_algorithms.history.timeline import Timeline, update_all
+from shoal_algorithms.history.timeline import Timeline, last_stays, update_all
 from shoal_algorithms.history.totals import Total
 from shoal_algorithms.model import Critique, Model
 from shoal_algorithms.monitor.monitor import Monitor
@@ -66,7 +66,8 @@ def _monitored(x: Floats) -> None:
     update_all(
         [timeline], x, clock.read(np.zeros(len(x))), zeros, zeros, None, np.array([0, len(x)])
     )
-    timeline.rows("usage"), timeline.present(int, 0.0), clock.beat, clock.patience
+    timeline.rows("usage"), clock.beat, clock.patience
+    timeline.stay_at(0.0), last_stays([timeline])
     in_hindsight(np.zeros(2))
 
 

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from shoal_algorithms.arrays import Floats, Ints
+from shoal_algorithms.compiling import kernel
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.history import logs, packing, stays
 from shoal_algorithms.history.logs import OWN_NAME, Logs, Part, Records, cells, concatenated, reach
@@ -21,6 +22,7 @@ from shoal_algorithms.native import Many
 from shoal_algorithms.signal.clock import NO_TIME, Ticks
 
 Resolve = Callable[[int], int]  # an old id to today's
+Stay = tuple[int, float, int, int]  # see `stays.stay_up_to`; its cluster is -1 if there is none
 
 # A row of usage is one regime in one quarter of an hour: a year of 64 regimes in every quarter.
 MAX_ROWS: dict[Part, int] = {"episodes": 200_000, "usage": 2_250_000}
@@ -31,6 +33,8 @@ _MOST_UNCOUNTED = 1024  # samples that a large push appends at a time
 _BRIEF_STAYS = 10  # samples, on average, under which a stream has no regimes in time
 _BRIEF_KEPT = 16  # of its counted episodes that are saved
 _MOST_LABELS = 2**16
+_NO_STAY: Stay = -1, NO_TIME, -1, -1
+_STAY = np.dtype([("cluster", "i8"), ("since", "f8"), ("before", "i8"), ("former", "i8")])
 _NO_MARKS = np.zeros(0, stays.MARK)
 
 
@@ -132,18 +136,18 @@ class Timeline:
 
     # Reading
 
-    def present(self, resolve: Resolve, time: float | None = None) -> tuple[int, float] | None:
-        """The regime of the sample that came last, or of that of this time, and when it began.
+    def stay_at(self, time: float) -> Stay:
+        """The one that leads up to the sample of this time, if that sample's row is here."""
+        at = stays.row_at(self._logs, time)
+        return stays.stay_up_to(self._logs, at) if at >= 0 else _NO_STAY
 
-        None if that sample's row is not here.
-        """
-        at = int(self.state["episodes"]) - 1 if time is None else stays.row_at(self._logs, time)
-        while at >= 0:
-            cluster, since, at, former = stays.stay_up_to(self._logs, at)
-            cluster = resolve(cluster)
-            if at < 0 or resolve(former) != cluster:  # or the two have since been merged
-                return cluster, since
-        return None
+    def resolved(self, stay: Stay, resolve: Resolve) -> tuple[int, float]:
+        """Today's id for a stay, and when it began, now that clusters may have been merged."""
+        cluster, since, before, former = stay
+        cluster = resolve(cluster)
+        while before >= 0 and resolve(former) == cluster:
+            _, since, before, former = stays.stay_up_to(self._logs, before)
+        return cluster, since
 
     def rows(self, part: Part) -> Records:
         """A log's rows after the taken ones, with even the latest sample counted."""
@@ -316,6 +320,21 @@ def follow_all(
             history._make_room("episodes", min(int(bounds[m + 1]) - done, _MOST_UNCOUNTED))
             all_logs[m] = history._logs
     return changes
+
+
+def last_stays(histories: Sequence[Timeline]) -> list[Stay]:
+    """For each history, the one that leads up to the sample that came last."""
+    found = np.empty(len(histories), _STAY)
+    _find_last_stays(Many([each._logs for each in histories]), found)
+    return list(found.tolist())
+
+
+@kernel
+def _find_last_stays(histories: Many[Logs], found: Records) -> None:
+    for m in range(len(found)):
+        last, row = histories[m].states[0]["episodes"] - 1, found[m]
+        stay = stays.stay_up_to(histories[m], last) if last >= 0 else _NO_STAY
+        row["cluster"], row["since"], row["before"], row["former"] = stay
 
 
 def own_labels(

@@ -137,7 +137,8 @@ def etag(stream: Stream) -> str:
 def _extent(stream: Stream) -> tuple[float | None, float | None]:
     if stream.model is None or stream.model.clock.time == NO_TIME:
         return None, None
-    return stream.model.clock.extent[0], latest_time(stream.stats, stream.model)
+    clock = stream.model.clock
+    return clock.extent[0], latest_time(stream.stats, clock.time, clock.latest)
 
 
 def state_response(stream: Stream, status: int = 200) -> Response:

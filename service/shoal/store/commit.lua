@@ -9,13 +9,14 @@ local SHORTEST_MS, LONGEST_MS = 600 * 1000, 24 * 3600 * 1000 -- for which a key 
 local USUAL_KEYS, MOST_KEYS = 100000, 5000000
 local SHORT_REPLY_BYTES, KEPT_REPLY_BYTES = 160, 32 * 2 ^ 20
 
--- Places among a stream's keys. The last four come only with idempotency keys.
+-- Places among a commit's keys. The last four come only with idempotency keys, and then follows
+-- the key of each write.
 local HEAD, MODEL, HANDOVERS, LOCK, WAITER, WINDOW = 1, 2, 3, 4, 5, 6
 local RECORDS, OLD_RECORDS, REPLIES, OLD_REPLIES = 7, 8, 9, 10
 
 -- The commit in hand. Its keys follow place `base`. From `first_key` on, its arguments are the key,
--- fingerprint and reply of each request, and from `first_write` to `stop` the length, command,
--- key's place and arguments of each write.
+-- fingerprint and reply of each request, and from `first_write` to `stop` the length, command and
+-- arguments of each write.
 local base, first_key, first_write, stop = 0, 0, 0, 3
 local function key(place) return KEYS[base + place] end
 
@@ -131,11 +132,11 @@ local function commit(holder, expected, token, stats, has_model, window_age_ms)
   if any_new and remembers_too_many() then return 'full' end
 
   call('HSET', key(HEAD), 'token', token, 'stats', stats)
-  local at = first_write
+  local at, place = first_write, first_key < first_write and OLD_REPLIES or WINDOW
   while at < stop do
-    local last = at + 2 + ARGV[at]
-    call(ARGV[at + 1], KEYS[base + ARGV[at + 2]], unpack(ARGV, at + 3, last))
-    at = last + 1
+    local last = at + 1 + ARGV[at]
+    call(ARGV[at + 1], key(place + 1), unpack(ARGV, at + 2, last))
+    at, place = last + 1, place + 1
   end
   if current ~= '' and current:sub(1, #writer) ~= writer then -- a token starts with its writer
     call('LPUSH', key(HANDOVERS), current)

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from importlib.resources import files
 from operator import length_hint
 from typing import Any, NamedTuple
@@ -111,10 +111,10 @@ class Commits:
 
     def send(self, stream: str, commit: Commit, conclude: Conclude) -> None:
         """Commit it with all others that wait for its hash slot. Each succeeds or fails alone."""
-        parts, arguments = _for_script(commit)
-        size = sum(map(length_hint, arguments))  # which is 0 for a number
+        call = _for_script(stream, commit)
+        size = sum(map(length_hint, call[1]))  # which is 0 for a number
         deliver = partial(self._deliver, stream, commit, conclude)
-        self._lanes[self.redis.slot(stream)].send((keys(stream, parts), arguments), size, deliver)
+        self._lanes[self.redis.slot(stream)].send(call, size, deliver)
 
     async def _run(self, wave: list[tuple[list[str], list[Any]]]) -> list[Any]:
         all_keys, all_arguments = [], [self._writer, int(time.time() * 1000)]
@@ -136,21 +136,28 @@ class Commits:
             conclude(_unconfirmed() if isinstance(reply, (bytes, *NO_REPLY)) else reply)
 
 
-def _for_script(commit: Commit) -> tuple[tuple[Part, ...], list[Any]]:
+def _for_script(stream: str, commit: Commit) -> tuple[list[str], list[Any]]:
     """The keys and the arguments of one commit, as commit.lua describes them."""
-    base, new, replies, age = commit.base, commit.new, commit.replies, commit.window_age or 0
-    parts: tuple[Part, ...] = _KEYED_PARTS if replies else _PARTS
-    arguments: list[Any] = [0, 0, len(replies), int(commit.keep_lock * 1000), base.token]
-    arguments += new.token, new.stats, 1 if base.checkpoint.model else 0, int(age * 1000)
+    base, new, replies, age = commit.base, commit.new, commit.replies, commit.window_age
+    prefix, *names = _script_keys(stream, _KEYED_PARTS if replies else _PARTS)
+    arguments: list[Any] = [
+        0, 0, len(replies), int(commit.keep_lock * 1000), base.token,
+        new.token, new.stats, 1 if base.checkpoint.model else 0, int(age * 1000) if age else 0,
+    ]  # fmt: skip
     for key, reply in replies:
         arguments += key.key, b"" if reply is None else key.fingerprint, reply or b""
     for write in commit.writes:
-        if write.part not in parts:
-            parts += (write.part,)
-        arguments += len(write.arguments), write.command, parts.index(write.part) + 1
+        names.append(prefix + write.part)
+        arguments += len(write.arguments), write.command
         arguments += write.arguments
-    arguments[:2] = len(arguments), len(parts)
-    return parts, arguments
+    arguments[0], arguments[1] = len(arguments), len(names)
+    return names, arguments
+
+
+@lru_cache(maxsize=4096)
+def _script_keys(stream: str, parts: tuple[Part, ...]) -> list[str]:
+    """What each of the stream's keys starts with, and then the keys of these parts."""
+    return keys(stream, ("", *parts))
 
 
 def _unconfirmed() -> Unavailable:

@@ -9,7 +9,7 @@ import pytest
 from shoal_algorithms import Model
 from shoal_algorithms.errors import Refused
 from shoal_algorithms.history import timeline
-from shoal_algorithms.history.timeline import Timeline, update_all
+from shoal_algorithms.history.timeline import Timeline, last_stays, update_all
 from shoal_algorithms.signal.clock import Clock
 
 T0 = 1_767_225_600.0  # 2026-01-01, 00:00 UTC
@@ -38,6 +38,10 @@ def runs(line):
 
 def stays(model):
     return [(e.cluster, e.start_seq, e.end_seq, e.start - T0, e.end - T0) for e in model.episodes()]
+
+
+def present(line, time=None, resolve=int):
+    return line.resolved(last_stays([line])[0] if time is None else line.stay_at(time), resolve)
 
 
 def test_episodes_are_the_runs_of_the_answers_and_usage_is_their_sum():
@@ -104,7 +108,7 @@ def test_a_change_noticed_very_late_is_as_if_it_had_been_noticed_at_once(lag, pa
     lags[10_000] = lag
     late, changes = followed(times, np.repeat([0, 2, 0, 1], [9980, 5, 15, 2000]), lags)
     assert changes[-1] == (10_000, times[10_000 - lag], 1, 0, 10_000 - lag)
-    assert late.present(int) == prompt.present(int)
+    assert present(late) == present(prompt)
     for log in timeline.MAX_ROWS:
         assert late.rows(log).tobytes() == prompt.rows(log).tobytes()
 
@@ -119,15 +123,15 @@ def test_the_stay_at_a_time_goes_by_time_and_by_todays_ids():
     live, late = 5000 + np.arange(300.0), np.arange(100.0)
     clusters = np.repeat([0, 1, 2, 3], [100, 100, 100, 100])
     line, _ = followed(np.r_[live, late], clusters, np.zeros(400, np.int64))
-    assert (line.present(int), line.present(int, 5299)) == ((3, 0), (2, 5200))
-    assert line.present(lambda cluster: min(cluster, 1), 5299) == (1, 5100)
-    assert line.present(int, 3000) is None
+    assert (present(line), present(line, 5299)) == ((3, 0), (2, 5200))
+    assert present(line, 5299, lambda cluster: min(cluster, 1)) == (1, 5100)
+    assert line.stay_at(3000)[0] == -1
 
 
 def test_a_blip_that_is_taken_back_leaves_one_stay():
     lags = 2 * (np.arange(57) == 52)
     line, changes = followed(np.arange(57.0), np.repeat([0, 1, 0], [50, 2, 5]), lags)
-    assert (changes, len(runs(line)), line.present(int)) == ([], 1, (0, 0))
+    assert (changes, len(runs(line)), present(line)) == ([], 1, (0, 0))
 
 
 def test_a_spike_or_a_sample_in_passing_breaks_no_stay_until_it_is_named():

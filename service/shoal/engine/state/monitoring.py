@@ -11,11 +11,12 @@ from shoal.store import alarms, timeline
 from shoal.store.keys import Part, Write
 from shoal_algorithms.history import logs
 from shoal_algorithms.history.packing import pack
-from shoal_algorithms.history.timeline import MAX_ROWS, PAGE_ROWS, Timeline
+from shoal_algorithms.history.timeline import MAX_ROWS, PAGE_ROWS, Stay, Timeline, last_stays
 from shoal_algorithms.model import Model
 from shoal_algorithms.monitor.alarms import Alarm
 from shoal_algorithms.monitor.baseline import UNKNOWN_PACE_SECONDS
-from shoal_algorithms.monitor.monitor import MAX_ALARMS, MonitorEvent
+from shoal_algorithms.monitor.monitor import MAX_ALARMS, Monitor, MonitorEvent
+from shoal_algorithms.signal.clock import STATE
 
 _LIVE_SECONDS = 86_400  # by which a live sensor's clock may be off; older samples are history
 
@@ -42,25 +43,45 @@ def event_details(event: MonitorEvent, features: Sequence[str]) -> dict[str, Any
     return {}
 
 
-def latest_time(stats: StreamStats, model: Model) -> float:
-    """Of all samples. One that lies in the future does not hide those that have come since."""
-    time, latest = model.clock.time, model.clock.latest
+def latest_time(stats: StreamStats, time: float, latest: float) -> float:
+    """Given a clock's. A sample that lies in the future does not hide those that came since."""
     return latest if time < latest <= (stats.last_arrival or 0) + _LIVE_SECONDS else time
 
 
-def update_status(stats: StreamStats, model: Model) -> None:
-    """Copy what the list of streams shows, so that it needs no model."""
-    monitor, registry, time = model.monitor, model.registry, model.clock.time
-    latest = latest_time(stats, model)
-    if present := model.history.present(registry.last_id, latest if time < latest else None):
-        stats.cluster, stats.since = present
+def update_status(all_stats: Sequence[StreamStats], models: Sequence[Model]) -> None:
+    """Copy what the list of streams shows, so that it needs no model.
+
+    For a whole wave, as reading one model's arrays costs as much as learning its sample.
+    """
+    clocks = np.frombuffer(b"".join([model.clock.states.tobytes() for model in models]), STATE)
+    times, latests = clocks["time"].tolist(), clocks["latest"].tolist()
+    stays = last_stays([model.history for model in models])
+    for stats, model, time, latest, stay in zip(
+        all_stats, models, times, latests, stays, strict=True
+    ):
+        _update_regime(stats, model, stay, time, latest_time(stats, time, latest))
+        is_live = (stats.last_arrival or 0) - time <= _LIVE_SECONDS
+        stats.patience = round(model.clock.patience) if is_live else None
+        _update_alarms(stats, model.monitor, is_live)
+
+
+def _update_regime(
+    stats: StreamStats, model: Model, stay: Stay, time: float, latest: float
+) -> None:
+    """The `stay` is that of the sample that came last, at `time`."""
+    registry = model.registry
+    if time < latest:
+        stay = model.history.stay_at(latest)
+    if stay[0] >= 0:
+        stats.cluster, stats.since = model.history.resolved(stay, registry.last_id)
     elif time == latest:  # it has no samples
         stats.cluster = stats.since = None
     elif stats.cluster is not None:  # late history has pushed that stay out of the model
         stats.cluster = registry.last_id(stats.cluster)
     stats.label = None if stats.cluster is None else registry.names.get(stats.cluster)
-    is_live = (stats.last_arrival or 0) - time <= _LIVE_SECONDS
-    stats.patience = round(model.clock.patience) if is_live else None
+
+
+def _update_alarms(stats: StreamStats, monitor: Monitor, is_live: bool) -> None:
     stats.score, stats.alarm_kind, stats.alarms = monitor.score, monitor.alarm, monitor.raised
     stats.has_baseline, stats.silent_after = monitor.judge is not None, None
     if monitor.judge and stats.last_arrival and "silent" not in monitor.open:

@@ -223,11 +223,12 @@ class Transaction(msgspec.Struct):
         if self.events:
             self.writes += events.append(self.events)
             stream.stats.clusters = model.n_clusters if model else 0
-        if model:
-            monitoring.update_status(stream.stats, model)
-        definition, stats = stream.definition.stored, encode_stats(stream.stats)
-        extras = base.extras if stream.extras == base.extras else stream.extras.copy()
+        definition = stream.definition.stored
         self.checkpoint |= definition != base.definition
+        if model and (self.checkpoint or base.upgraded):  # or else its wave has done it
+            monitoring.update_status([stream.stats], [model])
+        stats = encode_stats(stream.stats)
+        extras = base.extras if stream.extras == base.extras else stream.extras.copy()
         changed = self.writes or self.checkpoint or stats != base.stats or extras is not base.extras
         if not (changed or even_unchanged):
             return []

@@ -40,10 +40,10 @@ class Contention:
         self._calm_loads = self._calm_loads + 1 if unchanged else 0
 
     def committed(self, lock_kept: bool) -> None:
-        if self.lease:
-            self.lease = _LEASE_SECONDS if lock_kept or self._calm_loads < _CALM_LOADS else 0
-            # If the lock may have run out, a load costs less than a refused commit.
-            self._locked_until = time.monotonic() + _LINGER_SECONDS / 2 if lock_kept else 0
+        """Under a lease."""
+        self.lease = _LEASE_SECONDS if lock_kept or self._calm_loads < _CALM_LOADS else 0
+        # If the lock may have run out, a load costs less than a refused commit.
+        self._locked_until = time.monotonic() + _LINGER_SECONDS / 2 if lock_kept else 0
 
     def overtaken(self, seconds: float) -> None:
         """The next attempt takes the lock, for longer than this one needed."""

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from shoal.block import Block
+from shoal.engine.state.monitoring import update_status
 from shoal.engine.state.stream import Stream, Transaction
 from shoal.engine.writing import features
 from shoal.engine.writing.features import Admitted
@@ -148,7 +149,8 @@ def learn(lessons: Iterable[Lesson]) -> None:
 
 def _learn_alike(lessons: list[Lesson]) -> None:
     """Whatever takes NumPy is done once, as a call of it costs more than a sample does."""
-    models = [lesson.transaction.stream.require_model() for lesson in lessons]
+    streams = [lesson.transaction.stream for lesson in lessons]
+    models = [stream.require_model() for stream in streams]
     waiting = [each for lesson in lessons for each in lesson.waiting]
     x, times = np.concatenate([block.values for _, _, block in waiting]), _times(waiting)
     bounds = [0, *accumulate([lesson.rows for lesson in lessons])]
@@ -165,6 +167,8 @@ def _learn_alike(lessons: list[Lesson]) -> None:
         except Exception as error:
             lesson.failure = error
         lesson.waiting, lesson.rows = [], 0
+    if sound := [m for m, lesson in enumerate(lessons) if not lesson.failure]:
+        update_status([streams[m].stats for m in sound], [models[m] for m in sound])
 
 
 def _times(waiting: list[tuple[int, Push, Block]]) -> Floats:

@@ -31,6 +31,8 @@ from shoal_algorithms.model import Model
 from shoal_algorithms.settings import MAX_MAGNITUDE
 
 _MOST_PARTS = 8
+_ALL = slice(None)
+_encode = msgspec.json.Encoder().encode
 _as_sent = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -62,15 +64,16 @@ async def _look_back(redis: Redis, batch: Batch, transaction: Transaction) -> Le
 
 
 def _admit(transaction: Transaction, batch: Batch, seen: Collection[bytes]) -> Lesson:
-    lesson, written, stats = Lesson(transaction, []), Written(), transaction.stream.stats
+    lesson, written, stream = Lesson(transaction, []), Written(), transaction.stream
     # Not by their features, which may change before they come again, and which lack their tags.
     digests = _digests([_as_sent(point.fields) for point in batch.points], batch.points)
-    for table, rows in _parts(transaction.stream, batch.table):
-        ingest.learn_now(lesson)  # the part before
-        table, read, new, reason = _usable(transaction.stream, table)
-        if refused := len(table) - len(new):
-            written.refused, written.reason = written.refused + refused, reason
+    for table, rows in _parts(stream, batch):
+        if rows.start:
+            ingest.learn_now(lesson)  # the part before
         own = digests[rows]
+        table, read, new, reason = _usable(stream, table)
+        if refused := len(own) - len(new):
+            written.refused, written.reason = written.refused + refused, reason
         if seen and read:
             others = _digests(upgrade.point_contents(read.block.values), batch.points[rows])
             new = [row for row in new if own[row] not in seen and others[row] not in seen]
@@ -78,19 +81,21 @@ def _admit(transaction: Transaction, batch: Batch, seen: Collection[bytes]) -> L
             continue
         if len(new) < len(own):
             table, read, own = table.take(np.array(new)), None, [own[row] for row in new]
+        stats = stream.stats
         stats.latest_point_ms = latest_ms = max(stats.latest_point_ms, batch.latest_ms)
         transaction.writes += points.append(b"".join(own), latest_ms, stats.samples_seen)
         ingest.add(lesson, 0, Push(table, time.time(), read=read, answered=False))
         written.taken += len(new)
-    lesson.replies.append(msgspec.json.encode(written))
+    lesson.replies.append(_encode(written))
     return lesson
 
 
-def _parts(stream: Stream, table: Table) -> Iterable[tuple[Table, slice]]:
+def _parts(stream: Stream, batch: Batch) -> Iterable[tuple[Table, slice]]:
     """Few fields in many points are a large block for a stream of many features."""
-    count, step = len(table), MAX_VALUES // (len(stream.features) + len(table.names))
+    table, count = batch.table, len(batch.points)
+    step = MAX_VALUES // (len(stream.features) + len(table.names))
     if count <= step:
-        return [(table, slice(None))]
+        return [(table, _ALL)]
     if count > _MOST_PARTS * step:
         raise TooLarge("The points are too many for a stream of so many features.", SEND_LESS)
     parts = (slice(at, at + step) for at in range(0, count, step))
@@ -149,9 +154,10 @@ def _digests(contents: Iterable[bytes], sent: list[Point]) -> list[bytes]:
     """Like points within one batch are numbered, as a fast sensor on a coarse clock sends them."""
     digests = []
     repeats: dict[bytes, int] = {}
-    for content, point in zip(contents, sent, strict=True):
-        text = b"%s%a" % (content, point.stamp)
+    for place, content in enumerate(contents):
+        stamp = sent[place].stamp
+        text = b"%s%a" % (content, stamp)
         number = repeats[text] = repeats.get(text, 0) + 1
         digest = hashlib.sha256(b"%s#%d" % (text, number)).digest()
-        digests.append(b"" if point.stamp is None else digest[: points.DIGEST_BYTES])
+        digests.append(b"" if stamp is None else digest[: points.DIGEST_BYTES])
     return digests

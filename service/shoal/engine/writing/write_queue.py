@@ -65,7 +65,10 @@ class WriteQueue:
 
     def add(self, request: Request) -> None:
         self.waiting.append(request)
-        self._count(1, request.size)
+        self.unanswered += 1
+        self.unanswered_bytes += request.size
+        self._shared.unanswered += 1
+        self._shared.unanswered_bytes += request.size
         self._shared.wake(self)
 
     def cached_bytes(self) -> int:
@@ -256,10 +259,11 @@ class WriteQueue:
         self._go_on()
 
     def _acknowledge(self, attempt: Attempt, outcome: Outcome) -> None:
-        self._contention.committed(outcome.lock_kept)
+        if self._contention.lease:
+            self._contention.committed(outcome.lock_kept)
         self._idle, self._learns_alone = None if self._next else attempt.stream, False
-        for request, answer in zip(attempt.group, attempt.outcomes, strict=True):
-            self._answer(request, answer)
+        for place, request in enumerate(attempt.group):
+            self._answer(request, attempt.outcomes[place])
         if attempt.transaction:
             try:
                 for watcher in self._shared.watchers:
@@ -284,14 +288,11 @@ class WriteQueue:
             self._answer(request, error)
 
     def _answer(self, request: Request, answer: Any) -> None:
-        self._count(-1, -request.size)
+        self.unanswered -= 1
+        self.unanswered_bytes -= request.size
+        self._shared.unanswered -= 1
+        self._shared.unanswered_bytes -= request.size
         settle(request.answer, answer)
-
-    def _count(self, requests: int, size: int) -> None:
-        self.unanswered += requests
-        self.unanswered_bytes += size
-        self._shared.unanswered += requests
-        self._shared.unanswered_bytes += size
 
 
 def _too_many_keys() -> Overloaded:

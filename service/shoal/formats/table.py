@@ -51,6 +51,8 @@ class Table(msgspec.Struct):
     """So times of day with no date count from its own first day, and not from the stream's."""
     offsets: Floats | None = None
     """Seconds that the sender adds to elapsed times, or gives to rows that have none."""
+    in_range: bool = False
+    """Its reader has seen that none of `numbers` is too large."""
 
     @classmethod
     def of(cls, columns: Mapping[str, Cells], rows: int, **details: Any) -> Self:
@@ -77,7 +79,7 @@ class Table(msgspec.Struct):
     def with_columns(self, columns: Mapping[str, Cells], **details: Any) -> Self:
         new = self.of(columns, len(self))
         parts = {part: getattr(new, part) for part in ("names", "numeric", "numbers", "cells")}
-        return replace(self, **parts, **details)
+        return replace(self, **parts, **details, in_range=False)
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         """These rows, which ascend. Skipped rows stay with the whole table."""

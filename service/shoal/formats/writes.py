@@ -18,6 +18,7 @@ from shoal.formats.readers.points import (
     Parsed,
     Point,
     Series,
+    digests,
     merged,
     parse_metrics,
     table_from_points,
@@ -30,6 +31,7 @@ from shoal.limits import MAX_SERIES, MAX_VALUES
 _SHORT = 16  # points; a longer series spreads the cost of its own table
 _NEVER_MS = 2**62
 
+_as_sent = msgspec.json.Encoder(order="sorted").encode
 _stream_name = lru_cache(maxsize=2**14)(Series.stream_name)
 
 
@@ -37,8 +39,9 @@ class Batch(msgspec.Struct):
     stream: str
     table: Table
     points: list[Point]
-    earliest_ms: int = _NEVER_MS
-    latest_ms: int = 0
+    digests: list[bytes]
+    earliest_ms: int
+    latest_ms: int
 
 
 def read_write(body: bytes, per_second: float | None) -> tuple[list[Batch], list[tuple[int, str]]]:
@@ -97,16 +100,22 @@ def _shared_tables(alike: list[list[Point]]) -> list[Table]:
             whole.numbers[rows],
             whole.cells and {name: cells[rows] for name, cells in whole.cells.items()},
             times=whole.times[rows],
+            in_range=whole.in_range,
         )
         for rows in map(slice, bounds, bounds[1:])
     ]
 
 
 def _batch(name: str, table: Table, points: list[Point]) -> Batch:
-    times = sorted([point.seconds for point in points if not math.isnan(point.seconds)])
-    if not times:
-        return Batch(name, table, points)
-    return Batch(name, table, points, max(0, int(times[0] * 1000)), max(0, int(times[-1] * 1000)))
+    contents, times_ms = [], []
+    for point in points:
+        # Not its features, which may change before it comes again, and which lack its tags.
+        contents.append(_as_sent(point.fields))
+        if not math.isnan(point.seconds):
+            times_ms.append(int(point.seconds * 1000) if point.seconds > 0 else 0)
+    times_ms.sort()
+    earliest, latest = (times_ms[0], times_ms[-1]) if times_ms else (_NEVER_MS, 0)
+    return Batch(name, table, points, digests(contents, points), earliest, latest)
 
 
 def _parse_json(body: bytes) -> Parsed:

@@ -4,10 +4,10 @@ An entry's id starts with the latest time, in ms, of any point up to it. So a po
 the entries from its own time on, and points that come in order need no look at all.
 """
 
+from shoal.formats.readers.points import DIGEST_BYTES
 from shoal.store.connection import Redis
 from shoal.store.keys import Part, Write, key
 
-DIGEST_BYTES = 8
 KEPT_ENTRIES = 1024
 _ENTRY_POINTS = 128
 

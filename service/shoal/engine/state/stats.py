@@ -9,7 +9,7 @@ from shoal_algorithms.model import Model
 from shoal_algorithms.monitor.alarms import Kind
 
 _RATE_SECONDS = 10.0
-_NOVEL_SAMPLES = 200
+_KEEP = 1 - 1 / 200  # of its weight in the novel rate, by each sample when another comes
 _ANCHOR_PULL = 0.2
 _GAPS_REMEMBERED = 5
 _FIRST_GAP_MS = 60_000
@@ -48,18 +48,20 @@ class StreamStats(msgspec.Struct):
 
     def record(self, novel: bytes, now: float) -> None:
         """`novel` has a 0 or a 1 for each sample that has arrived."""
-        self.rate = self.rate_at(now) + len(novel) / _RATE_SECONDS
-        if self.last_arrival:
-            self._record_gap(max(now - self.last_arrival, 0) * 1000)
+        if self.last_arrival and now > self.last_arrival:
+            self.rate *= math.exp((self.last_arrival - now) / _RATE_SECONDS)
+            self._record_gap((now - self.last_arrival) * 1000)
+        self.rate += len(novel) / _RATE_SECONDS
         self.last_arrival = now
         # An exponentially weighted mean, divided by its weights' sum so that it is right at once.
-        keep = 1 - 1 / _NOVEL_SAMPLES
-        weighted = self.novel_rate * (1 - keep**self.samples_seen) * keep ** len(novel)
+        former = (1 - _KEEP**self.samples_seen) * _KEEP ** len(novel)
+        self.samples_seen += len(novel)
+        weights = 1 - _KEEP**self.samples_seen
+        self.novel_rate *= former / weights
         if 1 in novel:
             ages = np.flatnonzero(np.frombuffer(novel, np.bool_)[::-1])
-            weighted += (1 - keep) * float(np.sum(keep**ages))
-        self.samples_seen += len(novel)
-        self.novel_rate = min(weighted / (1 - keep**self.samples_seen), 1.0)
+            added = (1 - _KEEP) * float(np.sum(_KEEP**ages)) / weights
+            self.novel_rate = min(self.novel_rate + added, 1.0)
 
     def _record_gap(self, gap: float) -> None:
         fading = math.exp(-gap / (_GAPS_REMEMBERED * self.arrival_gap + 1))

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -40,8 +40,6 @@ class Push(msgspec.Struct, frozen=True):
     options: ReadOptions = DEFAULT_OPTIONS
     read: Admitted | None = None
     """The table as the stream reads it now, if that is known."""
-    answered: bool = True
-    """If not, its reply is left as it is."""
     by_admin: bool = False
     """Whether its options may change how the stream is read."""
 
@@ -52,6 +50,8 @@ class Lesson(msgspec.Struct):
     transaction: Transaction
     replies: list[Any]
     """For each request its reply, or the error for which it alone was refused."""
+    answered: bool = True
+    """If not, its replies are left as they are."""
     waiting: list[tuple[int, Push, Block]] = []
     """The pushes that are yet to be learned, with their places among the replies."""
     rows: int = 0
@@ -82,9 +82,9 @@ def _may_fit_baseline(stream: Stream, rows: int) -> bool:
     return stream.model is None or stream.model.monitor.may_fit(rows, time.time())
 
 
-def admit(transaction: Transaction, pushes: Sequence[Push]) -> Lesson:
+def admit(transaction: Transaction, pushes: Sequence[Push], answered: bool = True) -> Lesson:
     """Read each push by the stream's schema. A bad one is refused alone."""
-    lesson = Lesson(transaction, [b""] * len(pushes))
+    lesson = Lesson(transaction, [b""] * len(pushes), answered)
     for place, push in enumerate(pushes):
         try:
             add(lesson, place, push)
@@ -136,39 +136,47 @@ def learn(lessons: Iterable[Lesson]) -> None:
     """Learn, store and answer what waits in the lessons, each of which is of another stream."""
     by_width: dict[int, list[Lesson]] = defaultdict(list)
     for lesson in lessons:
-        if lesson.waiting:
-            by_width[len(lesson.transaction.stream.features)].append(lesson)
+        by_width[len(lesson.transaction.stream.features)].append(lesson)
     for alike in by_width.values():
         try:
             _learn_alike(alike)
         except Exception as error:
             for lesson in alike:
                 lesson.failure = WaveFailed() if len(alike) > 1 else error
-                lesson.waiting = []
+        for lesson in alike:
+            lesson.waiting, lesson.rows = [], 0
 
 
 def _learn_alike(lessons: list[Lesson]) -> None:
-    """Whatever takes NumPy is done once, as a call of it costs more than a sample does."""
-    streams = [lesson.transaction.stream for lesson in lessons]
-    models = [stream.require_model() for stream in streams]
+    """Each step takes the whole wave in turn.
+
+    A call of NumPy costs more than a sample does, and short loops stay in the processor's caches.
+    """
+    models = [lesson.transaction.stream.require_model() for lesson in lessons]
     waiting = [each for lesson in lessons for each in lesson.waiting]
     x, times = np.concatenate([block.values for _, _, block in waiting]), _times(waiting)
     bounds = [0, *accumulate([lesson.rows for lesson in lessons])]
     wave = learn_wave(models, x, times, bounds)
+    for m, error in wave.failed.items():
+        lessons[m].failure = error
+    learned = [m for m in range(len(lessons)) if m not in wave.failed]
+    if not learned:
+        return
+
     answers, size = wave.answers, row_type(x.shape[1]).itemsize
+    if answered := [m for m in learned if lessons[m].answered]:
+        replies = Replies(answers, len(waiting))
+        for m in answered:
+            _answer(lessons[m], replies, bounds[m], wave.scores.get(m))
     rows = as_rows(x, times, answers.cluster, answers.distance, answers.novel)
-    replies, labels, novel = Replies(answers, len(waiting)), answers.label, answers.novel.tobytes()
-    for number, (lesson, (first, stop)) in enumerate(zip(lessons, pairwise(bounds), strict=True)):
-        try:
-            if number in wave.failed:
-                raise wave.failed[number]
-            _answer(lesson, replies, first, wave.scores.get(number))
-            _store(lesson, rows[first * size : stop * size], labels[first:stop], novel[first:stop])
-        except Exception as error:
-            lesson.failure = error
-        lesson.waiting, lesson.rows = [], 0
-    if sound := [m for m, lesson in enumerate(lessons) if not lesson.failure]:
-        update_status([streams[m].stats for m in sound], [models[m] for m in sound])
+    for m in learned:
+        first, stop = bounds[m], bounds[m + 1]
+        _store(lessons[m], rows[first * size : stop * size], answers.label[first:stop])
+    novel = answers.novel.tobytes()
+    for m in learned:
+        _count(lessons[m], novel[bounds[m] : bounds[m + 1]])
+    stats = [lessons[m].transaction.stream.stats for m in learned]
+    update_status(stats, [models[m] for m in learned])
 
 
 def _times(waiting: list[tuple[int, Push, Block]]) -> Floats:
@@ -189,16 +197,15 @@ def _answer(
     stream, at = lesson.transaction.stream, 0
     for place, push, block in lesson.waiting:
         stop = at + len(block.values)
-        if push.answered:
-            columns = replies.of(slice(first + at, first + stop))
-            reply = {"first_seq": stream.stats.samples_seen + at, **columns}
-            if scores:
-                reply["score"], reply["alarm"] = (column[at:stop] for column in scores)
-            lesson.replies[place] = encode(reply, stream, block, push.memberships)
+        columns = replies.of(slice(first + at, first + stop))
+        reply = {"first_seq": stream.stats.samples_seen + at, **columns}
+        if scores:
+            reply["score"], reply["alarm"] = (column[at:stop] for column in scores)
+        lesson.replies[place] = encode(reply, stream, block, push.memberships)
         at = stop
 
 
-def _store(lesson: Lesson, rows: bytes, labels: list[str | None], novel: bytes) -> None:
+def _store(lesson: Lesson, rows: bytes, labels: list[str | None]) -> None:
     transaction, now = lesson.transaction, lesson.waiting[-1][1].arrival
     stream, stats, tags = transaction.stream, transaction.stream.stats, None
     if stream.definition.stored_schema.tags:
@@ -208,12 +215,17 @@ def _store(lesson: Lesson, rows: bytes, labels: list[str | None], novel: bytes) 
     entries = window.append(stats.samples_seen, rows, labels, now, tags)
     transaction.writes += entries
     stream.tail_entries += len(entries)
-    stats.record(novel, now)
     # Rows that were not packed in time stay as they are, or one entry could get any number of them.
     fits = lesson.rows < window.LOOSE_ROWS and stats.loose_rows < stream.definition.most_loose_rows
     stats.loose_rows = stats.loose_rows + lesson.rows if fits else 0
+
+
+def _count(lesson: Lesson, novel: bytes) -> None:
+    """Add its samples to the stream's stats, and do what falls due by their number."""
+    stream, stats = lesson.transaction.stream, lesson.transaction.stream.stats
+    stats.record(novel, lesson.waiting[-1][1].arrival)
     if stats.samples_seen % _TRIM_EVERY < lesson.rows and stream.window_start:
-        transaction.writes.append(window.trim(stream.window_start))
+        lesson.transaction.writes.append(window.trim(stream.window_start))
     if stats.samples_seen >= stats.next_drift_check:
         anchors = stream.extras.get("anchors", b"")
         stream.extras["anchors"] = stats.check_drift(stream.require_model(), anchors)

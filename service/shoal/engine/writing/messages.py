@@ -20,6 +20,7 @@ from shoal.engine.writing.streams import Streams
 from shoal.errors import Forbidden, Invalid, ShoalError, TooLarge
 from shoal.formats import ReadOptions
 from shoal.formats.messages import Opened, Refusal
+from shoal.formats.readers.points import DIGEST_BYTES
 from shoal.formats.size import SEND_LESS
 from shoal.limits import MAX_VALUES
 from shoal.store import points
@@ -116,7 +117,7 @@ class _Intake:
             block.times = np.full(len(block.values), message.time)
         digest = hashlib.sha256(block.times.tobytes() + message.body.encode()).digest()
         times_ms = [max(0, int(t * 1000)) for t in block.times.tolist() if not math.isnan(t)]
-        return _Readable(opened, read, digest[: points.DIGEST_BYTES], times_ms)
+        return _Readable(opened, read, digest[:DIGEST_BYTES], times_ms)
 
     async def _new_among(self, run: list[_Readable]) -> list[_Readable]:
         """Messages that come in order need no look at the store."""
@@ -134,10 +135,10 @@ class _Intake:
         stats, now, (options, is_admin) = self._stream.stats, time.time(), self._sender
         first_seq, digests = stats.samples_seen, b""
         pushes = [
-            Push(opened.table, now, options=options, read=read, answered=False, by_admin=is_admin)
+            Push(opened.table, now, options=options, read=read, by_admin=is_admin)
             for opened, read, *_ in run
         ]
-        lesson = ingest.admit(self._transaction, pushes)
+        lesson = ingest.admit(self._transaction, pushes, answered=False)
         for each, outcome in zip(run, lesson.replies, strict=True):
             if isinstance(outcome, Forbidden):  # the options are at fault, and not the message
                 raise outcome

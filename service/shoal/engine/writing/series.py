@@ -1,6 +1,5 @@
 """Learning from one series of an InfluxDB write: each point once, and no fault stops the rest."""
 
-import hashlib
 import math
 import time
 from collections.abc import Awaitable, Collection, Iterable
@@ -17,7 +16,7 @@ from shoal.engine.writing.ingest import Lesson, Push
 from shoal.engine.writing.streams import Streams
 from shoal.errors import Invalid, TooLarge
 from shoal.formats import DEFAULT_OPTIONS
-from shoal.formats.readers.points import Point
+from shoal.formats.readers.points import digests
 from shoal.formats.schema.fields import NOT_A_FEATURE
 from shoal.formats.size import SEND_LESS
 from shoal.formats.table import Table, listed
@@ -33,7 +32,6 @@ from shoal_algorithms.settings import MAX_MAGNITUDE
 _MOST_PARTS = 8
 _ALL = slice(None)
 _encode = msgspec.json.Encoder().encode
-_as_sent = msgspec.json.Encoder(order="sorted").encode
 
 
 class Written(msgspec.Struct, array_like=True):
@@ -64,27 +62,25 @@ async def _look_back(redis: Redis, batch: Batch, transaction: Transaction) -> Le
 
 
 def _admit(transaction: Transaction, batch: Batch, seen: Collection[bytes]) -> Lesson:
-    lesson, written, stream = Lesson(transaction, []), Written(), transaction.stream
-    # Not by their features, which may change before they come again, and which lack their tags.
-    digests = _digests([_as_sent(point.fields) for point in batch.points], batch.points)
+    lesson, written = Lesson(transaction, [], answered=False), Written()
+    stream, stats = transaction.stream, transaction.stream.stats
     for table, rows in _parts(stream, batch):
         if rows.start:
             ingest.learn_now(lesson)  # the part before
-        own = digests[rows]
+        own = batch.digests[rows]
         table, read, new, reason = _usable(stream, table)
         if refused := len(own) - len(new):
             written.refused, written.reason = written.refused + refused, reason
         if seen and read:
-            others = _digests(upgrade.point_contents(read.block.values), batch.points[rows])
+            others = digests(upgrade.point_contents(read.block.values), batch.points[rows])
             new = [row for row in new if own[row] not in seen and others[row] not in seen]
         if not new:
             continue
         if len(new) < len(own):
             table, read, own = table.take(np.array(new)), None, [own[row] for row in new]
-        stats = stream.stats
         stats.latest_point_ms = latest_ms = max(stats.latest_point_ms, batch.latest_ms)
         transaction.writes += points.append(b"".join(own), latest_ms, stats.samples_seen)
-        ingest.add(lesson, 0, Push(table, time.time(), read=read, answered=False))
+        ingest.add(lesson, 0, Push(table, time.time(), read=read))
         written.taken += len(new)
     lesson.replies.append(_encode(written))
     return lesson
@@ -109,7 +105,7 @@ def _usable(stream: Stream, table: Table) -> tuple[Table, Admitted | None, list[
     except Invalid as error:
         return table, None, [], error.detail
     values, model = read.block.values, read.model
-    if len(values) == 1 and not math.isnan(values[0, 0]):
+    if len(values) == 1 and not math.isnan(values.item(0)):
         rows = [0]
     elif NOT_A_FEATURE in read.block.left_out.values() and not read.schema.selected:
         rows = list(range(len(values)))  # a field that came late loses no sample
@@ -148,16 +144,3 @@ def _refusal(model: Model, values: Floats) -> str:
     except BadSample as error:
         return error.reason
     return ""
-
-
-def _digests(contents: Iterable[bytes], sent: list[Point]) -> list[bytes]:
-    """Like points within one batch are numbered, as a fast sensor on a coarse clock sends them."""
-    digests = []
-    repeats: dict[bytes, int] = {}
-    for place, content in enumerate(contents):
-        stamp = sent[place].stamp
-        text = b"%s%a" % (content, stamp)
-        number = repeats[text] = repeats.get(text, 0) + 1
-        digest = hashlib.sha256(b"%s#%d" % (text, number)).digest()
-        digests.append(b"" if stamp is None else digest[: points.DIGEST_BYTES])
-    return digests

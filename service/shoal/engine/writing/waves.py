@@ -82,6 +82,8 @@ class Waves:
             ingest.learn(lessons.values())
             for queue, lesson in lessons.items():
                 queue.finish(lesson)
+            for queue in lessons:
+                queue.go_on()
         finally:
             self._scheduled = False
             if self._ready:

@@ -96,7 +96,7 @@ class WriteQueue:
     # Applying
 
     def advance(self) -> Lesson | None:
-        """Start on the next group. Its wave must learn what this returns, and then `finish` it."""
+        """Start on the next group. What this returns, its wave must learn, `finish` and `go_on`."""
         if lesson := self._awaited:
             self._awaited = None
             return lesson
@@ -131,7 +131,7 @@ class WriteQueue:
             if lease:
                 self._contention.loaded(unchanged=token == (stream and stream.token))
         self._loading = False
-        self._go_on()
+        self.go_on()
 
     def _next_group(self, stream: Stream | None) -> list[Request]:
         """An operation alone, or as many pushes as wait, with no key twice."""
@@ -157,60 +157,61 @@ class WriteQueue:
         try:
             result = attempt.start(self.name, self._shared.commits)
         except Exception as error:
-            self._abandon(attempt, error)
-            return None
+            result = error
         if self._is_for_wave(result):
             return result
         if isinstance(result, CoroutineType):
-            self._shared.spawn(self._await(attempt, result))
+            self._shared.spawn(self._await(result))
         else:
             self.finish(result)
+            self.go_on()
         return None
 
-    async def _await(self, attempt: Attempt, rest: Awaitable[Any]) -> None:
+    async def _await(self, rest: Awaitable[Any]) -> None:
         try:
             result = await rest
         except Exception as error:
-            self._abandon(attempt, error)
-            return
+            result = error
         if self._is_for_wave(result):
             self._awaited = result
             self._shared.wake(self)
         else:
             self.finish(result)
+            self.go_on()
 
     def _is_for_wave(self, result: Any) -> TypeGuard[Lesson]:
         return isinstance(result, Lesson) and bool(result.waiting) and not self._learns_alone
 
     def finish(self, result: Any) -> None:
+        """Make the commit of the attempt under way, from its result or its error."""
         attempt = self._next
         assert attempt is not None
+        if isinstance(result, Exception):
+            self._abandon(attempt, result)
+            return
         try:
             attempt.finish(result)
         except Exception as error:
             self._abandon(attempt, error)
-        else:
-            self._go_on()
 
     def _abandon(self, attempt: Attempt, error: Exception) -> None:
         if isinstance(error, ShoalError | Refused):
             attempt.refuse(error)
+            return
+        self._next = None
+        if self._sent:
+            self._sent.stream = None  # this attempt had begun to change it
+        if attempt.void:
+            return
+        if isinstance(error, WaveFailed):
+            self._learns_alone = True
+            self.waiting.extendleft(reversed(attempt.group))
         else:
-            self._next = None
-            if self._sent:
-                self._sent.stream = None  # this attempt had begun to change it
-            if attempt.void:
-                pass  # its requests wait again already
-            elif isinstance(error, WaveFailed):
-                self._learns_alone = True
-                self.waiting.extendleft(reversed(attempt.group))
-            else:
-                self._fail(attempt.group, error)
-        self._go_on()
+            self._fail(attempt.group, error)
 
     # Committing
 
-    def _go_on(self) -> None:
+    def go_on(self) -> None:
         """Send the next commit if its turn has come. Then ask for another turn, or rest."""
         attempt = self._next
         if attempt and attempt.commit and not self._sent:
@@ -256,7 +257,7 @@ class WriteQueue:
                 self._fail(attempt.group, outcome)
             else:
                 self._try_again(attempt, outcome)
-        self._go_on()
+        self.go_on()
 
     def _acknowledge(self, attempt: Attempt, outcome: Outcome) -> None:
         if self._contention.lease:

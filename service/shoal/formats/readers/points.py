@@ -16,6 +16,8 @@ from shoal.formats.size import check_shape
 from shoal.formats.table import Table
 from shoal.limits import MAX_NAME_LENGTH
 
+DIGEST_BYTES = 8
+
 _UNFIT = re.compile(r"[^\w.:+-]")
 
 
@@ -95,6 +97,22 @@ def merged(points: list[Point]) -> list[Point]:
             open_at[key] = point.fields
             whole.append(point)
     return whole
+
+
+def digests(contents: Iterable[bytes], points: list[Point]) -> list[bytes]:
+    """By which a series knows its points again. One without a time has none.
+
+    Like points within one batch are numbered, as a fast sensor on a coarse clock sends them.
+    """
+    found = []
+    repeats: dict[bytes, int] = {}
+    for place, content in enumerate(contents):
+        stamp = points[place].stamp
+        text = b"%s%a" % (content, stamp)
+        number = repeats[text] = repeats.get(text, 0) + 1
+        digest = hashlib.sha256(b"%s#%d" % (text, number)).digest()
+        found.append(b"" if stamp is None else digest[:DIGEST_BYTES])
+    return found
 
 
 def table_from_points(points: list[Point]) -> Table:

@@ -74,7 +74,8 @@ def table_from_records(records: list[Record]) -> Table:
     first = records[0]
     if len(records) == 1 and _is_plain(first):
         check_shape(1, len(names := tuple(first)))
-        return Table(names, names, np.array([*first.values()], np.float64, ndmin=2))
+        numbers = np.array([*first.values()], np.float64, ndmin=2)
+        return Table(names, names, numbers, in_range=True)
     table = _by_place(records)
     is_flat, ends = table.names == tuple(first), records[:: len(records) - 1 or 1]
     if is_flat or all(_by_name(record, 0) is record for record in ends):
@@ -141,11 +142,11 @@ def _from_alike(records: list[Record]) -> Table | None:
         cells = {name: list(map(itemgetter(name), records)) for name in others}
     except (KeyError, struct.error):
         return None
-    if np.vdot(numbers, numbers) >= EXACT_BELOW**2:  # quicker than looking for the largest
+    if not np.vdot(numbers, numbers) < EXACT_BELOW**2:  # quicker than looking for the largest
         large = np.flatnonzero((np.abs(numbers) >= EXACT_BELOW).any(axis=0))
         exact = {numeric[at]: list(map(itemgetter(numeric[at]), records)) for at in large}
         return Table.of(Table(names, numeric, numbers, cells | exact).columns(), rows)
-    return Table(names, numeric, numbers, cells)
+    return Table(names, numeric, numbers, cells, in_range=True)
 
 
 @lru_cache(maxsize=1024)

@@ -14,9 +14,9 @@ local SHORT_REPLY_BYTES, KEPT_REPLY_BYTES = 160, 32 * 2 ^ 20
 local HEAD, MODEL, HANDOVERS, LOCK, WAITER, WINDOW = 1, 2, 3, 4, 5, 6
 local RECORDS, OLD_RECORDS, REPLIES, OLD_REPLIES = 7, 8, 9, 10
 
--- The commit in hand. Its keys follow place `base`. From `first_key` on, its arguments are the key,
--- fingerprint and reply of each request, and from `first_write` to `stop` the length, command and
--- arguments of each write.
+-- The commit in hand. Its keys follow place `base`. Its arguments are a header of numbers, the old
+-- and the new token and the stats; from `first_key` on the key, fingerprint and reply of each
+-- request; and from `first_write` to `stop` the length, command and arguments of each write.
 local base, first_key, first_write, stop = 0, 0, 0, 3
 local function key(place) return KEYS[base + place] end
 
@@ -38,7 +38,7 @@ end
 -- A writer that others wait for may keep the lock a little longer, as a handover is costly.
 local function release(outcome, keep_ms)
   local lock = key(LOCK)
-  local keeps = outcome == 'done' and keep_ms ~= '0' and call('EXISTS', key(WAITER)) == 1
+  local keeps = outcome == 'done' and keep_ms > 0 and call('EXISTS', key(WAITER)) == 1
   afterwards[#afterwards + 1] = function()
     redis.set_repl(redis.REPL_NONE) -- locks are not worth a write to disk
     if keeps then call('PEXPIRE', lock, keep_ms) else call('DEL', lock) end
@@ -113,10 +113,10 @@ local function drop_aged_rows(age_ms)
     if not oldest or tonumber(oldest[1]:match('%d+$')) >= now_ms - age_ms then break end
     call('XDEL', window, oldest[1])
   end
-  call('PEXPIRE', window, age_ms)
+  call('PEXPIRE', window, string.format('%d', age_ms)) -- some servers would write 1e+8
 end
 
-local function commit(holder, expected, token, stats, has_model, window_age_ms)
+local function commit(holder, has_model, window_age_ms, expected, token, stats)
   local current = call('HGET', key(HEAD), 'token') or ''
   if current ~= expected then
     local landed = token ~= expected and (current == token or call('LPOS', key(HANDOVERS), token))
@@ -124,7 +124,7 @@ local function commit(holder, expected, token, stats, has_model, window_age_ms)
     return call('LPOS', key(HANDOVERS), expected) and 'stale' or 'unsure'
   end
   if holder and holder ~= writer then return 'unsure' end -- a first copy may yet land
-  if has_model == '1' and call('EXISTS', key(MODEL)) == 0 then return 'stale' end
+  if has_model == 1 and call('EXISTS', key(MODEL)) == 0 then return 'stale' end
 
   local repeats, any_new = look_up_requests()
   if #repeats > 0 then return confirm(repeats, redis.REPL_ALL) end
@@ -142,7 +142,7 @@ local function commit(holder, expected, token, stats, has_model, window_age_ms)
     call('LPUSH', key(HANDOVERS), current)
     call('LTRIM', key(HANDOVERS), 0, KEPT_HANDOVERS - 1)
   end
-  if window_age_ms ~= '0' then drop_aged_rows(window_age_ms) end
+  if window_age_ms > 0 then drop_aged_rows(window_age_ms) end
   if any_new then record_requests() end
   return 'done'
 end
@@ -156,10 +156,12 @@ end
 local outcomes = {}
 while stop <= #ARGV do
   local start = stop
-  local argument_count, key_count, request_count = unpack(ARGV, start, start + 2)
-  first_key, stop = start + 9, start + argument_count
+  local argument_count, key_count, request_count, keep_lock_ms, has_model, window_age_ms =
+    struct.unpack('<I4I4I4I4Bd', ARGV[start])
+  first_key, stop = start + 4, start + argument_count
   first_write = first_key + 3 * request_count
-  local succeeded, outcome = pcall(try, unpack(ARGV, start + 3, start + 8))
+  local succeeded, outcome =
+    pcall(try, keep_lock_ms, has_model, window_age_ms, unpack(ARGV, start + 1, start + 3))
   outcomes[#outcomes + 1] = succeeded and outcome or {err = outcome.err or outcome}
   base = base + key_count
 end

@@ -3,10 +3,11 @@
 import asyncio
 import itertools
 import secrets
+import struct
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from importlib.resources import files
 from operator import length_hint
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from shoal.store.snapshot import Snapshot, read_head
 
 _PARTS = (Part.HEAD, Part.MODEL, Part.HANDOVERS, Part.LOCK, Part.WAITER, Part.WINDOW)
 _KEYED_PARTS = (*_PARTS, Part.RECORDS, Part.OLD_RECORDS, Part.REPLIES, Part.OLD_REPLIES)
+_HEADER = struct.Struct("<IIII?d")  # a commit's numbers, as each argument takes time to send
 _RESEND_PAUSES = 0.05, 0.2
 _LOCK_POLL_SECONDS = 0.002
 _WHOLE_LOADS = 128
@@ -138,26 +140,19 @@ class Commits:
 
 def _for_script(stream: str, commit: Commit) -> tuple[list[str], list[Any]]:
     """The keys and the arguments of one commit, as commit.lua describes them."""
-    base, new, replies, age = commit.base, commit.new, commit.replies, commit.window_age
-    prefix, *names = _script_keys(stream, _KEYED_PARTS if replies else _PARTS)
-    arguments: list[Any] = [
-        0, 0, len(replies), int(commit.keep_lock * 1000), base.token,
-        new.token, new.stats, 1 if base.checkpoint.model else 0, int(age * 1000) if age else 0,
-    ]  # fmt: skip
+    base, new, replies = commit.base, commit.new, commit.replies
+    parts = [*(_KEYED_PARTS if replies else _PARTS)]
+    arguments: list[Any] = [b"", base.token, new.token, new.stats]
     for key, reply in replies:
         arguments += key.key, b"" if reply is None else key.fingerprint, reply or b""
     for write in commit.writes:
-        names.append(prefix + write.part)
+        parts.append(write.part)
         arguments += len(write.arguments), write.command
         arguments += write.arguments
-    arguments[0], arguments[1] = len(arguments), len(names)
-    return names, arguments
-
-
-@lru_cache(maxsize=4096)
-def _script_keys(stream: str, parts: tuple[Part, ...]) -> list[str]:
-    """What each of the stream's keys starts with, and then the keys of these parts."""
-    return keys(stream, ("", *parts))
+    counts = len(arguments), len(parts), len(replies)
+    keep_ms, age_ms = int(commit.keep_lock * 1000), int((commit.window_age or 0) * 1000)
+    arguments[0] = _HEADER.pack(*counts, keep_ms, bool(base.checkpoint.model), age_ms)
+    return keys(stream, parts), arguments
 
 
 def _unconfirmed() -> Unavailable:

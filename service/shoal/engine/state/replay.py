@@ -111,7 +111,7 @@ def _read_tail(stream: Stream, loaded: Loaded) -> _Tail:
 def _repeats(model: Model, tail: _Tail) -> bool:
     """Learns the tail. A commit that changes an id is a checkpoint, so this must change none."""
     answers = model.partial_fit(tail.x, times=tail.times)
-    return not model.take_events() and np.array_equal(answers.cluster, tail.clusters)
+    return not model.take_events() and answers.cluster.tolist() == tail.clusters.tolist()
 
 
 def _as_answered(saved: bytes, tail: _Tail, latest_events: list[dict[str, Any]]) -> Model:

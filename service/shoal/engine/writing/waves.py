@@ -12,7 +12,7 @@ from shoal.errors import Overloaded
 from shoal.store.commits import Commits
 
 # A wave takes half of the streams that wait, so that it is written while the rest are learned.
-_SMALL_WAVE, _LARGEST_WAVE = 32, 64
+_SMALL_WAVE, _LARGEST_WAVE = 32, 128
 
 
 class Waves:

@@ -5,7 +5,7 @@ import math
 from shoal_algorithms.arrays import Floats
 from shoal_algorithms.compiling import helper, inline, kernel, seldom
 from shoal_algorithms.online.answers import Assignments
-from shoal_algorithms.online.following import answer, backdate, redirect
+from shoal_algorithms.online.following import answer, backdate, place, redirect
 from shoal_algorithms.online.lifecycle import create_cluster
 from shoal_algorithms.online.metrics import straight_distance
 from shoal_algorithms.online.regimes.constants import FAR, LONGEST_RUN, MARGIN, STOOD
@@ -258,9 +258,7 @@ def _leave_if_retired(table: Table, state: State) -> None:
 
 @inline
 def _write(table: Table, x: Floats, row: int, novel: bool, out: Assignments, i: int) -> None:
-    distance = straight_distance(table, x, row)
-    out.cluster[i], out.novel[i] = row, novel
-    out.distance[i] = distance if distance < math.inf else math.nan
+    place(out, i, row, straight_distance(table, x, row), novel)
 
 
 @inline

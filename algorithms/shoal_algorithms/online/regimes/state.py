@@ -4,7 +4,6 @@ Levels are relative to each reading's origin, so that single precision is enough
 """
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 
@@ -15,9 +14,8 @@ from shoal_algorithms.online.regimes.windows import activity_floor, count_featur
 from shoal_algorithms.online.table import Arrays, Records
 from shoal_algorithms.signal.fragments import blank_fields
 
-# NumPy integers, because Numba compiles a callee anew for each literal that it is passed.
-NONE = cast(int, np.int64(-1))  # in place of a slot or a scale
-SINGLE = cast(int, np.int64(0))  # the scale of one sample, and its one feature
+NONE = -1  # in place of a slot or a scale
+SINGLE = 0  # the scale of one sample, and its one feature
 NEVER = 127  # in place of the scale from which a reading tells regimes apart
 FIRST_LOOK = 8  # rows at the first offline step
 FEWEST_ROWS, MOST_ROWS, MOST_VALUES = 512, 8192, 2**22  # of the memory

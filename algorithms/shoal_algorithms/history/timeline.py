@@ -324,7 +324,7 @@ def follow_all(
 
 def last_stays(histories: Sequence[Timeline]) -> list[Stay]:
     """For each history, the one that leads up to the sample that came last."""
-    found = np.empty(len(histories), _STAY)
+    found: Records = np.empty(len(histories), _STAY)
     _find_last_stays(Many([each._logs for each in histories]), found)
     return list(found.tolist())
 

@@ -154,7 +154,8 @@ async def _read_push(request: Request) -> tuple[str, Push]:
     options = _options(query := request.scope["query_string"])
     body = await request.body()
     media_type = header(request, b"content-type")
-    has_lines = 2**14 < len(body) < 2**20 and b"\n" in body  # far quicker than to count none
+    is_text = not media_type.endswith("npy")
+    has_lines = is_text and 2**14 < len(body) < 2**20 and b"\n" in body  # quicker than a count
     size = len(body) + (64 * body.count(b"\n") if has_lines else 0)  # short lines
     table = await offload(size, lambda: read_table(body, media_type, options))
     if not query:

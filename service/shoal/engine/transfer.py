@@ -117,7 +117,9 @@ def _unpack(name: str, source: archive.Reader) -> Stream:
         layouts=[each._replace(until_seq=0) for each in definition.layouts]
     )
     model = Model.from_bytes(saved) if (saved := source.model()) else None
-    stats, width = msgspec.convert(counters, StreamStats), len(definition.features)
+    defaults = msgspec.structs.asdict(StreamStats())
+    listed = [counters.get(field, default) for field, default in defaults.items()]
+    stats, width = msgspec.convert(listed, StreamStats), len(definition.features)
     numbers = [each for each in msgspec.structs.astuple(stats) if type(each) is int]
     _require(
         (width, stats.samples_seen) == ((model.n_features, model.samples_seen) if model else (0, 0))

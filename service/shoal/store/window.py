@@ -60,7 +60,7 @@ def append(
 def _entry(
     entry: str, fields: tuple[bytes, ...], labels: Sequence[str | None], tags: Sequence[bytes]
 ) -> Write:
-    if any(labels):
+    if labels.count(None) < len(labels):
         codes = {name: code for code, name in enumerate(dict.fromkeys(labels))}
         fields += b"l", orjson.dumps([list(codes), [codes[name] for name in labels]])
     if tags:

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import redis
@@ -227,6 +228,22 @@ def test_neither_two_revocations_at_once_nor_an_emptied_redis_open_the_server(tm
 
     with RedisServer(tmp_path) as server:
         asyncio.run(run(server.url))
+
+
+def test_requests_that_come_together_renew_a_grant_only_once(tmp_path, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("shoal.engine.keyring.time", clock)
+
+    async def look_ups(server):
+        async with connect(server.url) as store:
+            keyring = Keyring(store, ServerSettings(data_dir=tmp_path))
+            await keyring.grant_for("")
+            clock.monotonic = lambda: 0.4
+            await asyncio.gather(*(keyring.grant_for("") for _ in range(20)))
+        return server.client.info("commandstats")["cmdstat_hlen"]["calls"]
+
+    with RedisServer(tmp_path) as server:
+        assert asyncio.run(look_ups(server)) == 2
 
 
 def test_openapi_states_each_routes_role(http):

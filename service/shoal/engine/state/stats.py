@@ -16,7 +16,7 @@ _FIRST_GAP_MS = 60_000
 _QUIET_GAPS = 3
 
 
-class StreamStats(msgspec.Struct):
+class StreamStats(msgspec.Struct, array_like=True):
     """Stored as a list in every commit, so a new field goes last and has a default."""
 
     samples_seen: int = 0
@@ -102,13 +102,5 @@ class StreamStats(msgspec.Struct):
         return np.hstack([new, centers]).tobytes()
 
 
-class _Listed(StreamStats, array_like=True):
-    pass
-
-
-def encode_stats(stats: StreamStats) -> bytes:
-    return msgspec.msgpack.encode(msgspec.structs.astuple(stats))
-
-
-def decode_stats(stored: bytes) -> StreamStats:
-    return msgspec.msgpack.decode(stored, type=_Listed)
+encode_stats = msgspec.msgpack.Encoder().encode
+decode_stats = msgspec.msgpack.Decoder(StreamStats).decode

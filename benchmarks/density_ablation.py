@@ -20,6 +20,8 @@ from benchmarks.streams import load_streams
 
 FAMILIES = ("points", "drift", "embeddings")
 OFFSETS = (0, 7)
+SEEDS = 10
+UNSCORED = -1
 SWITCHES: dict[str, dict[str, float]] = {
     "Nothing": {},
     "Stretching features that have modes": {"NARROWEST_MODE": 1.0},
@@ -52,10 +54,10 @@ def noisy_cigars(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
 
 def parting(rng: np.random.Generator, n: int = 12_000) -> tuple[np.ndarray, np.ndarray]:
-    """One group that slowly becomes two."""
+    """One group that slowly becomes two. Either may keep its id, so only the two are scored."""
     x, truth = blobs(rng, [(0, 0), (0, 0)], n)
     x[:, 0] += (2 * truth - 1) * np.clip(np.linspace(-4, 12, n), 0, 5)
-    return x, truth * (np.arange(n) > n / 3)
+    return x, np.where(np.arange(n) > n / 3, truth, UNSCORED)
 
 
 MADE_UP = {
@@ -74,16 +76,17 @@ def scores(folder: Path, switched: dict[str, float]) -> list[float]:
     from shoal_algorithms.online.density.learner import Density
 
     def ari(x: np.ndarray, truth: np.ndarray) -> float:
-        return adjusted_rand_score(truth[len(x) // 10 :], answers(Density, x)[len(x) // 10 :])
+        scored = (np.arange(len(x)) >= len(x) // 10) & (truth != UNSCORED)
+        return adjusted_rand_score(truth[scored], answers(Density, x)[scored])
 
     uses = {each["name"]: each["use"] for each in json.loads((folder / "index.json").read_text())}
-    row, rngs = [], [np.random.default_rng(seed) for seed in range(3)]
+    row, rngs = [], [np.random.default_rng(seed) for seed in range(SEEDS)]
     for family in FAMILIES:
         tune = [s for s in load_streams(folder / family) if uses[f"{family}/{s.name}"] == "tune"]
         row.append(np.mean([ari(s.x[at:], s.truth[at:]) for s in tune for at in OFFSETS]))
     for makers in MADE_UP.values():
         row.append(np.mean([ari(*make(rng)) for make in makers for rng in rngs]))
-    bodies = (answers(Density, rng.random((2000, 2))) for rng in rngs * 3)
+    bodies = (answers(Density, rng.random((2000, 2))) for rng in rngs)
     return [*row, np.mean([np.bincount(ids).max() / len(ids) for ids in bodies])]
 
 

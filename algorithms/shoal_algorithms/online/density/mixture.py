@@ -51,8 +51,9 @@ def _start(
 
     def merit(start: tuple[float, Ints]) -> tuple[bool, float]:
         """Under the `bar` a start that only cuts off a sliver comes last, whatever it scores."""
-        evidence, counts = start[0], np.bincount(start[1])
-        return evidence > bar or counts[counts > 0].min() > SLIVER * len(z) / least, evidence
+        evidence, sizes = start[0], np.sort(np.bincount(start[1]))[::-1]
+        rest = sizes[least - 1 :].sum()  # the last part that is asked for, with any smaller ones
+        return evidence > bar or rest > SLIVER * len(z) / least, evidence
 
     least, wanted = max(fewest, 2), CELLS + int(CELLS_EACH * max(len(known.sums), fewest))
     cells = max(min(wanted, len(z) // SUPPORT + 1), least)

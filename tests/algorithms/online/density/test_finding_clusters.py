@@ -167,6 +167,14 @@ def test_the_model_of_eight_features_is_small(rngs):
         assert len(learn(x)[0].to_bytes()) < 40_000
 
 
+def test_long_groups_in_uniform_noise_are_told_apart_within_a_few_hundred_samples(rngs):
+    for rng in rngs:
+        x, truth = SHAPES["cigars"](rng, 1000)
+        noise = rng.random(len(x)) < 0.08
+        x[noise] = rng.uniform(x.min(axis=0), x.max(axis=0), (noise.sum(), 2))
+        assert late_score(truth[~noise], learn(x)[1][~noise]) > 0.9
+
+
 def test_plain_noise_spends_one_id_and_a_tiny_model(rngs):
     for rng in rngs:
         model, _ = learn(rng.normal(size=(20, 8)))

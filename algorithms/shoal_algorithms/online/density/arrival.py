@@ -110,7 +110,7 @@ def _learn(table: Table, state: State, choice: Choice, row: int, fits: bool) -> 
     _test_fit(state, choice, slot)
     if not fits or table.rules[0]["gated"] or table.rows[row]["tile"]:
         return
-    outlying = choice.square > (math.sqrt(len(state.point)) + OUTLYING) ** 2
+    outlying = choice.square > (math.sqrt(progress["dimensions"]) + OUTLYING) ** 2
     if is_fitted(state, slot) and not outlying:
         track(table, state, row)
     weight = max(weight_now(table, row), 1.0)

@@ -1,7 +1,7 @@
 """The tuned numbers of `density`. None has a unit of the readings."""
 
 # The space
-DIMENSIONS = 16  # principal components, where there are more features
+DIMENSIONS = 16  # principal components, where there are more; a multiple of `simd.WIDTH`
 PER_DIMENSION = 8  # samples that each of them needs
 SPIKES = 100  # at each end of a feature's range, one value in so many may be a spike
 MARGIN = 0.25  # of the range without them, past which a value is clipped

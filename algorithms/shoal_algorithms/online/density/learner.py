@@ -12,10 +12,10 @@ from shoal_algorithms.online.density.state import (
     ADOPTED,
     IGNORED,
     State,
-    blank_mixture,
     blank_scratch,
     blank_state,
     is_sound,
+    without_mixture,
 )
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.table import Arrays, Table, living, own_rows, pick
@@ -30,7 +30,7 @@ class Density(Learner):
 
     arrive = staticmethod(arrival.arrive)
     state: State
-    unsaved = ("row", "point", "costs")
+    unsaved = ("row", "gap", "point", "costs")
 
     def catch_up(self) -> None:
         state, progress = self.state, self.state.progress[0]
@@ -49,7 +49,7 @@ class Density(Learner):
 
     def locate(self, x: Floats, out: Assignments) -> None:
         state = self.state
-        scratch = blank_scratch(self.n_features, len(state.components), len(state.basis))
+        scratch = blank_scratch(self.n_features, len(state.components))
         scoring.locate(self.table, state._replace(**scratch), x, out)  # beside any other reader
 
     def locate_run(self, x: Floats, out: Assignments) -> None:
@@ -84,7 +84,7 @@ class Density(Learner):
         return blank_state(self.n_features)
 
     def restored(self, saved: Arrays) -> State:
-        scratch = blank_scratch(self.n_features, len(saved["components"]), len(saved["basis"]))
+        scratch = blank_scratch(self.n_features, len(saved["components"]))
         if not is_sound(state := State(**saved, **scratch), self.table):
             raise Refused("its mixture is inconsistent")
         return state
@@ -94,6 +94,7 @@ class Density(Learner):
         memory = recall(old.table, old.state)
         was, state = old.state, self.state
         state.progress[:] = was.progress
+        state.progress["dimensions"] = 0  # there is no mixture until the next search
         state.pooled[:], state.floor[:] = pick(was.pooled, columns, 0), pick(was.floor, columns, 0)
         # As a young stream again, it is searched now and once the new features fill the memory.
         state.progress["rows"] = np.minimum(state.progress["rows"], len(was.samples))
@@ -102,7 +103,7 @@ class Density(Learner):
         self.state = store(self.table, state, memory, overlapping=True)
 
     def adopt(self, x: Floats, clusters: Ints, budget: int) -> None:
-        self.state = self.state._replace(**blank_mixture(self.n_features))
+        self.state = without_mixture(self.state)
         self.state.progress[["stored", "limit"]] = 0, UNUSUAL
         super().adopt(x, clusters, budget)
         self._hold_borders()

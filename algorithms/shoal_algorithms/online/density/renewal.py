@@ -31,7 +31,7 @@ from shoal_algorithms.online.density.prototypes import replace_rows
 from shoal_algorithms.online.density.schedule import schedule
 from shoal_algorithms.online.density.search import Found, Known, Wanted, search
 from shoal_algorithms.online.density.space import Space, find_space
-from shoal_algorithms.online.density.state import IGNORED, State, blank_mixture
+from shoal_algorithms.online.density.state import IGNORED, State, blank_mixture, without_mixture
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lineage import Lineage
 from shoal_algorithms.online.table import Table, living, slots_of
@@ -58,7 +58,7 @@ def renew(learner: Learner, state: State) -> State:
     if outcome:
         state, memory = _install(learner, state, memory, outcome, census, spared)
     else:
-        state = state._replace(**blank_mixture(learner.n_features))
+        state = without_mixture(state)
         progress["limit"] = min(progress["limit"], UNUSUAL)
     overlapping = outcome is not None and outcome.found.partition.shares[0].mean() < CLEAR
     state = store(learner.table, state, memory, bool(overlapping))
@@ -137,14 +137,16 @@ def _with_mixture(state: State, space: Space, found: Found, ids: Ints, velocitie
     """The state that answers by the components that have `ids` (k,) other than -1."""
     placed, n = ids >= 0, found.partition.owners.shape[1]
     ids, counts = ids[placed], found.parts.count[placed]
-    mixture = blank_mixture(len(space.origin), len(ids), len(space.basis)) | space._asdict()
+    p, d = space.basis.shape
+    mixture = blank_mixture(d, len(ids), p)
+    mixture["origin"], mixture["basis"][:, :p] = space.origin, space.basis.T
     components = mixture["components"]
     components["count"], components["interval"] = counts, n / counts
     components["latest"] = state.progress["rows"]
     components["joined"] = (ids[:, None] == ids).sum(axis=1) > 1
     mixture["forms"], mixture["velocities"][:] = some_forms(found.parts, placed), velocities[placed]
-    outlying = (math.sqrt(len(space.basis)) + OUTLYING) ** 2
-    state.progress["ceiling"] = mixture["forms"][0].max(initial=0) + outlying
+    ceiling = mixture["forms"][0].max(initial=0) + (math.sqrt(p) + OUTLYING) ** 2
+    state.progress[["dimensions", "ceiling"]] = p, ceiling
     return state._replace(**mixture)
 
 

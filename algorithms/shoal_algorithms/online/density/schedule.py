@@ -42,4 +42,4 @@ def schedule(state: State, before: Census, after: Census, k: int | None) -> None
     progress["due"], progress["soonest"], progress["pause"] = now + wait, now + pause, pause
     progress["misfit"] = progress["strays"] = progress["hastened"] = 0
     # A fit may be poor from the start, so samples are compared with a Gaussian's at first.
-    progress["usual"], progress["measured"] = math.sqrt(2 * len(state.point)), span
+    progress["usual"], progress["measured"] = math.sqrt(2 * progress["dimensions"]), span

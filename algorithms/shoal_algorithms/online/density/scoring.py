@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shoal_algorithms.arrays import TINY, Floats
+from shoal_algorithms.arrays import TINY, Floats, Singles
 from shoal_algorithms.compiling import helper, inline, kernel
 from shoal_algorithms.online.answers import Assignments
 from shoal_algorithms.online.clusters import ESTABLISHED
-from shoal_algorithms.online.density.constants import CHANCE, NEGLIGIBLE, ORDINARY, PRIOR, YOUTH
+from shoal_algorithms.online.density.constants import (
+    CHANCE,
+    DIMENSIONS,
+    NEGLIGIBLE,
+    ORDINARY,
+    PRIOR,
+    YOUTH,
+)
 from shoal_algorithms.online.density.gaussians import LAST_RANK, named, ranked, write_costs
 from shoal_algorithms.online.density.space import FARTHEST
 from shoal_algorithms.online.density.state import ADOPTED, State, is_fitted, slot_of
@@ -17,6 +24,7 @@ from shoal_algorithms.online.following import place
 from shoal_algorithms.online.metrics import straight_distance
 from shoal_algorithms.online.table import Table
 from shoal_algorithms.online.tiling import nearest_adopted
+from shoal_algorithms.simd import WIDTH, add_product, broadcast, load, maximum, minimum, store
 
 
 class Choice(NamedTuple):
@@ -58,7 +66,10 @@ def choose(table: Table, state: State, x: Floats) -> Choice:
 @inline
 def _likeliest_component(table: Table, state: State, x: Floats) -> Choice:
     """By full covariances, which need every reading: with a gap, the row is -1."""
-    row, rival = _likeliest_two(table, state) if project(state, x, state.origin) else (-1, -1)
+    point, row, rival = state.point[: state.progress[0]["dimensions"]], -1, -1
+    project(state, x, state.origin)
+    if len(point) and not math.isnan(point[0]):
+        row, rival = _likeliest_two(table, state, point)
     if row < 0:
         return Choice(-1, math.inf, math.nan, -1, math.inf)
     own, other = slot_of(table, row) - 1, slot_of(table, rival) - 1
@@ -68,15 +79,15 @@ def _likeliest_component(table: Table, state: State, x: Floats) -> Choice:
 
 
 @inline
-def _likeliest_two(table: Table, state: State) -> tuple[int, int]:
-    """The rows of the likeliest component of `state.point` and of the runner-up, or -1.
+def _likeliest_two(table: Table, state: State, point: Singles) -> tuple[int, int]:
+    """The rows of the likeliest component of a point (p,) and of the runner-up, or -1.
 
     Most samples cost far less than the `ceiling`, so the first try gives up on components that
     reach it. A runner-up that far behind gets no share.
     """
     bound = state.progress[0]["ceiling"]
     while True:
-        write_costs(state.forms, state.point, bound + 2 * NEGLIGIBLE, state.costs)
+        write_costs(state.forms, point, bound + 2 * NEGLIGIBLE, state.costs)
         best = second = LAST_RANK
         for row in range(table.head[0]["size"]):
             slot = slot_of(table, row)
@@ -89,17 +100,23 @@ def _likeliest_two(table: Table, state: State) -> tuple[int, int]:
         bound = math.inf
 
 
-@helper(fastmath=True)
-def project(state: State, x: Floats, about: Floats) -> bool:
-    """Make `state.point` the way from `about` to x in the mixture's space, unless x has a gap."""
-    for a in range(len(state.point)):
-        total = 0.0
-        for j in range(len(x)):
-            total += state.basis[a, j] * (x[j] - about[j])
-        if math.isnan(total):
-            return False
-        state.point[a] = min(max(total, -FARTHEST), FARTHEST)
-    return True
+@helper
+def project(state: State, x: Floats, about: Floats) -> None:
+    """Make `state.point` the way from `about` to x in the mixture's space: NaN if x has a gap."""
+    for j in range(len(x)):
+        state.gap[j] = x[j] - about[j]
+    project_vector(state, state.gap)
+
+
+@inline
+def project_vector(state: State, vector: Floats | Singles) -> None:
+    for first in range(0, state.progress[0]["dimensions"], WIDTH):
+        total = broadcast(0.0)
+        for j in range(len(vector)):
+            column = load(state.basis, j * DIMENSIONS + first)
+            total = add_product(total, column, broadcast(np.float64(vector[j])))
+        clipped = maximum(broadcast(-FARTHEST), minimum(broadcast(FARTHEST), total))  # NaN stays
+        store(state.point, first, clipped)
 
 
 @helper

@@ -9,7 +9,7 @@ import numpy as np
 from shoal_algorithms.arrays import Floats, Singles
 from shoal_algorithms.compiling import inline
 from shoal_algorithms.native import Native
-from shoal_algorithms.online.density.constants import FIRST_SEARCH, NOTICE
+from shoal_algorithms.online.density.constants import DIMENSIONS, FIRST_SEARCH, NOTICE
 from shoal_algorithms.online.density.gaussians import OVERRUN, forms_shape
 from shoal_algorithms.online.table import Records, Table, own_rows
 from shoal_algorithms.signal.fragments import blank_fields
@@ -21,6 +21,7 @@ PROGRESS = np.dtype(
     [
         ("rows", "i8"),  # complete rows of readings that were learned
         ("stored", "i8"),  # samples written to the memory, which is a ring
+        ("dimensions", "i8"),  # p, of the mixture's space
         ("slots", "i8"),  # in use, with slot 0
         ("soonest", "i8"),  # the count of rows from which a misfit brings a search
         ("pause", "i8"),  # rows from the latest search to that
@@ -63,29 +64,35 @@ class State(Native):
     samples: Singles  # (m, d), less their slots' anchors
     members: Records  # (m,), each sample's slot
     origin: Floats  # (d,)
-    basis: Floats  # (p, d): the mixture sees basis @ (x - origin)
+    basis: Floats  # (d, DIMENSIONS): the mixture sees the first p of (x - origin) @ basis
     components: Records  # (k,) of COMPONENT
     forms: Singles  # as `gaussians` has them
     velocities: Singles  # (k, d), per sample of the component
     residuals: Singles  # (k, d), the recent sum of samples less the anchor
-    point: Singles  # (p,), scratch: a sample in the mixture's space
+    gap: Floats  # (d,), scratch: a difference of two rows
+    point: Singles  # (DIMENSIONS,), scratch: that, or a sample, in the mixture's space
     costs: Singles  # (k + OVERRUN,), scratch: how unlikely it is under each component
 
 
 def blank_mixture(d: int, k: int = 0, p: int = 0) -> dict[str, Records]:
     return {
         "origin": np.zeros(d),
-        "basis": np.zeros((p, d)),
+        "basis": np.zeros((d, DIMENSIONS)),
         "components": np.zeros(k, COMPONENT),
         "forms": np.zeros(forms_shape(k, p), np.float32),
         "velocities": np.zeros((k, d), np.float32),
         "residuals": np.zeros((k, d), np.float32),
-    } | blank_scratch(d, k, p)
+    } | blank_scratch(d, k)
 
 
-def blank_scratch(d: int, k: int, p: int) -> dict[str, Records]:
-    point, costs = np.zeros(p, np.float32), np.zeros(k + OVERRUN, np.float32)
-    return {"row": np.zeros(d), "point": point, "costs": costs}
+def without_mixture(state: State) -> State:
+    state.progress["dimensions"] = 0
+    return state._replace(**blank_mixture(len(state.row)))
+
+
+def blank_scratch(d: int, k: int) -> dict[str, Records]:
+    point, costs = np.zeros(DIMENSIONS, np.float32), np.zeros(k + OVERRUN, np.float32)
+    return {"row": np.zeros(d), "gap": np.zeros(d), "point": point, "costs": costs}
 
 
 def blank_state(d: int) -> State:
@@ -106,19 +113,21 @@ def blank_state(d: int) -> State:
 
 def is_sound(state: State, table: Table) -> bool:
     """Whether the kernels stay within a state that was loaded."""
-    d, k, p = table.center.shape[1], len(state.components), len(state.basis)
+    d, k = table.center.shape[1], len(state.components)
     vectors = state.fields, state.previous, state.pooled, state.floor, state.origin
     if not (
         {vector.shape for vector in vectors} == {(d,)}
         and state.progress.shape == (1,)
         and state.velocities.shape == state.residuals.shape == (k, d)
-        and state.anchors.shape[1] == state.samples.shape[1] == state.basis.shape[1] == d
-        and state.forms.shape == forms_shape(k, p)
+        and state.anchors.shape[1] == state.samples.shape[1] == d
+        and state.basis.shape == (d, DIMENSIONS)
     ):
         return False
     progress, slots = state.progress[0], state.progress["slots"].item()
     return bool(
-        k < slots <= len(state.anchors)
+        0 <= progress["dimensions"] <= DIMENSIONS
+        and state.forms.shape == forms_shape(k, int(progress["dimensions"]))
+        and k < slots <= len(state.anchors)
         and 0 < len(state.samples) == len(state.members)
         and min(progress["stored"], progress["rows"]) >= 0
         and all(0 <= slot < slots for slot in table.extra[own_rows(table), 0].tolist())

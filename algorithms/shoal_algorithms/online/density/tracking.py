@@ -19,7 +19,7 @@ from shoal_algorithms.online.density.constants import (
     TRACKING,
 )
 from shoal_algorithms.online.density.gaussians import move_to, squared_length
-from shoal_algorithms.online.density.scoring import project
+from shoal_algorithms.online.density.scoring import project, project_vector
 from shoal_algorithms.online.density.state import IGNORED, State, hasten, put_off, slot_of
 from shoal_algorithms.online.table import Table
 
@@ -49,18 +49,14 @@ def track(table: Table, state: State, row: int) -> None:
 def _move(table: Table, state: State, row: int, k: int) -> None:
     """Move component k by its velocity, and by its mean residual if that is significant."""
     component, residual, velocity = state.components[k], state.residuals[k], state.velocities[k]
-    mass, p = component["mass"], len(state.point)
-    for a in range(p):
-        total = 0.0
-        for j in range(len(residual)):
-            total += state.basis[a, j] * residual[j]
-        state.point[a] = total
+    mass, p = component["mass"], state.progress[0]["dimensions"]
+    project_vector(state, residual)
     # The variance of a fading sum, and what the error of the centre adds to it.
     chance = mass * (1 - mass / TRACKING / 2) + mass * mass / component["count"]
     # A short window makes a long move, so it has to be surer.
     errors = SIGNIFICANT + math.log(TRACKING / mass) / 2
     critical = p + errors * (math.sqrt(2 * p) + 1)  # of a chi-square with p degrees of freedom
-    drifted = squared_length(state.forms, k, state.point) > chance * critical
+    drifted = squared_length(state.forms, k, state.point[:p]) > chance * critical
     keep = 0.0 if drifted else 1 - BLOCK / TRACKING
     for j in range(len(residual)):
         correction = residual[j] / mass if drifted else 0.0
@@ -77,10 +73,11 @@ def _carry_along(table: Table, state: State, row: int, k: int) -> None:
     With that slack, a component that only jitters leaves them where they were.
     """
     center, anchor = table.center[row], state.anchors[k + 1]
+    point = state.point[: state.progress[0]["dimensions"]]
     project(state, center, state.origin)
-    move_to(state.forms, k, state.point)
+    move_to(state.forms, k, point)
     project(state, center, anchor)
-    lag = math.sqrt(squared_length(state.forms, k, state.point))
+    lag = math.sqrt(squared_length(state.forms, k, point))
     if lag <= PLAY:
         return
     for j in range(len(center)):

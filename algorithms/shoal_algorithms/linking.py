@@ -16,18 +16,20 @@ from numba.core.compiler_machinery import PassManager
 from numba.core.registry import CPUDispatcher
 from numba.core.targetconfig import ConfigStack
 
-# For comprehensions, array expressions and the like, which code that allocates nothing lacks.
-_NEEDLESS_PASSES = {
-    untyped_passes.WithLifting,
-    untyped_passes.InlineClosureLikes,
-    untyped_passes.RewriteDynamicRaises,
-    untyped_passes.MakeFunctionToJitFunction,
-    untyped_passes.InlineInlinables,
-    untyped_passes.FindLiterallyCalls,
-    untyped_passes.LiteralUnroll,
-    untyped_passes.LiteralPropagationSubPipelinePass,
-    typed_passes.NopythonRewrites,
-}
+# All that code needs which allocates nothing. Numba's other passes are for comprehensions, array
+# expressions, branches on a type, and the release of references.
+_PLAIN_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.AnnotateTypes,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
 
 
 class Dispatcher(CPUDispatcher):  # type: ignore[misc]
@@ -113,7 +115,7 @@ class WholeProgram(Compiler):  # type: ignore[misc]
         state.library.enable_object_caching()
         (usual,), passes = super().define_pipelines(), _Passes("nopython")
         for step, description in usual.passes:
-            if state.flags.nrt or step not in _NEEDLESS_PASSES:
+            if state.flags.nrt or step in _PLAIN_PASSES:
                 passes.add_pass(step, description)
         passes.finalize()
         return [passes]

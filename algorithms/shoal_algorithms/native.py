@@ -8,8 +8,8 @@ A `Native` writes down once where its arrays are: for each, the address and then
 # mypy: disable-error-code="untyped-decorator"
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, Generic, Self, TypeVar, dataclass_transform
 
@@ -53,7 +53,8 @@ class Native(msgspec.Struct, frozen=True, eq=False, dict=True):
     def address(self) -> int:
         """Valid for as long as this object lives. A copy or a replacement gets its own."""
         words = array("q", bytes(8 * self._numba_type_.words))
-        _describe(_Blank(words.buffer_info()[0], self._numba_type_), msgspec.structs.astuple(self))
+        blank = _Blank(words.buffer_info()[0], self._numba_type_)
+        _describer(type(self))(blank, msgspec.structs.astuple(self))
         # If two threads get here at once, the second must not free the words of the first.
         return int(vars(self).setdefault("_words", words).buffer_info()[0])
 
@@ -184,9 +185,18 @@ def _write_fields(_: Any, kind: _NativeType, given: Any) -> Any:
     return types.void(kind, given), lower
 
 
-@kernel
-def _describe(blank: _Blank, arrays: tuple[Any, ...]) -> None:
-    _write_fields(blank, arrays)
+@cache
+def _describer(kind: type) -> Callable[..., None]:
+    """A kernel for each class, and so a file in the cache for each.
+
+    Two processes that cache different versions of one kernel at once can mix them up for good.
+    """
+
+    def describe(blank: _Blank, arrays: tuple[Any, ...]) -> None:
+        _write_fields(blank, arrays)
+
+    describe.__qualname__ = f"describe.{kind.__module__}.{kind.__name__}"
+    return kernel(describe)
 
 
 # Calling a kernel by its address, so that the caller is compiled once for any number of them

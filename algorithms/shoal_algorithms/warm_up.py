@@ -9,6 +9,7 @@ from shoal_algorithms.history.timeline import Timeline, last_stays, update_all
 from shoal_algorithms.history.totals import Total
 from shoal_algorithms.model import Critique, Model
 from shoal_algorithms.monitor.monitor import Monitor
+from shoal_algorithms.online.density.search import find_clusters
 from shoal_algorithms.online.learners import LEARNERS
 from shoal_algorithms.settings import Rule
 from shoal_algorithms.signal.clock import Clock, in_hindsight
@@ -40,6 +41,7 @@ def warm_learner(algorithm: str) -> None:
     """Put it through all that can be asked of it, on a small made-up stream."""
     if algorithm == "auto":
         warm_learner("regimes")
+        find_clusters(_samples()[2:])  # while a second process is at the online step
         warm_learner("density")
     x = _samples()
     model = _fitted(algorithm, x)

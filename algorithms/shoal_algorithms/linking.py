@@ -9,12 +9,13 @@ from functools import cache
 from typing import Any
 
 from llvmlite import binding
-from numba.core import typed_passes, types, untyped_passes
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import CPUDispatcher
 from numba.core.targetconfig import ConfigStack
+from numba.core.types.misc import unliteral
 
 # All that code needs which allocates nothing. Numba's other passes are for comprehensions, array
 # expressions, branches on a type, and the release of references.
@@ -36,7 +37,7 @@ class Dispatcher(CPUDispatcher):  # type: ignore[misc]
     """A function that is compiled for the types of its arguments, and not for each literal."""
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+        return super().get_call_template(tuple(map(unliteral, args)), kws)
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]

@@ -24,15 +24,14 @@ def warm_up() -> None:
 def warm_default() -> None:
     """All that a stream with the default learner can reach."""
     warm_learner("auto")
-    _monitored(_samples())
+    _warm_history(_samples())
+    _warm_monitor(_samples())
 
 
 def help_warm_default() -> None:
-    """For a second process: fill the cache from the other end than `warm_default` does.
-
-    The two meet among small kernels, so little is compiled by both.
-    """
-    _monitored(_samples())
+    """For a second process: cache the kernels that `warm_default` comes to late, before it does."""
+    _warm_history(_samples())
+    _warm_monitor(_samples())
     warm_learner("density")
 
 
@@ -59,18 +58,20 @@ def warm_learner(algorithm: str) -> None:
     model.roll_back(saved, x[-2:])
 
 
-def _monitored(x: Floats) -> None:
+def _warm_history(x: Floats) -> None:
     timeline, clock, zeros = Timeline(), Clock(), np.zeros(len(x), np.int64)
-    monitor, with_total = Monitor(3, 500), np.column_stack([x, np.arange(len(x))])
-    monitor.configure(1.0, [Rule(feature="0", above=0)], clock)
-    monitor.update(with_total, clock.read(np.zeros(len(x))))
     timeline.add_up([Total("", 0)])
-    update_all(
-        [timeline], x, clock.read(np.zeros(len(x))), zeros, zeros, None, np.array([0, len(x)])
-    )
+    ticks = clock.read(np.zeros(len(x)))
+    update_all([timeline], x, ticks, zeros, zeros, None, np.array([0, len(x)]))
     timeline.rows("usage"), clock.beat, clock.patience
     timeline.stay_at(0.0), last_stays([timeline])
     in_hindsight(np.zeros(2))
+
+
+def _warm_monitor(x: Floats) -> None:
+    monitor, clock, with_total = Monitor(3, 500), Clock(), np.column_stack([x, np.arange(len(x))])
+    monitor.configure(1.0, [Rule(feature="0", above=0)], clock)
+    monitor.update(with_total, clock.read(np.zeros(len(x))))
 
 
 def _samples() -> Floats:

@@ -93,7 +93,7 @@ def _protect(
     for part, (owner, group) in enumerate(parts):
         if owner in pinned:
             cut[part] = fixed[owner] = numbers.setdefault((None, owner), len(numbers))
-        else:
+        else:  # a group in which names meet is cut by name, and by owner where there is none
             side = names.get(owner, owner) if len(met.get(group, ())) > 1 else None
             cut[part] = numbers.setdefault((group, side), len(numbers))
     return cut, fixed
@@ -124,12 +124,14 @@ def _trace(old_ids: list[int], overlap: Floats, claims: dict[int, int], terms: T
     survivals = sorted(set(old_ids).difference(ending))
     strays = _strays(old_ids, overlap, ids.tolist())
 
+    # The largest groups that inherit nothing get new ids, as far as there is room.
     orphans = np.flatnonzero((ids < 0) & (sizes > 0))
     places = max(terms.room - len(survivals), 0)
     born = np.sort(orphans[np.argsort(-sizes[orphans], kind="stable")[:places]])
     ids[born] = terms.next_id + np.arange(len(born))
     splits: dict[int, list[int]] = {}
-    for group in orphans[2 * shared[:, orphans].max(axis=0, initial=0) > sizes[orphans]].tolist():
+    mostly_from_one = 2 * shared[:, orphans].max(axis=0, initial=0) > sizes[orphans]
+    for group in orphans[mostly_from_one].tolist():
         parent = old_ids[shared[:, group].argmax()]
         if ids[group] >= 0:
             splits.setdefault(parent, []).append(int(ids[group]))
@@ -175,6 +177,7 @@ def _settle_the_rest(
 
 
 def _strays(old_ids: list[int], overlap: Floats, ids: list[int]) -> list[tuple[int, int, float]]:
+    """See `Lineage.strays`."""
     shares = overlap[:-1, :-1] / np.maximum(overlap[:-1].sum(axis=1, keepdims=True), TINY)
     return [
         (old_ids[row], ids[group], float(shares[row, group]))

@@ -44,9 +44,9 @@ class ThresholdLearner(Learner):
         self._set_threshold()
 
     def configure(self, settings: LearnerSettings) -> None:
-        given = not (finds_threshold(self.settings) and finds_threshold(settings))
+        stays = finds_threshold(self.settings) and finds_threshold(settings)
         super().configure(settings)
-        if given:  # one that was found stays until the next rescaling
+        if not stays:  # as one that was found does, until the next rescaling
             self._set_threshold()
 
     def rescale(self) -> None:

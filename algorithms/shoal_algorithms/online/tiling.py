@@ -49,7 +49,7 @@ def tile(
     locate(x, out)
     if not (compact and _is_faithful(registry.table, out.cluster, clusters, groups)):
         rows = _subdivide(registry, x, clusters, rows, min(FINE, budget))
-        for done in range(MAX_ROUNDS):
+        for done in range(MAX_ROUNDS):  # of Lloyd's, in which losers also get new rows
             locate(x, out)
             settled = done >= SETTLING_ROUNDS
             if settled and _is_faithful(registry.table, out.cluster, clusters, groups):
@@ -136,7 +136,8 @@ def _note_distances(table: Table, out: Assignments) -> None:
     """Set each row's mean distance: its own samples', or its whole cluster's if that is more."""
     rows, distance = living(table), np.nan_to_num(out.distance)
     rows["mean_distance"] = 0
-    for keys in (np.arange(len(rows)), np.unique(rows["cluster"], return_inverse=True)[1]):
+    by_row, by_cluster = np.arange(len(rows)), np.unique(rows["cluster"], return_inverse=True)[1]
+    for keys in by_row, by_cluster:
         key = keys[out.cluster]
         count = np.maximum(np.bincount(key, minlength=len(rows)), 1)
         usual = np.bincount(key, distance, len(rows)) / count

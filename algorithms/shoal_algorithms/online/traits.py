@@ -53,18 +53,11 @@ def find_traits(centers: Floats, spreads: Floats, counts: Floats) -> list[list[T
     scores[~varies] = -1
     traits = []
     for i, order in enumerate(np.argsort(-scores, axis=1, kind="stable")[:, :MAX_TRAITS].tolist()):
-        best = scores[i, order[0]]
-        traits.append(
-            [
-                Trait(
-                    j, float(means[i, j]), float(spreads[i, j]), _elsewhere(means[i, j], gaps[i, j])
-                )
-                for j in order
-                if scores[i, j] >= max(min(best, _WORTH_SHOWING), 0)
-            ]
-        )
+        least = max(min(scores[i, order[0]], _WORTH_SHOWING), 0)  # the best is shown however weak
+        shown = [j for j in order if scores[i, j] >= least]
+        traits.append([_trait(j, means[i, j], spreads[i, j], gaps[i, j]) for j in shown])
     return traits
 
 
-def _elsewhere(mean: float, gap: float) -> float | None:
-    return None if np.isnan(gap) else float(mean - gap)
+def _trait(feature: int, mean: float, spread: float, gap: float) -> Trait:
+    return Trait(feature, float(mean), float(spread), None if np.isnan(gap) else float(mean - gap))

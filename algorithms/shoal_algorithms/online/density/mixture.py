@@ -36,7 +36,7 @@ def fit_mixture(z: Floats, known: Ints, fewest: int, rng: Generator) -> tuple[Ga
     bar = fit_prior(prior, whole.sums) + luck
     evidence, found = _start(z, found, fewest, bar, prior, rng)
     found = _refine(z, _split(z, found, prior), fewest, prior)
-    if evidence < bar:
+    if evidence < bar:  # refining may have lifted it
         evidence = fit_prior(prior, hard(z, found.owners[0]).sums)
     if fewest == 1 and evidence < bar:
         found = whole
@@ -81,7 +81,7 @@ def _split(z: Floats, found: Partition, prior: Prior) -> Partition:
     _add_powers(z, owners, means, powers)
     second, third, fourth = powers / sums[:, -1, -1:] + 1e-30
     axes = (fourth / second**2 - third**2 / second**3).argmin(axis=1)[owners]  # 1 for two points
-    middles = means + third / second / 2
+    middles = means + third / second / 2  # halfway between two points, whatever their weights
     sides = 2 * owners + (z[np.arange(len(z)), axes] > middles[owners, axes])
     halves = hard(z, sides)
     fit_prior(prior, sums)

@@ -93,8 +93,9 @@ def _outvoted(table: Table, census: Census, outcome: Outcome) -> Bools:
     names[census.places[:-1]] = living(table)["name"]
     if not names.any():
         return names > 0
-    shared = outcome.found.partition.shared_with(census.places[outcome.samples.rows], len(names))
-    shared = shared @ (outcome.found.groups[:, None] == np.unique(outcome.found.groups))
+    _, partition, groups = outcome.found
+    by_component = partition.shared_with(census.places[outcome.samples.rows], len(names))
+    shared = by_component @ (groups[:, None] == np.unique(groups))  # (old clusters, new ones)
     winners = names[(shared * (names > 0)[:, None]).argmax(axis=0)]
     taken = (shared * (winners != names[:, None])).sum(axis=1)
     return np.asarray((names > 0) & (2 * taken > census.held))
@@ -121,7 +122,7 @@ def _owners(learner: Learner, memory: Memory) -> Ints:
     out, rows = Assignments.empty(len(memory.x)), memory.rows + 1
     learner.locate(memory.x, out)
     apart = out.novel & (np.bincount(rows, out.novel)[rows] >= SUPPORT)
-    return np.asarray(2 * rows + apart)
+    return np.asarray(2 * rows + apart)  # so each row has two numbers
 
 
 def _velocities(table: Table, state: State, memory: Memory, partition: Partition) -> Floats:
@@ -155,8 +156,8 @@ def _reassigned(
 ) -> Memory:
     """The memory with its samples' new rows: the components, then those of `old` ids kept."""
     placed, stays = lineage.ids >= 0, (old[:, None] == lineage.kept).any(axis=1)
-    places = np.concatenate([placed, stays, [False]])
-    numbers = np.where(places, places.cumsum() - 1, -1)
+    has_row = np.concatenate([placed, stays, [False]])  # the last is for samples of no row
+    numbers = np.where(has_row, has_row.cumsum() - 1, -1)
     rows = numbers[len(placed) :][memory.rows]
     rows[searched] = numbers[partition.owners[0]]
     return Memory(memory.x, rows).take(rows >= 0)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from shoal.api.memory import SMALL, Share
-from shoal.api.metrics import count_request
+from shoal.api.metrics import tally
 from shoal.api.problems import problem_response
 from shoal.errors import Forbidden, ShoalError, Unavailable
 from shoal.logs import log
@@ -112,7 +112,7 @@ def _host_name(address: str) -> str:
 def _report(scope: Scope, status: int, seconds: float, failure: Exception | None) -> None:
     """Logs what an operator would look for. Routine pushes and reads are only counted."""
     route = getattr(scope.get("route"), "name", "none")
-    count_request(route, status, seconds)
+    tally.count(route, status, seconds)
     reading = scope["method"] in ("GET", "HEAD")
     if failure:
         level = logging.ERROR

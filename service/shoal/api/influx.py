@@ -8,7 +8,7 @@ from prometheus_client import Counter
 
 from shoal.api.access import Role, grant_of, needs
 from shoal.api.dependencies import StreamsDep
-from shoal.api.metrics import SAMPLES
+from shoal.api.metrics import tally
 from shoal.api.openapi import text_headers
 from shoal.api.problems import explained
 from shoal.api.routing import api_router
@@ -67,7 +67,7 @@ async def write_points(
         decode_written(outcome) if isinstance(outcome, bytes) else outcome
         for outcome in await in_waves(write, batches)
     ]
-    SAMPLES.inc(sum(outcome.taken for outcome in outcomes if isinstance(outcome, Written)))
+    tally.samples += sum(outcome.taken for outcome in outcomes if isinstance(outcome, Written))
     refused: list[tuple[Batch, ShoalError]] = []
     for batch, outcome in zip(batches, outcomes, strict=True):
         if isinstance(outcome, Written):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from shoal.api.access import Role, grant_of, needs
 from shoal.api.dependencies import StreamsDep, checked_name
-from shoal.api.metrics import SAMPLES
+from shoal.api.metrics import tally
 from shoal.api.routing import api_router, json_response
 from shoal.engine.offload import offload
 from shoal.engine.writing.many_streams import in_waves
@@ -82,6 +82,6 @@ async def push_messages(
             total.samples += receipt.samples
             total.repeats += receipt.repeats
             refused += receipt.refused
-    SAMPLES.inc(total.samples)
+    tally.samples += total.samples
     total.refused = sorted(refused, key=lambda refusal: refusal.message)
     return json_response(msgspec.json.encode(total))

@@ -1,7 +1,9 @@
 """Prometheus metrics, summed over this server's workers, with a bounded set of labels."""
 
+import asyncio
 import heapq
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from typing import get_args
@@ -53,15 +55,36 @@ _SECONDS = Histogram(
     ["route"],
     buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
 )
-SAMPLES = Counter("shoal_samples", "Samples in pushes that were acknowledged.")
+_SAMPLES = Counter("shoal_samples", "Samples in pushes that were acknowledged.")
 
 router = api_router("operations")
 
 
-def count_request(route: str, status: int, seconds: float) -> None:
-    requests, duration = _series(route, status)
-    requests.inc()
-    duration.observe(seconds)
+class _Tally:
+    """Writes its counts once in a turn of the loop, since each write takes a system call."""
+
+    def __init__(self) -> None:
+        self._seconds: dict[tuple[str, int], list[float]] = defaultdict(list)
+        self.samples = 0
+        """Of pushes that were acknowledged. They are written with their request."""
+
+    def count(self, route: str, status: int, seconds: float) -> None:
+        if not self._seconds:
+            asyncio.get_running_loop().call_soon(self._write)
+        self._seconds[route, status].append(seconds)
+
+    def _write(self) -> None:
+        counted, self._seconds = self._seconds, defaultdict(list)
+        samples, self.samples = self.samples, 0
+        _SAMPLES.inc(samples)
+        for (route, status), durations in counted.items():
+            requests, histogram = _series(route, status)
+            requests.inc(len(durations))
+            for seconds in durations:
+                histogram.observe(seconds)
+
+
+tally = _Tally()
 
 
 @cache

@@ -1,5 +1,6 @@
 """Samples in, answers out."""
 
+import asyncio
 import time
 from functools import lru_cache
 from typing import Annotated, Any
@@ -16,7 +17,7 @@ from shoal.api.dependencies import (
     streams_for,
     streams_of,
 )
-from shoal.api.metrics import SAMPLES
+from shoal.api.metrics import tally
 from shoal.api.problems import invalid
 from shoal.api.request import header
 from shoal.api.routing import (
@@ -26,7 +27,7 @@ from shoal.api.routing import (
     json_response,
     stream_router,
 )
-from shoal.engine.offload import offload
+from shoal.engine.offload import is_large
 from shoal.engine.writing.features import file_marks
 from shoal.engine.writing.ingest import Push
 from shoal.engine.writing.replies import assign
@@ -34,6 +35,9 @@ from shoal.formats import MEDIA_TYPES, ReadOptions, read_table
 from shoal.limits import MAX_VALUES
 
 router = stream_router("samples", DirectRoute)
+
+_SHORT_BYTES = 2**14
+_LINE_BYTES = 64  # take as long to read as a line does
 
 
 class PushOptions(ReadOptions):
@@ -113,7 +117,7 @@ async def push_samples(request: Request) -> Response:
     name, push = await _read_push(request)
     streams = await streams_for(request)
     reply = await streams.push(name, push)
-    SAMPLES.inc(len(push.table))
+    tally.samples += len(push.table)
     return PlainJson(reply)
 
 
@@ -154,14 +158,20 @@ async def _read_push(request: Request) -> tuple[str, Push]:
     options = _options(query := request.scope["query_string"])
     body = await request.body()
     media_type = header(request, b"content-type")
-    is_text = not media_type.endswith("npy")
-    has_lines = is_text and 2**14 < len(body) < 2**20 and b"\n" in body  # quicker than a count
-    size = len(body) + (64 * body.count(b"\n") if has_lines else 0)  # short lines
-    table = await offload(size, lambda: read_table(body, media_type, options))
+    if len(body) > _SHORT_BYTES and _is_slow_to_read(body, media_type):
+        table = await asyncio.to_thread(read_table, body, media_type, options)
+    else:
+        table = read_table(body, media_type, options)
     if not query:
         return name, Push(table, time.time())
     by_admin = Role.ADMIN in grant_of(request).powers
     return name, Push(table, time.time(), options.memberships, options, by_admin=by_admin)
+
+
+def _is_slow_to_read(body: bytes, media_type: str) -> bool:
+    """By its bytes and by its lines. To find that there is none is far quicker than to count."""
+    has_lines = not (is_large(len(body)) or media_type.endswith("npy")) and b"\n" in body
+    return is_large(len(body) + (_LINE_BYTES * body.count(b"\n") if has_lines else 0))
 
 
 @lru_cache(maxsize=256)

@@ -65,6 +65,7 @@ def _warm_history(x: Floats) -> None:
     update_all([timeline], x, ticks, zeros, zeros, None, np.array([0, len(x)]))
     timeline.rows("usage"), clock.beat, clock.patience
     timeline.stay_at(0.0), last_stays([timeline])
+    Timeline.from_bytes(timeline.to_bytes(whole=True), x.shape[1])
     in_hindsight(np.zeros(2))
 
 

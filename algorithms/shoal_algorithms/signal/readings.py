@@ -156,9 +156,11 @@ def _measure(columns: Floats, ordered: Floats, total: Bools, step: Floats, span:
         for i in range(1, len(values)):
             if values[i] - values[i - 1] > PRECISION * (high if total[j] else high - low):
                 least = min(least, values[i] - values[i - 1])
-        if least < math.inf and (total[j] or _is_rounded(columns[j], least, low, high)):
-            step[j] = least
-        span[j] = max(high if total[j] else high - low, LEAST_STEPS * step[j])
+        span[j] = high if total[j] else high - low
+        if least < math.inf:
+            likely, surely = (True, True) if total[j] else _is_rounded(columns[j], least, low, high)
+            step[j] = least if surely else 0.0
+            span[j] = max(span[j], LEAST_STEPS * least if likely else 0.0)
         span[j] = max(span[j], HELD_STEPS * _held_change(columns[j], values))
 
 
@@ -187,18 +189,18 @@ def _typical_change(values: Floats) -> float:
 
 
 @helper
-def _is_rounded(values: Floats, step: float, low: float, high: float) -> bool:
-    """Whether levels `step` apart are a gauge's, and not the states of a switch or a set point.
+def _is_rounded(values: Floats, step: float, low: float, high: float) -> tuple[bool, bool]:
+    """Whether levels `step` apart are likely, and surely, a gauge's and not a switch's states.
 
     A gauge's steps are fine beside its value, or it flickers, or it creeps up and down by them.
-    Two or three levels that are farther apart than a last digit need two signs.
+    Flicker alone is not sure for two or three coarse levels, which may be shuffled states.
     """
     if low == 0 and high == step >= 1:  # off and on
-        return False
+        return False, False
     fine, several = FINE * step <= max(low, -high), high - low > FEW_STEPS * step
-    likely = several or step <= 1
-    if fine and likely:
-        return True
+    coarse = step > 1 and not several
+    if fine and not coarse:
+        return True, True
     changes = blips = rises = leaps = 0
     last, stood = math.nan, 0
     for value in values:
@@ -208,7 +210,9 @@ def _is_rounded(values: Floats, step: float, low: float, high: float) -> bool:
         if not math.isnan(value):
             last, stood = value, stood + 1
     creeps = not leaps and 0 < rises < changes and several
-    return creeps or (fine and blips > 0) or (likely and blips > FLICKER * changes + 1)
+    flickers = blips > FLICKER * changes + 1
+    surely = creeps or (fine and blips > 0) or (flickers and not coarse)
+    return surely or flickers, surely
 
 
 @inline

@@ -55,7 +55,7 @@ DOUBT = 10.0  # samples until which a regime's deviations are much widened, as b
 # Looking back
 MEMORY = 16384  # values that are remembered, in 512 to 8,192 rows
 FIRST_TREE = 32  # rows in the memory, before which the readings are only measured
-SHORTEST_WAIT = 0.25  # memories of rows between offline steps, which bounds their cost per row
+SHORTEST_WAIT = 0.25  # memories of rows between offline steps, on average, which bounds their cost
 LONGEST_WAIT = 4  # the same with no birth; before that, a step comes whenever the stream doubles
 LONGEST_RUN = 9  # novel samples or windows in a row, for whose end an offline step waits
 TRIAL = 4  # windows, of at least 8 samples, for which a new regime is left alone

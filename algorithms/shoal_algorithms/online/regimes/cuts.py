@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shoal_algorithms.arrays import Bools, Floats, Ints, Singles
-from shoal_algorithms.online.regimes.constants import FEWEST, FEWEST_CUT, RAW_BONUS
+from shoal_algorithms.online.regimes.constants import FEWEST, FEWEST_CUT, PLAIN, RAW_BONUS
 from shoal_algorithms.online.regimes.valleys import Features, most_strength, strongest_valley
 from shoal_algorithms.online.regimes.windows import (
     describe_windows,
@@ -42,6 +42,11 @@ class Cut(NamedTuple):
     feature: int = 0  # 0 for the level, and then the octaves of activity from the fastest
     reading: int = 0
     below: Bools = np.zeros(0, np.bool_)  # (n,), the side of each row
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether anyone would see it in a plot of the readings."""
+        return self.length == 1 and self.depth > PLAIN
 
 
 def cut_at_valley(rows: Rows, lengths: Sequence[int], least: float = 0.0) -> Cut:

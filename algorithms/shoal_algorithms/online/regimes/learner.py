@@ -101,7 +101,8 @@ class Regimes(Learner):
         progress, rows = state.progress[0], int(state.progress["rows"][0])
         trial = state.trials[state.trials > rows].min(initial=np.inf)
         doubled = rows + min(max(rows, FIRST_LOOK), LONGEST_WAIT * capacity(state))
-        progress["earliest"] = rows + SHORTEST_WAIT * progress["stored"]
+        saved = max(progress["earliest"], rows - progress["stored"])  # by a quiet spell
+        progress["earliest"] = saved + SHORTEST_WAIT * progress["stored"]
         progress["due"] = min(doubled, max(trial, progress["earliest"]))
         progress["deadline"] = np.inf
 

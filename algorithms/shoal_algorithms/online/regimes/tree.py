@@ -16,7 +16,6 @@ from shoal_algorithms.online.regimes.constants import (
     LENGTHS,
     MINOR,
     MOST_REGIMES,
-    PLAIN,
     STAND,
     WAVE,
 )
@@ -71,11 +70,12 @@ def find_regimes(
         cut = cut_at_valley(
             rows.part(where), lengths, strongest * (MINOR if standing is None else STAND)
         )
-        if standing is None or not cut.strength:
-            return cut if _is_major(cut, MINOR * strongest) else Cut()
-        if _keeps_apart(cut, standing[where], np.bincount(standing)):
-            return cut if _is_major(cut, STAND * strongest) else Cut()
-        return cut if _is_major(cut, MINOR * strongest) and not _may_be_chance(cut) else Cut()
+        if not cut.strength:
+            return cut
+        if standing is not None and _keeps_apart(cut, standing[where], np.bincount(standing)):
+            return cut if cut.is_plain or cut.strength >= STAND * strongest else Cut()
+        is_doubted = standing is not None and _may_be_chance(cut)
+        return cut if _is_major(cut, tree) and not is_doubted else Cut()
 
     def fine(where: Ints) -> Cut:
         part = rows.part(where)._replace(span=measure(x[where])[1])
@@ -104,10 +104,15 @@ def _grow(tree: Tree, cutter: Callable[[Ints], Cut], most: int) -> None:
         tree.parents.append(regime)
 
 
-def _is_major(cut: Cut, least: float) -> bool:
-    """A distinction counts against the strongest, as it does for a person who sees the plot."""
-    plain = cut.length == 1 and cut.depth > PLAIN
-    return plain or cut.strength >= least
+def _is_major(cut: Cut, tree: Tree) -> bool:
+    """A distinction counts against the strongest, as it does for a person who sees the plot.
+
+    Beside a plain one, windows must do as well, since long ones smear its rare runs over a rest.
+    """
+    if cut.is_plain or not tree.cuts:
+        return True
+    first = tree.cuts[0]
+    return cut.strength >= first.strength * (1 if first.is_plain and cut.length > 1 else MINOR)
 
 
 def _may_be_chance(cut: Cut) -> bool:

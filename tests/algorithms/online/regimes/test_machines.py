@@ -171,3 +171,11 @@ def test_many_plain_regimes_with_short_stays_are_never_merged(rngs, features, re
     ids = model.partial_fit(rng.normal(10 * rng.normal(size=(regimes, features))[truth])).cluster
     assert adjusted_rand_score(truth[len(ids) // 2 :], ids[len(ids) // 2 :]) > 0.98
     assert model.next_id == model.n_clusters == regimes
+
+
+def test_off_keeps_its_id_through_rare_and_busy_runs(rngs):
+    for rng in rngs[:4]:
+        runs = [np.r_[np.zeros(2500), rng.choice([210, 2500], 12).repeat(8)] for _ in range(6)]
+        watts = np.concatenate(runs)
+        ids = Model().partial_fit((watts * rng.normal(1, 0.01, len(watts)))[:, None]).cluster
+        assert np.bincount(ids[watts == 0]).max() > 0.95 * np.count_nonzero(watts == 0)

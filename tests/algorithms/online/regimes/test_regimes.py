@@ -218,3 +218,8 @@ def test_an_idle_gauge_that_flickers_does_not_make_auto_leave_regimes(rngs, leve
         assert np.array_equal(
             learn(watts[:, None])[1], learn(watts[:, None], algorithm="regimes")[1]
         )
+
+
+def test_a_plug_that_flickers_between_2_and_4_watts_is_one_regime(rngs):
+    for rng in rngs[:4]:
+        assert set(learn(rng.choice([2.0, 4.0], (2000, 1)))[1][100:]) == {0}

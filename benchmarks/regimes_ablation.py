@@ -24,7 +24,7 @@ SWITCHES: dict[str, dict[str, object]] = {
     "The tree": {"FIRST_TREE": math.inf},
     "Windows": {"LENGTHS": (1,)},
     "Leaving out minor cuts": {"MINOR": 0.0, "STAND": 0.0},
-    "Keeping a standing cut": {"STAND": 0.3},
+    "Keeping a standing cut": {"STAND": 0.25},
     "The preference for cuts in the readings": {"RAW_BONUS": 1.0},
     "Doubt of a shallow valley": {"CERTAIN": 0.0},
     "Activity counting for less beside a strong cut": {"STRONG": math.inf},

@@ -2,10 +2,12 @@
 
 import asyncio
 import heapq
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import get_args
 
 from fastapi import Request, Response
@@ -30,6 +32,7 @@ _MEASURES: tuple[Callable[[Head], float], ...] = (
     lambda head: head.stats.drift,
 )
 _ALARMS_SHOWN = 1000
+_FILE_BYTES = 128 * 1024  # enough for a histogram of every route
 _STREAMS_PER_SECOND_KEPT = 500  # the more streams, the longer their gauges are reused
 _GAUGES = {
     "score": "Of the latest sample against the baseline; over 1 is abnormal.",
@@ -58,6 +61,21 @@ _SECONDS = Histogram(
 _SAMPLES = Counter("shoal_samples", "Samples in pushes that were acknowledged.")
 
 router = api_router("operations")
+
+
+def allocate_files() -> None:
+    """Take the disk that this worker's counts will need.
+
+    They are kept in mapped files, which Prometheus's client leaves sparse. On a full disk, the
+    first write to a new page of one would kill the worker with SIGBUS.
+    """
+    for kind in "counter", "histogram":
+        path = Path(os.environ["PROMETHEUS_MULTIPROC_DIR"], f"{kind}_{os.getpid()}.db")
+        path.touch()
+        with path.open("r+b") as file:
+            content = file.read()
+            file.seek(0)
+            file.write(content.ljust(_FILE_BYTES, b"\0"))
 
 
 class _Tally:

@@ -6,11 +6,13 @@ import os
 import socket
 import sys
 import threading
+from contextlib import suppress
 from types import FrameType
 
 import uvicorn
 
 from shoal import limits
+from shoal.api import metrics
 from shoal.api.app import create_app
 from shoal.logs import log, start_logging
 from shoal.serving import connections, demo
@@ -58,6 +60,8 @@ class WebWorker(uvicorn.Server):
         self._warmth.mark(self._number)
 
     async def main_loop(self) -> None:
+        with suppress(OSError):  # on a disk that is already full, deletes must still be served
+            metrics.allocate_files()
         feeding = asyncio.create_task(self._feed_demo())
         await super().main_loop()
         feeding.cancel()

@@ -61,7 +61,11 @@ def test_deletes_work_on_a_disk_that_something_else_has_filled(small, http):
     small.process.send_signal(signal.SIGSTOP)  # or the reserve's room would be filled too
     with suppress(OSError):
         (small.disk / "other").write_bytes(bytes(48 * 2**20))
-    small.process.send_signal(signal.SIGCONT)
+    try:
+        for route in "events", "critiques", "refits", "alarms":  # each adds to the metrics' files
+            http.get(f"/v1/streams/kept/{route}").raise_for_status()
+    finally:
+        small.process.send_signal(signal.SIGCONT)
     wait_for(lambda: status(http) == "full")
     small.children("redis")[0].kill()
     wait_for(lambda: http.delete("/v1/streams/spare").status_code == 204)

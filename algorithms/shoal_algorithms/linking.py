@@ -42,11 +42,13 @@ class Dispatcher(CPUDispatcher):  # type: ignore[misc]
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
-        """Only turn variables into registers, which leaves much less to link."""
+        """Only turn variables into registers, which leaves much less to link.
+
+        Combining instructions this early would hide from LLVM that a loop's index is not negative.
+        """
         module.data_layout = self._codegen._data_layout
         passes = binding.create_new_module_pass_manager()
         passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
         passes.run(module, self._codegen._pass_builder())
 

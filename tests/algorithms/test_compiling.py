@@ -1,12 +1,15 @@
 """Kernels run wherever Shoal is installed, and on narrow SIMD too."""
 
 import os
+import re
 import subprocess
 import sys
 
 import numba
+import numpy as np
 
 from shoal_algorithms.compiling import helper
+from shoal_algorithms.linking import Dispatcher, WholeProgram
 
 PROGRAM = """
 import numpy as np
@@ -38,3 +41,20 @@ def test_a_helper_is_compiled_once_whatever_literals_it_is_given():
 
     assert numba.njit(lambda n: double(1) + double(2) + double(n))(3) == 12
     assert len(double.signatures) == 1
+
+
+def test_a_loop_over_a_range_does_not_check_for_a_negative_index():
+    """With that check, a vectorised loop gathers its values one by one."""
+
+    def total(x):
+        result = 0.0
+        for i in range(len(x)):
+            result += x[i]
+        return result
+
+    options = {"nopython": True, "fastmath": True}
+    compiled = Dispatcher(total, targetoptions=options, pipeline_class=WholeProgram)
+    assert compiled(np.ones(100)) == 100
+    (code,) = compiled.inspect_llvm().values()
+    assert re.search(r"load <\d+ x double>", code)
+    assert "gather" not in code

@@ -5,6 +5,7 @@ import numpy as np
 from shoal_algorithms.arrays import TINY, Floats, Ints
 from shoal_algorithms.online.regimes.constants import (
     DISTINCT,
+    FAR,
     FEWEST_SAMPLES,
     LASTING,
     MOST_REGIMES,
@@ -15,11 +16,16 @@ from shoal_algorithms.online.regimes.state import NEVER, State
 from shoal_algorithms.online.regimes.windows import noise_floors
 
 
+def _floors(state: State) -> Floats:
+    """The least difference (f, d) that counts."""
+    span = state.readings["span"]
+    return np.vstack([noise_floors(length, span) for length in state.scales["length"].tolist()])
+
+
 def _deviations(state: State, slots: Ints) -> Floats:
     """Those (k, f, d) of some regimes, at least the noise. Infinite where too few were seen."""
-    profiles, span = state.profiles[slots], state.readings["span"]
-    floors = np.vstack([noise_floors(length, span) for length in state.scales["length"].tolist()])
-    deviations = np.sqrt(profiles["variance"] + floors**2 + TINY)
+    profiles = state.profiles[slots]
+    deviations = np.sqrt(profiles["variance"] + _floors(state) ** 2 + TINY)
     return np.where(profiles["count"] >= FEWEST_SAMPLES, deviations, np.inf)
 
 
@@ -47,6 +53,17 @@ def is_distinct(state: State, slot: int, others: Ints) -> bool:
     least = state.progress["tolerance"][0] ** 2  # which rises fast beside a strong distinction
     by_windows = (gaps[:, outlasted] > least).any(axis=(1, 2))
     return bool((by_levels | by_windows).all())
+
+
+def twins_of(state: State, slot: int, others: Ints) -> Ints:
+    """The others whose means and deviations match all that a regime knows, within their error."""
+    own, theirs = state.profiles[slot], state.profiles[others]
+    deviations = np.sqrt(theirs["variance"])
+    gaps = np.maximum(abs(theirs["mean"] - own["mean"]), abs(deviations - np.sqrt(own["variance"])))
+    errors = FAR * deviations / np.sqrt(np.maximum(own["count"], 1))
+    matches = (gaps <= _floors(state) + errors) & (theirs["count"] > 0)
+    twins: Ints = others[(matches | (own["count"] == 0)).all(axis=(1, 2))]
+    return twins
 
 
 def find_telling(state: State, first_slot: int = 0) -> None:

@@ -179,3 +179,26 @@ def test_off_keeps_its_id_through_rare_and_busy_runs(rngs):
         watts = np.concatenate(runs)
         ids = Model().partial_fit((watts * rng.normal(1, 0.01, len(watts)))[:, None]).cluster
         assert np.bincount(ids[watts == 0]).max() > 0.95 * np.count_nonzero(watts == 0)
+
+
+@pytest.mark.parametrize("idle", [100, 400, 1600])
+def test_the_clusters_of_an_idle_start_become_one_once_the_machine_runs(rngs, idle):
+    """Its noisy standby has two levels in no order, which `density` parts."""
+    for rng in rngs[:4]:
+        on = np.r_[np.zeros(idle, int), 1 - cycles(rng, 12, 130, 130)]
+        standby = rng.choice([2.0, 2.2], len(on)) + rng.normal(0, 0.01, len(on))
+        watts = (standby + on * rng.normal(1000, 30, len(on)))[:, None]
+        model = Model()
+        model.partial_fit(watts[:idle])
+        assert len(model.clusters()) == 2
+        ids = model.partial_fit(watts[idle:]).cluster
+        assert len(model.clusters()) == 2
+        assert adjusted_rand_score(on[idle + 600 :], ids[600:]) > 0.98
+
+
+def test_mixed_clusters_outlast_a_burst_of_one(rngs):
+    for rng in rngs[:4]:
+        truth = rng.integers(5, size=6000)
+        truth[2600:3200] = 0
+        x = rng.normal(0, 3, (5, 8))[truth] + rng.normal(size=(len(truth), 8))
+        assert adjusted_rand_score(truth[3200:], Model().partial_fit(x).cluster[3200:]) > 0.95

@@ -101,14 +101,12 @@ def _take_scheduled_steps(critic: Critic, upcoming: Floats) -> None:
     """
     registry, seen = critic.registry, critic.registry.seen
     until = scaling.next_rescale(registry.table, seen + 1)
-    rescales = scaling.next_rescale(registry.table, seen) == seen
     if critic.learner.settings.algorithm == "auto":
         until = min(until, auto.next_choice(seen))
-        chooses = seen and auto.next_choice(seen - 1) == seen
-        if chooses or (rescales and seen > auto.FIRST_CHOICE and auto.is_outgrown(critic.learner)):
+        if seen and auto.next_choice(seen - 1) == seen:
             critic.learner = auto.choose(critic.learner)
     registry.table = scaling.ready_reservoir(registry.table, until)
-    if rescales:
+    if scaling.next_rescale(registry.table, seen) == seen:
         scaling.keep_samples(registry.table, upcoming, seen)
         critic.learner.rescale()
         registry.drain()

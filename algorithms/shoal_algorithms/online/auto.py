@@ -12,9 +12,7 @@ from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.density.learner import Density
 from shoal_algorithms.online.density.search import find_clusters
 from shoal_algorithms.online.learner import Learner
-from shoal_algorithms.online.regimes.constants import LEVEL_FLOOR
 from shoal_algorithms.online.regimes.learner import Regimes
-from shoal_algorithms.online.table import Table, living
 from shoal_algorithms.signal.order import ALIKE, is_ordered
 from shoal_algorithms.signal.readings import cleaned, measure
 from shoal_algorithms.signal.rounding import dither
@@ -37,12 +35,6 @@ def next_choice(seen: int) -> int:
     return min(between if FIRST_CHOICE <= seen < between < YOUNG else doubled, LONGEST_WAIT)
 
 
-def is_outgrown(learner: Learner) -> bool:
-    """Whether the range has grown so far under `density` that the test should not wait."""
-    table = learner.table
-    return isinstance(learner, Density) and _are_noise(table, measure(table.reservoir)[1])
-
-
 def choose(learner: Learner) -> Learner:
     """The learner that goes on: this one, or the other, which then has its clusters."""
     assert isinstance(learner, Regimes | Density)
@@ -59,26 +51,7 @@ def choose(learner: Learner) -> Learner:
         return learner
     # Its memory is thinned and moved along with drift, which would mislead windows.
     (regimes := Regimes(learner.settings, learner.registry)).take_over()
-    if _are_noise(learner.table, cleaned(x)[1]):
-        regimes.look_back_soon()
     return regimes
-
-
-def _are_noise(table: Table, span: Floats) -> bool:
-    """Whether two established clusters have come to differ by noise alone, as the range grew.
-
-    So do those of a machine's standby, once it has run.
-    """
-    established = np.flatnonzero(living(table)["count"] >= ESTABLISHED)
-    ids, varies = living(table)["cluster"][established], span > 0
-    first, second = (ids[:, None] < ids).nonzero()  # the pairs that no reading has parted yet
-    for reading in np.flatnonzero(varies):
-        centers = table.center[established, reading]
-        near = np.abs(centers[first] - centers[second]) <= LEVEL_FLOOR * span[reading]
-        first, second = first[near], second[near]
-        if not len(first):
-            return False
-    return bool(varies.any())
 
 
 def _switching(clusters: Ints) -> float:

@@ -161,10 +161,6 @@ class Regimes(Learner):
         """Start from the rows in the table, with an empty memory."""
         self.state = seeding.take_over(self, self.state)
 
-    def look_back_soon(self) -> None:
-        """Become a young stream again, which looks back whenever its rows have doubled."""
-        self.state.progress[["rows", "due"]] = FIRST_TREE, 2 * FIRST_TREE
-
     def adopt(self, x: Floats, clusters: Ints, budget: int) -> None:
         """Clusters become regimes if those reproduce them. Otherwise they are tiled."""
         was = self.state

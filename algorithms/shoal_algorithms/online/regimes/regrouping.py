@@ -11,15 +11,9 @@ from shoal_algorithms.online.clusters import ESTABLISHED
 from shoal_algorithms.online.learner import Learner
 from shoal_algorithms.online.lineage import pair_up
 from shoal_algorithms.online.regimes import memory
-from shoal_algorithms.online.regimes.constants import (
-    FEWEST_CUT,
-    FIRST_TREE,
-    LEAP,
-    LEVEL_FLOOR,
-    STRONG,
-)
+from shoal_algorithms.online.regimes.constants import FIRST_TREE, LEAP, LEVEL_FLOOR, STRONG
 from shoal_algorithms.online.regimes.redrawing import Plan, redraw
-from shoal_algorithms.online.regimes.separation import is_distinct, twins_of
+from shoal_algorithms.online.regimes.separation import is_distinct, matching
 from shoal_algorithms.online.regimes.slots import rows_of, slots_of
 from shoal_algorithms.online.regimes.state import NEVER, NONE, State
 from shoal_algorithms.online.regimes.tree import Tree, find_regimes
@@ -28,7 +22,7 @@ from shoal_algorithms.online.table import living
 
 def regroup(learner: Learner, state: State) -> State:
     """Bring the learner's rows and ids into line with what the memory shows in hindsight."""
-    _recall_twins(learner, state)
+    _lend_samples(learner, state)
     rows, n = living(learner.table), state.progress["stored"][0]
     owners = rows_of(learner.table, state)[state.marks["slot"][:n]]
     if not (known := owners >= 0).all():
@@ -52,17 +46,18 @@ def regroup(learner: Learner, state: State) -> State:
     return redraw(learner, state, Plan(owners, groups, shared, claims, held))
 
 
-def _recall_twins(learner: Learner, state: State) -> None:
-    """Give each regime that is absent from the memory a row of a twin, so that the tree judges it.
+def _lend_samples(learner: Learner, state: State) -> None:
+    """Relabel one remembered sample of a matching regime as each absent regime's.
 
-    Those that were taken over have no rows, and may have been drawn on an idle machine's noise.
+    With no sample it would be kept for ever, though `density` may have drawn it on the noise of an
+    idle machine. With one it can be merged.
     """
     slots, marked = slots_of(learner.table), state.marks["slot"][: state.progress["stored"][0]]
     free = slots[(slots != NONE) & ~living(learner.table)["pinned"]]
     present = np.bincount(marked[marked != NONE], minlength=len(state.profiles))[free] > 0
     for slot in free[~present].tolist():
-        theirs = np.isin(marked, twins_of(state, slot, free[present])).nonzero()[0]
-        if len(theirs) >= FEWEST_CUT:  # so that they can spare one
+        theirs = np.isin(marked, matching(state, slot, free[present])).nonzero()[0]
+        if len(theirs) >= ESTABLISHED:  # so that they can spare one
             marked[theirs[0]] = slot
 
 

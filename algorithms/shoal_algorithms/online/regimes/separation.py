@@ -55,15 +55,18 @@ def is_distinct(state: State, slot: int, others: Ints) -> bool:
     return bool((by_levels | by_windows).all())
 
 
-def twins_of(state: State, slot: int, others: Ints) -> Ints:
-    """The others whose means and deviations match all that a regime knows, within their error."""
+def matching(state: State, slot: int, others: Ints) -> Ints:
+    """The others that match a regime in every feature that it has seen.
+
+    Means and deviations may differ by the noise floor and `FAR` standard errors.
+    """
     own, theirs = state.profiles[slot], state.profiles[others]
     deviations = np.sqrt(theirs["variance"])
     gaps = np.maximum(abs(theirs["mean"] - own["mean"]), abs(deviations - np.sqrt(own["variance"])))
     errors = FAR * deviations / np.sqrt(np.maximum(own["count"], 1))
     matches = (gaps <= _floors(state) + errors) & (theirs["count"] > 0)
-    twins: Ints = others[(matches | (own["count"] == 0)).all(axis=(1, 2))]
-    return twins
+    alike: Ints = others[(matches | (own["count"] == 0)).all(axis=(1, 2))]
+    return alike
 
 
 def find_telling(state: State, first_slot: int = 0) -> None:

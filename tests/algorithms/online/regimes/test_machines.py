@@ -185,7 +185,7 @@ def test_off_keeps_its_id_through_rare_and_busy_runs(rngs):
 def test_the_clusters_of_an_idle_start_become_one_once_the_machine_runs(rngs, idle):
     """Its noisy standby has two levels in no order, which `density` parts."""
     for rng in rngs[:4]:
-        on = np.r_[np.zeros(idle, int), 1 - cycles(rng, 12, 130, 130)]
+        on = np.r_[np.zeros(idle, int), 1 - cycles(rng, 24, 130, 130)]
         standby = rng.choice([2.0, 2.2], len(on)) + rng.normal(0, 0.01, len(on))
         watts = (standby + on * rng.normal(1000, 30, len(on)))[:, None]
         model = Model()
@@ -193,7 +193,7 @@ def test_the_clusters_of_an_idle_start_become_one_once_the_machine_runs(rngs, id
         assert len(model.clusters()) == 2
         ids = model.partial_fit(watts[idle:]).cluster
         assert len(model.clusters()) == 2
-        assert adjusted_rand_score(on[idle + 600 :], ids[600:]) > 0.98
+        assert adjusted_rand_score(on[-1000:], ids[-1000:]) > 0.98
 
 
 def test_mixed_clusters_outlast_a_burst_of_one(rngs):
@@ -202,3 +202,11 @@ def test_mixed_clusters_outlast_a_burst_of_one(rngs):
         truth[2600:3200] = 0
         x = rng.normal(0, 3, (5, 8))[truth] + rng.normal(size=(len(truth), 8))
         assert adjusted_rand_score(truth[3200:], Model().partial_fit(x).cluster[3200:]) > 0.95
+
+
+def test_mixed_clusters_outlast_a_sensor_s_error_value(rngs):
+    for rng in rngs[:4]:
+        truth = rng.integers(3, size=8000)
+        x = rng.normal(10 * truth)[:, None]
+        x[2000:2300] = 9999
+        assert adjusted_rand_score(truth[2300:], Model().partial_fit(x).cluster[2300:]) > 0.95

@@ -16,7 +16,7 @@ from shoal_algorithms.online.table import ROW, Arrays, Table, living, weights
 
 
 def replace_rows(
-    registry: Registry, memory: Memory, found: Found, census: Census, spared: Bools
+    registry: Registry, memory: Memory, misfits: Bools, found: Found, census: Census, spared: Bools
 ) -> Lineage:
     """Ids and counts pass to the components by the samples that they share with each cluster."""
     table, places, partition = registry.table, census.places[memory.rows], found.partition
@@ -28,7 +28,10 @@ def replace_rows(
     rows["count"] = whole - np.append(0, whole[:-1])
     rows["weight"] = np.minimum(weight @ overlap, rows["count"])
     # When a cluster splits, its id stays with the part that had it first.
-    earlier = partition.shared_with(places, len(counts), np.arange(len(places), 0.0, -1))
+    ages = np.arange(len(places), 0.0, -1)
+    # A cluster merged by hand is never split, so it must not claim what it only took in passing.
+    ages[misfits & living(table)["pinned"][memory.rows]] = 0
+    earlier = partition.shared_with(places, len(counts), ages)
     claims = earlier * (counts / np.maximum(earlier.sum(axis=1), TINY))[:, None]
     keep = census.ids[spared].tolist()
     lineage = registry.match(census.ids, claims, found.groups, spared=keep)

@@ -40,6 +40,7 @@ from shoal_algorithms.online.table import Table, living, slots_of
 class Outcome(NamedTuple):
     searched: Bools  # which remembered samples, those of clusters that were not spared
     samples: Memory  # and those samples
+    misfits: Bools  # which of those are now novel, or would get another cluster
     space: Space
     found: Found
 
@@ -83,8 +84,11 @@ def _search(
     x = completed(table, samples, steps, rng)
     x[:, state.floor == IGNORED] = 0
     space = find_space(x, None if settings.learns_scale else 1 / table.inverse_scale, rng)
-    known = Known(_owners(learner, samples), census.places[samples.rows])
-    return Outcome(searched, samples, space, search(space.project(x), known, wanted, rng))
+    now, places = Assignments.empty(len(x)), census.places[samples.rows]
+    learner.locate(samples.x, now)
+    misfits = now.novel | (census.places[now.cluster] != places)
+    found = search(space.project(x), Known(_owners(samples, now.novel), places), wanted, rng)
+    return Outcome(searched, samples, misfits, space, found)
 
 
 def _outvoted(table: Table, census: Census, outcome: Outcome) -> Bools:
@@ -105,10 +109,10 @@ def _install(
     learner: Learner, state: State, memory: Memory, outcome: Outcome, census: Census, spared: Bools
 ) -> tuple[State, Memory]:
     """Make the components the first rows. The memory comes back with its samples' new rows."""
-    searched, samples, space, found = outcome
+    searched, samples, misfits, space, found = outcome
     old = living(learner.table)["cluster"].copy()
     velocities = _velocities(learner.table, state, samples, found.partition)
-    lineage = replace_rows(learner.registry, samples, found, census, spared)
+    lineage = replace_rows(learner.registry, samples, misfits, found, census, spared)
     state = _with_mixture(state, space, found, lineage.ids, velocities)
     memory = _reassigned(memory, searched, found.partition, old, lineage)
     if k := len(state.components):
@@ -117,11 +121,10 @@ def _install(
     return state, memory
 
 
-def _owners(learner: Learner, memory: Memory) -> Ints:
+def _owners(memory: Memory, novel: Bools) -> Ints:
     """Each sample's row, from 0. A row's novel samples, if enough, are tried as another."""
-    out, rows = Assignments.empty(len(memory.x)), memory.rows + 1
-    learner.locate(memory.x, out)
-    apart = out.novel & (np.bincount(rows, out.novel)[rows] >= SUPPORT)
+    rows = memory.rows + 1
+    apart = novel & (np.bincount(rows, novel)[rows] >= SUPPORT)
     return np.asarray(2 * rows + apart)  # so each row has two numbers
 
 

@@ -41,6 +41,19 @@ def test_a_merge_by_hand_is_never_undone_even_by_k(rngs):
         assert np.mean(model.partial_fit(blobs(rng, TWO, 5000)[0]).cluster == survivor) > 0.995
 
 
+@pytest.mark.parametrize("d", [2, 8])
+def test_a_cluster_merged_by_hand_does_not_swallow_a_new_one(rngs, d):
+    centers = np.outer([0, 12, 30, 60], np.ones(d))
+    for rng in rngs:
+        model = Model(algorithm="density")
+        model.partial_fit(blobs(rng, centers[:3], 1500)[0])
+        model.merge(model.predict(centers[[0, 2]]).cluster)
+        model.partial_fit(blobs(rng, centers, 3000)[0])
+        first, second, third, new = model.predict(centers).cluster
+        assert first == third
+        assert new not in (first, second)
+
+
 def test_a_retired_cluster_does_not_come_back_from_memory(rngs):
     for rng in rngs:
         model, (left, right) = two_clusters(rng)

@@ -32,7 +32,7 @@ _MEASURES: tuple[Callable[[Head], float], ...] = (
     lambda head: head.stats.drift,
 )
 _ALARMS_SHOWN = 1000
-_FILE_BYTES = 128 * 1024  # enough for a histogram of every route
+_FILE_BYTES = 128 * 1024  # a histogram takes about 1.7 KB for each route
 _STREAMS_PER_SECOND_KEPT = 500  # the more streams, the longer their gauges are reused
 _GAUGES = {
     "score": "Of the latest sample against the baseline; over 1 is abnormal.",

@@ -30,7 +30,8 @@ def replace_rows(
     # When a cluster splits, its id stays with the part that had it first.
     ages = np.arange(len(places), 0.0, -1)
     # A cluster merged by hand is never split, so it must not claim what it only took in passing.
-    ages[misfits & living(table)["pinned"][memory.rows]] = 0
+    pinned = census.total(living(table)["pinned"]) > 0
+    ages[misfits & pinned[places]] = 0
     earlier = partition.shared_with(places, len(counts), ages)
     claims = earlier * (counts / np.maximum(earlier.sum(axis=1), TINY))[:, None]
     keep = census.ids[spared].tolist()

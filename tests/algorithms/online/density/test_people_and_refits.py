@@ -77,6 +77,18 @@ def test_an_adopted_border_lasts_where_there_is_no_valley_and_new_regimes_still_
         assert later[-1] not in ids
 
 
+def test_a_search_finds_a_rare_cluster_beside_adopted_ones(rngs):
+    """Its samples never come in a row, so none of them starts a cluster on arrival."""
+    for rng in rngs:
+        x, truth = blobs(rng, TWO, 5000)
+        model = Model(algorithm="density")
+        model.partial_fit(x[:1000])
+        model.adopt(x[:1000], truth[:1000])
+        x[1000::10] = rng.normal(30, 1, (400, 2))
+        model.partial_fit(x[1000:])
+        assert len(set(model.predict([*TWO, (30, 30)]).cluster)) == 3
+
+
 def test_adopted_clusters_follow_drift(rngs):
     for rng in rngs:
         x, truth = blobs(rng, TWO, 12_000)

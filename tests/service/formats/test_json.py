@@ -54,6 +54,12 @@ def test_batches_that_share_a_parser_share_no_numbers():
     assert_array_equal([table.numbers for table in tables], batches)
 
 
+def test_a_very_long_batch_is_left_to_the_parser_that_holds_no_memory():
+    rows = np.random.default_rng(0).normal(size=(10_000, 16))
+    assert read_matrix(json.dumps(rows.tolist()).encode()) is None
+    assert_array_equal(read(rows.tolist()).values, rows)
+
+
 def test_missing_text_time_and_options():
     block = read(
         [

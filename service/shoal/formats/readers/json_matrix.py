@@ -12,30 +12,31 @@ from typing import Any
 import numpy as np
 
 from shoal.formats.readers.records import positions
-from shoal.formats.size import check_json, check_shape
+from shoal.formats.size import check_shape
 from shoal.formats.table import Table
 
 _START = re.compile(rb'\s*(\{\s*"samples"\s*:\s*)?\[\s*\[\s*-?\d')
-_KEPT_BELOW = 2**21  # bytes. A parser keeps the memory that its longest text took.
+# Bytes. A parser reserves some 14 times its text and holds that while other threads run, which
+# for the longest bodies would leave them none.
+_LONGEST = 2**21
 
 
+@cache
 def _parser() -> Any:
+    """Kept, as fresh memory takes as long as parsing. In use, it raises RuntimeError for others."""
     import simdjson
 
     return simdjson.Parser()
 
 
-# Getting fresh memory takes as long as parsing. While in use, it raises RuntimeError for others.
-_kept_parser = cache(_parser)
-
-
 def read_matrix(body: bytes) -> Table | None:
-    """None for any other JSON, valid or not, and for rows with a null."""
-    if sys.version_info >= (3, 14) or not (start := _START.match(body)) or b"n" in body:
+    """None for any other JSON, valid or not, for a very long one, and for rows with a null."""
+    if sys.version_info >= (3, 14) or len(body) > _LONGEST:
         return None
-    check_json(body)
+    if not (start := _START.match(body)) or b"n" in body:
+        return None
     try:
-        document = (_kept_parser() if len(body) < _KEPT_BELOW else _parser()).parse(body)
+        document = _parser().parse(body)
         rows = document["samples"] if start[1] else document
         (width,) = set(map(len, rows))
         numbers = np.frombuffer(rows.as_buffer(of_type="d"))

@@ -27,11 +27,13 @@ def replace_rows(
     rows, whole = new["rows"], np.rint((counts @ overlap).cumsum())
     rows["count"] = whole - np.append(0, whole[:-1])
     rows["weight"] = np.minimum(weight @ overlap, rows["count"])
+    # A cluster merged by hand is never split, so what it only took in passing counts as nobody's.
+    pinned = census.total(living(table)["pinned"]) > 0
+    passing = misfits & pinned[places]
+    places = np.where(passing, len(counts) - 1, places)
+    counts[-1] += passing.sum()
     # When a cluster splits, its id stays with the part that had it first.
     ages = np.arange(len(places), 0.0, -1)
-    # A cluster merged by hand is never split, so it must not claim what it only took in passing.
-    pinned = census.total(living(table)["pinned"]) > 0
-    ages[misfits & pinned[places]] = 0
     earlier = partition.shared_with(places, len(counts), ages)
     claims = earlier * (counts / np.maximum(earlier.sum(axis=1), TINY))[:, None]
     keep = census.ids[spared].tolist()

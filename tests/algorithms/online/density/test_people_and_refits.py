@@ -54,6 +54,20 @@ def test_a_cluster_merged_by_hand_does_not_swallow_a_new_one(rngs, d):
         assert new not in (first, second)
 
 
+def test_a_search_finds_a_rare_cluster_beside_one_merged_by_hand(rngs):
+    centers = np.outer([0, 12, 30, 60], np.ones(2))
+    for rng in rngs:
+        model = Model(algorithm="density")
+        model.partial_fit(blobs(rng, centers[:3], 1500)[0])
+        model.merge(model.predict(centers[[0, 2]]).cluster)
+        x = blobs(rng, centers[:3], 6000)[0]
+        x[::10] = rng.normal(centers[3], 1, (600, 2))
+        model.partial_fit(x)
+        first, second, third, new = model.predict(centers).cluster
+        assert first == third
+        assert new not in (first, second)
+
+
 def test_a_retired_cluster_does_not_come_back_from_memory(rngs):
     for rng in rngs:
         model, (left, right) = two_clusters(rng)
